@@ -1,0 +1,3 @@
+"""The Graph record, its readers, the named sets, the generator and statistics."""
+
+__all__: list[str] = []

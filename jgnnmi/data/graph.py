@@ -1,0 +1,178 @@
+"""The Graph record: checked once, on the host, and never changed."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.errors import InputError
+
+UNLABELLED = -1
+MAX_CLASSES = 10_000
+
+Features = np.ndarray | scipy.sparse.csr_array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Graph:
+    """An undirected graph for node classification. It keeps its own copy of the arrays.
+
+    Attributes:
+        features: A row a node, dense or SciPy sparse; kept as float32.
+        labels: A class from 0 upward for each node, or -1. An unlabelled node passes messages
+            and is never trained on or scored.
+        edges: Pairs of node indices, shape (edges, 2), in either or both directions. Kept as each
+            edge once, the smaller index first, without loops or repeats.
+        name: What the tables call the graph.
+        synthetic: Whether it was generated. The tables say so.
+    """
+
+    features: Features
+    labels: np.ndarray
+    edges: np.ndarray
+    name: str = "graph"
+    synthetic: bool = False
+    # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
+    _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", _checked_features(self.features))
+        object.__setattr__(self, "labels", _checked_labels(self.labels, self.num_nodes))
+        object.__setattr__(self, "edges", _checked_edges(self.edges, self.num_nodes))
+
+    @property
+    def num_nodes(self) -> int:
+        return self.features.shape[0]
+
+    @property
+    def num_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @functools.cached_property
+    def adjacency(self) -> scipy.sparse.csr_array:
+        """The symmetric 0/1 matrix of the edges."""
+        return adjacency_matrix(self.edges, self.num_nodes)
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph({title(self)}: {self.num_nodes} nodes, {len(self.edges)} edges, "
+            f"{self.num_classes} classes, {self.features.shape[1]} features)"
+        )
+
+
+def title(graph: Graph) -> str:
+    return f"{graph.name} (synthetic)" if graph.synthetic else graph.name
+
+
+def with_flags(graph: Graph, **flags: Any) -> Graph:
+    object.__setattr__(graph, "_flags", flags)
+    return graph
+
+
+def adjacency_matrix(edges: np.ndarray, num_nodes: int) -> scipy.sparse.csr_array:
+    """The symmetric 0/1 matrix of edges that are each listed once."""
+    ones = np.ones(len(edges), np.float32)
+    one_way = scipy.sparse.csr_array((ones, tuple(edges.T)), shape=(num_nodes, num_nodes))
+    return one_way + one_way.T
+
+
+def canonical_edges(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
+    """Each undirected edge once, sorted, the smaller index first, without loops."""
+    low, high = np.minimum(*pairs.T), np.maximum(*pairs.T)
+    codes = (low.astype(np.int64) * num_nodes + high)[low != high]
+    codes.sort()
+    codes = codes[np.diff(codes, prepend=-1) != 0]
+    edges = np.empty((len(codes), 2), np.int32)
+    np.divmod(codes, num_nodes, out=(edges[:, 0], edges[:, 1]), casting="unsafe")
+    return edges
+
+
+def fingerprint(graph: Graph) -> str:
+    """A SHA-256 of the content, whatever file or matrix format it came in."""
+    features = scipy.sparse.csr_array(graph.features)
+    digest = hashlib.sha256(features.data.astype("<f4").data)
+    for part in (features.shape, features.indptr, features.indices, graph.labels, graph.edges):
+        digest.update(np.asarray(part, "<i8").tobytes())
+    return digest.hexdigest()
+
+
+def _checked_features(given: Any) -> Features:
+    sparse = scipy.sparse.issparse(given)
+    matrix = given if sparse else _as_array("features", given)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise InputError(f"features must have a row a node and a column, not shape {matrix.shape}")
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"features must be real numbers, not {matrix.dtype}")
+    with np.errstate(over="ignore"):  # reported below, with its place
+        features = matrix.astype(np.float32)
+    if sparse:
+        features = scipy.sparse.csr_array(features)
+        features.sum_duplicates()
+        features.eliminate_zeros()
+    values = features.data if sparse else features
+    if not np.isfinite(values).all():
+        entries = scipy.sparse.coo_array(features)
+        first = np.argmin(np.isfinite(entries.data))
+        raise InputError(
+            f"feature {entries.col[first]} of node {entries.row[first]} is {entries.data[first]}; "
+            "features must not be NaN, infinite or too large for float32"
+        )
+    values.flags.writeable = False
+    return features
+
+
+def _checked_labels(given: Any, num_nodes: int) -> np.ndarray:
+    labels = _whole_numbers("labels", given)
+    if labels.shape != (num_nodes,):
+        raise InputError(f"labels have shape {labels.shape}, but features have {num_nodes} rows")
+    wrong = np.flatnonzero((labels < UNLABELLED) | (labels >= MAX_CLASSES))
+    if wrong.size:
+        raise InputError(
+            f"node {wrong[0]} has label {labels[wrong[0]]}; "
+            f"a label is a class from 0 to {MAX_CLASSES - 1}, or {UNLABELLED} for none"
+        )
+    labels = labels.astype(np.int32)
+    labels.flags.writeable = False
+    return labels
+
+
+def _checked_edges(given: Any, num_nodes: int) -> np.ndarray:
+    pairs = _whole_numbers("edges", given)
+    if pairs.size == 0:
+        pairs = pairs.reshape(0, 2)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(
+            f"edges must be unweighted pairs of shape (edges, 2), not {pairs.shape}; "
+            "transpose an edge_index of shape (2, edges)"
+        )
+    wrong = np.flatnonzero(((pairs < 0) | (pairs >= num_nodes)).any(axis=1))
+    if wrong.size:
+        raise InputError(
+            f"edge {wrong[0]}, {tuple(pairs[wrong[0]].tolist())}, leads to no node: "
+            f"the nodes are 0 to {num_nodes - 1}"
+        )
+    edges = canonical_edges(pairs.astype(np.int32, copy=False), num_nodes)
+    edges.flags.writeable = False
+    return edges
+
+
+def _whole_numbers(name: str, given: Any) -> np.ndarray:
+    values = _as_array(name, given)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be whole numbers, not {values.dtype}")
+    if values.dtype.kind == "f":
+        wrong = values[~np.isfinite(values) | (values != np.floor(values))]
+        if wrong.size:
+            raise InputError(f"{name} must be whole numbers, not {wrong[0]}")
+    return values
+
+
+def _as_array(name: str, given: Any) -> np.ndarray:
+    try:
+        return np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"{name} must form an array: {error}") from error

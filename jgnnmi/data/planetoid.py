@@ -1,0 +1,52 @@
+"""Planetoid's layout (Yang, Cohen and Salakhutdinov 2016): Cora, CiteSeer and PubMed."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.pickles import read_pickle
+from jgnnmi.data.text_rows import read_number_rows
+from jgnnmi.errors import InputError
+
+
+def read_planetoid(folder: Path, name: str) -> Graph:
+    """Reads `ind.NAME.*`. A node that has no row gets zero features and no label."""
+    paths = {part: folder / f"ind.{name}.{part}" for part in ("allx", "tx", "ally", "ty", "graph")}
+    features = _stacked(paths["allx"], paths["tx"])
+    one_hot = _stacked(paths["ally"], paths["ty"])
+    neighbours = read_pickle(paths["graph"])
+    if not isinstance(neighbours, dict) or not all(type(n) is list for n in neighbours.values()):
+        raise InputError(f"{paths['graph']} holds no adjacency lists")
+
+    index_path = folder / f"ind.{name}.test.index"
+    test_nodes = read_number_rows(index_path)[1].ravel()
+    num_rows, num_nodes = features.shape[0], max(features.shape[0], len(neighbours))
+    # `allx` holds the first nodes in order; row i of `tx` belongs to node `test.index[i]`.
+    node_of_row = np.concatenate([np.arange(read_pickle(paths["allx"]).shape[0]), test_nodes])
+    distinct_nodes = np.intersect1d(node_of_row, np.arange(num_nodes))
+    if not len(node_of_row) == len(distinct_nodes) == one_hot.shape[0] == num_rows:
+        raise InputError(
+            f"{index_path} must give each row of {paths['tx'].name} and {paths['ty'].name} a node "
+            f"of its own, below {num_nodes}"
+        )
+
+    place = scipy.sparse.csr_array(
+        (np.ones(num_rows), (node_of_row.astype(int), np.arange(num_rows))), (num_nodes, num_rows)
+    )
+    one_hot = (place @ one_hot).toarray()
+    return Graph(
+        features=place @ features,
+        labels=np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED),
+        edges=np.array([(node, other) for node, row in neighbours.items() for other in row]),
+        name=name,
+    )
+
+
+def _stacked(*paths: Path) -> scipy.sparse.csr_array:
+    matrices = [read_pickle(path) for path in paths]
+    widths = {matrix.shape[1] if np.ndim(matrix) == 2 else 0 for matrix in matrices}
+    if len(widths) != 1 or 0 in widths:
+        raise InputError(f"{' and '.join(map(str, paths))} must hold matrices of one width")
+    return scipy.sparse.vstack([scipy.sparse.csr_array(matrix) for matrix in matrices])

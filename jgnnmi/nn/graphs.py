@@ -1,0 +1,156 @@
+"""From host arrays to the padded jraph graphs that the layers read."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.data.graph import Features, Graph
+from jgnnmi.errors import known_name
+from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
+
+BACKENDS = ("auto", "csr", "jraph")
+
+_DENSE_FROM = 0.2  # the share of non-zero features from which a dense product is faster
+_LARGEST_PADDING = 2**16
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The static shapes of a graph on the device. Graphs of one layout share a compilation.
+
+    Attributes:
+        nodes: Rows. If edges are padded, the last one is spare: padding edges are its loops.
+        edges: Directed edges.
+        feature_entries: Room for non-zero features, or None to keep the features dense.
+        csr: Whether products use the CSR kernel.
+    """
+
+    nodes: int
+    edges: int
+    feature_entries: int | None
+    csr: bool
+
+
+def resolve_backend(backend: str) -> str:
+    backend = known_name("backend", backend, BACKENDS)
+    if backend == "auto":
+        return "csr" if jax.default_backend() == "cpu" else "jraph"
+    return backend
+
+
+def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
+    """The graph as the layers read it, with both directions of each edge and no padding.
+
+    Under `jraph`, `nodes` is the dense feature matrix. Under `csr`, which `auto` picks on a CPU,
+    `nodes` and `edges` may be opaque records for the CSR kernels; all of it is a pytree.
+    """
+    layout = shared_layout([(graph.features, graph.adjacency)], backend)
+    exact = dataclasses.replace(layout, nodes=graph.num_nodes, edges=graph.adjacency.nnz)
+    return jax.device_put(pad_graph(graph.features, graph.adjacency, exact))
+
+
+def shared_layout(
+    graphs: Iterable[tuple[Features, scipy.sparse.csr_array]], backend: str
+) -> Layout:
+    """One layout with room for each pair of features and adjacency."""
+    sizes = [
+        (*features.shape, _count_nonzero(features), adjacency.nnz) for features, adjacency in graphs
+    ]
+    nodes, width, entries, edges = map(max, zip(*sizes, strict=True))
+    csr = resolve_backend(backend) == "csr"
+    sparse_features = csr and entries < _DENSE_FROM * nodes * width
+    return Layout(
+        nodes=nodes + 1,
+        # The CSR kernels skip padding, so sparse graphs of one size may as well share a shape.
+        edges=round_up(max(edges, 4 * nodes) if csr else edges),
+        feature_entries=round_up(entries) if sparse_features else None,
+        csr=csr,
+    )
+
+
+def round_up(count: int) -> int:
+    step = min(1 << max(count - 1, 1).bit_length(), _LARGEST_PADDING)
+    return max(1, -(-count // step)) * step
+
+
+def pad_graph(
+    features: Features, adjacency: scipy.sparse.csr_array, layout: Layout
+) -> jraph.GraphsTuple:
+    """A graph of NumPy arrays. Row i of `adjacency` lists the nodes that send to node i."""
+    return pad_edges(adjacency, layout)._replace(nodes=pad_features(features, layout))
+
+
+def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.GraphsTuple:
+    """As `pad_graph`, without features: one feature matrix serves every query graph."""
+    matrix = _pad_sparse(adjacency, (layout.nodes, layout.nodes), layout.edges, layout.csr)
+    counts = np.array([[adjacency.shape[0], adjacency.nnz], [layout.nodes, layout.edges]], np.int32)
+    counts[1] -= counts[0]
+    n_node, n_edge = counts[: 1 + counts[1].any()].T  # padding is a second graph, as in jraph
+    return jraph.GraphsTuple(
+        nodes=None,
+        edges=matrix if layout.csr else None,
+        senders=matrix.columns,
+        receivers=matrix.rows,
+        globals=None,
+        n_node=n_node,
+        n_edge=n_edge,
+    )
+
+
+def pad_features(features: Features, layout: Layout) -> np.ndarray | SparseMatrix:
+    if layout.feature_entries is None:
+        dense = features if isinstance(features, np.ndarray) else features.toarray()
+        return pad_rows(dense, layout.nodes)
+    shape = (layout.nodes, features.shape[1])
+    return _pad_sparse(scipy.sparse.csr_array(features), shape, layout.feature_entries, csr=True)
+
+
+def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
+    padding = [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1)
+    return np.pad(array, padding, constant_values=fill)
+
+
+def adjacency_of(graph: jraph.GraphsTuple) -> SparseMatrix:
+    """The matrix whose product sums, at each receiver, the rows of its senders."""
+    if isinstance(graph.edges, SparseMatrix):
+        return graph.edges
+    nodes = graph.nodes.shape[0]
+    receivers, senders = jnp.asarray(graph.receivers), jnp.asarray(graph.senders)
+    return SparseMatrix(receivers, senders, jnp.ones(len(senders), jnp.float32), (nodes, nodes))
+
+
+def _count_nonzero(features: Features) -> int:
+    return int(np.count_nonzero(features) if isinstance(features, np.ndarray) else features.nnz)
+
+
+def _pad_sparse(
+    matrix: scipy.sparse.csr_array, shape: tuple[int, int], entries: int, csr: bool
+) -> SparseMatrix:
+    """Padding entries are zeros in the last row and column."""
+
+    def indices(array: np.ndarray, length: int, fill: int) -> Any:
+        return pad_rows(array.astype(np.int32), length, fill)
+
+    row_of_entry = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+    rows = indices(row_of_entry, entries, shape[0] - 1)
+    columns = indices(matrix.indices, entries, shape[1] - 1)
+    values = pad_rows(matrix.data.astype(np.float32), entries)
+    if not csr:
+        return SparseMatrix(rows, columns, values, shape)
+    numbered = (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr)
+    by_column = scipy.sparse.csr_array(numbered, shape=matrix.shape).tocsc()
+    order = indices(by_column.data, entries, entries - 1)
+    index = CsrIndex(
+        row_starts=indices(matrix.indptr, shape[0] + 1, matrix.nnz),
+        column_starts=indices(by_column.indptr, shape[1] + 1, matrix.nnz),
+        column_order=order,
+        rows_by_column=rows[order],
+        values_by_column=values[order],
+    )
+    return SparseMatrix(rows, columns, values, shape, index)

@@ -1,0 +1,141 @@
+"""Graph layers with PyTorch Geometric's conventions, initialisation included.
+
+Each takes a `jraph.GraphsTuple` whose `nodes` is a feature matrix and returns it with new `nodes`.
+Edge and global features are not read.
+"""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+from jaxtyping import Array, Float
+
+from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.sparse import Matrix, SparseMatrix, product
+
+_ATTENTION_SLOPE = 0.2
+
+
+def _uniform(bound: float) -> nn.initializers.Initializer:
+    def initialise(key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+    return initialise  # type: ignore[return-value]
+
+
+def _glorot(fan_in: int, fan_out: int) -> nn.initializers.Initializer:
+    return _uniform(math.sqrt(6 / (fan_in + fan_out)))
+
+
+class Linear(nn.Module):
+    """An affine map of dense or sparse rows; all starts uniform in +-1/sqrt(fan_in), as in torch."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, rows: Matrix) -> Float[Array, "rows features"]:
+        initialise = _uniform(rows.shape[-1] ** -0.5)
+        kernel = self.param("kernel", initialise, (rows.shape[-1], self.features))
+        return product(rows, kernel) + self.param("bias", initialise, (self.features,))
+
+
+class GCNConv(nn.Module):
+    """Kipf and Welling's convolution: symmetric normalisation with a loop on each node."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+        fan_in = graph.nodes.shape[1]
+        kernel = self.param("kernel", _glorot(fan_in, self.features), (fan_in, self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
+
+        adjacency = adjacency_of(graph)
+        present = _not_loop(adjacency).astype(jnp.float32)
+        scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
+        weights = present * scale[adjacency.rows] * scale[adjacency.columns]
+        nodes = _propagate(adjacency.with_values(weights), graph.nodes, kernel, scale**2)
+        return graph._replace(nodes=nodes + bias)
+
+
+class SAGEConv(nn.Module):
+    """GraphSAGE (Hamilton et al.) with the mean of the neighbours, which is zero without any."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+        fan_in = graph.nodes.shape[1]
+        kernel = self.param("neighbour_kernel", _uniform(fan_in**-0.5), (fan_in, self.features))
+
+        adjacency = adjacency_of(graph)
+        degrees = jraph.segment_sum(adjacency.values, adjacency.rows, adjacency.shape[0])
+        mean = adjacency.with_values(adjacency.values / jnp.maximum(degrees, 1)[adjacency.rows])
+        own = Linear(self.features, name="own")(graph.nodes)
+        return graph._replace(nodes=own + _propagate(mean, graph.nodes, kernel))
+
+
+class GATConv(nn.Module):
+    """Graph attention (Velickovic et al.) with a loop on each node; the heads are concatenated."""
+
+    features: int
+    heads: int = 1
+
+    @nn.compact
+    def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+        fan_in, width = graph.nodes.shape[1], self.heads * self.features
+        kernel = self.param("kernel", _glorot(fan_in, width), (self.heads, fan_in, self.features))
+        attention = self.param(
+            "attention", _glorot(self.heads, self.features), (self.heads, self.features, 2)
+        )
+        bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
+
+        adjacency = adjacency_of(graph)
+
+        def head(kernel: Array, attention: Array) -> Array:
+            projected = product(graph.nodes, kernel)
+            as_sender, as_receiver = (projected @ attention).T
+            weights, own_weight = _attention_weights(adjacency, as_sender, as_receiver)
+            neighbours = product(adjacency.with_values(weights), projected)
+            return neighbours + own_weight[:, None] * projected
+
+        nodes = jax.vmap(head, out_axes=1)(kernel, attention)
+        return graph._replace(nodes=nodes.reshape(-1, width) + bias)
+
+
+def _not_loop(adjacency: SparseMatrix) -> Array:
+    """GCN and GAT add each node's loop themselves, so they mask loops, and with them padding."""
+    return adjacency.rows != adjacency.columns
+
+
+def _propagate(
+    weights: SparseMatrix, nodes: Matrix, kernel: Array, own_weight: Array | None = None
+) -> Array:
+    """`(weights + diag(own_weight)) @ nodes @ kernel`, aggregating at the narrower side."""
+
+    def aggregate(rows: Array) -> Array:
+        summed = product(weights, rows)
+        return summed if own_weight is None else summed + own_weight[:, None] * rows
+
+    if isinstance(nodes, SparseMatrix) or kernel.shape[1] <= kernel.shape[0]:
+        return aggregate(product(nodes, kernel))
+    return aggregate(nodes) @ kernel
+
+
+def _attention_weights(
+    adjacency: SparseMatrix, as_sender: Float[Array, "nodes"], as_receiver: Float[Array, "nodes"]
+) -> tuple[Float[Array, "edges"], Float[Array, "nodes"]]:
+    """A softmax over each node's edges and its own loop, which keeps the sum above zero."""
+    receivers, nodes = adjacency.rows, adjacency.shape[0]
+    own = nn.leaky_relu(as_sender + as_receiver, _ATTENTION_SLOPE)
+    scores = nn.leaky_relu(as_sender[adjacency.columns] + as_receiver[receivers], _ATTENTION_SLOPE)
+    peak = jnp.maximum(
+        jraph.segment_max(jax.lax.stop_gradient(scores), receivers, nodes),
+        jax.lax.stop_gradient(own),
+    )
+    weights = jnp.where(_not_loop(adjacency), jnp.exp(scores - peak[receivers]), 0)
+    own_weight = jnp.exp(own - peak)
+    share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
+    return weights * share[receivers], own_weight * share

@@ -1,0 +1,73 @@
+"""Node classifiers: layers of one kind, with ReLU and dropout between them."""
+
+import flax.linen as nn
+import jraph
+from jaxtyping import Array, Float
+
+from jgnnmi.errors import InputError
+from jgnnmi.nn.layers import GATConv, GCNConv, Linear, SAGEConv
+
+
+class Classifier(nn.Module):
+    """Maps a graph to logits, a row a node. Dropout acts only when `training`.
+
+    Attributes:
+        classes: The width of the output.
+        hidden: The width of the other layers.
+        layers: How many layers there are.
+        dropout: The share of hidden units dropped, using the `dropout` key.
+    """
+
+    classes: int
+    hidden: int = 64
+    layers: int = 2
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(
+        self, graph: jraph.GraphsTuple, training: bool = False
+    ) -> Float[Array, "nodes classes"]:
+        if self.layers < 1:
+            raise InputError(f"layers must be at least 1, not {self.layers}")
+        for index in range(self.layers - 1):
+            nodes = nn.relu(self._layer(graph, self.hidden, f"layer_{index}", last=False))
+            graph = graph._replace(nodes=nn.Dropout(self.dropout)(nodes, not training))
+        return self._layer(graph, self.classes, f"layer_{self.layers - 1}", last=True)
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+        raise NotImplementedError
+
+
+class GCN(Classifier):
+    """A stack of `GCNConv`."""
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+        return GCNConv(features, name=name)(graph).nodes
+
+
+class GraphSAGE(Classifier):
+    """A stack of `SAGEConv`."""
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+        return SAGEConv(features, name=name)(graph).nodes
+
+
+class GAT(Classifier):
+    """A stack of `GATConv`: `heads` heads of width `hidden` each, and one head in the last layer."""
+
+    heads: int = 8
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+        return GATConv(features, 1 if last else self.heads, name=name)(graph).nodes
+
+
+class MLP(Classifier):
+    """A stack of affine layers. It reads no edge."""
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+        return Linear(features, name=name)(graph.nodes)

@@ -1,0 +1,97 @@
+"""Config fields that check themselves, and that the command line turns into flags.
+
+A parser takes a field's name and a value, as given in Python or as typed in a flag, and returns
+the value in its one canonical form. So both ways in share every check and every message.
+"""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from jgnnmi.errors import InputError, known_name
+
+Parser = Callable[[str, Any], Any]
+
+
+def option(default: Any, parse: Parser, meaning: str) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse, "meaning": meaning})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Base of every config. A field whose default is None may be left None."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None or field.default is not None:
+                object.__setattr__(self, field.name, field.metadata["parse"](field.name, value))
+
+    def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
+        """The fields that are not None; with `group`, only those that this base class declares."""
+        names = (field.name for field in dataclasses.fields(group or self))
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def whole(minimum: int, maximum: int = 2**31 - 1) -> Parser:
+    def parse(name: str, value: Any) -> int:
+        if isinstance(value, str) and value.strip().removeprefix("-").isdecimal():
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise InputError(f"{name} must be a whole number, not {value!r}")
+        if not minimum <= int(value) <= maximum:
+            raise InputError(f"{name} must be from {minimum} to {maximum:,}, not {value}")
+        return int(value)
+
+    return parse
+
+
+def number(allowed: Callable[[float], bool], wording: str) -> Parser:
+    def parse(name: str, value: Any) -> float:
+        try:
+            parsed = float(value)
+        except (TypeError, ValueError):
+            parsed = math.nan
+        if isinstance(value, bool) or not allowed(parsed):
+            raise InputError(f"{name} must be {wording}, not {value!r}")
+        return parsed
+
+    return parse
+
+
+positive = number(lambda value: 0 < value < math.inf, "a finite number above 0")
+non_negative = number(lambda value: 0 <= value < math.inf, "a finite number, 0 or more")
+
+
+def switch(name: str, value: Any) -> bool:
+    spellings = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
+    return spellings[known_name(f"value of {name}", value, spellings)]
+
+
+def path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise InputError(f"{name} must be a name or a path, not {value!r}")
+    return os.fspath(value)
+
+
+def one_of(kind: str, known: Collection[str]) -> Parser:
+    return lambda _, value: known_name(kind, value, known)
+
+
+def several(parse_one: Parser) -> Parser:
+    """A list, a comma-separated text or a single value, as a tuple without repeats."""
+
+    def parse(name: str, values: Any) -> tuple[Any, ...]:
+        if isinstance(values, str):
+            values = [part for part in values.split(",") if part.strip()]
+        elif not isinstance(values, Iterable):
+            values = [values]
+        parsed = tuple(dict.fromkeys(parse_one(name, value) for value in values))
+        if not parsed:
+            raise InputError(f"{name} needs at least one value")
+        return parsed
+
+    return parse

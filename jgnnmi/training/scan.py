@@ -1,0 +1,51 @@
+"""The one training scan, under every target and attacker."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from jgnnmi.data.graph import UNLABELLED
+
+Params = Any
+
+
+def adam(learning_rate: float, weight_decay: float = 0.0) -> optax.GradientTransformation:
+    """Adam as in torch: the decay is added to the gradient, which is not AdamW."""
+    if not weight_decay:
+        return optax.adam(learning_rate)
+    return optax.chain(optax.add_decayed_weights(weight_decay), optax.adam(learning_rate))
+
+
+def descend(
+    gradient: Callable[[Params, Any], tuple[Any, Params]],
+    optimizer: optax.GradientTransformation,
+    params: Params,
+    steps: Any,
+) -> tuple[Params, Any]:
+    """Takes one step for each row of `steps`, a pytree of keys or batches.
+
+    `gradient(params, step)` returns what to report of that step, and the gradient.
+    """
+
+    def update(state: tuple[Params, optax.OptState], step: Any) -> tuple[Any, Any]:
+        params, moments = state
+        report, gradients = gradient(params, step)
+        updates, moments = optimizer.update(gradients, moments, params)
+        return (optax.apply_updates(params, updates), moments), report
+
+    (params, _), reports = jax.lax.scan(update, (params, optimizer.init(params)), steps)
+    return params, reports
+
+
+def mean_cross_entropy(
+    logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
+) -> Float[Array, ""]:
+    """The mean over labelled nodes; padding is unlabelled."""
+    # A one-hot row of -1 is all zeros, so those nodes add nothing.
+    picked = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
+    total = -jnp.sum(jnp.where(picked, jax.nn.log_softmax(logits), 0))
+    return total / jnp.maximum(jnp.sum(labels != UNLABELLED), 1)
