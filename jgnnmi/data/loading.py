@@ -73,6 +73,6 @@ def _read_folder(folder: Path) -> Graph:
     graph_files = list(folder.glob("ind.*.graph"))
     if len(graph_files) != 1:
         raise InputError(
-            f"{folder} must hold one graph: Planetoid's ind.NAME.* files, or Geom-GCN's {NODES_FILE}"
+            f"{folder} must hold one graph: Planetoid's ind.NAME.* or Geom-GCN's {NODES_FILE}"
         )
     return read_planetoid(folder, graph_files[0].stem.removeprefix("ind."))

@@ -62,7 +62,9 @@ def _features(
 ) -> scipy.sparse.csr_array:
     shape = (config.nodes, min(_WORDS_PER_NODE, -(-config.features // 8)))
     topic_size = max(1, config.features // config.classes)
-    topical = (labels[:, None] * topic_size + rng.integers(topic_size, size=shape)) % config.features
+    topical = (
+        labels[:, None] * topic_size + rng.integers(topic_size, size=shape)
+    ) % config.features
     words = np.where(
         rng.random(shape) < _TOPICAL_SHARE, topical, rng.integers(config.features, size=shape)
     )

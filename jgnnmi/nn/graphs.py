@@ -151,6 +151,7 @@ def _pad_sparse(
         column_starts=indices(by_column.indptr, shape[1] + 1, matrix.nnz),
         column_order=order,
         rows_by_column=rows[order],
+        columns_by_column=columns[order],
         values_by_column=values[order],
     )
     return SparseMatrix(rows, columns, values, shape, index)

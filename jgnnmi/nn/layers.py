@@ -30,7 +30,7 @@ def _glorot(fan_in: int, fan_out: int) -> nn.initializers.Initializer:
 
 
 class Linear(nn.Module):
-    """An affine map of dense or sparse rows; all starts uniform in +-1/sqrt(fan_in), as in torch."""
+    """An affine map of dense or sparse rows; it starts uniform in +-1/sqrt(fan_in), as in torch."""
 
     features: int
 
@@ -86,22 +86,22 @@ class GATConv(nn.Module):
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         fan_in, width = graph.nodes.shape[1], self.heads * self.features
-        kernel = self.param("kernel", _glorot(fan_in, width), (self.heads, fan_in, self.features))
+        kernel = self.param("kernel", _glorot(fan_in, width), (fan_in, width))
+        # Index 0 scores a node as a sender, and index 1 as a receiver.
         attention = self.param(
-            "attention", _glorot(self.heads, self.features), (self.heads, self.features, 2)
+            "attention", _glorot(self.heads, self.features), (2, self.heads, self.features)
         )
         bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
 
+        projected = product(graph.nodes, kernel)
+        # One block-diagonal product scores all heads; a product for each would transpose the nodes.
+        blocks = jnp.einsum("khf,hg->hfkg", attention, jnp.eye(self.heads, dtype=attention.dtype))
+        as_sender, as_receiver = jnp.split(product(projected, blocks.reshape(width, -1)), 2, axis=1)
+
         adjacency = adjacency_of(graph)
-
-        def head(kernel: Array, attention: Array) -> Array:
-            projected = product(graph.nodes, kernel)
-            as_sender, as_receiver = (projected @ attention).T
-            weights, own_weight = _attention_weights(adjacency, as_sender, as_receiver)
-            neighbours = product(adjacency.with_values(weights), projected)
-            return neighbours + own_weight[:, None] * projected
-
-        nodes = jax.vmap(head, out_axes=1)(kernel, attention)
+        weights, own_weight = _attention_weights(adjacency, as_sender, as_receiver)
+        by_head = projected.reshape(-1, self.heads, self.features)
+        nodes = product(adjacency.with_values(weights), by_head) + own_weight[..., None] * by_head
         return graph._replace(nodes=nodes.reshape(-1, width) + bias)
 
 
@@ -125,8 +125,10 @@ def _propagate(
 
 
 def _attention_weights(
-    adjacency: SparseMatrix, as_sender: Float[Array, "nodes"], as_receiver: Float[Array, "nodes"]
-) -> tuple[Float[Array, "edges"], Float[Array, "nodes"]]:
+    adjacency: SparseMatrix,
+    as_sender: Float[Array, "nodes heads"],
+    as_receiver: Float[Array, "nodes heads"],
+) -> tuple[Float[Array, "edges heads"], Float[Array, "nodes heads"]]:
     """A softmax over each node's edges and its own loop, which keeps the sum above zero."""
     receivers, nodes = adjacency.rows, adjacency.shape[0]
     own = nn.leaky_relu(as_sender + as_receiver, _ATTENTION_SLOPE)
@@ -135,7 +137,7 @@ def _attention_weights(
         jraph.segment_max(jax.lax.stop_gradient(scores), receivers, nodes),
         jax.lax.stop_gradient(own),
     )
-    weights = jnp.where(_not_loop(adjacency), jnp.exp(scores - peak[receivers]), 0)
+    weights = jnp.where(_not_loop(adjacency)[:, None], jnp.exp(scores - peak[receivers]), 0)
     own_weight = jnp.exp(own - peak)
     share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
     return weights * share[receivers], own_weight * share

@@ -56,7 +56,7 @@ class GraphSAGE(Classifier):
 
 
 class GAT(Classifier):
-    """A stack of `GATConv`: `heads` heads of width `hidden` each, and one head in the last layer."""
+    """A stack of `GATConv`: `heads` heads of width `hidden` each, and one in the last layer."""
 
     heads: int = 8
 

@@ -1,5 +1,6 @@
 """One sparse product in two forms: CSR kernels for a CPU, jraph's segment sums for any device."""
 
+import dataclasses
 import functools
 
 import jax
@@ -10,8 +11,8 @@ from jax.custom_batching import sequential_vmap
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
-# The values' gradient gathers two dense rows an entry; this many entries' rows stay in cache.
-_ENTRIES_PER_BLOCK = 256
+# The values' gradient gathers two dense rows an entry; blocks of this size stay in cache.
+_FLOATS_PER_BLOCK = 2**15
 
 
 @struct.dataclass
@@ -25,7 +26,8 @@ class CsrIndex:
     column_starts: Int[Array, "columns+1"]
     column_order: Int[Array, "entries"]
     rows_by_column: Int[Array, "entries"]
-    values_by_column: Float[Array, "entries"]
+    columns_by_column: Int[Array, "entries"]
+    values_by_column: Float[Array, "entries *heads"]
 
 
 @struct.dataclass
@@ -34,38 +36,49 @@ class SparseMatrix:
 
     rows: Int[Array, "entries"]
     columns: Int[Array, "entries"]
-    values: Float[Array, "entries"]
+    values: Float[Array, "entries *heads"]
     shape: tuple[int, int] = struct.field(pytree_node=False)
     csr: CsrIndex | None = None
 
-    def with_values(self, values: Float[Array, "entries"]) -> "SparseMatrix":
+    def with_values(self, values: Float[Array, "entries *heads"]) -> "SparseMatrix":
         csr = self.csr
         if csr is not None:
             # The whole gradient goes through `values`; this copy only serves the transpose.
             by_column = jax.lax.stop_gradient(values)[csr.column_order]
-            csr = CsrIndex(
-                csr.row_starts, csr.column_starts, csr.column_order, csr.rows_by_column, by_column
-            )
-        return SparseMatrix(self.rows, self.columns, values, self.shape, csr)
+            csr = dataclasses.replace(csr, values_by_column=by_column)
+        return dataclasses.replace(self, values=values, csr=csr)
 
 
 Matrix = Float[Array, "rows columns"] | SparseMatrix
 
 
-def product(matrix: Matrix, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
-    """`matrix @ dense`, differentiable in `dense` and in the matrix's values."""
+def product(
+    matrix: Matrix, dense: Float[Array, "columns *heads width"]
+) -> Float[Array, "rows *heads width"]:
+    """`matrix @ dense`, differentiable in `dense` and in the matrix's values.
+
+    A sparse matrix with a value for each head multiplies each head of `dense` by its own values.
+    """
     if not isinstance(matrix, SparseMatrix):
-        return matrix @ dense
+        return _dense_product(matrix, dense)
     if matrix.csr is None or not len(matrix.values):
-        messages = matrix.values[:, None] * jnp.asarray(dense)[matrix.columns]
+        messages = matrix.values[..., None] * jnp.asarray(dense)[matrix.columns]
         return jraph.segment_sum(messages, matrix.rows, matrix.shape[0])
     return _csr_product(matrix.values, dense, matrix)
+
+
+def _dense_product(matrix: Array, kernel: Array) -> Array:
+    if kernel.shape[1] >= kernel.shape[0]:
+        return matrix @ kernel
+    # With a narrow kernel held transposed, its gradient transposes the narrow operand rather than
+    # the wide one, which is four times faster on a CPU. The barrier keeps XLA from undoing that.
+    return jnp.einsum("ri,oi->ro", matrix, jax.lax.optimization_barrier(kernel.T))
 
 
 @jax.custom_vjp
 def _csr_product(values: Array, dense: Array, matrix: SparseMatrix) -> Array:
     assert matrix.csr is not None
-    return _csr_kernel(values, matrix.columns, matrix.csr.row_starts, dense)
+    return _csr_kernel(values, matrix.rows, matrix.columns, matrix.csr.row_starts, dense)
 
 
 def _csr_forward(
@@ -81,7 +94,13 @@ def _csr_backward(saved: tuple[Array, SparseMatrix], gradient: Array) -> tuple[A
     # The compiler drops the first of these wherever the values are constants.
     return (
         _entry_dots(matrix.rows, matrix.columns, csr.row_starts[-1], gradient, dense),
-        _csr_kernel(csr.values_by_column, csr.rows_by_column, csr.column_starts, gradient),
+        _csr_kernel(
+            csr.values_by_column,
+            csr.columns_by_column,
+            csr.rows_by_column,
+            csr.column_starts,
+            gradient,
+        ),
         None,
     )
 
@@ -91,22 +110,48 @@ _csr_product.defvjp(_csr_forward, _csr_backward)
 
 # A plain vmap would swap the native kernel for a scatter that is ten times slower.
 @sequential_vmap
-def _csr_kernel(values: Array, columns: Array, row_starts: Array, dense: Array) -> Array:
-    shape = (len(row_starts) - 1, len(dense))
-    return BCSR((values.astype(dense.dtype), columns, row_starts), shape=shape) @ dense
+def _csr_kernel(values: Array, rows: Array, columns: Array, starts: Array, dense: Array) -> Array:
+    out_shape = (len(starts) - 1, *dense.shape[1:])
+    if values.size > len(values):
+        values, columns, starts = _interleave_heads(values, rows, columns, starts)
+    dense = dense.reshape(-1, dense.shape[-1])
+    parts = (values.ravel().astype(dense.dtype), columns, starts)
+    return (BCSR(parts, shape=(len(starts) - 1, len(dense))) @ dense).reshape(out_shape)
+
+
+def _interleave_heads(
+    values: Float[Array, "entries heads"], rows: Array, columns: Array, starts: Array
+) -> tuple[Array, Array, Array]:
+    """One CSR matrix over (node, head) pairs, so that no dense operand is sliced or transposed."""
+    heads = values.shape[1]
+    head = jnp.arange(heads, dtype=starts.dtype)
+    lengths = jnp.diff(starts)
+    # A row's entries stand once for each head, so `heads` places in a row belong to one row.
+    start, length = starts[rows][:, None], jnp.maximum(lengths[rows], 1)[:, None]
+    place = (jnp.arange(len(rows), dtype=starts.dtype)[:, None] - start) * heads + head
+    head_of_place = jax.lax.div(place, length)
+    entry = (start + place - head_of_place * length).ravel()
+    head_of_place = head_of_place.ravel()
+    return (
+        values.ravel().at[entry * heads + head_of_place].get(mode="clip"),
+        columns.at[entry].get(mode="clip") * heads + head_of_place,
+        jnp.append(starts[:-1, None] * heads + lengths[:, None] * head, starts[-1:] * heads),
+    )
 
 
 @sequential_vmap
 def _entry_dots(rows: Array, columns: Array, used: Array, left: Array, right: Array) -> Array:
     """`left[row] . right[column]` for the first `used` entries, and zero for the padding."""
-    size = min(_ENTRIES_PER_BLOCK, len(rows))
+    size = min(max(1, _FLOATS_PER_BLOCK // left[0].size), len(rows))
 
     def fill_block(block: Array, dots: Array) -> Array:
         # A last block that would overrun is moved back, alike for reading and for writing.
         take = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=block * size)
         block_rows, block_columns = take(rows, slice_size=size), take(columns, slice_size=size)
         block_dots = jnp.sum(left[block_rows] * right[block_columns], axis=-1)
+        in_use = take(jnp.arange(len(rows)), slice_size=size) < used
+        block_dots = jnp.where(in_use, block_dots.T, 0).T
         return jax.lax.dynamic_update_slice_in_dim(dots, block_dots, block * size, axis=0)
 
-    dots = jax.lax.fori_loop(0, -(-used // size), fill_block, jnp.zeros(len(rows), left.dtype))
-    return jnp.where(jnp.arange(len(rows)) < used, dots, 0)
+    dots = jnp.zeros((len(rows), *left.shape[1:-1]), left.dtype)
+    return jax.lax.fori_loop(0, -(-used // size), fill_block, dots)

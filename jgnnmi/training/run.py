@@ -42,7 +42,9 @@ class Run:
         positive("learning_rate", self.learning_rate)
         non_negative("weight_decay", self.weight_decay)
 
-    def __call__(self, key: Array, graph: jraph.GraphsTuple, labels: Int[Array, "nodes"]) -> Trained:
+    def __call__(
+        self, key: Array, graph: jraph.GraphsTuple, labels: Int[Array, "nodes"]
+    ) -> Trained:
         """Trains on the nodes whose label is not -1."""
         if labels.shape != graph.nodes.shape[:1]:
             raise InputError(f"labels have shape {labels.shape} for {graph.nodes.shape[0]} nodes")

@@ -6,11 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jgnnmi.data.graph import UNLABELLED
 
 Params = Any
+
+_BLOW_UP = 10
 
 
 def adam(learning_rate: float, weight_decay: float = 0.0) -> optax.GradientTransformation:
@@ -49,3 +51,8 @@ def mean_cross_entropy(
     picked = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
     total = -jnp.sum(jnp.where(picked, jax.nn.log_softmax(logits), 0))
     return total / jnp.maximum(jnp.sum(labels != UNLABELLED), 1)
+
+
+def has_diverged(losses: Float[Array, "epochs"]) -> Bool[Array, ""]:
+    """Adam's bounded steps seldom reach NaN, so a loss that ends far above its start counts too."""
+    return ~jnp.isfinite(losses).all() | (losses[-1] > _BLOW_UP * jnp.maximum(losses[0], 1))

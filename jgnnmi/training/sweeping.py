@@ -6,6 +6,7 @@ functions and shapes, and holds only those in flight. Both feed the same dispatc
 
 import collections
 import functools
+import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,7 +28,7 @@ class Job(NamedTuple, Generic[Tag]):
     """One call of `run(inputs, *shared)`, and a tag that comes back with its result.
 
     Neighbouring jobs join one vmap, up to `chunk_size` of them, if they have the same `run`, the
-    same shapes, and the very same arrays in `shared`. Settings go in `shared` as static pytrees.
+    same shapes, and the very same arrays in `shared`.
     """
 
     tag: Tag
@@ -117,7 +118,7 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
         for chunk in chunks:
             signature, arguments = _signature(chunk), (chunk.inputs, chunk.shared)
             if signature not in programs:
-                programs[signature] = _vmapped(chunk.run).lower(*arguments).compile()
+                programs[signature] = _vmapped(_by_value(chunk.run)).lower(*arguments).compile()
             running.append((chunk.tag, pool.submit(_execute, programs[signature], arguments)))
             while running and (len(running) > 2 * workers or running[0][1].done()):
                 tag, future = running.popleft()
@@ -145,9 +146,24 @@ def _vmapped(run: Callable[..., Any]) -> Any:
     return run_chunk
 
 
+class _Bound(NamedTuple):
+    function: Callable[..., Any]
+    owner: Hashable
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(self.owner, *arguments)
+
+
+def _by_value(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Python compares bound methods by their owner's address; equal owners can share a program."""
+    if inspect.ismethod(run) and isinstance(run.__self__, Hashable):
+        return _Bound(run.__func__, run.__self__)
+    return run
+
+
 def _signature(job: Job[Any]) -> Hashable:
     leaves, structure = jax.tree.flatten((job.inputs, job.shared))
-    return job.run, structure, tuple(jax.typeof(leaf) for leaf in leaves)
+    return _by_value(job.run), structure, tuple(jax.typeof(leaf) for leaf in leaves)
 
 
 def _module(array: Any) -> Any:

@@ -1,0 +1,5 @@
+import sys
+
+from jgnnmi.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,3 @@
+"""Membership scores from a model's outputs."""
+
+__all__: list[str] = []

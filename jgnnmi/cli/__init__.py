@@ -1,0 +1,3 @@
+"""Flags in, one library call, output."""
+
+__all__: list[str] = []

@@ -1,0 +1,94 @@
+"""Each command's flags, and its one library call."""
+
+import dataclasses
+import datetime
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jgnnmi.cli import display
+from jgnnmi.cli.flags import Groups
+from jgnnmi.data.catalog import SOURCES
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.loading import load
+from jgnnmi.data.statistics import describe
+from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
+from jgnnmi.errors import InputError
+from jgnnmi.experiments.config import ReproduceConfig, StudyConfig
+from jgnnmi.experiments.reproduction import reproduce
+from jgnnmi.experiments.studying import study
+from jgnnmi.options import Options, option, path, switch
+
+Given = dict[type[Options], dict[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Data(Options):
+    dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a folder")
+    data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Output(Options):
+    out: str | None = option(None, path, "a new results folder (default: results/COMMAND-TIME)")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Format(Options):
+    json: bool = option(False, switch, "print JSON instead of a table")
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    job: str
+    groups: Groups
+    run: Callable[[Given], None]
+
+
+def _graph(given: Given) -> Graph:
+    data = _Data(**given[_Data])
+    if not given[DemoConfig]:
+        return load(data.dataset, data.data_dir)
+    if data.dataset.lower() != "demo":
+        raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {data.dataset}")
+    return generate(DemoConfig(**given[DemoConfig]))
+
+
+def _out(given: Given, command: str) -> Path:
+    if out := _Output(**given[_Output]).out:
+        return Path(out)
+    stem = f"{command}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
+    return next(folder for name in names if not (folder := Path("results", name)).exists())
+
+
+def _describe(given: Given) -> None:
+    display.show_record(describe(_graph(given)), _Format(**given[_Format]).json)
+
+
+def _study(given: Given) -> None:
+    config, out = StudyConfig(**given[StudyConfig]), _out(given, "study")
+    display.show_study(study(_graph(given), config, out=out), out)
+
+
+def _reproduce(given: Given) -> None:
+    config, out = ReproduceConfig(**given[ReproduceConfig]), _out(given, "reproduce")
+    display.show_reproduction(reproduce(config, out=out), out)
+
+
+_GRAPH: Groups = {_Data: "", DemoConfig: FLAG_PREFIX}
+
+COMMANDS = {
+    "describe": Command("a graph's statistics", {_Format: "", **_GRAPH}, _describe),
+    "study": Command(
+        "train a grid of targets, attack them, and report",
+        {StudyConfig: "", _Output: "", **_GRAPH},
+        _study,
+    ),
+    "reproduce": Command(
+        "the published study beside ours, cell by cell",
+        {ReproduceConfig: "", _Output: ""},
+        _reproduce,
+    ),
+}

@@ -1,0 +1,58 @@
+"""absl flags made from config fields, in a set of their own so that none is global."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from jgnnmi.errors import InputError
+from jgnnmi.options import Options
+
+# A command's config classes, each with the prefix of its flags.
+Groups = Mapping[type[Options], str]
+
+
+def parse_flags(arguments: Sequence[str], groups: Groups) -> dict[type[Options], dict[str, Any]]:
+    """For each group, the fields that were given, still as text: the configs check them."""
+    values = flags.FlagValues()
+    for name, field in _fields(groups):
+        define = flags.DEFINE_bool if isinstance(field.default, bool) else flags.DEFINE_string
+        define(name, None, field.metadata["meaning"], values, module_name=__name__)
+    try:
+        _, *extra = values(["jgnnmi", *arguments])
+    except (flags.Error, UnicodeDecodeError) as error:
+        raise InputError(str(error)) from error
+    if extra:
+        raise InputError(f"unexpected {extra[0]!r}; write flags as --name=value, lists with commas")
+    return {
+        group: {
+            field.name: values[name].value
+            for name, field in _fields({group: prefix})
+            if values[name].present
+        }
+        for group, prefix in groups.items()
+    }
+
+
+def flag_help(groups: Groups) -> list[tuple[str, str]]:
+    """Each flag with its default, and its meaning."""
+    rows = []
+    for name, field in _fields(groups):
+        default = field.default
+        if isinstance(default, tuple):
+            default = ",".join(map(str, default))
+        shown = "" if default is False else "=" if default is None else f"={default}"
+        rows.append((f"--{name}{shown}", field.metadata["meaning"]))
+    return [*rows, ("--flagfile=", "a file of flags, one a line; later flags override it")]
+
+
+def _fields(groups: Groups) -> list[tuple[str, dataclasses.Field[Any]]]:
+    """A class's own fields come first, since those of its bases are the finer points."""
+    return [
+        (prefix + field.name, field)
+        for group, prefix in groups.items()
+        for field in sorted(
+            dataclasses.fields(group), key=lambda field: field.name not in group.__annotations__
+        )
+    ]

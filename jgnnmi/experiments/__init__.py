@@ -1,0 +1,3 @@
+"""The experiments: each takes a frozen config and returns tables."""
+
+__all__: list[str] = []

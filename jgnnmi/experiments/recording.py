@@ -1,0 +1,48 @@
+"""Ties an experiment to its results folder."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from jgnnmi.data.graph import Graph, fingerprint
+from jgnnmi.experiments.config import Execution
+from jgnnmi.nn.graphs import resolve_backend
+from jgnnmi.results.folder import claimed, save_results
+from jgnnmi.results.tables import Results
+
+
+def graph_flags(graph: Graph) -> Mapping[str, Any]:
+    """No flag loads a graph built in Python. An empty name fails, where none would mean `demo`."""
+    return graph._flags or {"dataset": ""}
+
+
+@contextlib.contextmanager
+def recorded(
+    out: str | os.PathLike[str] | None,
+    command: str,
+    config: Execution,
+    graphs: Sequence[Graph],
+    data_flags: Mapping[str, Any],
+) -> Iterator[Callable[[Results], Results]]:
+    """Claims `out`, if there is one, and yields the function that saves the results there."""
+    start = time.monotonic()
+    with claimed(out, {**config.given(), **data_flags}) as folder:
+
+        def record(results: Results) -> Results:
+            if folder is not None:
+                save_results(
+                    folder,
+                    results,
+                    command,
+                    data=[
+                        {"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)}
+                        for g in graphs
+                    ],
+                    backend=resolve_backend(config.backend),
+                    seconds=round(time.monotonic() - start, 1),
+                )
+            return results
+
+        yield record

@@ -1,0 +1,113 @@
+"""The published study (arXiv 2601.17130v1) beside ours, cell by cell."""
+
+import importlib.resources
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.data.loading import load
+from jgnnmi.experiments.config import ReproduceConfig, StudyConfig
+from jgnnmi.experiments.progress import progress_bars
+from jgnnmi.experiments.recording import recorded
+from jgnnmi.experiments.studying import Grid
+from jgnnmi.metrics.accuracy import performance_gap
+from jgnnmi.results.tables import Results
+
+COMPARED = ("train_acc", "test_acc", "gap", "advantage")
+
+_SPLIT = ["dataset", "train_fraction", "sampler"]
+_CELL = [*_SPLIT, "model", "edge_access"]
+
+# For each erratum: its name in the `errata` column, the cells that it concerns, and its text.
+_ERRATA = {
+    "gap": (
+        "sampler == 'snowball'",
+        "the paper's snowball gaps (Tables IX to XIV) repeat its random ones, so published_gap is "
+        "derived there from its accuracies; printed_gap is the figure as printed",
+    ),
+    "share": (
+        "sampler == 'snowball' and dataset == 'pubmed' and train_fraction == 0.5",
+        "snowball for 50% of PubMed runs dry near 39% of the nodes; the mean degree in the paper's "
+        "Table II shows that its own samples did too",
+    ),
+    "advantage": (
+        "sampler == 'snowball' and dataset == 'cora' and train_fraction == 0.5"
+        " and model == 'gcn' and edge_access == 'orig'",
+        "for Cora, 50%, snowball, GCN and orig the paper prints 0.31, which its protocol does not "
+        "give; the cell is compared as printed",
+    ),
+}
+
+
+def reproduce(
+    config: ReproduceConfig | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Runs the published protocol, and sets each cell beside the published one.
+
+    Besides `summary` and `runs`, the tables are `degrees`, the paper's Table II beside ours, and
+    `agreement`, the mean and largest absolute difference of each figure. `out` and `progress` are
+    as in `study`.
+    """
+    config = config or ReproduceConfig()
+    protocol = StudyConfig(
+        **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")}
+    )
+    graphs = [load(name, config.data_dir) for name in config.datasets]
+    grids = [Grid(graph, protocol) for graph in graphs]
+    data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
+    with recorded(out, "reproduce", config, graphs, {"data_dir": data_dir}) as record:
+        with progress_bars(progress) as new_bar:
+            studies = [grid.run(new_bar) for grid in grids]
+        return record(beside_published(studies))
+
+
+def beside_published(studies: list[Results]) -> Results:
+    summary = pd.concat(study.summary for study in studies).merge(_published_cells(), on=_CELL)
+    differences = pd.DataFrame(
+        {figure: summary[figure] - summary[f"published_{figure}"] for figure in COMPARED}
+    )
+    concerned = pd.DataFrame({name: summary.eval(cells) for name, (cells, _) in _ERRATA.items()})
+    errata = concerned.apply(lambda row: " ".join(row.index[row]), axis=1).rename("errata")
+
+    degrees = summary.drop_duplicates(_SPLIT)[
+        [*_SPLIT, "train_share", "train_degree", "train_degree_std"]
+    ].merge(_published("degrees.csv", _SPLIT), on=_SPLIT)
+    agreement = pd.DataFrame(
+        {
+            "figure": COMPARED,
+            "cells": differences.count().to_numpy(),
+            "mean_absolute_difference": differences.abs().mean().to_numpy(),
+            "largest_absolute_difference": differences.abs().max().to_numpy(),
+        }
+    )
+    tables = {
+        "summary": pd.concat([summary, differences.add_suffix("_difference"), errata], axis=1),
+        "runs": pd.concat((study.runs for study in studies), ignore_index=True),
+        "degrees": degrees,
+        "agreement": agreement,
+    }
+    notes = [note for study in studies for note in study.notes]
+    notes += [f"erratum '{n}': {text}" for n, (_, text) in _ERRATA.items() if concerned[n].any()]
+    return Results(tables, tuple(notes))
+
+
+def _published_cells() -> pd.DataFrame:
+    cells = _published("cells.csv", _CELL)
+    cells["printed_gap"] = cells["published_gap"]
+    misprinted = cells[cells["sampler"] == "snowball"]
+    cells.loc[misprinted.index, "published_gap"] = list(
+        map(performance_gap, misprinted["published_train_acc"], misprinted["published_test_acc"])
+    )
+    cells.loc[misprinted.index, "published_gap_std"] = np.nan
+    return cells
+
+
+def _published(file: str, keys: list[str]) -> pd.DataFrame:
+    with (importlib.resources.files("jgnnmi.experiments") / "published" / file).open() as text:
+        table = pd.read_csv(text, comment="#")
+    return table.set_index(keys).add_prefix("published_").reset_index()

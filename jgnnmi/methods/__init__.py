@@ -1,0 +1,3 @@
+"""Trainable targets, one family a file."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""ROC figures and intervals."""
+
+__all__: list[str] = []

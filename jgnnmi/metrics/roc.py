@@ -1,0 +1,60 @@
+"""How well scores tell members from non-members. A higher score says "member".
+
+Every figure comes from thresholds between distinct scores, so tied nodes always go together.
+"""
+
+import functools
+
+import numpy as np
+from sklearn.metrics import roc_curve
+
+# Column name, and the number of non-members that one false positive at that rate stands for.
+LOW_FPRS = {"tpr_at_1pct": 100, "tpr_at_0_1pct": 1000}
+
+_NULL_DRAWS = 4000
+
+
+def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | bool]:
+    """The study's advantage, what random scores would get, AUC, and TPR at low FPRs.
+
+    With too few non-members for a rate, its TPR is the one at no false positive, which may
+    overstate it, and `_resolved` is false.
+    """
+    fpr, tpr, _ = roc_curve(is_member, scores, drop_intermediate=False)
+    members, non_members = int(is_member.sum()), int((~is_member).sum())
+    figures: dict[str, float | bool] = {
+        "advantage": float(np.max(tpr - fpr)),
+        "null_advantage": null_advantage(members, non_members),
+        "auc": float(np.trapezoid(tpr, fpr)),
+    }
+    false_positives = np.rint(fpr * non_members)
+    for name, one_in in LOW_FPRS.items():
+        figures[name] = float(tpr[false_positives <= non_members // one_in].max())
+        figures[f"{name}_resolved"] = non_members >= one_in
+    return figures
+
+
+def heldout_advantage(
+    scores: np.ndarray, is_member: np.ndarray, known: np.ndarray, scored: np.ndarray
+) -> float:
+    """TPR - FPR on the `scored` nodes, at the threshold that is best on the `known` ones."""
+    fpr, tpr, thresholds = roc_curve(is_member[known], scores[known])
+    flagged = scores[scored] >= thresholds[np.argmax(tpr - fpr)]
+    return float(flagged[is_member[scored]].mean() - flagged[~is_member[scored]].mean())
+
+
+@functools.cache
+def null_advantage(members: int, non_members: int) -> float:
+    """The mean of max(TPR - FPR) under random scores: the upward bias of that maximum.
+
+    Simulated with a fixed seed; the standard error is about 1% of the value.
+    """
+    few, many = sorted((members, non_members))  # the law is the same with the roles swapped
+    rng = np.random.default_rng(0)
+    found = np.arange(1, few + 1)
+
+    def one_draw() -> float:
+        ranks = np.sort(rng.choice(few + many, few, replace=False, shuffle=False)) + 1
+        return np.max(found / few - (ranks - found) / many)
+
+    return float(np.mean([one_draw() for _ in range(_NULL_DRAWS)]))

@@ -1,0 +1,3 @@
+"""The tables, and their folder on disk."""
+
+__all__: list[str] = []

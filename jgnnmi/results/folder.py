@@ -1,0 +1,116 @@
+"""The results folder: CSV tables, the flags that repeat the run, and a manifest."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import pandas as pd
+
+from jgnnmi.errors import InputError
+from jgnnmi.results.tables import Results
+from jgnnmi.version import __version__
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+FLAGS = "run.flags"
+
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "numpy", "scipy", "scikit-learn", "pandas")
+# A spreadsheet runs text that starts like a formula; a leading apostrophe keeps it text.
+_NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
+
+
+@contextlib.contextmanager
+def claimed(out: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Iterator[Path | None]:
+    """Takes an empty or new folder before any work is done, and frees it if nothing is saved."""
+    if out is None:
+        yield None
+        return
+    folder = Path(out).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty, and is never overwritten; give another --out")
+        with (folder / FLAGS).open("x", encoding="utf-8") as file:
+            file.write(_flag_lines(flags))
+    except OSError as error:
+        raise InputError(f"cannot write results to {folder}: {error.strerror}") from error
+    try:
+        yield folder
+    finally:
+        if not any(folder.glob("*.csv")):
+            (folder / FLAGS).unlink(missing_ok=True)
+
+
+def save_results(folder: Path, results: Results, command: str, **facts: Any) -> None:
+    """The manifest goes last, so a folder that has one is whole."""
+    for name, table in results.tables.items():
+        escaped = _map_text(table, lambda text: _NEEDS_APOSTROPHE.sub("'", text))
+        escaped.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        **facts,
+        "notes": results.notes,
+        "device": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind},
+        "versions": {"jgnnmi": __version__, "python": platform.python_version()}
+        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "tables": {name: _column_types(table) for name, table in results.tables.items()},
+    }
+    partial = folder / f"{MANIFEST}.partial"
+    partial.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    partial.replace(folder / MANIFEST)
+
+
+def load_results(folder: str | os.PathLike[str]) -> Results:
+    """Opens a results folder that this or an earlier release wrote."""
+    folder = Path(folder).expanduser()
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"its format, {manifest['format_version']}, needs a newer jgnnmi")
+        tables = {
+            name: _read_table(folder / Path(f"{name}.csv").name, types)
+            for name, types in manifest["tables"].items()
+        }
+        return Results(tables, tuple(manifest["notes"]))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"cannot open {folder} as a results folder: {error}") from error
+
+
+def _read_table(path: Path, types: dict[str, Any]) -> pd.DataFrame:
+    table = pd.read_csv(
+        path,
+        dtype=types,
+        usecols=list(types),
+        keep_default_na=False,
+        na_values={column: [""] for column, kind in types.items() if kind != "str"},
+        float_precision="round_trip",
+    )
+    return _map_text(table, lambda text: text.removeprefix("'"))
+
+
+def _column_types(table: pd.DataFrame) -> dict[str, str]:
+    return {
+        str(column): str(dtype) if pd.api.types.is_numeric_dtype(dtype) else "str"
+        for column, dtype in table.dtypes.items()
+    }
+
+
+def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    text = [column for column, kind in _column_types(table).items() if kind == "str"]
+    return table.assign(**{column: table[column].map(change) for column in text})
+
+
+def _flag_lines(flags: Mapping[str, Any]) -> str:
+    def spelled(value: Any) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+        return " ".join(text.splitlines())  # a line break in a path must not start another flag
+
+    return "".join(f"--{k}={spelled(value)}\n" for k, value in flags.items() if value is not None)

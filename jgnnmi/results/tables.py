@@ -1,0 +1,81 @@
+"""What an experiment returns, and how a study's runs become its summary."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.metrics.intervals import student_estimate
+from jgnnmi.metrics.roc import LOW_FPRS
+
+CELL = (
+    "dataset",
+    "setting",
+    "train_fraction",
+    "sampler",
+    "model",
+    "epsilon",
+    "edge_access",
+    "attack",
+)
+
+# The figures that get a spread and an interval, with the values that each can take.
+FIGURES = {
+    "train_acc": (0, 1),
+    "test_acc": (0, 1),
+    "gap": (-math.inf, 100),
+    "advantage": (0, 1),
+    "heldout_advantage": (-1, 1),
+    "auc": (0, 1),
+    **dict.fromkeys(LOW_FPRS, (0, 1)),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Results:
+    """An experiment's tables by name, and the warnings that belong with them."""
+
+    tables: Mapping[str, pd.DataFrame]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row a cell."""
+        return self.tables["summary"]
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row a run."""
+        return self.tables["runs"]
+
+
+def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row a cell. Runs on one split are not independent, so each split's mean is one value."""
+    return pd.DataFrame(
+        dict(zip(CELL, names, strict=True)) | _summarise_cell(cell)
+        for names, cell in runs.groupby(list(CELL), sort=False)
+    )
+
+
+def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
+    sound = cell[~cell["diverged"]]
+    by_split = sound.groupby("split")[[*FIGURES, "null_advantage"]].mean()
+    row: dict[str, Any] = {}
+    for figure, limits in FIGURES.items():
+        estimate = student_estimate(by_split[figure].to_numpy(), limits)
+        row |= dict(zip((figure + s for s in ("", "_std", "_low", "_high")), estimate, strict=True))
+    row["null_advantage"] = by_split["null_advantage"].mean()
+    for name in LOW_FPRS:
+        row[f"{name}_resolved"] = bool(len(sound) and sound[f"{name}_resolved"].all())
+    drawn = cell.drop_duplicates("split")
+    return row | {
+        "train_share": drawn["train_share"].mean(),
+        "train_degree": drawn["train_degree"].mean(),
+        "train_degree_std": drawn["train_degree"].std(),
+        "splits": len(by_split),
+        "runs": len(sound),
+        "diverged": len(cell) - len(sound),
+        "synthetic": cell["synthetic"].iloc[0],
+    }

@@ -1,0 +1,3 @@
+"""Samplers of training graphs, and the graphs that queries carry."""
+
+__all__: list[str] = []

@@ -1,0 +1,101 @@
+"""The ways to choose a training graph."""
+
+import collections
+import dataclasses
+import math
+from fractions import Fraction
+from typing import Protocol
+
+import numpy as np
+
+from jgnnmi.data.graph import UNLABELLED, Graph, canonical_edges
+from jgnnmi.errors import InputError
+from jgnnmi.splits.split import Split, induced_edges
+
+
+class Sampler(Protocol):
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        """Draws at most `budget` members."""
+
+
+def member_budget(fraction: float, num_nodes: int) -> int:
+    """floor(fraction x n), for the fraction as typed: in floats, 0.29 x 100 falls short of 29."""
+    budget = math.floor(Fraction(fraction).limit_denominator(10**12) * num_nodes)
+    if not 0 < budget < num_nodes:
+        missing = "members" if budget <= 0 else "non-members"
+        raise InputError(f"a train fraction of {fraction} leaves no {missing} of {num_nodes} nodes")
+    return budget
+
+
+def random_split(rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+    """Uniform nodes, with the graph that they induce."""
+    members = rng.permutation(graph.num_nodes) < budget
+    return Split(members, induced_edges(graph, members))
+
+
+@dataclasses.dataclass(frozen=True)
+class Snowball:
+    """A breadth-first crawl that keeps only the edges that it draws.
+
+    Attributes:
+        seeds: Starting nodes from each class; a smaller class gives all that it has.
+        neighbours: How many of its neighbours each node draws, sampled ones included.
+        restart: Whether an empty queue gets new seeds, rather than ending the crawl short.
+    """
+
+    seeds: int = 10
+    neighbours: int = 3
+    restart: bool = False
+
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        members = np.zeros(graph.num_nodes, bool)
+        edges: list[tuple[int, int]] = []
+        seeds = self._draw_seeds(rng, graph.labels, ~members)
+        if len(seeds) > budget:
+            raise InputError(
+                f"snowball starts from {len(seeds)} seeds, up to {self.seeds} a class, but the "
+                f"train fraction allows only {budget} members; raise it or lower snowball_seeds"
+            )
+        room = self._crawl(rng, graph, seeds, members, edges, budget)
+        while room and self.restart:
+            seeds = rng.permutation(self._draw_seeds(rng, graph.labels, ~members))[:room]
+            room = self._crawl(rng, graph, seeds, members, edges, room)
+        pairs = np.array(edges, np.int32).reshape(-1, 2)
+        return Split(members, canonical_edges(pairs, graph.num_nodes))
+
+    def _draw_seeds(
+        self, rng: np.random.Generator, labels: np.ndarray, free: np.ndarray
+    ) -> np.ndarray:
+        # Unlabelled nodes become seeds only once a restart has no others left.
+        classes = np.unique(labels[free & (labels != UNLABELLED)]).tolist() or [UNLABELLED]
+        pools = [np.flatnonzero(free & (labels == label)) for label in classes]
+        return np.concatenate(
+            [rng.choice(pool, min(self.seeds, len(pool)), replace=False) for pool in pools]
+        )
+
+    def _crawl(
+        self,
+        rng: np.random.Generator,
+        graph: Graph,
+        seeds: np.ndarray,
+        members: np.ndarray,
+        edges: list[tuple[int, int]],
+        room: int,
+    ) -> int:
+        """Adds to `members` and `edges`, and returns the room that is left."""
+        starts, targets = graph.adjacency.indptr, graph.adjacency.indices
+        members[seeds] = True
+        room -= len(seeds)
+        queue = collections.deque(seeds.tolist())
+        while queue and room:
+            node = queue.popleft()
+            around = targets[starts[node] : starts[node + 1]]
+            for other in rng.permutation(around)[: self.neighbours].tolist():
+                edges.append((node, other))
+                if not members[other]:
+                    members[other] = True
+                    queue.append(other)
+                    room -= 1
+                    if not room:
+                        break
+        return room
