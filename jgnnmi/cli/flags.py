@@ -1,16 +1,21 @@
 """absl flags made from config fields, in a set of their own so that none is global."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from jgnnmi.data.text_rows import read_lines
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options
 
 # A command's config classes, each with the prefix of its flags.
 Groups = Mapping[type[Options], str]
+
+_FLAG_LINE = re.compile(r"""(?P<name>--\w+)(\s*=\s*|\s+)(?P<quote>["']?)(?P<value>.*)(?P=quote)""")
 
 
 def parse_flags(arguments: Sequence[str], groups: Groups) -> dict[type[Options], dict[str, Any]]:
@@ -20,7 +25,7 @@ def parse_flags(arguments: Sequence[str], groups: Groups) -> dict[type[Options],
         define = flags.DEFINE_bool if isinstance(field.default, bool) else flags.DEFINE_string
         define(name, None, field.metadata["meaning"], values, module_name=__name__)
     try:
-        _, *extra = values(["jgnnmi", *arguments])
+        _, *extra = values(["jgnnmi", *_with_files_read(arguments)])
     except (flags.Error, UnicodeDecodeError) as error:
         raise InputError(str(error)) from error
     if extra:
@@ -45,6 +50,21 @@ def flag_help(groups: Groups) -> list[tuple[str, str]]:
         shown = "" if default is False else "=" if default is None else f"={default}"
         rows.append((f"--{name}{shown}", field.metadata["meaning"]))
     return [*rows, ("--flagfile=", "a file of flags, one a line; later flags override it")]
+
+
+def _with_files_read(arguments: Sequence[str]) -> Iterator[str]:
+    """absl reads a flag file strictly; people also save a byte-order mark, spaces and quotes."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, _, file = argument.partition("=")
+        if name != "--flagfile":
+            yield argument
+            continue
+        for line in map(str.strip, read_lines(Path(file or next(remaining, "")).expanduser())):
+            if match := _FLAG_LINE.fullmatch(line):
+                yield f"{match['name']}={match['value']}"
+            elif line and not line.startswith(("#", "//")):
+                yield line
 
 
 def _fields(groups: Groups) -> list[tuple[str, dataclasses.Field[Any]]]:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -14,7 +14,7 @@ from jgnnmi.errors import InputError
 UNLABELLED = -1
 MAX_CLASSES = 10_000
 
-Features = np.ndarray | scipy.sparse.csr_array
+Features: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -113,7 +113,7 @@ def _checked_features(given: Any) -> Features:
         features = scipy.sparse.csr_array(features)
         features.sum_duplicates()
         features.eliminate_zeros()
-    values = features.data if sparse else features
+    values: Any = features.data if sparse else features
     if not np.isfinite(values).all():
         entries = scipy.sparse.coo_array(features)
         first = np.argmin(np.isfinite(entries.data))

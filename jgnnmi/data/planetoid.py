@@ -39,14 +39,14 @@ def read_planetoid(folder: Path, name: str) -> Graph:
     return Graph(
         features=place @ features,
         labels=np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED),
-        edges=np.array([(node, other) for node, row in neighbours.items() for other in row]),
+        edges=[(node, other) for node, row in neighbours.items() for other in row],  # type: ignore[arg-type]
         name=name,
     )
 
 
 def _stacked(*paths: Path) -> scipy.sparse.csr_array:
     matrices = [read_pickle(path) for path in paths]
-    widths = {matrix.shape[1] if np.ndim(matrix) == 2 else 0 for matrix in matrices}
+    widths = {matrix.shape[1] if getattr(matrix, "ndim", 0) == 2 else 0 for matrix in matrices}
     if len(widths) != 1 or 0 in widths:
         raise InputError(f"{' and '.join(map(str, paths))} must hold matrices of one width")
     return scipy.sparse.vstack([scipy.sparse.csr_array(matrix) for matrix in matrices])

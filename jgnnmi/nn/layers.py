@@ -22,7 +22,7 @@ def _uniform(bound: float) -> nn.initializers.Initializer:
     def initialise(key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
 
-    return initialise  # type: ignore[return-value]
+    return initialise
 
 
 def _glorot(fan_in: int, fan_out: int) -> nn.initializers.Initializer:

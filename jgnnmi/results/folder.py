@@ -91,7 +91,6 @@ def _read_table(path: Path, types: dict[str, Any]) -> pd.DataFrame:
         usecols=list(types),
         keep_default_na=False,
         na_values={column: [""] for column, kind in types.items() if kind != "str"},
-        float_precision="round_trip",
     )
     return _map_text(table, lambda text: text.removeprefix("'"))
 

@@ -5,6 +5,7 @@ functions and shapes, and holds only those in flight. Both feed the same dispatc
 """
 
 import collections
+import dataclasses
 import functools
 import inspect
 import os
@@ -146,7 +147,8 @@ def _vmapped(run: Callable[..., Any]) -> Any:
     return run_chunk
 
 
-class _Bound(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Bound:
     function: Callable[..., Any]
     owner: Hashable
 

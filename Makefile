@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint oracle
+
+demo: $(VENV)/.installed
+	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# PyTorch Geometric, which the tests compare with where it is installed.
+oracle: $(VENV)/.installed-oracle
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,70 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse
+from helpers import assert_trees_close
+
+from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
+from jgnnmi.nn.sparse import product
+
+NODES, ROOM = 40, 700
+
+
+def directed_matrix(seed, csr, density=0.3):
+    adjacency = scipy.sparse.random_array((NODES, NODES), density=density, rng=seed).tocsr()
+    graph = pad_graph(np.ones((NODES, 1)), adjacency, Layout(NODES + 1, ROOM, None, csr))
+    return adjacency_of(graph), adjacency.nnz
+
+
+def value_and_gradients(multiply, *operands):
+    result, pull_back = jax.vjp(multiply, *operands)
+    # As in training, nothing depends on the spare row.
+    return result, pull_back(jnp.cos(result).at[-1].set(0))
+
+
+@pytest.mark.parametrize("csr", [True, False])
+@pytest.mark.parametrize("density", [0, 0.02, 0.3])
+@pytest.mark.parametrize("heads", [(), (1,), (3,)])
+def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, heads):
+    matrix, used = directed_matrix(0, csr, density)
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(ROOM, *heads)).astype(np.float32)
+    values[used:] = 0
+    # Wide enough that the values' gradient takes several blocks, the last of them short.
+    dense = rng.normal(size=(NODES + 1, *heads, 100)).astype(np.float32)
+
+    def sparse_form(values, dense):
+        return product(matrix.with_values(values), dense)
+
+    def dense_form(values, dense):
+        full = jnp.zeros((*matrix.shape, *heads)).at[matrix.rows, matrix.columns].add(values)
+        return jnp.einsum("rc...,c...w->r...w", full, dense)
+
+    run = jax.jit(value_and_gradients, static_argnums=0)
+    assert_trees_close(run(sparse_form, values, dense), run(dense_form, values, dense), 1e-4)
+
+
+@pytest.mark.parametrize("csr", [True, False])
+def test_vmap_over_matrices_equals_a_loop(csr):
+    matrices = [directed_matrix(seed, csr, 0.1 * (seed + 1))[0] for seed in range(3)]
+    dense = np.random.default_rng(0).normal(size=(NODES + 1, 5)).astype(np.float32)
+
+    @jax.jit
+    def one(matrix):
+        return value_and_gradients(
+            lambda values, dense: product(matrix.with_values(values), dense), matrix.values, dense
+        )
+
+    def stack(trees):
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+    assert_trees_close(jax.vmap(one)(stack(matrices)), stack(map(one, matrices)))
+
+
+@pytest.mark.parametrize(("csr", "kernels"), [(True, 2), (False, 0)])
+def test_the_native_kernel_survives_vmap_and_grad(csr, kernels):
+    matrix, _ = directed_matrix(0, csr)
+    gradient = jax.vmap(jax.grad(lambda dense: jnp.sin(product(matrix, dense)).sum()))
+    traced = jax.jit(gradient).trace(np.ones((4, NODES + 1, 5), np.float32))
+    assert traced.lower(lowering_platforms=("cpu",)).as_text().count("@cpu_csr_sparse") == kernels

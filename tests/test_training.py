@@ -1,0 +1,108 @@
+import dataclasses
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_trees_close, dense
+
+from jgnnmi import InputError
+from jgnnmi.methods.protocol import membership_task
+from jgnnmi.methods.registry import build_method
+from jgnnmi.nn import GAT, GCN, to_jraph
+from jgnnmi.splits.samplers import random_split
+from jgnnmi.training import Run, sweep
+from jgnnmi.training.sweeping import Job, stream
+
+
+@pytest.mark.parametrize("backend", ["csr", "jraph"])
+@pytest.mark.parametrize("model", [GCN(3, 8, dropout=0.3), GAT(3, 4, heads=2)], ids=["gcn", "gat"])
+def test_vmap_and_the_sweep_equal_a_loop(awkward, model, backend):
+    run, graph = Run(model, epochs=10), to_jraph(awkward, backend)
+    keys = jax.random.split(jax.random.key(0), 3)
+    looped = [jax.jit(run)(key, graph, awkward.labels) for key in keys]
+    expected = jax.tree.map(lambda *leaves: np.stack(leaves), *looped)
+    assert len(set(expected.losses[:, -1])) == 3
+    vmapped = jax.jit(jax.vmap(run, (0, None, None)))(keys, graph, awkward.labels)
+    assert_trees_close(vmapped, expected, 1e-4)
+    assert_trees_close(sweep(run, keys, graph, awkward.labels, chunk_size=2), expected, 1e-4)
+
+
+def scaled(inputs, scale):
+    return {"sum": scale * (inputs["a"] + inputs["b"].sum())}
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 3, 7, 100])
+def test_any_chunk_size_keeps_every_run_in_order(chunk_size):
+    inputs = {"a": np.arange(7), "b": jnp.ones((7, 2))}
+    assert sweep(scaled, inputs, 10, chunk_size=chunk_size)["sum"].tolist() == [*range(20, 90, 10)]
+
+
+@pytest.mark.parametrize("inputs", [(np.ones(2), np.ones(3)), np.ones(0), 1.0, ()])
+def test_inputs_need_one_first_axis(inputs):
+    with pytest.raises(InputError, match="share a first axis"):
+        sweep(jnp.sum, inputs)
+
+
+def test_a_stream_mixes_functions_shapes_and_shared_arrays():
+    two, three = np.float32(2), np.float32(3)
+    jobs = [
+        Job("a", jnp.multiply, np.ones(1), (two,), 2),
+        Job("b", jnp.multiply, np.ones(1), (three,), 2),
+        Job("c", jnp.multiply, np.ones(2), (three,), 2),
+        Job("d", jnp.add, np.ones(2), (three,), 2),
+    ]
+    results = [(tag, result.tolist()) for tag, result in stream(jobs)]
+    assert results == [("a", [2]), ("b", [3]), ("c", [3, 3]), ("d", [4, 4])]
+
+
+def test_a_stream_reads_only_a_little_ahead_and_traces_once():
+    traces = []
+
+    def double(value):
+        traces.append(value)
+        return 2 * value
+
+    endless = (Job(n, double, np.float32(n), (), 3) for n in itertools.count())
+    assert [result for _, result in itertools.islice(stream(endless), 10)] == [*range(0, 20, 2)]
+    assert len(traces) == 1
+
+
+def trained_weights(graph, split, model, setting, backend):
+    method = build_method(model, 3, {"hidden": 4, "heads": 2, "epochs": 5})
+    task = membership_task(graph, split, setting)
+    data = method.prepare(method.plan([task], backend), np.random.default_rng(0), task)
+    ((_, fitted),) = stream([Job(None, method.fit, data)])
+    return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(fitted.weights)])
+
+
+@pytest.mark.parametrize(
+    ("model", "backend"), [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph")]
+)
+def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
+    split = random_split(np.random.default_rng(0), small, 100)
+    changed = dataclasses.replace(
+        small,
+        features=np.where(split.members[:, None], dense(small.features), 9.0),
+        labels=np.where(split.members, small.labels, (small.labels + 1) % 3),
+        edges=split.edges,
+    )
+    before, after = (
+        trained_weights(g, split, model, "inductive", backend) for g in (small, changed)
+    )
+    np.testing.assert_array_equal(before, after)
+
+
+def test_transductive_weights_depend_on_non_members_features_but_not_labels(small):
+    split = random_split(np.random.default_rng(0), small, 100)
+    relabelled = dataclasses.replace(small, labels=np.where(split.members, small.labels, 0))
+    scaled_up = dataclasses.replace(
+        small, features=dense(small.features) * (2 - split.members[:, None])
+    )
+    first, same, other = (
+        trained_weights(graph, split, "gcn", "transductive", "csr")
+        for graph in (small, relabelled, scaled_up)
+    )
+    np.testing.assert_array_equal(first, same)
+    assert np.abs(first - other).max() > 1e-3
