@@ -14,7 +14,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # PyTorch Geometric, which the tests compare with where it is installed.
 oracle: $(VENV)/.installed-oracle
