@@ -30,10 +30,9 @@ class Options:
             if value is not None or field.default is not None:
                 object.__setattr__(self, field.name, field.metadata["parse"](field.name, value))
 
-    def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
-        """The fields that are not None; with `group`, only those that this base class declares."""
-        names = (field.name for field in dataclasses.fields(group or self))
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+    def given(self) -> dict[str, Any]:
+        """The fields that are not None."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def whole(minimum: int, maximum: int = 2**31 - 1) -> Parser:

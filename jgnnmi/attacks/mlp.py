@@ -78,8 +78,8 @@ class MlpAttack:
             losses = optax.sigmoid_binary_cross_entropy(logits, targets[batch])
             return jnp.sum(losses * (batch >= 0)) / jnp.sum(batch >= 0)
 
-        def gradient(params: Params, batch: Array) -> tuple[None, Params]:
-            return None, jax.grad(loss)(params, batch)
+        def gradient(params: Params, _: None, batch: Array) -> tuple[Params, None, None]:
+            return jax.grad(loss)(params, batch), None, None
 
         return descend(gradient, adam(self.learning_rate), params, batches)[0]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jgnnmi.cli import display
+from jgnnmi.cli import privacy_views, study_views, terminal
 from jgnnmi.cli.flags import Groups
 from jgnnmi.data.catalog import SOURCES
 from jgnnmi.data.graph import Graph
@@ -15,10 +15,19 @@ from jgnnmi.data.loading import load
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
 from jgnnmi.errors import InputError
-from jgnnmi.experiments.config import ReproduceConfig, StudyConfig
+from jgnnmi.experiments.calibration import calibrate
+from jgnnmi.experiments.config import (
+    CalibrateConfig,
+    PredictConfig,
+    ReproduceConfig,
+    StudyConfig,
+    TrainConfig,
+)
+from jgnnmi.experiments.prediction import predict
 from jgnnmi.experiments.reproduction import reproduce
 from jgnnmi.experiments.studying import study
-from jgnnmi.options import Options, option, path, switch
+from jgnnmi.experiments.utility import train
+from jgnnmi.options import Options, option, path, switch, whole
 
 Given = dict[type[Options], dict[str, Any]]
 
@@ -27,6 +36,9 @@ Given = dict[type[Options], dict[str, Any]]
 class _Data(Options):
     dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a folder")
     data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
+    min_class_size: int | None = option(
+        None, whole(1), "the smallest class kept of facebook100/NAME, reddit and ogbn-products"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +61,7 @@ class Command:
 def _graph(given: Given) -> Graph:
     data = _Data(**given[_Data])
     if not given[DemoConfig]:
-        return load(data.dataset, data.data_dir)
+        return load(data.dataset, data.data_dir, min_class_size=data.min_class_size)
     if data.dataset.lower() != "demo":
         raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {data.dataset}")
     return generate(DemoConfig(**given[DemoConfig]))
@@ -64,17 +76,35 @@ def _out(given: Given, command: str) -> Path:
 
 
 def _describe(given: Given) -> None:
-    display.show_record(describe(_graph(given)), _Format(**given[_Format]).json)
+    terminal.show_records(describe(_graph(given)), _Format(**given[_Format]).json)
 
 
 def _study(given: Given) -> None:
     config, out = StudyConfig(**given[StudyConfig]), _out(given, "study")
-    display.show_study(study(_graph(given), config, out=out), out)
+    study_views.show_study(study(_graph(given), config, out=out), out)
 
 
 def _reproduce(given: Given) -> None:
     config, out = ReproduceConfig(**given[ReproduceConfig]), _out(given, "reproduce")
-    display.show_reproduction(reproduce(config, out=out), out)
+    study_views.show_reproduction(reproduce(config, out=out), out)
+
+
+def _train(given: Given) -> None:
+    config, out = TrainConfig(**given[TrainConfig]), _out(given, "train")
+    privacy_views.show_training(train(_graph(given), config, out=out), out)
+
+
+def _predict(given: Given) -> None:
+    config, out = PredictConfig(**given[PredictConfig]), _out(given, "predict")
+    if "dataset" not in given[_Data] and not given[DemoConfig]:
+        # A forgotten flag must not spend the model's budget on the demo graph.
+        raise InputError("predict needs --dataset, the graph to predict on")
+    privacy_views.show_prediction(predict(_graph(given), config, out=out), out)
+
+
+def _calibrate(given: Given) -> None:
+    results = calibrate(CalibrateConfig(**given[CalibrateConfig]), _graph(given))
+    privacy_views.show_calibration(results, _Format(**given[_Format]).json)
 
 
 _GRAPH: Groups = {_Data: "", DemoConfig: FLAG_PREFIX}
@@ -90,5 +120,18 @@ COMMANDS = {
         "the published study beside ours, cell by cell",
         {ReproduceConfig: "", _Output: ""},
         _reproduce,
+    ),
+    "train": Command(
+        "accuracy against epsilon on a 75/10/15 split; saves models",
+        {TrainConfig: "", _Output: "", **_GRAPH},
+        _train,
+    ),
+    "predict": Command(
+        "a saved model on a graph", {PredictConfig: "", _Output: "", **_GRAPH}, _predict
+    ),
+    "calibrate": Command(
+        "the noise for a budget, with no training",
+        {CalibrateConfig: "", _Format: "", **_GRAPH},
+        _calibrate,
     ),
 }

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Sequence
 
 from jgnnmi.cli.commands import COMMANDS
-from jgnnmi.cli.display import show_help
 from jgnnmi.cli.flags import flag_help, parse_flags
+from jgnnmi.cli.terminal import show_help
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.version import __version__
 

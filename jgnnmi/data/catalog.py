@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from jgnnmi.data import archives
 from jgnnmi.data.geom_gcn import read_geom_gcn
 from jgnnmi.data.graph import Graph
 from jgnnmi.data.planetoid import read_planetoid
@@ -11,13 +12,25 @@ from jgnnmi.data.planetoid import read_planetoid
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Source:
-    """Where a set's files come from, the SHA-256 of each, and the fingerprint of their graph."""
+    """Where a set's files come from, and how they become its graph.
+
+    Attributes:
+        base_url: Joined with a file's name, its address.
+        checksums: Each file's SHA-256. A file without one is never downloaded.
+        fingerprint: That of the published graph, before any class filter, if it is known.
+        archive_url: The archive that holds the files, if they have no addresses of their own.
+        min_class_size: The GAP paper's class filter, for the sets that it prepares.
+    """
 
     read: Callable[[Path, str], Graph]
-    base_url: str
-    checksums: Mapping[str, str]
-    fingerprint: str
+    checksums: Mapping[str, str | None]
+    base_url: str = ""
+    archive_url: str | None = None
+    fingerprint: str | None = None
+    min_class_size: int | None = None
 
+
+FACEBOOK = "facebook100/"
 
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data/"
 _GEOM_GCN = (
@@ -86,4 +99,46 @@ SOURCES = {
         },
         fingerprint="f8148544bf2c917a74af92e799741ed293fe4307c89dca2c1f1125e959d576bf",
     ),
+    "amazon_computers": Source(
+        read=archives.read_gnn_benchmark,
+        base_url="https://github.com/shchur/gnn-benchmark/raw/master/data/npz/",
+        checksums={
+            archives.AMAZON_FILE: "736ba1d9fd85eac2da83a5ad25c463f04b0031a6ca01563f90a7099d9e8ffb2c"
+        },
+        fingerprint="9b51ff712896106d90c36778c15099f3dc5b5d6fc0ba05e9138d79441e4e2c94",
+    ),
+    "reddit": Source(
+        read=archives.read_reddit,
+        archive_url="https://data.dgl.ai/dataset/reddit.zip",
+        checksums=dict.fromkeys(archives.REDDIT_FILES),
+        min_class_size=10_000,
+    ),
+    "ogbn-products": Source(
+        read=archives.read_ogb,
+        archive_url="http://snap.stanford.edu/ogb/data/nodeproppred/products.zip",
+        checksums=dict.fromkeys(archives.OGB_FILES),
+        min_class_size=100_000,
+    ),
 }
+
+
+def school_source(school: str, checksum: str | None = None, graph: str | None = None) -> Source:
+    return Source(
+        read=archives.read_facebook100,
+        base_url="https://github.com/sisaman/pyg-datasets/raw/main/datasets/facebook100/",
+        checksums={f"{school}.mat": checksum},
+        fingerprint=graph,
+        min_class_size=1000,
+    )
+
+
+SOURCES[f"{FACEBOOK}Amherst41"] = school_source(
+    "Amherst41",
+    "3108e4b2edb01be05c5a61147583a40e61012820fff7eebe621dd26018caaf00",
+    "1d5fa20f1ef37544832dc6010f3b0b89fb012ff386d484a8f1c10e51eb7c001d",
+)
+SOURCES[f"{FACEBOOK}Berkeley13"] = school_source(
+    "Berkeley13",
+    "e8bcf00096b9cc18d95d1401ead634c0f5c4303511dc48b5e8056732387ce291",
+    "d835abe74a96ee12acad2362ff6957952f0f7e178a627fbeb1eb2f14b69e8191",
+)

@@ -18,7 +18,11 @@ def read_geom_gcn(folder: Path, name: str) -> Graph:
     header, nodes = read_number_rows(folder / NODES_FILE)
     if header and not "".join(header).replace("_", "").endswith("nodeidfeaturelabel"):
         raise InputError(f"{folder / NODES_FILE} must have the columns node_id, feature, label")
-    if not len(nodes) or nodes.shape[1] < 3 or not np.array_equal(np.sort(nodes[:, 0]), np.arange(len(nodes))):
+    if (
+        not len(nodes)
+        or nodes.shape[1] < 3
+        or not np.array_equal(np.sort(nodes[:, 0]), np.arange(len(nodes)))
+    ):
         raise InputError(
             f"{folder / NODES_FILE} must have one row of id, features and label for each node, "
             "with ids from 0 and none missing or repeated"

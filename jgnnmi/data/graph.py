@@ -91,11 +91,12 @@ def canonical_edges(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
     return edges
 
 
-def fingerprint(graph: Graph) -> str:
+def fingerprint(graph: Graph, labelled: bool = True) -> str:
     """A SHA-256 of the content, whatever file or matrix format it came in."""
     features = scipy.sparse.csr_array(graph.features)
     digest = hashlib.sha256(features.data.astype("<f4").data)
-    for part in (features.shape, features.indptr, features.indices, graph.labels, graph.edges):
+    labels = graph.labels if labelled else ()
+    for part in (features.shape, features.indptr, features.indices, labels, graph.edges):
         digest.update(np.asarray(part, "<i8").tobytes())
     return digest.hexdigest()
 

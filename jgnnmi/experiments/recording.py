@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jgnnmi.data.graph import Graph, fingerprint
-from jgnnmi.experiments.config import Execution
 from jgnnmi.nn.graphs import resolve_backend
+from jgnnmi.options import Options
 from jgnnmi.results.folder import claimed, save_results
 from jgnnmi.results.tables import Results
 
@@ -22,13 +22,13 @@ def graph_flags(graph: Graph) -> Mapping[str, Any]:
 def recorded(
     out: str | os.PathLike[str] | None,
     command: str,
-    config: Execution,
+    config: Options,
     graphs: Sequence[Graph],
     data_flags: Mapping[str, Any],
 ) -> Iterator[Callable[[Results], Results]]:
     """Claims `out`, if there is one, and yields the function that saves the results there."""
-    start = time.monotonic()
-    with claimed(out, {**config.given(), **data_flags}) as folder:
+    start, flags = time.monotonic(), {**config.given(), **data_flags}
+    with claimed(out, flags) as folder:
 
         def record(results: Results) -> Results:
             if folder is not None:
@@ -40,7 +40,7 @@ def recorded(
                         {"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)}
                         for g in graphs
                     ],
-                    backend=resolve_backend(config.backend),
+                    backend=resolve_backend(flags["backend"]),
                     seconds=round(time.monotonic() - start, 1),
                 )
             return results

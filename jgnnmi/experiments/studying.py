@@ -3,7 +3,6 @@
 import itertools
 import math
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,14 +12,15 @@ import pandas as pd
 from jgnnmi.attacks.protocol import Evidence
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Graph, title
-from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import StudyConfig
 from jgnnmi.experiments.draws import draw_cell, shortfall_note
+from jgnnmi.experiments.planning import Notes, check_graph, guarantee_table, note_divergence
 from jgnnmi.experiments.progress import NewBar, progress_bars
 from jgnnmi.experiments.recording import graph_flags, recorded
-from jgnnmi.experiments.targets import Answer, answers, target_cells
+from jgnnmi.experiments.targets import Answer, answers, plan_cells
 from jgnnmi.metrics.accuracy import accuracy, performance_gap
 from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures
+from jgnnmi.privacy.statement import headline
 from jgnnmi.results.tables import CELL, FIGURES, Results, summarise_study
 
 _NO_FIGURES = dict.fromkeys([*FIGURES, "null_advantage"], math.nan) | {
@@ -58,23 +58,21 @@ class Grid:
     """A study whose splits are drawn and found usable, and that has trained nothing yet."""
 
     def __init__(self, graph: Graph, config: StudyConfig) -> None:
-        if not isinstance(graph, Graph):
-            raise InputError(f"a study needs a Graph, such as load() gives, not {type(graph)}")
-        if len(np.unique(graph.labels[graph.labels >= 0])) < 2:
-            raise InputError(f"{graph.name} needs labelled nodes of at least two classes")
-        self.graph, self.config = graph, config
+        check_graph(graph)
+        self.graph, self.config, self.notes = graph, config, Notes()
         drawn = [
             draw_cell(graph, config, fraction, sampler)
             for fraction in config.train_fractions
             for sampler in config.samplers
         ]
-        self.cells = target_cells(graph, config, drawn)
-        self.notes = [note for draws in drawn if (note := shortfall_note(graph, draws))]
-        for note in self.notes:
-            warnings.warn(note, stacklevel=3)
+        self.cells = plan_cells(graph, config, drawn, self.notes)
+        for draws in drawn:
+            if note := shortfall_note(graph, draws):
+                self.notes.warn(note)
 
     def run(self, new_bar: NewBar) -> Results:
-        config, targets = self.config, sum(map(len, self.cells))
+        config = self.config
+        targets = len(self.cells) * config.splits * config.seeds
         attacks = targets * len(config.edge_access) * len(config.attacks) * config.attack_splits
         on_trained = new_bar(f"{title(self.graph)}: targets", targets)
         on_attacked = new_bar(f"{title(self.graph)}: attacks", attacks)
@@ -85,14 +83,18 @@ class Grid:
         runs = pd.DataFrame(rows)
         runs = runs[[*CELL, *runs.columns.drop(list(CELL))]]
 
-        notes = list(self.notes)
-        if diverged := runs["diverged"].sum():
-            notes.append(
-                f"{self.graph.name}: {diverged} of {len(runs)} runs diverged and are in no mean "
-                "(see diverged); try a lower learning_rate or smaller features"
+        note_divergence(self.graph, runs, self.notes)
+        guarantees = guarantee_table(
+            (
+                {"dataset": self.graph.name, **cell.names, "edge_access": access},
+                cell.guarantee_after(access),
             )
-            warnings.warn(notes[-1], stacklevel=3)
-        return Results({"summary": summarise_study(runs), "runs": runs}, tuple(notes))
+            for cell in self.cells
+            for access in config.edge_access
+        )
+        return Results(
+            {"summary": summarise_study(runs), "runs": runs, **guarantees}, self.notes.texts()
+        )
 
     def _attack(self, answered: Iterable[Answer]) -> Iterator[dict[str, Any]]:
         names, repeats = self.config.attacks, range(self.config.attack_splits)
@@ -134,6 +136,7 @@ class Grid:
             "scored_non_members": (~members[scored]).sum(),
             "train_share": draw.split.share,
             "train_degree": draw.split.mean_degree,
+            **headline(answer.target.cell.guarantee_after(answer.edge_access)),
             "synthetic": self.graph.synthetic,
         }
         if answer.logits is None or scores is None or not np.isfinite(scores).all():

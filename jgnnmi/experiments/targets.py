@@ -2,47 +2,72 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from jgnnmi.data.graph import Graph
-from jgnnmi.experiments.config import Hyperparameters, StudyConfig
+from jgnnmi.experiments.config import StudyConfig
 from jgnnmi.experiments.draws import Draw
+from jgnnmi.experiments.planning import Notes, plan_variants
 from jgnnmi.experiments.progress import Advance
-from jgnnmi.methods.protocol import Fitted, Method, membership_task
-from jgnnmi.methods.registry import build_method
-from jgnnmi.nn.graphs import pad_edges, pad_features, resolve_backend, shared_layout
-from jgnnmi.seeding import Identity, seeded_rng
+from jgnnmi.methods.preparation import (
+    Outcome,
+    Querier,
+    Request,
+    Task,
+    largest_sizes,
+    membership_task,
+    training_jobs,
+)
+from jgnnmi.methods.protocol import Method
+from jgnnmi.privacy.guarantee import Guarantee, Sizes
+from jgnnmi.privacy.statement import headline
+from jgnnmi.seeding import Identity, Randomness, seeded_rng
 from jgnnmi.splits.split import query_adjacency
-from jgnnmi.training.sweeping import Job, even_chunk_size, stream
+from jgnnmi.training.sweeping import Job, stream
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cell:
+    """Targets that differ only in split and seed. Their sizes are the largest among the splits."""
+
+    setting: str
+    model: str
+    method: Method
+    guarantee: Guarantee | None
+    sizes: Sizes
+    draws: list[Draw]
+
+    @functools.cached_property
+    def names(self) -> dict[str, Any]:
+        return {
+            "setting": self.setting,
+            "train_fraction": self.draws[0].train_fraction,
+            "sampler": self.draws[0].sampler,
+            "model": self.model,
+            "epsilon": headline(self.guarantee)["epsilon"],
+        }
+
+    def guarantee_after(self, edge_access: str) -> Guarantee | None:
+        """What training and the one query that a row's attack sees have cost together."""
+        queries = int(edge_access != "no_graph")
+        return self.guarantee and self.guarantee.after_training_and(queries)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
     """One model to train."""
 
-    setting: str
-    model: str
-    method: Method
+    cell: Cell
     draw: Draw
     seed: int
 
     @property
     def names(self) -> dict[str, Any]:
         """The columns that tell this target from the others."""
-        return {
-            "setting": self.setting,
-            "train_fraction": self.draw.train_fraction,
-            "sampler": self.draw.sampler,
-            "model": self.model,
-            "epsilon": math.inf,
-            "split": self.draw.index,
-            "seed": self.seed,
-        }
+        return {**self.cell.names, "split": self.draw.index, "seed": self.seed}
 
     def identity(self, root_seed: int) -> Identity:
         return root_seed, *self.names.values()
@@ -57,36 +82,46 @@ class Answer:
     logits: np.ndarray | None
 
 
-def target_cells(graph: Graph, config: StudyConfig, drawn: list[list[Draw]]) -> list[list[Target]]:
-    """The grid's targets, in groups that differ only in split and seed."""
-    methods = {
-        model: build_method(model, graph.num_classes, config.given(Hyperparameters))
-        for model in config.models
-    }
-    return [
-        [
-            Target(setting, model, method, draw, seed)
-            for draw in draws
-            for seed in range(config.seeds)
-        ]
-        for setting in config.setting
-        for draws in drawn
-        for model, method in methods.items()
-    ]
+def plan_cells(
+    graph: Graph, config: StudyConfig, drawn: list[list[Draw]], notes: Notes
+) -> list[Cell]:
+    cells = []
+    for setting in config.setting:
+        for draws in drawn:
+            sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
+            cells += [
+                Cell(setting, variant.model, variant.method, guarantee, sizes, draws)
+                for variant in plan_variants(config.models, config, graph.num_classes, sizes, notes)
+                for guarantee in variant.guarantees
+            ]
+    for cell in cells:
+        if cell.guarantee:
+            notes.tell(
+                "private targets keep their last epoch, and answer each query with fresh noise on "
+                "every node; epsilon_spent is for training and that row's query"
+            )
+            if bound := cell.guarantee.max_degree:
+                notes.tell(f"{cell.model}: training and query graphs are cut to degree {bound}")
+    return cells
 
 
 def answers(
-    graph: Graph, config: StudyConfig, cells: Iterable[list[Target]], on_trained: Advance
+    graph: Graph, config: StudyConfig, cells: Iterable[Cell], on_trained: Advance
 ) -> Iterator[Answer]:
-    layout = shared_layout([(graph.features, graph.adjacency)], config.backend)
-    features = jax.device_put(pad_features(graph.features, layout))
+    querier = Querier(graph, config.backend)
 
-    def query_jobs(target: Target, fitted: Fitted) -> Iterator[Job[tuple[Target, str, bool]]]:
+    def query_jobs(target: Target, outcome: Outcome) -> Iterator[Job[tuple[Target, str, bool]]]:
         on_trained()
         for edge_access in config.edge_access:
-            edges = pad_edges(query_adjacency(graph, target.draw.split, edge_access), layout)
-            tag = (target, edge_access, bool(fitted.diverged))
-            yield Job(tag, _Query(target.method), (fitted.weights, edges), (features,))
+            # Never the training's cache, whose rows would mark the members.
+            yield querier.job(
+                (target, edge_access, bool(outcome.diverged)),
+                target.cell.method,
+                outcome.weights,
+                target.cell.guarantee,
+                query_adjacency(graph, target.draw.split, edge_access),
+                seeded_rng(*target.identity(config.seed), "query", edge_access),
+            )
 
     trained = stream(job for cell in cells for job in _training_jobs(graph, config, cell))
     queried = stream(job for result in trained for job in query_jobs(*result))
@@ -96,22 +131,15 @@ def answers(
         yield Answer(target, edge_access, logits if sound else None)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Query:
-    method: Method
+def _training_jobs(graph: Graph, config: StudyConfig, cell: Cell) -> Iterator[Job[Target]]:
+    def task(draw: Draw) -> Task:
+        return membership_task(graph, draw.split, cell.setting)
 
-    def __call__(self, inputs: Any, features: Any) -> jax.Array:
-        weights, edges = inputs
-        return self.method.predict(weights, edges._replace(nodes=features))
-
-
-def _training_jobs(graph: Graph, config: StudyConfig, cell: list[Target]) -> Iterator[Job[Target]]:
-    """Shapes and chunks come from this cell alone, so no other cell can change its rounding."""
-    method, setting = cell[0].method, cell[0].setting
-    task = functools.lru_cache(1)(lambda draw: membership_task(graph, draw.split, setting))
-    plan = method.plan((task(target.draw) for target in cell), config.backend)
-    vmapped = resolve_backend(config.backend) == "jraph"
-    chunk_size = min(len(cell), config.chunk_size or (even_chunk_size(len(cell)) if vmapped else 1))
-    for target in cell:
-        rng = seeded_rng(*target.identity(config.seed), "training")
-        yield Job(target, method.fit, method.prepare(plan, rng, task(target.draw)), (), chunk_size)
+    targets = [Target(cell, draw, seed) for draw in cell.draws for seed in range(config.seeds)]
+    requests = [
+        Request(
+            target, target.draw, cell.guarantee, Randomness.seeded(*target.identity(config.seed))
+        )
+        for target in targets
+    ]
+    return training_jobs(cell.method, requests, task, cell.sizes, config.backend, config.chunk_size)

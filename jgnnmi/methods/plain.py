@@ -1,19 +1,11 @@
 """The study's targets: a flax classifier, trained full-batch and without privacy."""
 
 import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
-import jax.numpy as jnp
-import jraph
-import numpy as np
-from jaxtyping import Array
-
-from jgnnmi.data.graph import UNLABELLED
-from jgnnmi.methods.protocol import Fitted, Task
-from jgnnmi.nn.graphs import Layout, pad_graph, pad_rows, shared_layout
-from jgnnmi.nn.models import GAT, GCN, MLP, Classifier, GraphSAGE
-from jgnnmi.seeding import draw_key
+from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
+from jgnnmi.privacy.guarantee import Budget, Sizes
 from jgnnmi.training.run import Run
 from jgnnmi.training.scan import has_diverged
 
@@ -30,28 +22,26 @@ class PlainMethod:
     learning_rate: float = 0.01
     weight_decay: float = 5e-4
 
+    dense_features = False
+
     def model(self) -> Classifier:
         raise NotImplementedError
 
-    def plan(self, tasks: Iterable[Task], backend: str) -> Layout:
-        return shared_layout(((task.features, task.adjacency) for task in tasks), backend)
+    def guarantee(self, budget: Budget, sizes: Sizes) -> None:
+        return None
 
-    def prepare(self, plan: Layout, rng: np.random.Generator, task: Task) -> Any:
-        graph = pad_graph(task.features, task.adjacency, plan)
-        return draw_key(rng), graph, pad_rows(task.labels, plan.nodes, UNLABELLED)
-
-    def fit(self, data: Any) -> Fitted:
-        run = Run(
+    def fit(self, run: Training) -> Fitted:
+        train = Run(
             self.model(),
             epochs=self.epochs,
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
         )
-        params, losses = run(*data)
+        params, losses = train(run.init_key, run.graph, run.train.labels)
         return Fitted(params, has_diverged(losses))
 
-    def predict(self, weights: Any, query: jraph.GraphsTuple) -> Array:
-        return jnp.asarray(self.model().apply(weights, query))
+    def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
+        return self.model().apply(weights, query.graph)
 
 
 class GcnMethod(PlainMethod):
@@ -62,11 +52,6 @@ class GcnMethod(PlainMethod):
 class SageMethod(PlainMethod):
     def model(self) -> Classifier:
         return GraphSAGE(self.classes, self.hidden, self.layers, self.dropout)
-
-
-class MlpMethod(PlainMethod):
-    def model(self) -> Classifier:
-        return MLP(self.classes, self.hidden, self.layers, self.dropout)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,50 +1,68 @@
 """What a trainable target must offer. No code outside a method asks which method it is."""
 
-import dataclasses
-from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 import jraph
-import numpy as np
-import scipy.sparse
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from jgnnmi.data.graph import UNLABELLED, Features, Graph
-from jgnnmi.nn.graphs import Layout
-from jgnnmi.splits.split import Split, training_view
+from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Task:
-    """All that one training may see. Every label that it may not see is -1."""
+class Supervision(NamedTuple):
+    """Some of a graph's nodes, as indices padded with the spare node, and as labels or -1."""
 
-    features: Features
-    adjacency: scipy.sparse.csr_array
-    labels: np.ndarray
+    nodes: Int[Array, "room"]
+    labels: Int[Array, "nodes"]
 
 
-def membership_task(graph: Graph, split: Split, setting: str) -> Task:
-    nodes, adjacency = training_view(graph, split, setting)
-    labels = np.where(split.members, graph.labels, UNLABELLED)
-    return Task(graph.features[nodes], adjacency, labels[nodes])
+class Training(NamedTuple):
+    """One run's inputs. The graph's edges are already bounded or perturbed, as accounted.
+
+    Attributes:
+        init_key: For initial weights and all else that needs no secrecy.
+        secret_key: For noise and batches.
+        mechanisms: Those of the method's own guarantee, by module.
+        validation: None where the last epoch is to be kept.
+    """
+
+    init_key: Array
+    secret_key: Array
+    mechanisms: dict[str, Any]
+    graph: jraph.GraphsTuple
+    train: Supervision
+    validation: Supervision | None
+
+
+class Query(NamedTuple):
+    """A graph to predict on, its edges treated likewise, and a key that was never used."""
+
+    secret_key: Array
+    mechanisms: dict[str, Any]
+    graph: jraph.GraphsTuple
 
 
 class Fitted(NamedTuple):
+    """`cache` holds what answers a query on the training graph for free. It is private."""
+
     weights: Any
     diverged: Bool[Array, ""]
+    cache: Any = None
 
 
 class Method(Protocol):
     """A frozen dataclass of static settings. Equal methods share their compilations."""
 
-    def plan(self, tasks: Iterable[Task], backend: str) -> Layout:
-        """On the host: static shapes with room for each of the tasks."""
+    @property
+    def dense_features(self) -> bool:
+        """Whether it needs the features as a dense array."""
 
-    def prepare(self, plan: Layout, rng: np.random.Generator, task: Task) -> Any:
-        """On the host: the keys and padded arrays of one run."""
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
+        """On the host, from public sizes alone: the noise to add, or None if it is not private."""
 
-    def fit(self, data: Any) -> Fitted:
+    def fit(self, run: Training) -> Fitted:
         """Pure: a whole training."""
 
-    def predict(self, weights: Any, query: jraph.GraphsTuple) -> Float[Array, "nodes classes"]:
+    def predict(
+        self, weights: Any, query: Query, cache: Any = None
+    ) -> Float[Array, "nodes classes"]:
         """Pure: logits for the nodes of a query graph."""

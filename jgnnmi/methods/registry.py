@@ -4,18 +4,36 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgnnmi.methods.plain import GatMethod, GcnMethod, MlpMethod, SageMethod
+from jgnnmi.methods.gap import EdgePrivateGap, Gap, NodePrivateGap
+from jgnnmi.methods.mlp import Mlp, NodePrivateMlp
+from jgnnmi.methods.plain import GatMethod, GcnMethod, SageMethod
 from jgnnmi.methods.protocol import Method
+from jgnnmi.methods.sage import EdgePrivateSage, NodePrivateSage, Sage
 
 METHODS: dict[str, type[Any]] = {
     "gcn": GcnMethod,
     "sage": SageMethod,
     "gat": GatMethod,
-    "mlp": MlpMethod,
+    "mlp": Mlp,
+    "gap_inf": Gap,
+    "gap_edp": EdgePrivateGap,
+    "gap_ndp": NodePrivateGap,
+    "sage_inf": Sage,
+    "sage_edp": EdgePrivateSage,
+    "sage_ndp": NodePrivateSage,
+    "mlp_dp": NodePrivateMlp,
 }
+
+
+def setting_names(name: str) -> set[str]:
+    return {field.name for field in dataclasses.fields(METHODS[name])}
+
+
+def settings_of(method: Method) -> dict[str, Any]:
+    return dict(vars(method))
 
 
 def build_method(name: str, classes: int, overrides: Mapping[str, Any]) -> Method:
     """The method with its published defaults, and those of the overrides that it has."""
-    fields = {field.name for field in dataclasses.fields(METHODS[name])}
-    return METHODS[name](classes=classes, **{k: v for k, v in overrides.items() if k in fields})
+    known = setting_names(name)
+    return METHODS[name](classes=classes, **{k: v for k, v in overrides.items() if k in known})

@@ -8,12 +8,17 @@ import scipy.stats
 
 CONFIDENCE = 0.95
 
+_RESAMPLES = 1000
+
 
 class Estimate(NamedTuple):
     mean: float
     std: float
     low: float
     high: float
+
+    def columns(self, figure: str) -> dict[str, float]:
+        return dict(zip((figure + end for end in ("", "_std", "_low", "_high")), self, strict=True))
 
 
 def student_estimate(values: np.ndarray, limits: tuple[float, float]) -> Estimate:
@@ -22,8 +27,21 @@ def student_estimate(values: np.ndarray, limits: tuple[float, float]) -> Estimat
     One value gives no spread, and none no mean: those are NaN.
     """
     if len(values) < 2:
-        return Estimate(float(values[0]) if len(values) else math.nan, math.nan, math.nan, math.nan)
+        return _without_spread(values)
     mean, std = float(np.mean(values)), float(np.std(values, ddof=1))
     half = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * std / math.sqrt(len(values))
     low, high = np.clip([mean - half, mean + half], *limits)
     return Estimate(mean, std, float(low), float(high))
+
+
+def bootstrap_estimate(values: np.ndarray) -> Estimate:
+    """A mean with a percentile bootstrap interval, as in the GAP paper, from a fixed seed."""
+    if len(values) < 2:
+        return _without_spread(values)
+    means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
+    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return Estimate(float(np.mean(values)), float(np.std(values, ddof=1)), float(low), float(high))
+
+
+def _without_spread(values: np.ndarray) -> Estimate:
+    return Estimate(float(values[0]) if len(values) else math.nan, math.nan, math.nan, math.nan)

@@ -56,7 +56,9 @@ def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
 
 
 def shared_layout(
-    graphs: Iterable[tuple[Features, scipy.sparse.csr_array]], backend: str
+    graphs: Iterable[tuple[Features, scipy.sparse.csr_array]],
+    backend: str,
+    dense_features: bool = False,
 ) -> Layout:
     """One layout with room for each pair of features and adjacency."""
     sizes = [
@@ -64,7 +66,7 @@ def shared_layout(
     ]
     nodes, width, entries, edges = map(max, zip(*sizes, strict=True))
     csr = resolve_backend(backend) == "csr"
-    sparse_features = csr and entries < _DENSE_FROM * nodes * width
+    sparse_features = csr and not dense_features and entries < _DENSE_FROM * nodes * width
     return Layout(
         nodes=nodes + 1,
         # The CSR kernels skip padding, so sparse graphs of one size may as well share a shape.

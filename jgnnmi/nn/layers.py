@@ -13,7 +13,7 @@ import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.sparse import Matrix, SparseMatrix, product
+from jgnnmi.nn.sparse import Matrix, SparseMatrix, SparseRows, product
 
 _ATTENTION_SLOPE = 0.2
 
@@ -33,10 +33,11 @@ class Linear(nn.Module):
     """An affine map of dense or sparse rows; it starts uniform in +-1/sqrt(fan_in), as in torch."""
 
     features: int
+    fan_in: int | None = None  # for initialisation, where the rows are several inputs side by side
 
     @nn.compact
-    def __call__(self, rows: Matrix) -> Float[Array, "rows features"]:
-        initialise = _uniform(rows.shape[-1] ** -0.5)
+    def __call__(self, rows: Matrix) -> Float[Array, "*rows features"]:
+        initialise = _uniform((self.fan_in or rows.shape[-1]) ** -0.5)
         kernel = self.param("kernel", initialise, (rows.shape[-1], self.features))
         return product(rows, kernel) + self.param("bias", initialise, (self.features,))
 
@@ -119,7 +120,7 @@ def _propagate(
         summed = product(weights, rows)
         return summed if own_weight is None else summed + own_weight[:, None] * rows
 
-    if isinstance(nodes, SparseMatrix) or kernel.shape[1] <= kernel.shape[0]:
+    if isinstance(nodes, SparseMatrix | SparseRows) or kernel.shape[1] <= kernel.shape[0]:
         return aggregate(product(nodes, kernel))
     return aggregate(nodes) @ kernel
 

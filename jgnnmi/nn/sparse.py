@@ -49,7 +49,23 @@ class SparseMatrix:
         return dataclasses.replace(self, values=values, csr=csr)
 
 
-Matrix = Float[Array, "rows columns"] | SparseMatrix
+@struct.dataclass
+class SparseRows:
+    """Some rows of a sparse matrix, picked after a product, since shapes must stay static."""
+
+    matrix: SparseMatrix
+    picked: Int[Array, "rows"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.picked), self.matrix.shape[1]
+
+
+Matrix = Float[Array, "*rows columns"] | SparseMatrix | SparseRows
+
+
+def take_rows(matrix: Float[Array, "rows columns"] | SparseMatrix, picked: Array) -> Matrix:
+    return SparseRows(matrix, picked) if isinstance(matrix, SparseMatrix) else matrix[picked]
 
 
 def product(
@@ -59,6 +75,8 @@ def product(
 
     A sparse matrix with a value for each head multiplies each head of `dense` by its own values.
     """
+    if isinstance(matrix, SparseRows):
+        return product(matrix.matrix, dense)[matrix.picked]
     if not isinstance(matrix, SparseMatrix):
         return _dense_product(matrix, dense)
     if matrix.csr is None or not len(matrix.values):
@@ -72,7 +90,7 @@ def _dense_product(matrix: Array, kernel: Array) -> Array:
         return matrix @ kernel
     # With a narrow kernel held transposed, its gradient transposes the narrow operand rather than
     # the wide one, which is four times faster on a CPU. The barrier keeps XLA from undoing that.
-    return jnp.einsum("ri,oi->ro", matrix, jax.lax.optimization_barrier(kernel.T))
+    return jnp.einsum("...i,oi->...o", matrix, jax.lax.optimization_barrier(kernel.T))
 
 
 @jax.custom_vjp

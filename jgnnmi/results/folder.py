@@ -14,6 +14,7 @@ import jax
 import pandas as pd
 
 from jgnnmi.errors import InputError
+from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.results.tables import Results
 from jgnnmi.version import __version__
 
@@ -21,7 +22,18 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 FLAGS = "run.flags"
 
-_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "numpy", "scipy", "scikit-learn", "pandas")
+_LIBRARIES = (
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "jraph",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pandas",
+    "dp-accounting",
+)
 # A spreadsheet runs text that starts like a formula; a leading apostrophe keeps it text.
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
 
@@ -44,8 +56,8 @@ def claimed(out: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Ite
     try:
         yield folder
     finally:
-        if not any(folder.glob("*.csv")):
-            (folder / FLAGS).unlink(missing_ok=True)
+        if list(folder.iterdir()) == [folder / FLAGS]:
+            (folder / FLAGS).unlink()
 
 
 def save_results(folder: Path, results: Results, command: str, **facts: Any) -> None:
@@ -63,9 +75,7 @@ def save_results(folder: Path, results: Results, command: str, **facts: Any) -> 
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "tables": {name: _column_types(table) for name, table in results.tables.items()},
     }
-    partial = folder / f"{MANIFEST}.partial"
-    partial.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-    partial.replace(folder / MANIFEST)
+    write_atomically(folder / MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
 
 def load_results(folder: str | os.PathLike[str]) -> Results:
@@ -73,8 +83,7 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     folder = Path(folder).expanduser()
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"its format, {manifest['format_version']}, needs a newer jgnnmi")
+        check_version(manifest["format_version"], FORMAT_VERSION)
         tables = {
             name: _read_table(folder / Path(f"{name}.csv").name, types)
             for name, types in manifest["tables"].items()

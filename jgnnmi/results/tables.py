@@ -21,6 +21,8 @@ CELL = (
     "attack",
 )
 
+_SAME_IN_A_CELL = ("delta", "noise_multiplier", "epsilon_spent", "unit", "for_release", "synthetic")
+
 # The figures that get a spread and an interval, with the values that each can take.
 FIGURES = {
     "train_acc": (0, 1),
@@ -64,8 +66,7 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
     by_split = sound.groupby("split")[[*FIGURES, "null_advantage"]].mean()
     row: dict[str, Any] = {}
     for figure, limits in FIGURES.items():
-        estimate = student_estimate(by_split[figure].to_numpy(), limits)
-        row |= dict(zip((figure + s for s in ("", "_std", "_low", "_high")), estimate, strict=True))
+        row |= student_estimate(by_split[figure].to_numpy(), limits).columns(figure)
     row["null_advantage"] = by_split["null_advantage"].mean()
     for name in LOW_FPRS:
         row[f"{name}_resolved"] = bool(len(sound) and sound[f"{name}_resolved"].all())
@@ -77,5 +78,5 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
         "splits": len(by_split),
         "runs": len(sound),
         "diverged": len(cell) - len(sound),
-        "synthetic": cell["synthetic"].iloc[0],
+        **{column: cell[column].iloc[0] for column in _SAME_IN_A_CELL},
     }

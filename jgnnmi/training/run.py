@@ -53,12 +53,15 @@ class Run:
             logits = self.model.apply(params, graph, training=True, rngs={"dropout": dropout_key})
             return mean_cross_entropy(logits, labels)  # type: ignore[arg-type]
 
+        def gradient(params: Params, _: None, dropout_key: Array) -> tuple[Params, None, Array]:
+            value, gradients = jax.value_and_grad(loss)(params, dropout_key)
+            return gradients, None, value
+
         init_key, dropout_key = jax.random.split(key)
-        return Trained(
-            *descend(
-                jax.value_and_grad(loss),
-                adam(self.learning_rate, self.weight_decay),
-                self.model.init(init_key, graph, training=False),
-                jax.random.split(dropout_key, self.epochs),
-            )
+        params, _, losses = descend(
+            gradient,
+            adam(self.learning_rate, self.weight_decay),
+            self.model.init(init_key, graph, training=False),
+            jax.random.split(dropout_key, self.epochs),
         )
+        return Trained(params, losses)

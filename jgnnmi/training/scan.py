@@ -23,24 +23,28 @@ def adam(learning_rate: float, weight_decay: float = 0.0) -> optax.GradientTrans
 
 
 def descend(
-    gradient: Callable[[Params, Any], tuple[Any, Params]],
+    gradient: Callable[[Params, Any, Any], tuple[Params, Any, Any]],
     optimizer: optax.GradientTransformation,
     params: Params,
     steps: Any,
-) -> tuple[Params, Any]:
+    state: Any = None,
+) -> tuple[Params, Any, Any]:
     """Takes one step for each row of `steps`, a pytree of keys or batches.
 
-    `gradient(params, step)` returns what to report of that step, and the gradient.
+    `gradient(params, state, step)` returns the gradient, the state to carry on, and a report.
+    This returns the last weights, the last state, and the stacked reports.
     """
 
-    def update(state: tuple[Params, optax.OptState], step: Any) -> tuple[Any, Any]:
-        params, moments = state
-        report, gradients = gradient(params, step)
+    def update(carried: tuple[Params, optax.OptState, Any], step: Any) -> tuple[Any, Any]:
+        params, moments, state = carried
+        gradients, state, report = gradient(params, state, step)
         updates, moments = optimizer.update(gradients, moments, params)
-        return (optax.apply_updates(params, updates), moments), report
+        return (optax.apply_updates(params, updates), moments, state), report
 
-    (params, _), reports = jax.lax.scan(update, (params, optimizer.init(params)), steps)
-    return params, reports
+    (params, _, state), reports = jax.lax.scan(
+        update, (params, optimizer.init(params), state), steps
+    )
+    return params, state, reports
 
 
 def mean_cross_entropy(

@@ -1,0 +1,108 @@
+"""Trainings, predictions, calibrations and their guarantees, for the terminal."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.cli.terminal import (
+    dataset_title,
+    number,
+    rows_of,
+    show_footer,
+    show_list,
+    show_records,
+    show_table,
+)
+from jgnnmi.results.tables import Results
+
+_SETTINGS = ["hops", "max_degree", "encoder"]
+_TRAIN_LEGEND = (
+    "Accuracy in percent: the mean over repeats on one split, with a 95% bootstrap interval. The "
+    "column saved_model in summary.csv names each cell's model."
+)
+
+
+def show_training(results: Results, out: Path) -> None:
+    rows = [
+        [
+            cell.model + (f"\n{cell.diverged} diverged" if cell.diverged else ""),
+            *(_text(getattr(cell, name)) for name in ["epsilon", *_SETTINGS, "noise_multiplier"]),
+            number(100 * cell.val_acc, 1),
+            number(100 * cell.test_acc, 1),
+            f"{number(100 * cell.test_acc_low, 1)} to {number(100 * cell.test_acc_high, 1)}",
+        ]
+        for cell in rows_of(results.summary)
+    ]
+    header = ["Model", "Epsilon", "Hops", "Degree", "Encoder", "Noise", "Val.", "Test", "Interval"]
+    show_table(dataset_title(results.summary.iloc[0]), header, rows, text_columns=1)
+    show_guarantees(results, _SETTINGS)
+    show_footer([_TRAIN_LEGEND], results, out)
+
+
+def show_prediction(results: Results, out: Path) -> None:
+    show_records(results.summary, as_json=False)
+    print()
+    show_guarantees(results, [])
+    show_footer(["predictions.csv has a row a node."], results, out)
+
+
+def show_calibration(results: Results, as_json: bool) -> None:
+    if as_json:
+        show_records(results.summary, as_json=True)
+        return
+    columns = ["model", "epsilon", "delta", *_SETTINGS, "train_nodes", "noise_multiplier"]
+    header = ["Model", "Epsilon", "Delta", "Hops", "Degree", "Encoder", "Nodes", "Noise multiplier"]
+    rows = [list(map(_text, row)) for row in rows_of(results.summary[columns])]
+    show_table("Noise for the budget", header, rows, text_columns=1)
+    show_guarantees(results, _SETTINGS)
+    show_footer([], results, None)
+
+
+def show_guarantees(results: Results, axes: Sequence[str]) -> None:
+    """Each private cell's modules, named by those of `axes` that vary, and what is not covered."""
+    table = results.tables.get("guarantees")
+    if table is None:
+        return
+    names = [
+        "model",
+        *(axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()),
+    ]
+    rows = []
+    for _, modules in table.groupby([*names, "epsilon"], sort=False, dropna=False):
+        first = modules.iloc[0]
+        rows.append(
+            [
+                " ".join(filter("-".__ne__, (_text(first[name]) for name in names))),
+                first.unit.replace("_", " "),
+                *(_text(first[name]) for name in ("epsilon_spent", "delta", "releases")),
+                *(
+                    "\n".join(map(_text, modules[name]))
+                    for name in ("module", "noise_std", "module_epsilon")
+                ),
+            ]
+        )
+    header = ["Cell", "Protects", "Spent", "Delta", "Releases", "Module", "Noise", "Alone"]
+    show_table("Guarantees, as the epsilon spent in all and by each module alone", header, rows, 2)
+
+    models_of: dict[str, dict[str, None]] = {}
+    for model, text in rows_of(table[["model", "not_covered"]]):
+        for sentence in re.split(r"(?<=\.) ", text):
+            models_of.setdefault(sentence, {})[model] = None
+    show_list(
+        "Not covered",
+        [
+            sentence
+            if len(models) == table["model"].nunique()
+            else f"{', '.join(models)}: {sentence}"
+            for sentence, models in models_of.items()
+        ],
+    )
+
+
+def _text(value: Any) -> str:
+    if pd.isna(value) or value == "":
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)

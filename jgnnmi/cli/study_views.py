@@ -1,0 +1,100 @@
+"""A study and a reproduction, for the terminal."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.cli.privacy_views import show_guarantees
+from jgnnmi.cli.terminal import (
+    dataset_title,
+    number,
+    rows_of,
+    show_footer,
+    show_table,
+    with_interval,
+)
+from jgnnmi.results.tables import Results
+
+_STUDY_LEGEND = (
+    "Means over splits; ± is half the width of a 95% interval. Adv. is the paper's advantage, the "
+    "best TPR - FPR over thresholds. Null is what random scores get by that rule. Held-out is the "
+    "advantage at a threshold chosen on the attacker's training part. TPR is at 1% FPR."
+)
+_UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
+
+
+def show_study(results: Results, out: Path) -> None:
+    header = ["Train", "Test", "Gap %", "Adv.", "Null", "Held-out", "AUC", "TPR"]
+    for title, cells in _by_split(results.summary):
+        rows = [
+            [
+                *_names(cell),
+                number(cell.train_acc, 2),
+                number(cell.test_acc, 2),
+                number(cell.gap, 1),
+                with_interval(cell.advantage, cell.advantage_low, cell.advantage_high),
+                number(cell.null_advantage, 2),
+                number(cell.heldout_advantage, 2),
+                number(cell.auc, 2),
+                number(cell.tpr_at_1pct, 2) + "*" * (cell.runs and not cell.tpr_at_1pct_resolved),
+            ]
+            for cell in rows_of(cells)
+        ]
+        show_table(title, ["Model", "Edges", *header], rows, text_columns=2)
+    show_guarantees(results, ["sampler", "train_fraction", "setting", "edge_access"])
+    unresolved = ((results.summary["runs"] > 0) & ~results.summary["tpr_at_1pct_resolved"]).any()
+    show_footer([_STUDY_LEGEND, *[_UNRESOLVED] * int(unresolved)], results, out)
+
+
+def show_reproduction(results: Results, out: Path) -> None:
+    figures = {"train_acc": 2, "test_acc": 2, "gap": 1, "advantage": 2}
+    for title, cells in _by_split(results.summary):
+        rows = [
+            [*_names(cell), *(_pair(cell, *figure) for figure in figures.items()), cell.errata]
+            for cell in rows_of(cells)
+        ]
+        header = ["Model", "Edges", "Train", "Test", "Gap %", "Advantage", "Errata"]
+        show_table(title, header, rows, text_columns=2)
+    show_table(
+        "Mean degree of the training graph (Table II)",
+        ["Dataset", "Sampler", "Fraction", "Degree"],
+        [
+            [row.dataset, row.sampler, f"{row.train_fraction:.0%}", _pair(row, "train_degree", 2)]
+            for row in rows_of(results.tables["degrees"])
+        ],
+        text_columns=2,
+    )
+    show_table(
+        "Absolute difference from the paper",
+        ["Figure", "Cells", "Mean", "Largest"],
+        [
+            [figure, str(cells), number(mean, 4), number(largest, 4)]
+            for figure, cells, mean, largest in rows_of(results.tables["agreement"])
+        ],
+        text_columns=1,
+    )
+    show_footer(["Each pair is ours / published."], results, out)
+
+
+def _by_split(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    shared = ["dataset", "setting", "train_fraction", "sampler", "attack"]
+    for _, cells in summary.groupby(shared, sort=False):
+        first = cells.iloc[0]
+        name = dataset_title(first)
+        share = f"{100 * first.train_fraction:g}%"
+        if first.train_fraction - first.train_share > 0.005:
+            share += f" (reached {first.train_share:.1%})"
+        yield f"{name}, {first.setting}, {first.sampler} {share}, {first.attack} attack", cells
+
+
+def _names(cell: Any) -> list[str]:
+    diverged = f"\n{cell.diverged} diverged" if cell.diverged else ""
+    model = cell.model if cell.unit == "none" else f"{cell.model}\nε {cell.epsilon:g}"
+    return [model, cell.edge_access + diverged]
+
+
+def _pair(row: Any, figure: str, places: int) -> str:
+    ours, published = getattr(row, figure), getattr(row, f"published_{figure}")
+    return f"{number(ours, places)}/{number(published, places)}"

@@ -1,0 +1,27 @@
+"""The GAP paper's preparation of its graphs."""
+
+import dataclasses
+
+import numpy as np
+
+from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.errors import InputError
+
+
+def keep_large_classes(graph: Graph, minimum: int) -> Graph:
+    """The graph induced by classes of at least `minimum` nodes, less its isolated nodes."""
+    sizes = np.bincount(graph.labels[graph.labels != UNLABELLED], minlength=2)
+    classes = np.flatnonzero(sizes >= minimum)
+    edges = graph.edges[np.isin(graph.labels, classes)[graph.edges].all(axis=1)]
+    if len(classes) < 2 or not len(edges):
+        raise InputError(
+            f"{graph.name} has no two connected classes of {minimum:,} nodes or more; its second "
+            f"largest has {np.sort(sizes)[-2]:,}, so lower min_class_size"
+        )
+    kept = np.bincount(edges.ravel(), minlength=graph.num_nodes) > 0
+    return dataclasses.replace(
+        graph,
+        features=graph.features[np.flatnonzero(kept)],
+        labels=np.searchsorted(classes, graph.labels[kept]),
+        edges=(np.cumsum(kept, dtype=np.int32) - 1)[edges],
+    )

@@ -1,0 +1,86 @@
+"""`calibrate`: the noise for a budget, with no training."""
+
+import dataclasses
+
+import pandas as pd
+
+from jgnnmi.data.graph import Graph
+from jgnnmi.errors import InputError
+from jgnnmi.experiments.config import CalibrateConfig
+from jgnnmi.experiments.planning import (
+    Notes,
+    check_batch_size,
+    guarantee_table,
+    plan_variants,
+    variant_names,
+    with_whole_settings,
+)
+from jgnnmi.methods.registry import build_method
+from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.statement import headline
+from jgnnmi.results.tables import Results
+from jgnnmi.splits.holdout import holdout_sizes
+
+_CLASSES = 2  # no guarantee depends on it
+
+
+def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None) -> Results:
+    """The noise that `train` would add: `summary` has a row a cell, and `guarantees` a row a module.
+
+    Args:
+        config: The methods and budgets.
+        graph: Gives the sizes that the config leaves open: the number of training nodes at node
+            level, and the count behind a default delta. It is not read if none is left open.
+    """
+    config, notes = config or CalibrateConfig(), Notes()
+    sizes = _sizes(config, graph, notes)
+    variants = plan_variants(config.models, config, _CLASSES, sizes, notes)
+    check_batch_size(config, variants, sizes)
+    # No noise is drawn here, so the statement is the one that a release would carry.
+    cells = [
+        (variant_names(variant, guarantee), dataclasses.replace(guarantee, for_release=True))
+        for variant in variants
+        for guarantee in filter(None, variant.guarantees)
+    ]
+    summary = pd.DataFrame(
+        names | headline(g) | {"train_nodes": sizes.train_nodes if g.batch_size else None}
+        for names, g in cells
+    ).astype({"train_nodes": "Int64"})
+    tables = {
+        name: with_whole_settings(table.drop(columns="for_release"))
+        for name, table in {"summary": summary, **guarantee_table(cells)}.items()
+    }
+    return Results(tables, notes.texts())
+
+
+def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
+    samples = [_sample_guarantee(model) for model in config.models]
+    missing = []
+    if config.train_nodes is None and any(sample.unit == NODE for sample in samples):
+        missing.append("train_nodes")
+    if config.delta is None and any(sample.delta for sample in samples):
+        missing.append("delta")
+    if not missing:
+        return Sizes(
+            nodes=config.train_nodes or 0, train_nodes=config.train_nodes or 0, directed_edges=0
+        )
+    if graph is None:
+        raise InputError(f"give {' and '.join(missing)}, or a graph to take the sizes from")
+    if graph.synthetic:
+        notes.warn(
+            f"{' and '.join(missing)} not given, so this noise is for the sizes of the synthetic "
+            f"graph {graph.name}; give yours, or a dataset"
+        )
+    train_nodes = config.train_nodes or holdout_sizes(graph)[0]
+    nodes = max(graph.num_nodes, train_nodes)
+    return Sizes(nodes=nodes, train_nodes=train_nodes, directed_edges=2 * len(graph.edges))
+
+
+def _sample_guarantee(model: str) -> Guarantee:
+    """A guarantee without noise, which costs no search and shows what the method depends on."""
+    budget = Budget(epsilon=float("inf"), delta=0.5, edge_unit="directed_edge", accountant="tight")
+    sizes = Sizes(nodes=1, train_nodes=1, directed_edges=1)
+    guarantee = build_method(model, _CLASSES, {}).guarantee(budget, sizes)
+    if guarantee is None:
+        raise InputError(f"{model} is not a private method, so it has no noise to calibrate")
+    return guarantee

@@ -1,0 +1,141 @@
+"""From a config to methods and their guarantees, before anything is trained."""
+
+import dataclasses
+import itertools
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.errors import InputError
+from jgnnmi.experiments.settings import METHOD_SETTINGS, Privacy
+from jgnnmi.methods.protocol import Method
+from jgnnmi.methods.registry import build_method, setting_names, settings_of
+from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.statement import headline, module_rows
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Variant:
+    """One method with one choice of its settings, and its guarantee at each epsilon."""
+
+    model: str
+    method: Method
+    guarantees: list[Guarantee | None]
+
+
+class Notes:
+    """What a user must know about a result: each warned once, and kept with the tables."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, None] = {}
+
+    def tell(self, text: str) -> None:
+        self._texts[text] = None
+
+    def warn(self, text: str) -> None:
+        if text not in self._texts:
+            warnings.warn(text, stacklevel=2)
+        self.tell(text)
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self._texts)
+
+
+def check_graph(graph: Graph) -> None:
+    if not isinstance(graph, Graph):
+        raise InputError(f"a Graph is needed, such as load() gives, not {type(graph)}")
+    if len(set(graph.labels.tolist()) - {UNLABELLED}) < 2:
+        raise InputError(f"{graph.name} needs labelled nodes of at least two classes")
+
+
+def plan_variants(
+    models: Iterable[str], config: Privacy, classes: int, sizes: Sizes, notes: Notes
+) -> list[Variant]:
+    """A setting given as a tuple is an axis of the grid, for the methods that have it."""
+    given = {name: value for name, value in config.given().items() if name in METHOD_SETTINGS}
+    axes = [value if isinstance(value, tuple) else (value,) for value in given.values()]
+    choices = [dict(zip(given, values, strict=True)) for values in itertools.product(*axes)]
+    variants = [
+        Variant(model, method, _guarantees(method, config, sizes))
+        for model in models
+        for method in dict.fromkeys(build_method(model, classes, choice) for choice in choices)
+    ]
+    for name in given:
+        if not any(name in setting_names(variant.model) for variant in variants):
+            notes.warn(f"{name} changes nothing, since none of these models has that setting")
+    guarantees = [(v.model, g) for v in variants for g in v.guarantees if g is not None]
+    if config.epsilons and not guarantees:
+        notes.warn("epsilons change nothing, since none of these models is private")
+    for model, guarantee in guarantees:
+        units = sizes.units(guarantee.unit)
+        if guarantee.delta * units >= 1 - 1e-12:
+            notes.warn(
+                f"delta {guarantee.delta:g} is at least one over the {units:,} protected units "
+                f"({guarantee.unit}), so it would allow publishing one of them outright"
+            )
+        if guarantee.batch_size == sizes.train_nodes:
+            notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")
+    return variants
+
+
+def check_batch_size(config: Privacy, variants: list[Variant], sizes: Sizes) -> None:
+    """A default batch is capped at the training set, but one that was asked for must fit."""
+    batched = any(g and g.batch_size for variant in variants for g in variant.guarantees)
+    if batched and (config.batch_size or 0) > sizes.train_nodes:
+        raise InputError(
+            f"batch_size {config.batch_size} is larger than the {sizes.train_nodes} training nodes"
+        )
+
+
+def note_divergence(graph: Graph, runs: pd.DataFrame, notes: Notes) -> None:
+    if diverged := runs["diverged"].sum():
+        notes.warn(
+            f"{graph.name}: {diverged} of {len(runs)} runs diverged and are in no mean "
+            "(see diverged); try a lower learning_rate or smaller features"
+        )
+
+
+def variant_names(variant: Variant, guarantee: Guarantee | None) -> dict[str, Any]:
+    """The columns that tell the cells of an ablation grid apart; empty where a method lacks one."""
+    settings = settings_of(variant.method)
+    return {
+        "model": variant.model,
+        "epsilon": headline(guarantee)["epsilon"],
+        "hops": settings.get("hops"),
+        "max_degree": settings.get("max_degree"),
+        "encoder": {True: "on", False: "off", None: ""}[settings.get("encoder")],
+    }
+
+
+def with_whole_settings(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype({"hops": "Int64", "max_degree": "Int64"})
+
+
+def guarantee_table(
+    cells: Iterable[tuple[Mapping[str, Any], Guarantee | None]],
+) -> dict[str, pd.DataFrame]:
+    """The `guarantees` table by its name, or nothing if no cell is private."""
+    rows = [
+        {**names, **row}
+        for names, guarantee in cells
+        if guarantee
+        for row in module_rows(guarantee)
+    ]
+    return {"guarantees": pd.DataFrame(rows)} if rows else {}
+
+
+def _guarantees(method: Method, config: Privacy, sizes: Sizes) -> list[Guarantee | None]:
+    budgets = [
+        Budget(
+            epsilon=epsilon,
+            delta=config.delta,
+            edge_unit=f"{config.edge_unit}_edge",
+            accountant=config.accountant,
+        )
+        for epsilon in config.epsilons or [None]
+    ]
+    guarantees = [method.guarantee(budget, sizes) for budget in budgets]
+    return guarantees if guarantees[0] else [None]

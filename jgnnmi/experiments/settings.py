@@ -1,0 +1,102 @@
+"""Groups of settings that several experiments share. Each field is also a flag of that name."""
+
+import dataclasses
+
+from jgnnmi.methods.networks import COMBINERS
+from jgnnmi.methods.registry import METHODS, setting_names
+from jgnnmi.nn.graphs import BACKENDS
+from jgnnmi.options import (
+    Options,
+    non_negative,
+    number,
+    one_of,
+    option,
+    positive,
+    several,
+    switch,
+    whole,
+)
+from jgnnmi.privacy.accounting import ACCOUNTANTS
+
+MOST_RUNS = 1_000_000
+METHOD_SETTINGS = frozenset().union(*map(setting_names, METHODS))
+
+parse_models = several(one_of("model", METHODS))
+parse_hops = whole(0, 100)
+parse_epochs = whole(1, 1_000_000)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Execution(Options):
+    """The root seed, and how runs are computed, which changes results only by rounding."""
+
+    seed: int = option(0, whole(0, 2**63 - 1), "the root of all randomness")
+    backend: str = option(
+        "auto", one_of("backend", BACKENDS), "the sparse product: auto, csr (CPU) or jraph"
+    )
+    chunk_size: int | None = option(
+        None,
+        whole(1, MOST_RUNS),
+        "targets in one vmap (default: 1 under csr, up to 8 under jraph)",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hyperparameters(Options):
+    """Overrides of each method's published defaults. A method ignores those that it lacks."""
+
+    hidden: int | None = option(None, whole(1, 65_536), "width of hidden layers; for gat, a head's")
+    layers: int | None = option(None, whole(1, 256), "layers of gcn, sage, gat, mlp and mlp_dp")
+    heads: int | None = option(None, whole(1, 256), "attention heads of gat")
+    dropout: float | None = option(
+        None, number(lambda share: 0 <= share < 1, "from 0 to below 1"), "share of units dropped"
+    )
+    learning_rate: float | None = option(None, positive, "Adam's step size")
+    weight_decay: float | None = option(None, non_negative, "decay, added to the gradient")
+    epochs: int | None = option(None, parse_epochs, "epochs of a target's training")
+    combiner: str | None = option(
+        None, one_of("combiner", COMBINERS), f"how GAP joins its hops: {', '.join(COMBINERS)}"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Privacy(Options):
+    """The budget of private methods. Others ignore it."""
+
+    epsilons: tuple[float, ...] | None = option(
+        None,
+        several(number(lambda epsilon: epsilon > 0, "above 0, or inf for no noise")),
+        "budgets (default: 4 at edge level, 8 at node level)",
+    )
+    delta: float | None = option(
+        None,
+        number(lambda delta: 0 < delta < 1, "above 0 and below 1"),
+        "(default: the power of ten below one over the number of nodes, or of directed edges)",
+    )
+    edge_unit: str = option(
+        "undirected",
+        one_of("edge unit", ("undirected", "directed")),
+        "protect an undirected edge whole, or one directed edge as the GAP paper does",
+    )
+    accountant: str = option("tight", one_of("accountant", ACCOUNTANTS), ", ".join(ACCOUNTANTS))
+    batch_size: int | None = option(None, whole(1), "DP-SGD's expected batch (default: 256)")
+    clip_norm: float | None = option(
+        None,
+        number(lambda norm: 1e-9 <= norm <= 1e9, "from 1e-9 to 1e9"),
+        "DP-SGD's bound on a node's gradient (default: 1)",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Ablations(Options):
+    """Lists, each an axis of the grid for the methods that have that setting."""
+
+    hops: tuple[int, ...] | None = option(
+        None, several(parse_hops), "hops of gap_* (default: 2), and of sage_inf and sage_edp (1)"
+    )
+    max_degree: tuple[int, ...] | None = option(
+        None, several(whole(1)), "degree bounds of gap_ndp and sage_ndp (default: 100)"
+    )
+    encoder: tuple[bool, ...] | None = option(
+        None, several(switch), "GAP's encoder: on (default), off"
+    )

@@ -1,0 +1,105 @@
+"""What the GAP paper's eight methods share: defaults, and the two ways to train a network."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.methods.networks import Network
+from jgnnmi.methods.protocol import Fitted, Supervision, Training
+from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.mechanisms import PoissonSgd
+from jgnnmi.training.private_sgd import train_privately
+from jgnnmi.training.scan import adam
+from jgnnmi.training.supervised import Examples, train_full_batch
+
+AnyNetwork = TypeVar("AnyNetwork", bound=Network)
+# The inputs for one node's index, or for an array of them.
+RowsAt = Callable[[Array], Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FullBatch:
+    """Ordinary training, with batch norm. The defaults are those of the authors' public code."""
+
+    classes: int
+    hidden: int = 16
+    dropout: float = 0.0
+    epochs: int = 100
+    learning_rate: float = 0.01
+    weight_decay: float = 0.0
+
+    batch_norm = True
+
+    @property
+    def dense_features(self) -> bool:
+        return False
+
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
+        return None
+
+    def network(self, kind: type[AnyNetwork], **settings: Any) -> AnyNetwork:
+        return kind(self.classes, self.hidden, self.dropout, self.batch_norm, **settings)
+
+    def train_rows(self, network: Network, run: Training, module: str, rows_at: RowsAt) -> Fitted:
+        """Trains a network that reads each node's own row alone."""
+
+        def examples(part: Supervision) -> Examples:
+            labels = part.labels[part.nodes]
+            return Examples(rows_at(part.nodes), labels, labels != UNLABELLED)
+
+        return self.train_on(network, run, examples)
+
+    def train_on(
+        self, network: Network, run: Training, examples: Callable[[Supervision], Examples]
+    ) -> Fitted:
+        validation = run.validation and examples(run.validation)
+        optimizer = adam(self.learning_rate, self.weight_decay)
+        return Fitted(
+            *train_full_batch(
+                network, run.init_key, examples(run.train), validation, optimizer, self.epochs
+            )
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodePrivate(FullBatch):
+    """DP-SGD instead. It has no batch norm, which mixes examples, and reads no validation label."""
+
+    epochs: int = 10
+    batch_size: int = 256
+    clip_norm: float = 1.0
+
+    batch_norm = False
+
+    @property
+    def dense_features(self) -> bool:
+        return True
+
+    def schedule(self, sizes: Sizes) -> dict[str, Any]:
+        batch_size = min(self.batch_size, sizes.train_nodes)
+        return {
+            "count": self.epochs * sizes.train_nodes // batch_size,
+            "population": sizes.train_nodes,
+            "batch_size": batch_size,
+            "clip_norm": self.clip_norm,
+        }
+
+    def poisson_sgd(self, sizes: Sizes) -> PoissonSgd:
+        return PoissonSgd(**self.schedule(sizes))
+
+    def train_rows(self, network: Network, run: Training, module: str, rows_at: RowsAt) -> Fitted:
+        def example_at(place: Array) -> tuple[Any, Array]:
+            node = run.train.nodes[place]
+            return rows_at(node), run.train.labels[node]
+
+        optimizer = adam(self.learning_rate, self.weight_decay)
+        weights = train_privately(
+            network, run.init_key, run.secret_key, example_at, run.mechanisms[module], optimizer
+        )
+        finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)]
+        return Fitted(weights, ~jnp.stack(finite).all())

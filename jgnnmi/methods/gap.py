@@ -1,0 +1,89 @@
+"""GAP (Sajadmanesh et al., USENIX Security 2023): encode, aggregate once with noise, classify."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+from jaxtyping import Array, Float
+
+from jgnnmi.methods.family import FullBatch, NodePrivate
+from jgnnmi.methods.networks import Encoder, HopClassifier
+from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.nn.sparse import take_rows
+from jgnnmi.privacy.aggregation import aggregate
+from jgnnmi.privacy.guarantee import NODE, UNDIRECTED_EDGE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.mechanisms import NoisySum
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gap(FullBatch):
+    hops: int = 2
+    encoder: bool = True
+    combiner: str = "cat"
+
+    @property
+    def dense_features(self) -> bool:
+        return not self.encoder
+
+    def fit(self, run: Training) -> Fitted:
+        init_keys, secret_keys = jax.random.split(run.init_key), jax.random.split(run.secret_key, 3)
+        encoder_run, classifier_run = (
+            run._replace(init_key=init_keys[phase], secret_key=secret_keys[phase])
+            for phase in (0, 1)
+        )
+        weights, diverged = {}, False
+        if self.encoder:
+            rows_at = functools.partial(take_rows, run.graph.nodes)
+            fitted = self.train_rows(self.network(Encoder), encoder_run, "encoder", rows_at)
+            weights["encoder"], diverged = fitted.weights, fitted.diverged  # type: ignore[assignment]
+        hops = self._hops(weights, Query(secret_keys[2], run.mechanisms, run.graph))
+        fitted = self.train_rows(
+            self._classifier(), classifier_run, "classifier", lambda nodes: hops[:, nodes]
+        )
+        return Fitted(weights | {"classifier": fitted.weights}, fitted.diverged | diverged, hops)
+
+    def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
+        hops = self._hops(weights, query) if cache is None else cache
+        return self._classifier().apply(weights["classifier"], hops)
+
+    def _classifier(self) -> HopClassifier:
+        return self.network(HopClassifier, combiner=self.combiner)
+
+    def _hops(self, weights: Any, query: Query) -> Float[Array, "hops+1 nodes width"]:
+        rows = query.graph.nodes
+        if self.encoder:
+            rows = self.network(Encoder).apply(weights["encoder"], rows, encoding=True)
+        hops, noise_std = self._aggregation(query)
+        return aggregate(query.secret_key, rows, query.graph, hops=hops, noise_std=noise_std)
+
+    def _aggregation(self, query: Query) -> tuple[int, Any]:
+        return self.hops, 0.0
+
+
+class _PrivateGap(Gap):
+    def _aggregation(self, query: Query) -> tuple[int, Any]:
+        mechanism = query.mechanisms["aggregation"]
+        return mechanism.count, mechanism.noise_std
+
+
+class EdgePrivateGap(_PrivateGap):
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        ends = 2 if budget.edge_unit == UNDIRECTED_EDGE else 1
+        aggregation = NoisySum(count=self.hops, rows_changed=ends)
+        return budget.spend(budget.edge_unit, sizes, aggregation=aggregation)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodePrivateGap(NodePrivate, _PrivateGap):
+    max_degree: int = 100
+
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        return budget.spend(
+            NODE,
+            sizes,
+            self.max_degree if self.hops else None,
+            **({"encoder": self.poisson_sgd(sizes)} if self.encoder else {}),
+            aggregation=NoisySum(count=self.hops, rows_changed=self.max_degree),
+            classifier=self.poisson_sgd(sizes),
+        )

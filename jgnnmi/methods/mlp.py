@@ -1,0 +1,31 @@
+"""The GAP paper's baselines that read no edge."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from jgnnmi.methods.family import FullBatch, NodePrivate
+from jgnnmi.methods.networks import Perceptron
+from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.nn.sparse import take_rows
+from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mlp(FullBatch):
+    layers: int = 2
+
+    def fit(self, run: Training) -> Fitted:
+        rows_at = functools.partial(take_rows, run.graph.nodes)
+        return self.train_rows(
+            self.network(Perceptron, layers=self.layers), run, "classifier", rows_at
+        )
+
+    def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
+        return self.network(Perceptron, layers=self.layers).apply(weights, query.graph.nodes)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodePrivateMlp(NodePrivate, Mlp):
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        return budget.spend(NODE, sizes, classifier=self.poisson_sgd(sizes))

@@ -1,0 +1,187 @@
+"""On the host: from graphs to the jobs that train and query any method."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple
+
+import jax
+import jraph
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.data.graph import UNLABELLED, Features, Graph
+from jgnnmi.methods.protocol import Method, Query, Supervision, Training
+from jgnnmi.nn.graphs import (
+    Layout,
+    pad_edges,
+    pad_features,
+    pad_rows,
+    resolve_backend,
+    round_up,
+    shared_layout,
+)
+from jgnnmi.privacy.guarantee import Guarantee, Sizes, traced_mechanisms
+from jgnnmi.seeding import Randomness, draw_key
+from jgnnmi.splits.split import Split, training_view
+from jgnnmi.training.sweeping import Job, Tag, even_chunk_size
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """All that one training may see. Every label that it may not see is -1."""
+
+    features: Features
+    adjacency: scipy.sparse.csr_array
+    labels: np.ndarray
+    validation_labels: np.ndarray | None = None
+
+
+def membership_task(graph: Graph, split: Split, setting: str) -> Task:
+    nodes, adjacency = training_view(graph, split, setting)
+    labels = np.where(split.members, graph.labels, UNLABELLED)
+    return Task(graph.features[nodes], adjacency, labels[nodes])
+
+
+def largest_sizes(tasks: Iterable[Task]) -> Sizes:
+    counts = [(len(t.labels), np.sum(t.labels != UNLABELLED), t.adjacency.nnz) for t in tasks]
+    nodes, train_nodes, edges = np.max(counts, axis=0).tolist()
+    return Sizes(nodes=nodes, train_nodes=train_nodes, directed_edges=edges)
+
+
+class Request(NamedTuple, Generic[Tag]):
+    """One training. `source` names its task, which is built only when it is needed."""
+
+    tag: Tag
+    source: Hashable
+    guarantee: Guarantee | None
+    randomness: Randomness
+
+
+class Outcome(NamedTuple):
+    """`logits`, on the training graph, are those that the guarantee's first release pays for."""
+
+    weights: Any
+    diverged: Any
+    logits: Any
+
+
+def training_jobs(
+    method: Method,
+    requests: Sequence[Request[Tag]],
+    build_task: Callable[[Any], Task],
+    sizes: Sizes,
+    backend: str,
+    chunk_size: int | None,
+) -> Iterator[Job[Tag]]:
+    """Jobs that give an `Outcome`, with logits where the task has validation nodes.
+
+    Shapes and chunks come from these requests alone, so no others can change their rounding.
+    """
+    task_of = functools.lru_cache(1)(build_task)
+    sources = dict.fromkeys(request.source for request in requests)
+    graphs = ((task.features, task.adjacency) for task in map(task_of, sources))
+    layout = shared_layout(graphs, backend, method.dense_features)
+    if chunk_size is None:
+        chunk_size = even_chunk_size(len(requests)) if resolve_backend(backend) == "jraph" else 1
+
+    # What every run has in common goes to the device once, and is not mapped over.
+    place = jax.device_put if len(sources) == 1 else lambda arrays: arrays
+    nodes_of = functools.lru_cache(1)(lambda task: place(_pad_nodes(task, layout, sizes)))
+    edges_of = functools.lru_cache(1)(lambda task: place(pad_edges(task.adjacency, layout)))
+    for request in requests:
+        task, secret = task_of(request.source), request.randomness.secret
+        own = {
+            "init_key": draw_key(request.randomness.public),
+            "secret_key": draw_key(secret),
+            "mechanisms": traced_mechanisms(request.guarantee),
+        }
+        common = dict(nodes_of(task))
+        edges = _usable_edges(request.guarantee, secret, task.adjacency)
+        if edges is task.adjacency:
+            common["edges"] = edges_of(task)
+        else:
+            own["edges"] = _pad_any_edges(edges, layout)
+        if len(sources) > 1:
+            own, common = own | common, {}
+        yield Job(request.tag, _Fit(method), own, (common,), min(chunk_size, len(requests)))
+
+
+class Querier:
+    """Makes the jobs that query trained models about one graph's nodes."""
+
+    def __init__(self, graph: Graph, backend: str) -> None:
+        @functools.cache
+        def padded(dense: bool) -> tuple[Layout, Any]:
+            layout = shared_layout([(graph.features, graph.adjacency)], backend, dense)
+            return layout, jax.device_put(pad_features(graph.features, layout))
+
+        self._padded = padded
+
+    def job(
+        self,
+        tag: Tag,
+        method: Method,
+        weights: Any,
+        guarantee: Guarantee | None,
+        adjacency: scipy.sparse.csr_array,
+        secret: np.random.Generator,
+    ) -> Job[Tag]:
+        """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
+        layout, features = self._padded(method.dense_features)
+        edges = _pad_any_edges(_usable_edges(guarantee, secret, adjacency), layout)
+        query = Query(draw_key(secret), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
+        return Job(tag, _Predict(method), (weights, query), (features,))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fit:
+    method: Method
+
+    def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
+        parts = own | common
+        graph = parts.pop("edges")._replace(nodes=parts.pop("features"))
+        fit_key, query_key = jax.random.split(parts.pop("secret_key"))
+        run = Training(secret_key=fit_key, graph=graph, **parts)
+        weights, diverged, cache = self.method.fit(run)
+        if run.validation is None:
+            return Outcome(weights, diverged, None)
+        query = Query(query_key, run.mechanisms, graph)
+        return Outcome(weights, diverged, self.method.predict(weights, query, cache))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Predict:
+    method: Method
+
+    def __call__(self, inputs: tuple[Any, Query], features: Any) -> jax.Array:
+        weights, query = inputs
+        return self.method.predict(
+            weights, query._replace(graph=query.graph._replace(nodes=features))
+        )
+
+
+def _usable_edges(
+    guarantee: Guarantee | None, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
+) -> scipy.sparse.csr_array:
+    return guarantee.usable_edges(rng, adjacency) if guarantee else adjacency
+
+
+def _pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.GraphsTuple:
+    """A perturbed graph can outgrow the layout. It then gets a larger one, and is never cut."""
+    room = max(layout.edges, round_up(adjacency.nnz))
+    return pad_edges(adjacency, dataclasses.replace(layout, edges=room))
+
+
+def _pad_nodes(task: Task, layout: Layout, sizes: Sizes) -> dict[str, Any]:
+    def supervision(labels: np.ndarray, room: int | None = None) -> Supervision:
+        nodes = np.flatnonzero(labels != UNLABELLED).astype(np.int32)
+        padded = pad_rows(nodes, room or len(nodes), layout.nodes - 1)
+        return Supervision(padded, pad_rows(labels, layout.nodes, UNLABELLED))
+
+    validation = task.validation_labels
+    return {
+        "features": pad_features(task.features, layout),
+        "train": supervision(task.labels, sizes.train_nodes),
+        "validation": None if validation is None else supervision(validation),
+    }

@@ -1,0 +1,115 @@
+"""The GAP paper's GraphSAGE baselines: plain, on a perturbed graph, and under DP-SGD."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import jraph
+from jaxtyping import Array, Bool, Float
+
+from jgnnmi.methods.family import FullBatch, NodePrivate
+from jgnnmi.methods.networks import SumSage
+from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.sparse import product
+from jgnnmi.privacy.aggregation import noisy_sum
+from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, RandomisedResponse
+from jgnnmi.training.supervised import Examples
+
+
+class _WholeGraph(NamedTuple):
+    graph: jraph.GraphsTuple
+
+    @property
+    def features(self) -> Any:
+        return self.graph.nodes
+
+    def own_and_summed(self, rows: Array) -> tuple[Array, Array]:
+        return rows, product(adjacency_of(self.graph), rows)
+
+
+class _NoisyGraph(NamedTuple):
+    query: Query
+
+    @property
+    def features(self) -> Any:
+        return self.query.graph.nodes
+
+    def own_and_summed(self, rows: Array) -> tuple[Array, Array]:
+        key, mechanisms, graph = self.query
+        return rows, noisy_sum(key, rows, adjacency_of(graph), mechanisms["inference"].noise_std)
+
+
+class _OneNode(NamedTuple):
+    """A node's row first, and then room for its neighbours' rows."""
+
+    features: Float[Array, "1+room width"]
+    is_neighbour: Bool[Array, "room"]
+
+    def own_and_summed(self, rows: Array) -> tuple[Array, Array]:
+        return rows[0], jnp.where(self.is_neighbour[:, None], rows[1:], 0).sum(axis=0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sage(FullBatch):
+    hops: int = 1
+
+    def fit(self, run: Training) -> Fitted:
+        present = jnp.arange(len(run.train.labels)) < run.graph.n_node[0]
+        return self.train_on(
+            self.network(SumSage, hops=self.hops),
+            run,
+            lambda part: Examples(_WholeGraph(run.graph), part.labels, present),
+        )
+
+    def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
+        return self.network(SumSage, hops=self.hops).apply(weights, _WholeGraph(query.graph))
+
+
+class EdgePrivateSage(Sage):
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        epsilon = budget.epsilon_for(budget.edge_unit)
+        return Guarantee(
+            unit=budget.edge_unit,
+            budget=epsilon,
+            delta=0.0,
+            accountant=budget.accountant,
+            mechanisms={"graph": RandomisedResponse(epsilon=epsilon)},
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodePrivateSage(NodePrivate):
+    """One hop, after Daigavane et al. 2021. A node's whole loss is clipped, neighbours included."""
+
+    max_degree: int = 100
+
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        return budget.spend(
+            NODE,
+            sizes,
+            self.max_degree,
+            classifier=NeighbourhoodSgd(**self.schedule(sizes), max_degree=self.max_degree),
+            inference=NoisySum(count=1, rows_changed=self.max_degree, in_training=False),
+        )
+
+    def fit(self, run: Training) -> Fitted:
+        features, senders = run.graph.nodes, run.graph.senders
+        starts = jnp.searchsorted(run.graph.receivers, jnp.arange(len(features) + 1))
+        room = jnp.arange(min(self.max_degree, len(features) - 1))
+
+        def neighbourhood(node: Array) -> _OneNode:
+            entries = starts[node] + room
+            is_neighbour = entries < starts[node + 1]
+            # An empty place repeats the node itself, so no stranger's row enters the example.
+            neighbours = jnp.where(is_neighbour, senders.at[entries].get(mode="clip"), node)
+            return _OneNode(features[jnp.append(node, neighbours)], is_neighbour)
+
+        return self.train_rows(self._network(), run, "classifier", neighbourhood)
+
+    def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
+        return self._network().apply(weights, _NoisyGraph(query))
+
+    def _network(self) -> SumSage:
+        return self.network(SumSage, hops=1, unit_messages=True)

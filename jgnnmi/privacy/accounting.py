@@ -1,0 +1,112 @@
+"""Epsilon from noise, and noise from epsilon, on dp-accounting and in float64."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import dp_accounting
+import numpy as np
+import scipy.optimize
+
+from jgnnmi.errors import InputError
+from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse
+
+ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
+
+# Whole orders have exact sums. The fractional ones, for large epsilons, rest on a series.
+_ORDERS = np.unique(
+    np.concatenate(
+        [
+            1 + np.geomspace(0.02, 0.2, 6),
+            np.arange(1.3, 11, 0.1),
+            np.geomspace(11, 8192, 70).round(),
+        ]
+    )
+)
+_RDP_ROUNDING = 1e-14  # of one step's divergence, which must never round down to zero
+_PLD_RESOLUTION = 2e-4  # as a share of epsilon; any resolution gives an upper bound
+_SMALLEST_PLD_DELTA = 1e-10  # below it, the rounding of PLD's Fourier transforms could matter
+_LARGEST_PLD = 500  # past this epsilon, its exponentials near the end of float64
+_MULTIPLIERS = (1e-6, 1e12)
+
+
+@functools.lru_cache(maxsize=4096)
+def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str) -> float:
+    """An upper bound on the epsilon of running all the mechanisms."""
+    used = [mechanism for mechanism in mechanisms if mechanism.count]
+    pure = sum(m.epsilon * m.count for m in used if isinstance(m, RandomisedResponse))
+    gaussians = [mechanism for mechanism in used if isinstance(mechanism, Gaussian)]
+    if not gaussians:
+        return float(pure)
+    if not all(mechanism.noise_std > 0 for mechanism in gaussians):
+        return math.inf
+    if accountant != "rdp_improved" and all(isinstance(m, NoisySum) for m in gaussians):
+        return pure + _gaussian_epsilon(gaussians, delta, accountant)
+
+    rdp = sum(_rdp(mechanism) for mechanism in gaussians)
+    if accountant == "rdp":
+        return pure + float(np.min(rdp - math.log(delta) / (_ORDERS - 1)))
+    improved = float(dp_accounting.rdp.compute_epsilon(_ORDERS, rdp, delta)[0])
+    events = [mechanism.event() for mechanism in gaussians]
+    suits_pld = None not in events and delta >= _SMALLEST_PLD_DELTA and 0 < improved < _LARGEST_PLD
+    if accountant != "tight" or not suits_pld:
+        return pure + improved
+    pld = dp_accounting.pld.PLDAccountant(value_discretization_interval=improved * _PLD_RESOLUTION)
+    found = pld.compose(dp_accounting.ComposedDpEvent(events)).get_epsilon(delta)
+    return pure + min(improved, float(found))
+
+
+@functools.lru_cache(maxsize=1024)
+def calibrated(
+    mechanisms: tuple[Gaussian, ...], epsilon: float, delta: float, accountant: str
+) -> tuple[Gaussian, ...]:
+    """The mechanisms with one shared noise multiplier, about the least that meets the budget."""
+
+    def scaled(log_multiplier: float) -> tuple[Gaussian, ...]:
+        return tuple(m.with_multiplier(math.exp(log_multiplier)) for m in mechanisms)
+
+    if epsilon == math.inf or not any(mechanism.count for mechanism in mechanisms):
+        return scaled(-math.inf)
+
+    def excess(log_multiplier: float) -> float:
+        return min(epsilon_of(scaled(log_multiplier), delta, accountant) / epsilon, 1e9) - 1
+
+    exact = all(isinstance(mechanism, NoisySum) for mechanism in mechanisms)
+    found = _least_root(excess, tolerance=1e-8 if exact else 1e-4)
+    if found is None:
+        raise InputError(
+            f"no noise reaches epsilon {epsilon:g} at delta {delta:g} under the {accountant} "
+            "accountant; raise epsilon or delta"
+        )
+    return scaled(found)
+
+
+def _least_root(excess: Callable[[float], float], tolerance: float) -> float | None:
+    """About the least log multiplier whose excess is checked to be zero or less."""
+    lowest, highest = np.log(_MULTIPLIERS)
+    high = 0.0
+    while excess(high) > 0:
+        high += 1
+        if high > highest:
+            return None
+    while excess(high - 1) <= 0:
+        high -= 1
+        if high < lowest:
+            return high
+    root = scipy.optimize.brentq(excess, high - 1, high, xtol=tolerance)
+    while excess(root) > 0:  # Brent's method ends on either side
+        root, tolerance = min(root + tolerance, high), 2 * tolerance
+    return root
+
+
+def _gaussian_epsilon(mechanisms: list[Gaussian], delta: float, accountant: str) -> float:
+    """Gaussians compose to one, whose shift is `mu` standard deviations."""
+    mu = math.sqrt(sum(mechanism.count / mechanism.multiplier**2 for mechanism in mechanisms))
+    if accountant == "rdp":  # the least over alpha of alpha mu^2 / 2 + log(1 / delta) / (alpha - 1)
+        return mu**2 / 2 + mu * math.sqrt(-2 * math.log(delta))
+    return float(dp_accounting.get_epsilon_gaussian(1 / mu, delta))
+
+
+@functools.lru_cache(maxsize=256)
+def _rdp(mechanism: Gaussian) -> np.ndarray:
+    return np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count

@@ -1,0 +1,92 @@
+"""Private multi-hop aggregation (Sajadmanesh et al., USENIX Security 2023)."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from jgnnmi.errors import InputError
+from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.sparse import SparseMatrix, product
+from jgnnmi.options import whole
+from jgnnmi.privacy.noise import standard_normal
+
+_SMALLEST_NORM = 1e-12
+
+
+def aggregate(
+    key: Array,
+    rows: Float[ArrayLike, "nodes width"],
+    graph: jraph.GraphsTuple,
+    *,
+    hops: int,
+    noise_std: Float[ArrayLike, ""],
+) -> Float[Array, "hops+1 nodes width"]:
+    """X_0 = unit(rows), and X_k = unit(the sum of each node's senders' X_{k-1}, plus noise).
+
+    A jitted pure function, which `jax.vmap` can map over keys, rows and noise scales. Each hop is
+    a Gaussian mechanism. Its sensitivity is 1 for a directed edge and sqrt(2) for an undirected
+    one. For a node that sends along at most D edges it is sqrt(D), over the other nodes' rows.
+
+    Args:
+        key: Must be secret and never reused: whoever knows it can subtract the noise.
+        rows: Normalised here, whatever their size. A row that is not finite counts as zero.
+        graph: Only its edges are read. They must be unweighted and each listed once; repeats are
+            refused only where the edges are concrete, which is outside `jax.jit`.
+        hops: How many times to aggregate.
+        noise_std: The noise of each coordinate: `calibrate`'s `noise_multiplier` for `gap_edp`.
+    """
+    rows = jnp.asarray(rows, jnp.float32)
+    if rows.ndim != 2 or (graph.nodes is not None and graph.nodes.shape[0] != len(rows)):
+        raise InputError(f"rows must have a row for each node of the graph, not shape {rows.shape}")
+    if not isinstance(noise_std, jax.core.Tracer) and not 0 <= float(noise_std) < np.inf:  # type: ignore[arg-type]
+        raise InputError(f"noise_std must be a finite number, 0 or more, not {noise_std}")
+    if not isinstance(graph.edges, SparseMatrix):
+        _check_edges(graph, len(rows))
+    adjacency = adjacency_of(graph._replace(nodes=rows))
+    return _aggregate(key, rows, adjacency, whole(0)("hops", hops), noise_std)
+
+
+@functools.partial(jax.jit, static_argnames="hops")
+def _aggregate(
+    key: Array, rows: Array, adjacency: SparseMatrix, hops: int, noise_std: Array
+) -> Array:
+    def hop(previous: Array, key: Array) -> tuple[Array, Array]:
+        current = unit(noisy_sum(key, previous, adjacency, noise_std))
+        return current, current
+
+    first = unit(rows)
+    _, later = jax.lax.scan(hop, first, jax.random.split(key, hops))
+    return jnp.concatenate([first[None], later])
+
+
+def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: ArrayLike) -> Array:
+    """One release. It bounds its own input, and adds noise to isolated nodes too."""
+    return product(adjacency, unit(rows)) + noise_std * standard_normal(key, rows.shape)
+
+
+def unit(rows: Float[Array, "*nodes width"]) -> Float[Array, "*nodes width"]:
+    """Rows of norm at most 1. A zero row stays zero, with a finite gradient."""
+    # A sum, not a matrix product, whose precision an accelerator would lower.
+    squared = jnp.sum(rows * rows, axis=-1, keepdims=True)
+    scaled = rows / jnp.sqrt(jnp.maximum(squared, _SMALLEST_NORM**2))
+    return jnp.where(jnp.isfinite(squared), scaled, 0)
+
+
+def _check_edges(graph: jraph.GraphsTuple, nodes: int) -> None:
+    if graph.edges is not None:
+        raise InputError(
+            "private aggregation takes no weighted edges; set the graph's edges to None"
+        )
+    if isinstance(graph.senders, jax.core.Tracer) or isinstance(graph.receivers, jax.core.Tracer):
+        return
+    pairs = np.stack([graph.senders, graph.receivers]).astype(np.int64)
+    if ((pairs < 0) | (pairs >= nodes)).any():
+        raise InputError(f"an edge leads to no node: the nodes are 0 to {nodes - 1}")
+    senders, receivers = pairs[:, pairs[0] != pairs[1]]  # padding repeats a loop, and may
+    if (np.diff(np.sort(senders * nodes + receivers)) == 0).any():
+        raise InputError("an edge is repeated, which weights it; list each direction once")

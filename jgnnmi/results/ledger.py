@@ -1,0 +1,92 @@
+"""A model's private file: the ledger of its releases, and the cached answer of each."""
+
+import contextlib
+import dataclasses
+import datetime
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import filelock
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from jgnnmi.data.graph import Graph, fingerprint
+from jgnnmi.errors import InputError
+from jgnnmi.results.files import check_version, write_atomically
+
+FORMAT_VERSION = 1
+
+_MARK = "PRIVATE: never share this file. It is outside the model's privacy guarantee."
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ledger:
+    """`cache` has the logits of each release, under a hash of its graph's features and edges."""
+
+    weights_digest: str
+    releases: tuple[Mapping[str, str], ...] = ()
+    cache: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @property
+    def charged(self) -> int:
+        """The most releases that one edge can be in. The training's counts, listed here or not."""
+        return 1 + sum(release["kind"] not in ("training", "disjoint") for release in self.releases)
+
+    @property
+    def has_disjoint(self) -> bool:
+        return any(release["kind"] == "disjoint" for release in self.releases)
+
+    def logits_for(self, graph: Graph) -> np.ndarray | None:
+        return self.cache.get(fingerprint(graph, labelled=False))
+
+    def with_release(self, graph: Graph, logits: np.ndarray, kind: str) -> "Ledger":
+        """`kind` is training, overlapping or disjoint."""
+        digest, now = fingerprint(graph, labelled=False), datetime.datetime.now(datetime.UTC)
+        release = {"kind": kind, "dataset": graph.name, "graph": digest, "time": now.isoformat()}
+        cache = {**self.cache, digest: np.ascontiguousarray(logits)}
+        return Ledger(self.weights_digest, (*self.releases, release), cache)
+
+
+def default_private_file(model_folder: Path) -> Path:
+    """Beside the folder and not in it, so that copying the model leaves it behind."""
+    return model_folder.with_name(f"{model_folder.name}.PRIVATE.safetensors")
+
+
+@contextlib.contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Two queries at once must both be charged."""
+    try:
+        with filelock.FileLock(f"{file.resolve()}.lock"):
+            yield
+    except OSError as error:
+        raise InputError(
+            f"cannot keep the ledger in {file}: {error}; give a private_file"
+        ) from error
+
+
+def write_ledger(file: Path, ledger: Ledger) -> None:
+    metadata = {
+        "warning": _MARK,
+        "format_version": str(FORMAT_VERSION),
+        "weights_sha256": ledger.weights_digest,
+        "releases": json.dumps(ledger.releases),
+    }
+    write_atomically(
+        file.resolve(), safetensors.numpy.save(dict(ledger.cache), metadata), mode=0o600
+    )
+
+
+def read_ledger(file: Path, weights_digest: str) -> Ledger:
+    try:
+        with safetensors.safe_open(file, "numpy") as stored:
+            metadata = stored.metadata()
+            check_version(int(metadata["format_version"]), FORMAT_VERSION)
+            if metadata["weights_sha256"] != weights_digest:
+                raise ValueError("it belongs to another model")
+            releases = tuple(json.loads(metadata["releases"]))
+            cache = {release["graph"]: stored.get_tensor(release["graph"]) for release in releases}
+            return Ledger(weights_digest, releases, cache)
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"cannot open {file} as this model's private file: {error}") from error

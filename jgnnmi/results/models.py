@@ -1,0 +1,126 @@
+"""A saved model: a folder with safetensors weights and JSON. It holds no key, seed or cached row."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jgnnmi.errors import InputError
+from jgnnmi.methods.protocol import Method
+from jgnnmi.methods.registry import METHODS, settings_of
+from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.mechanisms import KINDS
+from jgnnmi.privacy.statement import module_rows, not_covered
+from jgnnmi.results.files import check_version, write_atomically
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+
+_MODULE_FACTS = ("module", "mechanism", "count", "sensitivity", "noise_std", "module_epsilon")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SavedModel:
+    name: str
+    method: Method
+    features: int
+    weights: Any
+    guarantee: Guarantee | None
+
+
+def save_model(folder: Path, model: SavedModel) -> str:
+    """Returns the SHA-256 of the weights, by which a private file names its model."""
+    flat = flatten_dict(model.weights, sep="/")
+    weights = safetensors.numpy.save({name: array.copy() for name, array in flat.items()})
+    core = {
+        "model": model.name,
+        "settings": settings_of(model.method),
+        "features": model.features,
+        "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    description = {
+        "format_version": FORMAT_VERSION,
+        "statement": _statement(model.guarantee),
+        **core,
+        "sha256": _digest(core),
+    }
+    folder.mkdir(parents=True)
+    write_atomically(folder / WEIGHTS, weights)
+    write_atomically(folder / DESCRIPTION, json.dumps(_spelled(description), indent=2).encode())
+    return str(core["weights_sha256"])
+
+
+def load_model(folder: Path) -> tuple[SavedModel, str]:
+    """Returns the model and the SHA-256 of its weights. Epsilon is derived anew, never read."""
+    try:
+        core = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
+        check_version(core.pop("format_version"), FORMAT_VERSION)
+        del core["statement"]
+        weights = (folder / WEIGHTS).read_bytes()
+        # An edited noise scale or degree bound would misstate what the training has spent.
+        if core.pop("sha256") != _digest(core):
+            raise ValueError(f"{DESCRIPTION} was changed after it was saved")
+        if hashlib.sha256(weights).hexdigest() != core["weights_sha256"]:
+            raise ValueError(f"{WEIGHTS} is damaged, or is another model's")
+        model = SavedModel(
+            core["model"],
+            METHODS[core["model"]](**core["settings"]),
+            core["features"],
+            unflatten_dict(safetensors.numpy.load(weights), sep="/"),
+            core["guarantee"] and _guarantee_from_json(core["guarantee"]),
+        )
+        return model, core["weights_sha256"]
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        safetensors.SafetensorError,
+    ) as error:
+        raise InputError(f"cannot open {folder} as a model's folder: {error}") from error
+
+
+def _statement(guarantee: Guarantee | None) -> dict[str, Any]:
+    """For whoever reads the file."""
+    if guarantee is None:
+        return {"for_release": False, "not_covered": ["This model is not private."]}
+    rows = module_rows(guarantee)
+    return {
+        **{
+            name: rows[0][name]
+            for name in ("for_release", "unit", "epsilon_spent", "delta", "releases")
+        },
+        "modules": [{name: row[name] for name in _MODULE_FACTS} for row in rows],
+        "not_covered": not_covered(guarantee),
+    }
+
+
+def _guarantee_as_json(guarantee: Guarantee) -> dict[str, Any]:
+    mechanisms = [{"module": k, "kind": m.kind, **vars(m)} for k, m in guarantee.mechanisms.items()]
+    return vars(guarantee) | {"mechanisms": mechanisms}
+
+
+def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
+    mechanisms = {}
+    for stored in fields["mechanisms"]:
+        module, kind = stored.pop("module"), KINDS[stored.pop("kind")]
+        mechanisms[module] = kind(**{k: float(v) if v == "inf" else v for k, v in stored.items()})
+    return Guarantee(**fields | {"mechanisms": mechanisms, "budget": float(fields["budget"])})
+
+
+def _spelled(value: Any) -> Any:
+    """JSON has neither infinity nor NaN."""
+    constants = {"Infinity": "inf", "NaN": None}
+    return json.loads(json.dumps(value), parse_constant=constants.get)
+
+
+def _digest(core: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(_spelled(core), sort_keys=True).encode()).hexdigest()
