@@ -8,6 +8,8 @@ import pytest
 
 import jgnnmi
 
+REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
@@ -31,7 +33,7 @@ def loopback_only(monkeypatch):
 @pytest.fixture(scope="session")
 def data_dir():
     folder = Path(os.environ.get("JGNNMI_DATA_DIR", "absent"))
-    if not all((folder / name).is_dir() for name in ("cora", "citeseer", "pubmed", "chameleon")):
+    if not all((folder / name).is_dir() for name in REAL_GRAPHS):
         pytest.skip("JGNNMI_DATA_DIR does not point at the real graphs")
     return folder
 

@@ -6,6 +6,7 @@ from helpers import assert_trees_close, random_params
 
 import jgnnmi
 from jgnnmi.attacks.mlp import MlpAttack
+from jgnnmi.methods.networks import BatchNorm
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.training import Run
 
@@ -122,3 +123,16 @@ def test_the_attacker_follows_a_torch_loop_with_a_short_last_batch():
         torch.nn.functional.binary_cross_entropy_with_logits(logits, targets.float()).backward()
         optimizer.step()
     assert_trees_close(ours, params())
+
+
+def test_batch_norm_matches_and_ignores_padding():
+    rows, theirs = (
+        np.random.default_rng(0).normal(3, 2, (9, 4)).astype("f4"),
+        torch.nn.BatchNorm1d(4),
+    )
+    padded, present = np.vstack([rows, np.full((3, 4), 99, "f4")]), np.arange(12) < 9
+    variables = BatchNorm().init(jax.random.key(0), padded, None, False)
+    trained, updated = BatchNorm().apply(variables, padded, present, True, mutable=["batch_stats"])
+    assert_trees_close(trained[:9], theirs(torch.tensor(rows)).detach().numpy())
+    evaluated = BatchNorm().apply(variables | updated, rows, None, False)
+    assert_trees_close(evaluated, theirs.eval()(torch.tensor(rows)).detach().numpy())

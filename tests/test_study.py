@@ -62,7 +62,7 @@ def test_a_vmapped_jraph_study_agrees_with_csr(small, model):
     assert (csr[list(FIGURES)] - vmapped[list(FIGURES)]).abs().mean().max() < 0.005
 
 
-def test_a_model_without_edges_is_the_same_on_every_query_graph_and_setting(small):
+def test_a_model_without_edges_is_the_same_on_every_query_graph(small):
     summary = quick_study(small, models="mlp", samplers="random").summary
     assert summary["test_acc"].nunique() == 1
 
@@ -105,7 +105,10 @@ def test_a_diverged_run_is_in_no_mean(grid):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"models": "gcn,gin"}, "unknown model 'gin'; the known ones are gcn, sage, gat, mlp"),
+        (
+            {"models": "gcn,gin"},
+            "unknown model 'gin'; the known ones are gcn, sage, gat, mlp, gap_inf",
+        ),
         ({"samplers": ["walk"]}, "random, snowball"),
         ({"edge_access": "some"}, "orig, all_edges, no_graph"),
         ({"models": ()}, "at least one"),

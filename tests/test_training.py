@@ -8,9 +8,11 @@ import pytest
 from helpers import assert_trees_close, dense
 
 from jgnnmi import InputError
-from jgnnmi.methods.protocol import membership_task
+from jgnnmi.methods.preparation import Request, largest_sizes, membership_task, training_jobs
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, to_jraph
+from jgnnmi.privacy.guarantee import Budget
+from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import random_split
 from jgnnmi.training import Run, sweep
 from jgnnmi.training.sweeping import Job, stream
@@ -72,13 +74,16 @@ def test_a_stream_reads_only_a_little_ahead_and_traces_once():
 def trained_weights(graph, split, model, setting, backend):
     method = build_method(model, 3, {"hidden": 4, "heads": 2, "epochs": 5})
     task = membership_task(graph, split, setting)
-    data = method.prepare(method.plan([task], backend), np.random.default_rng(0), task)
-    ((_, fitted),) = stream([Job(None, method.fit, data)])
+    sizes = largest_sizes([task])
+    budget = Budget(epsilon=8.0, delta=1e-5, edge_unit="directed_edge", accountant="rdp")
+    request = Request(None, task, method.guarantee(budget, sizes), Randomness.seeded(0))
+    ((_, fitted),) = stream(training_jobs(method, [request], lambda task: task, sizes, backend, 1))
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(fitted.weights)])
 
 
 @pytest.mark.parametrize(
-    ("model", "backend"), [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph")]
+    ("model", "backend"),
+    [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph"), ("gap_ndp", "csr")],
 )
 def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
     split = random_split(np.random.default_rng(0), small, 100)

@@ -75,8 +75,8 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
         first = modules.iloc[0]
         rows.append(
             [
-                " ".join(filter("-".__ne__, (_text(first[name]) for name in names))),
-                first.unit.replace("_", " "),
+                "\n".join([first.model, *_named_settings(first, names[1:])]),
+                first.unit.replace("_", "\n"),
                 *(_text(first[name]) for name in ("epsilon_spent", "delta", "releases")),
                 *(
                     "\n".join(map(_text, modules[name]))
@@ -84,8 +84,9 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
                 ),
             ]
         )
-    header = ["Cell", "Protects", "Spent", "Delta", "Releases", "Module", "Noise", "Alone"]
-    show_table("Guarantees, as the epsilon spent in all and by each module alone", header, rows, 2)
+    header = ["Cell", "Protects", "Spent", "Delta", "Reads", "Module", "Noise", "Alone"]
+    title = "Guarantees: epsilon spent in all and by each module alone; reads of the edges"
+    show_table(title, header, rows, text_columns=2)
 
     models_of: dict[str, dict[str, None]] = {}
     for model, text in rows_of(table[["model", "not_covered"]]):
@@ -100,6 +101,16 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
             for sentence, models in models_of.items()
         ],
     )
+
+
+def _named_settings(row: pd.Series, names: Sequence[str]) -> list[str]:
+    """A name alone says what it is, and a number does not."""
+    texts = {name: _text(row[name]) for name in names}
+    return [
+        f"{name.rpartition('_')[2]} {text}" if name in (*_SETTINGS, "train_fraction") else text
+        for name, text in texts.items()
+        if text != "-"
+    ]
 
 
 def _text(value: Any) -> str:

@@ -21,7 +21,7 @@ _YEAR = 5  # `local_info` has status, gender, major, minor, housing, year and hi
 
 
 def read_facebook100(folder: Path, name: str) -> Graph:
-    """The label is the year, and the features are five other fields, one-hot. Zero means missing."""
+    """The label is the year, and the features five other fields, one-hot. Zero is missing."""
     path = folder / f"{name.rpartition('/')[2]}.mat"
     with _reading(path):
         content = scipy.io.loadmat(path, variable_names=("A", "local_info"))

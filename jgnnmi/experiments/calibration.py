@@ -25,7 +25,7 @@ _CLASSES = 2  # no guarantee depends on it
 
 
 def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None) -> Results:
-    """The noise that `train` would add: `summary` has a row a cell, and `guarantees` a row a module.
+    """The noise that `train` would add: `summary` has a row a cell, `guarantees` one a module.
 
     Args:
         config: The methods and budgets.

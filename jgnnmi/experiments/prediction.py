@@ -39,7 +39,8 @@ def predict(
     model, weights_digest = load_model(folder)
     if graph.features.shape[1] != model.features:
         raise InputError(
-            f"the model reads {model.features} features, and {graph.name} has {graph.features.shape[1]}"
+            f"the model reads {model.features} features, "
+            f"and {graph.name} has {graph.features.shape[1]}"
         )
     with recorded(
         out, "predict", config, [graph], {**graph_flags(graph), "model": folder}
@@ -82,8 +83,8 @@ def _open_ledger(file: Path, weights_digest: str, notes: Notes) -> Ledger:
     if file.exists():
         return read_ledger(file, weights_digest)
     notes.warn(
-        f"there is no private file at {file}, so a new ledger starts there; it counts the training's "
-        "release and this one, and none that was made through another copy of the model"
+        f"there is no private file at {file}, so a new ledger starts there; it counts the "
+        "training's release and this one, and none made through another copy of the model"
     )
     return Ledger(weights_digest)
 
@@ -94,7 +95,7 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
         return
     if not config.bound_degree:
         raise InputError(
-            f"{graph.name} has a node of degree {degree}, over the model's degree bound of {bound}; "
+            f"{graph.name} has a node of degree {degree}, over the degree bound of {bound}; "
             "bound_degree cuts the graph to it, and the guarantee is then for the cut graph"
         )
     notes.warn(f"{graph.name} is cut to degree {bound}; the guarantee is for the cut graph")

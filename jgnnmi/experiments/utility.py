@@ -110,8 +110,8 @@ def _plan_cells(graph: Graph, config: TrainConfig, task: Task, notes: Notes) -> 
             bound = guarantee and guarantee.max_degree
             if bound and largest_degree(graph.adjacency) > bound:
                 notes.warn(
-                    f"{variant.model}: {graph.name} is over the degree bound of {bound} and is cut to "
-                    "it at random; the guarantee is for the cut graph, not for the graph as given"
+                    f"{variant.model}: {graph.name} is over the degree bound of {bound} and is "
+                    "cut to it at random; the guarantee is for the cut graph, not the one given"
                 )
             cells.append(_Cell(variant, guarantee))
     if config.release:

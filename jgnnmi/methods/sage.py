@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float
 
-from jgnnmi.methods.family import FullBatch, NodePrivate
+from jgnnmi.methods.family import FullBatch, NodePrivate, RowsAt
 from jgnnmi.methods.networks import SumSage
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.graphs import adjacency_of
@@ -18,7 +18,7 @@ from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, RandomisedResp
 from jgnnmi.training.supervised import Examples
 
 
-class _WholeGraph(NamedTuple):
+class WholeGraph(NamedTuple):
     graph: jraph.GraphsTuple
 
     @property
@@ -51,6 +51,21 @@ class _OneNode(NamedTuple):
         return rows[0], jnp.where(self.is_neighbour[:, None], rows[1:], 0).sum(axis=0)
 
 
+def neighbourhoods(graph: jraph.GraphsTuple, max_degree: int) -> RowsAt:
+    """Each node's example, from a graph whose edges are sorted by receiver and bounded."""
+    starts = jnp.searchsorted(graph.receivers, jnp.arange(len(graph.nodes) + 1))
+    room = jnp.arange(min(max_degree, len(graph.nodes) - 1))
+
+    def neighbourhood(node: Array) -> _OneNode:
+        entries = starts[node] + room
+        is_neighbour = entries < starts[node + 1]
+        # An empty place repeats the node itself, so no stranger's row enters the example.
+        neighbours = jnp.where(is_neighbour, graph.senders.at[entries].get(mode="clip"), node)
+        return _OneNode(graph.nodes[jnp.append(node, neighbours)], is_neighbour)
+
+    return neighbourhood
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sage(FullBatch):
     hops: int = 1
@@ -60,11 +75,11 @@ class Sage(FullBatch):
         return self.train_on(
             self.network(SumSage, hops=self.hops),
             run,
-            lambda part: Examples(_WholeGraph(run.graph), part.labels, present),
+            lambda part: Examples(WholeGraph(run.graph), part.labels, present),
         )
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
-        return self.network(SumSage, hops=self.hops).apply(weights, _WholeGraph(query.graph))
+        return self.network(SumSage, hops=self.hops).apply(weights, WholeGraph(query.graph))
 
 
 class EdgePrivateSage(Sage):
@@ -95,18 +110,8 @@ class NodePrivateSage(NodePrivate):
         )
 
     def fit(self, run: Training) -> Fitted:
-        features, senders = run.graph.nodes, run.graph.senders
-        starts = jnp.searchsorted(run.graph.receivers, jnp.arange(len(features) + 1))
-        room = jnp.arange(min(self.max_degree, len(features) - 1))
-
-        def neighbourhood(node: Array) -> _OneNode:
-            entries = starts[node] + room
-            is_neighbour = entries < starts[node + 1]
-            # An empty place repeats the node itself, so no stranger's row enters the example.
-            neighbours = jnp.where(is_neighbour, senders.at[entries].get(mode="clip"), node)
-            return _OneNode(features[jnp.append(node, neighbours)], is_neighbour)
-
-        return self.train_rows(self._network(), run, "classifier", neighbourhood)
+        rows_at = neighbourhoods(run.graph, self.max_degree)
+        return self.train_rows(self._network(), run, "classifier", rows_at)
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return self._network().apply(weights, _NoisyGraph(query))

@@ -1,6 +1,7 @@
 """Epsilon from noise, and noise from epsilon, on dp-accounting and in float64."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable
 
@@ -109,4 +110,13 @@ def _gaussian_epsilon(mechanisms: list[Gaussian], delta: float, accountant: str)
 
 @functools.lru_cache(maxsize=256)
 def _rdp(mechanism: Gaussian) -> np.ndarray:
-    return np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count
+    def is_news(record: logging.LogRecord) -> bool:
+        """An order whose series does not converge is left out, which only raises epsilon."""
+        return "Excluding this order" not in str(record.msg)
+
+    logger = logging.getLogger("absl")
+    logger.addFilter(is_news)
+    try:
+        return np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count
+    finally:
+        logger.removeFilter(is_news)

@@ -77,7 +77,7 @@ class NoisySum(Gaussian, kw_only=True):
 
 
 class PrivateSgd(Gaussian, kw_only=True):
-    """`count` steps, each a sum of clipped gradients over a batch drawn from `population` places."""
+    """`count` steps, each summing the clipped gradients of a batch from `population` places."""
 
     population: int = _static()
     batch_size: int = _static()

@@ -41,7 +41,7 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
 
 def not_covered(guarantee: Guarantee) -> list[str]:
     if guarantee.epsilon == math.inf:
-        return ["Nothing is covered: no noise was added."]
+        return ["At an infinite epsilon no noise is added, and nothing is covered."]
     sentences = []
     if not guarantee.for_release:
         sentences.append(
@@ -50,8 +50,8 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         )
     if guarantee.unit == NODE:
         sentences += [
-            "A node's own prediction and cached rows are not private for that node; the weights and "
-            "the other nodes' predictions are.",
+            "A node's own prediction and cached rows are not private for that node; the weights "
+            "and the other nodes' predictions are.",
             "Accuracies and attack figures are exact, and not covered.",
         ]
     else:

@@ -1,4 +1,4 @@
-"""A saved model: a folder with safetensors weights and JSON. It holds no key, seed or cached row."""
+"""A saved model: a folder of safetensors weights and JSON, with no key, seed or cached row."""
 
 import dataclasses
 import hashlib
