@@ -25,7 +25,9 @@ from jgnnmi.training import private_sgd
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowClippedSage(NodePrivateSage):
     def fit(self, run: Training) -> Fitted:
-        def row_clipped_sum(_: Any, network: Any, params: Any, __: Any, batch: Any, sgd: Any) -> Any:
+        def row_clipped_sum(
+            _: Any, network: Any, params: Any, __: Any, batch: Any, sgd: Any
+        ) -> Any:
             in_batch = jnp.zeros(len(run.train.labels), bool).at[run.train.nodes].set(batch)
             wanted = jax.nn.one_hot(run.train.labels, self.classes) * in_batch[:, None]
 
@@ -43,7 +45,9 @@ class RowClippedSage(NodePrivateSage):
                     logits = network.apply(params, WholeGraph(run.graph))
                 return -jnp.sum(wanted * jax.nn.log_softmax(logits)), seen
 
-            zeros = {path: jnp.zeros_like(y) for path, (_, y) in jax.eval_shape(loss, {})[1].items()}
+            zeros = {
+                path: jnp.zeros_like(y) for path, (_, y) in jax.eval_shape(loss, {})[1].items()
+            }
             errors, seen = jax.grad(loss, has_aux=True)(zeros)
             rows = {path: (seen[path][0][:, None], errors[path][:, None]) for path in errors}
             sums = private_sgd._clip_and_sum(rows, jnp.ones_like(in_batch), sgd.clip_norm)
@@ -57,4 +61,4 @@ if __name__ == "__main__":
     METHODS["sage_ndp_by_row"] = RowClippedSage
     config = jgnnmi.TrainConfig(models="sage_ndp,sage_ndp_by_row", accountant="rdp_improved")
     summary = jgnnmi.train(jgnnmi.load("facebook100/Berkeley13"), config).summary
-    print(summary[["model", "noise_multiplier", "test_acc", "test_acc_std", "test_acc_low", "test_acc_high"]])
+    print(summary.set_index("model").filter(like="test_acc").to_string())

@@ -37,6 +37,7 @@ def test_the_node_level_reference_values():
     assert epsilon_of(mechanisms, 1e-5, "tight") == pytest.approx(7.46, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*finite tails")
 @pytest.mark.parametrize("epsilon", [0.01, 4, 1000])
 def test_the_tight_noise_meets_the_exact_gaussian_curve(epsilon):
     (std,) = noise(models="gap_edp", epsilons=epsilon, delta=1e-7, hops=3)
@@ -81,6 +82,7 @@ def test_the_neighbourhood_curve_matches_integration():
     assert mechanism.rdp(np.array([3.0])) == pytest.approx([expected])
 
 
+@pytest.mark.filterwarnings("ignore:.*finite tails")
 @pytest.mark.parametrize("model", ["gap_edp", "mlp_dp", "sage_ndp"])
 def test_calibration_spends_nearly_all_and_never_more(model):
     multipliers = {}
@@ -103,9 +105,14 @@ def test_noise_is_rounded_up_to_the_float32_that_is_added():
 
 def test_no_hops_cost_nothing_at_edge_level_and_still_cost_at_node_level():
     summary = calibrate(
-        models="gap_edp,gap_ndp", hops=0, epsilons=2, delta=1e-5, train_nodes=900, accountant="rdp"
+        models="gap_edp,sage_edp,gap_ndp",
+        hops=0,
+        epsilons=2,
+        delta=1e-5,
+        train_nodes=900,
+        accountant="rdp",
     ).summary
-    assert summary["epsilon_spent"].tolist() == pytest.approx([0, 2], abs=1e-3)
+    assert summary["epsilon_spent"].tolist() == pytest.approx([0, 0, 2], abs=1e-3)
 
 
 def test_an_infinite_epsilon_has_no_noise():
@@ -118,6 +125,14 @@ def test_sizes_from_a_graph_are_never_silently_the_demos(small):
         summary = calibrate(small, models="gap_edp,sage_ndp").summary
     assert summary["delta"].tolist() == [1e-4, 1e-3]
     assert summary["train_nodes"].iloc[1] == 150
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(100, 1e-7), (4, 1e-30)])
+def test_a_budget_beyond_the_noises_tails_says_so(epsilon, delta):
+    with pytest.warns(UserWarning, match="finite tails"):
+        table = calibrate(epsilons=epsilon, delta=delta, hops=1).tables["guarantees"]
+    assert "finite tails" in table["not_covered"].item()
+    assert calibrate(epsilons=16, delta=1e-7, hops=1).notes == ()
 
 
 def test_a_delta_of_one_over_the_units_warns():

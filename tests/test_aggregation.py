@@ -112,7 +112,9 @@ def test_vmapped_aggregation_equals_a_loop_with_new_noise_each_hop(awkward):
 
 def test_unit_bounds_any_row_and_has_a_gradient_at_zero():
     rows = np.array([[0, 0], [3, 4], [np.nan, 1], [np.inf, 1], [1e30, 1e30], [1e-30, 0]], "f4")
-    assert np.linalg.norm(unit(rows), axis=1) == pytest.approx([0, 1, 0, 0, 0, 0], abs=1e-6)
+    assert np.linalg.norm(jax.jit(unit)(rows), axis=1) == pytest.approx(
+        [0, 1, 0, 0, 0, 0], abs=1e-6
+    )
     assert np.isfinite(jax.grad(lambda row: unit(row).sum())(rows[0])).all()
 
 
@@ -130,3 +132,19 @@ def test_inputs_that_would_void_the_bound_are_refused(awkward, change, noise_std
     graph = change(to_jraph(awkward, "jraph"))
     with pytest.raises(InputError, match=message):
         aggregate(KEY, awkward.features, graph, hops=1, noise_std=noise_std)
+
+
+def test_an_index_that_is_weighted_or_out_of_date_gives_no_numbers(awkward):
+    graph = to_jraph(awkward, "csr")
+
+    def run(graph):
+        return aggregate(KEY, awkward.features, graph, hops=1, noise_std=1.0)
+
+    with pytest.raises(InputError, match="set its edges to None"):
+        jax.jit(run)(graph._replace(senders=graph.senders[:5], receivers=graph.receivers[:5]))
+    with pytest.raises(InputError, match="set its edges to None"):
+        run(graph._replace(senders=graph.senders[::-1]))
+    assert np.isnan(jax.jit(run)(graph._replace(senders=graph.senders[::-1]))).all()
+    assert np.isnan(
+        run(graph._replace(edges=graph.edges.with_values(9 * graph.edges.values)))
+    ).all()

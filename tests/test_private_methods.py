@@ -25,8 +25,7 @@ BUDGET = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant
 
 def task_of(graph):
     trained = np.arange(graph.num_nodes) < 150
-    labels = np.where(trained, graph.labels, -1), np.where(trained, -1, graph.labels)
-    return Task(graph.features, graph.adjacency, *labels)
+    return Task(graph.features, graph.adjacency, graph.labels, trained, ~trained)
 
 
 def fit(model, task, secret=0):
@@ -40,11 +39,9 @@ def fit(model, task, secret=0):
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp", "mlp_dp"])
 def test_node_private_weights_ignore_validation_labels_and_follow_the_secret(small, model):
     task = task_of(small)
-    shifted = np.where(task.validation_labels < 0, -1, (task.validation_labels + 1) % 3)
+    shifted = (task.labels + task.validation) % 3
     weights = fit(model, task).weights
-    assert_trees_close(
-        fit(model, dataclasses.replace(task, validation_labels=shifted)).weights, weights, 0
-    )
+    assert_trees_close(fit(model, dataclasses.replace(task, labels=shifted)).weights, weights, 0)
     other = fit(model, task, secret=1).weights
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), weights, other)))
     assert "batch_stats" not in str(jax.tree.structure(weights))

@@ -79,6 +79,9 @@ def test_new_graphs_are_charged_once_each(small, tmp_path):
     assert summary["epsilon_spent"].tolist() == pytest.approx(expected.tolist())
     assert results[1].tables["predictions"].equals(results[2].tables["predictions"])
     assert predict(thinned(small, 4), model, disjoint=True).summary["releases"].item() == 3
+    assert predict(small, model, fresh=True).summary["releases"].item() == 4
+    with pytest.raises(InputError, match="not disjoint"):
+        predict(small, model, fresh=True, disjoint=True)
 
 
 def test_queries_at_once_are_all_charged(small, tmp_path):
@@ -92,11 +95,14 @@ def test_without_the_cache_a_prediction_is_a_new_charged_release(small, tmp_path
     model = saved(small, tmp_path / "out")
     tables = [predict(small, model).tables["predictions"]]
     for copy in ("first", "second"):
-        with pytest.warns(UserWarning, match="a new ledger starts"):
+        with pytest.warns(UserWarning, match="this ledger began later"):
             results = predict(small, shutil.copytree(model, tmp_path / copy))
         assert results.summary["epsilon_spent"].item() > 5
         tables.append(results.tables["predictions"])
     assert len({table["probability_0"].sum() for table in tables}) == 3
+    with pytest.warns(UserWarning, match="this ledger began later"):
+        later = predict(small, tmp_path / "second").tables["guarantees"]
+    assert later["not_covered"].str.contains("another copy").all()
 
 
 def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
@@ -104,7 +110,9 @@ def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
     graphs["other"] = dataclasses.replace(
         small, edges=np.vstack([small.edges, [(0, 199)]]), name="x"
     )
-    models = [saved(graph, tmp_path / name, release=True) for name, graph in graphs.items()]
+    models = [
+        saved(graph, tmp_path / name, release=True, delta=1e-6) for name, graph in graphs.items()
+    ]
     weights = [safetensors.numpy.load_file(model / "weights.safetensors") for model in models]
     assert any((weights[0][name] != weights[1][name]).any() for name in weights[0])
     assert all(max(array.shape) < 200 for array in weights[0].values())
@@ -117,6 +125,27 @@ def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
     assert first["statement"]["for_release"]
     assert private_file(models[0]).stat().st_mode & 0o777 == 0o600
     assert b"PRIVATE: never share" in private_file(models[0]).read_bytes()
+    jgnnmi.predict(small, PredictConfig(model=models[0]), out=tmp_path / "predicted")
+    assert json.loads((tmp_path / "predicted" / "manifest.json").read_text())["data"] == []
+
+
+def test_blanking_a_node_moves_no_other_and_changes_no_mechanism(small, tmp_path):
+    features, labels = small.features.toarray(), small.labels.copy()
+    features[7], labels[7] = 0, -1
+    blanked = jgnnmi.Graph(features=features, labels=labels, edges=[])
+    np.testing.assert_array_equal(*(holdout_split(seeded_rng(0), g) for g in (small, blanked)))
+    features[7] = 3.4e38  # overflows its own outputs, which must decide nothing
+    huge = dataclasses.replace(small, features=features)
+    models = [
+        saved(g, tmp_path / str(n), models="mlp_dp") for n, g in enumerate((small, blanked, huge))
+    ]
+    first, *others = (
+        json.loads((model / "model.json").read_text())["guarantee"] for model in models
+    )
+    assert others == [first, first]
+    with pytest.warns(UserWarning, match="outputs of 1 nodes overflow"):
+        predictions = predict(huge, models[2]).tables["predictions"]
+    assert np.flatnonzero(predictions["prediction"] < 0).tolist() == [7]
 
 
 def test_an_experiment_is_seeded_and_marked(small, tmp_path):
@@ -161,6 +190,7 @@ def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
             predict(small, other)
 
 
+@pytest.mark.filterwarnings("ignore:.*finite tails")
 def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     epsilons = (0.01, 1000, math.inf)
     results = train(
@@ -175,7 +205,7 @@ def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
 
 
 def test_noise_costs_gap_what_the_edges_gave():
-    config = TrainConfig(models="gap_edp", epsilons=(0.01, 1000), repeats=3)
+    config = TrainConfig(models="gap_edp", epsilons=(0.01, "inf"), repeats=3)
     drowned, clear = jgnnmi.train(jgnnmi.load("demo"), config).summary.itertuples()
     assert 0.5 < drowned.test_acc_low <= drowned.test_acc <= drowned.test_acc_high
     assert drowned.test_acc_high + 0.05 < clear.test_acc_low

@@ -58,7 +58,7 @@ def show_calibration(results: Results, as_json: bool) -> None:
     rows = [list(map(_text, row)) for row in rows_of(results.summary[columns])]
     show_table("Noise for the budget", header, rows, text_columns=1)
     show_guarantees(results, _SETTINGS)
-    show_footer([], results, None)
+    show_footer(["These figures are rounded. Take the noise to use from --json."], results, None)
 
 
 def show_guarantees(results: Results, axes: Sequence[str]) -> None:

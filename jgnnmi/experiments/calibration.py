@@ -71,7 +71,7 @@ def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
             f"{' and '.join(missing)} not given, so this noise is for the sizes of the synthetic "
             f"graph {graph.name}; give yours, or a dataset"
         )
-    train_nodes = config.train_nodes or holdout_sizes(graph)[0]
+    train_nodes = config.train_nodes or max(1, holdout_sizes(graph.num_nodes)[0])
     nodes = max(graph.num_nodes, train_nodes)
     return Sizes(nodes=nodes, train_nodes=train_nodes, directed_edges=2 * len(graph.edges))
 

@@ -111,7 +111,7 @@ class CalibrateConfig(Privacy, Ablations):
     models: tuple[str, ...] = option(("gap_edp",), parse_models, "private methods")
     epochs: int | None = option(None, parse_epochs, "epochs of each DP-SGD phase (default: 10)")
     train_nodes: int | None = option(
-        None, whole(1), "training nodes (default: 75% of the graph's labelled nodes)"
+        None, whole(1), "training nodes (default: 75% of the graph's nodes)"
     )
 
 
@@ -127,4 +127,5 @@ class PredictConfig(Options):
     disjoint: bool = option(
         False, switch, "you vouch that this graph shares no node with any that the model has seen"
     )
+    fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
     backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")

@@ -14,7 +14,7 @@ from jgnnmi.experiments.settings import METHOD_SETTINGS, Privacy
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import build_method, setting_names, settings_of
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
-from jgnnmi.privacy.statement import headline, module_rows
+from jgnnmi.privacy.statement import BEYOND_THE_NOISE, headline, module_rows, outruns_the_noise
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,6 +76,8 @@ def plan_variants(
                 f"delta {guarantee.delta:g} is at least one over the {units:,} protected units "
                 f"({guarantee.unit}), so it would allow publishing one of them outright"
             )
+        if outruns_the_noise(guarantee):
+            notes.warn(f"{model}, epsilon {guarantee.budget:g}: {BEYOND_THE_NOISE}")
         if guarantee.batch_size == sizes.train_nodes:
             notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")
     return variants

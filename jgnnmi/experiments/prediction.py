@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
 from jgnnmi.experiments.planning import Notes, guarantee_table
 from jgnnmi.experiments.recording import graph_flags, recorded
 from jgnnmi.methods.preparation import Querier
+from jgnnmi.metrics.accuracy import predicted_classes
 from jgnnmi.privacy.edges import largest_degree
-from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
 from jgnnmi.results.models import SavedModel, load_model
@@ -42,51 +43,48 @@ def predict(
             f"the model reads {model.features} features, "
             f"and {graph.name} has {graph.features.shape[1]}"
         )
+    guarantee = model.guarantee
+    # A hash of the graph would let anyone test a guess at an edge.
+    hashed = [] if guarantee and guarantee.for_release else [graph]
     with recorded(
-        out, "predict", config, [graph], {**graph_flags(graph), "model": folder}
+        out, "predict", config, hashed, {**graph_flags(graph), "model": folder}
     ) as record:
-        guarantee, cached = model.guarantee, False
         if guarantee and guarantee.charges_queries:
             file = Path(config.private_file or default_private_file(folder)).expanduser()
             with locked(file):
-                ledger = _open_ledger(file, weights_digest, notes)
-                cached = ledger.logits_for(graph) is not None
-                if not cached:
+                ledger = (
+                    read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
+                )
+                logits = None if config.fresh else ledger.logits_for(graph)
+                cached = logits is not None
+                if logits is None:
                     _check_degree(graph, guarantee, config, notes)
-                    kind = "disjoint" if config.disjoint else "overlapping"
-                    ledger = ledger.with_release(graph, _query(graph, model, config.backend), kind)
+                    logits = _query(graph, model, config.backend)
+                    ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config))
                     write_ledger(file, ledger)
-            logits = ledger.logits_for(graph)
-            guarantee = dataclasses.replace(guarantee, releases=ledger.charged)
-            if ledger.has_disjoint:
-                notes.tell("graphs declared disjoint are not charged; that is not checked")
+            guarantee = _charged(guarantee, ledger, notes)
         else:
-            logits = _query(graph, model, config.backend)
-
-        assert logits is not None
-        if not np.isfinite(logits).all():
-            raise InputError(
-                f"the model's outputs on {graph.name} overflow; scale its features down"
-            )
-        names = {"dataset": graph.name, "model": model.name}
-        summary = {**names, **headline(guarantee), "cached": cached, "synthetic": graph.synthetic}
-        summary["releases"] = guarantee.releases if guarantee and guarantee.charges_queries else 0
-        tables = {
-            "summary": pd.DataFrame([summary]),
-            "predictions": _prediction_table(logits),
-            **guarantee_table([(names, guarantee)]),
-        }
-        return record(Results(tables, notes.texts()))
+            logits, cached = _query(graph, model, config.backend), False
+        return record(_tabulate(graph, model.name, guarantee, logits, cached, notes))
 
 
-def _open_ledger(file: Path, weights_digest: str, notes: Notes) -> Ledger:
-    if file.exists():
-        return read_ledger(file, weights_digest)
-    notes.warn(
-        f"there is no private file at {file}, so a new ledger starts there; it counts the "
-        "training's release and this one, and none made through another copy of the model"
-    )
-    return Ledger(weights_digest)
+def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
+    if config.disjoint and ledger.logits_for(graph) is not None:
+        raise InputError(f"{graph.name} is not disjoint: the model has seen this very graph")
+    return "disjoint" if config.disjoint else "overlapping"
+
+
+def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
+    caveats = []
+    if not ledger.has("training"):
+        caveats.append(
+            "The training's private file was not found, so this ledger began later; it counts the "
+            "training's release, and none made through another copy of the model."
+        )
+        notes.warn(caveats[-1].removesuffix("."))
+    if ledger.has("disjoint"):
+        caveats.append("Graphs declared disjoint were not charged, and that was not checked.")
+    return dataclasses.replace(guarantee, releases=ledger.charged, caveats=tuple(caveats))
 
 
 def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, notes: Notes) -> None:
@@ -109,9 +107,39 @@ def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
     return logits[: graph.num_nodes]
 
 
-def _prediction_table(logits: np.ndarray) -> pd.DataFrame:
-    table = pd.DataFrame(scipy.special.softmax(logits.astype(float), axis=1)).add_prefix(
-        "probability_"
-    )
-    table.insert(0, "prediction", logits.argmax(axis=1))
-    return table.rename_axis("node").reset_index()
+def _tabulate(
+    graph: Graph,
+    model: str,
+    guarantee: Guarantee | None,
+    logits: np.ndarray,
+    cached: bool,
+    notes: Notes,
+) -> Results:
+    classes = predicted_classes(logits)
+    if overflowed := np.sum(classes == UNLABELLED):
+        notes.warn(
+            f"the outputs of {overflowed} nodes overflow, so their prediction is {UNLABELLED}"
+        )
+    if guarantee and guarantee.unit == NODE:
+        notes.tell(
+            "predictions.csv holds every node's own prediction, so as a whole it protects none"
+        )
+    elif guarantee:
+        notes.tell("the guarantee covers predictions.csv, and no other file of these results")
+    logits = np.where(classes[:, None] == UNLABELLED, np.nan, logits.astype(float))
+    predictions = pd.DataFrame(scipy.special.softmax(logits, axis=1)).add_prefix("probability_")
+    predictions.insert(0, "prediction", classes)
+    names = {"dataset": graph.name, "model": model}
+    summary = {
+        **names,
+        **headline(guarantee),
+        "releases": guarantee.releases if guarantee and guarantee.charges_queries else 0,
+        "cached": cached,
+        "synthetic": graph.synthetic,
+    }
+    tables = {
+        "summary": pd.DataFrame([summary]),
+        "predictions": predictions.rename_axis("node").reset_index(),
+        **guarantee_table([(names, guarantee)]),
+    }
+    return Results(tables, notes.texts())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi.data.graph import UNLABELLED, Graph, title
+from jgnnmi.data.graph import Graph, title
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import TrainConfig
 from jgnnmi.experiments.planning import (
@@ -51,18 +51,16 @@ def train(
 ) -> Results:
     """Trains each cell of the grid `repeats` times on the whole graph, with 75% of the labels.
 
-    With `out`, each cell's first sound model is saved under `models/`; none is picked by accuracy.
+    With `out`, each cell's first model is saved under `models/`; none is picked by its results.
     Private cells add the table `guarantees`. The arguments are as in `study`.
     """
     config, notes = config or TrainConfig(), Notes()
     check_graph(graph)
     if config.release and out is None:
         raise InputError("a release needs `out`, the folder in which its models are saved")
-    parts = holdout_split(seeded_rng(config.seed, "holdout"), graph)
-    train_labels, validation_labels = (
-        np.where(part, graph.labels, UNLABELLED) for part in parts[:2]
-    )
-    task = Task(graph.features, graph.adjacency, train_labels, validation_labels)
+    split_rng = np.random.default_rng() if config.release else seeded_rng(config.seed, "holdout")
+    parts = holdout_split(split_rng, graph)
+    task = Task(graph.features, graph.adjacency, graph.labels, *parts[:2])
     cells = _plan_cells(graph, config, task, notes)
     repeats = config.repeats or (1 if config.release else 10)
 
@@ -71,13 +69,14 @@ def train(
             on_trained = new_bar(f"{title(graph)}: models", len(cells) * repeats)
             for (cell, repeat), outcome in stream(_jobs(cells, repeats, task, config)):
                 logits = outcome.logits[: graph.num_nodes]
-                diverged = bool(outcome.diverged) or not np.isfinite(logits).all()
+                # Not judged by the logits, which at node level are outside the guarantee.
+                diverged = bool(outcome.diverged)
                 figures = [
                     math.nan if diverged else accuracy(logits, graph.labels, p) for p in parts
                 ]
                 row = {"repeat": repeat, "diverged": diverged}
                 cell.rows.append(row | dict(zip(_ACCURACIES, figures, strict=True)))
-                if out is not None and not diverged and not cell.saved_model:
+                if out is not None and repeat == 0 and not diverged:
                     cell.saved_model = _save(Path(out).expanduser(), graph, cell, outcome)
                 on_trained()
         return record(_tabulate(graph, cells, notes))
@@ -107,6 +106,10 @@ def _plan_cells(graph: Graph, config: TrainConfig, task: Task, notes: Notes) -> 
                 notes.warn(f"{variant.model} without noise is not private, and is not for release")
             if guarantee and config.release and noisy:
                 guarantee = dataclasses.replace(guarantee, for_release=True)
+                if config.delta is None and guarantee.delta:
+                    notes.warn(
+                        "the default delta tells the graph's rough size; give a release its own"
+                    )
             bound = guarantee and guarantee.max_degree
             if bound and largest_degree(graph.adjacency) > bound:
                 notes.warn(

@@ -108,9 +108,7 @@ class HopClassifier(Network):
             return jnp.concatenate(layers, axis=-1)
         stacked = jnp.stack(layers)
         if self.combiner != "attention":
-            return {"sum": jnp.sum, "mean": jnp.mean, "max": jnp.max}[self.combiner](
-                stacked, axis=0
-            )
+            return getattr(jnp, self.combiner)(stacked, axis=0)
         scores = Linear(1, name="score")(jnp.tanh(Linear(self.hidden, name="attention")(stacked)))
         # Across a node's hops. Across nodes, it would mix examples and void their clipping.
         return jnp.sum(nn.softmax(scores, axis=0) * stacked, axis=0)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import jraph
 import numpy as np
 import scipy.sparse
@@ -29,22 +30,22 @@ from jgnnmi.training.sweeping import Job, Tag, even_chunk_size
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """All that one training may see. Every label that it may not see is -1."""
+    """All that one training may see: no label is read outside the two masks."""
 
     features: Features
     adjacency: scipy.sparse.csr_array
     labels: np.ndarray
-    validation_labels: np.ndarray | None = None
+    train: np.ndarray
+    validation: np.ndarray | None = None
 
 
 def membership_task(graph: Graph, split: Split, setting: str) -> Task:
     nodes, adjacency = training_view(graph, split, setting)
-    labels = np.where(split.members, graph.labels, UNLABELLED)
-    return Task(graph.features[nodes], adjacency, labels[nodes])
+    return Task(graph.features[nodes], adjacency, graph.labels[nodes], split.members[nodes])
 
 
 def largest_sizes(tasks: Iterable[Task]) -> Sizes:
-    counts = [(len(t.labels), np.sum(t.labels != UNLABELLED), t.adjacency.nnz) for t in tasks]
+    counts = [(len(task.labels), task.train.sum(), task.adjacency.nnz) for task in tasks]
     nodes, train_nodes, edges = np.max(counts, axis=0).tolist()
     return Sizes(nodes=nodes, train_nodes=train_nodes, directed_edges=edges)
 
@@ -144,6 +145,8 @@ class _Fit:
         fit_key, query_key = jax.random.split(parts.pop("secret_key"))
         run = Training(secret_key=fit_key, graph=graph, **parts)
         weights, diverged, cache = self.method.fit(run)
+        for leaf in jax.tree.leaves(weights):
+            diverged |= ~jnp.isfinite(leaf).all()
         if run.validation is None:
             return Outcome(weights, diverged, None)
         query = Query(query_key, run.mechanisms, graph)
@@ -174,14 +177,14 @@ def _pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.G
 
 
 def _pad_nodes(task: Task, layout: Layout, sizes: Sizes) -> dict[str, Any]:
-    def supervision(labels: np.ndarray, room: int | None = None) -> Supervision:
-        nodes = np.flatnonzero(labels != UNLABELLED).astype(np.int32)
-        padded = pad_rows(nodes, room or len(nodes), layout.nodes - 1)
-        return Supervision(padded, pad_rows(labels, layout.nodes, UNLABELLED))
+    def supervision(mask: np.ndarray, room: int) -> Supervision:
+        nodes = pad_rows(np.flatnonzero(mask).astype(np.int32), room, layout.nodes - 1)
+        labels = np.where(mask, task.labels, UNLABELLED)
+        return Supervision(nodes, pad_rows(labels, layout.nodes, UNLABELLED))
 
-    validation = task.validation_labels
+    validation = task.validation
     return {
         "features": pad_features(task.features, layout),
-        "train": supervision(task.labels, sizes.train_nodes),
-        "validation": None if validation is None else supervision(validation),
+        "train": supervision(task.train, sizes.train_nodes),
+        "validation": None if validation is None else supervision(validation, validation.sum()),
     }

@@ -90,7 +90,7 @@ class EdgePrivateSage(Sage):
             budget=epsilon,
             delta=0.0,
             accountant=budget.accountant,
-            mechanisms={"graph": RandomisedResponse(epsilon=epsilon)},
+            mechanisms={"graph": RandomisedResponse(epsilon=epsilon, count=int(self.hops > 0))},
         )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Features, Graph
-from jgnnmi.errors import known_name
+from jgnnmi.errors import InputError, known_name
 from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
 
 BACKENDS = ("auto", "csr", "jraph")
@@ -121,10 +121,22 @@ def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
 def adjacency_of(graph: jraph.GraphsTuple) -> SparseMatrix:
     """The matrix whose product sums, at each receiver, the rows of its senders."""
     if isinstance(graph.edges, SparseMatrix):
+        _check_in_step(graph.edges.rows, graph.receivers)
+        _check_in_step(graph.edges.columns, graph.senders)
         return graph.edges
     nodes = graph.nodes.shape[0]
     receivers, senders = jnp.asarray(graph.receivers), jnp.asarray(graph.senders)
     return SparseMatrix(receivers, senders, jnp.ones(len(senders), jnp.float32), (nodes, nodes))
+
+
+def _check_in_step(indexed: Any, listed: Any) -> None:
+    """Under `jax.jit` only the lengths can be compared."""
+    traced = isinstance(indexed, jax.core.Tracer) or isinstance(listed, jax.core.Tracer)
+    if len(indexed) != len(listed) or not (traced or np.array_equal(indexed, listed)):
+        raise InputError(
+            "this graph's senders or receivers were changed after to_jraph indexed them; "
+            "set its edges to None as well"
+        )
 
 
 def _count_nonzero(features: Features) -> int:

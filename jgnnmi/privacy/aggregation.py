@@ -48,12 +48,19 @@ def aggregate(
     if not isinstance(graph.edges, SparseMatrix):
         _check_edges(graph, len(rows))
     adjacency = adjacency_of(graph._replace(nodes=rows))
-    return _aggregate(key, rows, adjacency, whole(0)("hops", hops), noise_std)
+    return _aggregate(
+        key, rows, adjacency, (graph.receivers, graph.senders), whole(0)("hops", hops), noise_std
+    )
 
 
 @functools.partial(jax.jit, static_argnames="hops")
 def _aggregate(
-    key: Array, rows: Array, adjacency: SparseMatrix, hops: int, noise_std: Array
+    key: Array,
+    rows: Array,
+    adjacency: SparseMatrix,
+    listed: tuple[Array, Array],
+    hops: int,
+    noise_std: Array,
 ) -> Array:
     def hop(previous: Array, key: Array) -> tuple[Array, Array]:
         current = unit(noisy_sum(key, previous, adjacency, noise_std))
@@ -61,7 +68,10 @@ def _aggregate(
 
     first = unit(rows)
     _, later = jax.lax.scan(hop, first, jax.random.split(key, hops))
-    return jnp.concatenate([first[None], later])
+    # A traced graph cannot raise. One whose index is weighted or out of date gives NaN instead.
+    sound = (adjacency.rows == listed[0]) & (adjacency.columns == listed[1])
+    sound &= (adjacency.values == 0) | (adjacency.values == 1)
+    return jnp.where(sound.all(), jnp.concatenate([first[None], later]), jnp.nan)
 
 
 def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: ArrayLike) -> Array:

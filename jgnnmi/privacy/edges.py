@@ -11,7 +11,8 @@ import scipy.special
 
 from jgnnmi.data.graph import adjacency_matrix
 
-COUNT_SHARE = 0.1  # of randomised response's budget, for the number of edges
+_COUNT_SHARE = 0.1  # of randomised response's budget, for the number of edges
+_LARGEST_EPSILON = 30  # past it, the chance of a lie would round away
 
 
 def largest_degree(adjacency: scipy.sparse.csr_array) -> int:
@@ -51,11 +52,12 @@ def randomised_response(
     nodes = adjacency.shape[0]
     if epsilon == math.inf or nodes < 2:
         return adjacency
+    epsilon = min(epsilon, _LARGEST_EPSILON)
     pairs = _Pairs(nodes, directed)
     real = pairs.codes(adjacency)
-    count = len(real) + rng.laplace(scale=1 / (COUNT_SHARE * epsilon))
+    count = len(real) + rng.laplace(scale=1 / (_COUNT_SHARE * epsilon))
     density = np.clip(count / pairs.total, 0, 1)
-    lie = scipy.special.expit(-(1 - COUNT_SHARE) * epsilon)
+    lie = scipy.special.expit(-(1 - _COUNT_SHARE) * epsilon)
     reported = (1 - lie) * density + lie * (1 - density)
     thinning = min(1.0, density / reported) if density else 0.0
 

@@ -19,7 +19,6 @@ from jgnnmi.privacy.mechanisms import (
 )
 
 NODE, DIRECTED_EDGE, UNDIRECTED_EDGE = "node", "directed_edge", "undirected_edge"
-UNITS = (NODE, DIRECTED_EDGE, UNDIRECTED_EDGE)
 
 _PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
 
@@ -72,7 +71,10 @@ class Budget:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Guarantee:
-    """(epsilon, delta)-privacy for adding or removing one `unit`.
+    """(epsilon, delta)-privacy for one `unit`: an edge that is added or removed, or a blanked node.
+
+    A blanked node keeps its place, since the sizes are public, and loses its features, its label
+    and its edges.
 
     Attributes:
         budget: The epsilon that the noise was chosen for, with one release.
@@ -80,6 +82,7 @@ class Guarantee:
         max_degree: The bound that the edges are cut to, if the sensitivity needs one.
         releases: How often the edges have been read through the per-query mechanisms.
         for_release: Whether the noise came from the system's entropy rather than a seed.
+        caveats: Sentences on what this count of releases may miss.
     """
 
     unit: str
@@ -90,6 +93,7 @@ class Guarantee:
     max_degree: int | None = None
     releases: int = 1
     for_release: bool = False
+    caveats: tuple[str, ...] = ()
 
     @property
     def epsilon(self) -> float:

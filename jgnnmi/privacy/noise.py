@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt32
 
+LARGEST_DEVIATION = 9.15
+
 
 def standard_normal(key: Array, shape: tuple[int, ...]) -> Float[Array, "..."]:
     """Reaches 9 standard deviations.

@@ -3,9 +3,17 @@
 import math
 from typing import Any
 
+import scipy.special
+
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee
 from jgnnmi.privacy.mechanisms import Gaussian
+from jgnnmi.privacy.noise import LARGEST_DEVIATION
+
+BEYOND_THE_NOISE = (
+    "at so large an epsilon or so small a delta, the noise's finite tails may make the true delta "
+    "larger than stated"
+)
 
 
 def headline(guarantee: Guarantee | None) -> dict[str, Any]:
@@ -42,35 +50,50 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
 def not_covered(guarantee: Guarantee) -> list[str]:
     if guarantee.epsilon == math.inf:
         return ["At an infinite epsilon no noise is added, and nothing is covered."]
-    sentences = []
+    sentences = list(guarantee.caveats)
     if not guarantee.for_release:
         sentences.append(
             "Not for release: an experiment's noise comes from a seed, and whoever knows the seed "
             "can remove it."
         )
+    if outruns_the_noise(guarantee):
+        sentences.append(f"{BEYOND_THE_NOISE.capitalize()}.")
     if guarantee.unit == NODE:
         sentences += [
+            "What is hidden is a node's features, label and edges, not that its row exists: to "
+            "leave a node out, blank its row and keep the others in place.",
             "A node's own prediction and cached rows are not private for that node; the weights "
             "and the other nodes' predictions are.",
             "Accuracies and attack figures are exact, and not covered.",
         ]
     else:
-        sentences.append(
-            "Features, labels and which nodes were trained on are not protected at all."
-        )
+        sentences.append("Features, labels and which nodes were trained on are not protected.")
     if guarantee.unit == DIRECTED_EDGE:
         sentences.append("One direction of an edge is protected; both together cost more.")
     if guarantee.max_degree is not None:
         sentences.append(
             f"The guarantee is for the graph after it is cut to degree {guarantee.max_degree}; it "
-            "holds for the graph as given only if that was within the bound already."
+            "holds end to end only among graphs that are within that bound already."
         )
+    if guarantee.charges_queries:
+        sentences.append("A cached answer shows that the graph has not changed since it was given.")
     return [
         *sentences,
         "The numbers of nodes, training nodes, features and classes, and a default delta, count as "
-        "public, and so does the choice of training nodes. Filtering or sampling of the graph "
-        "beforehand is not covered.",
+        "public.",
+        "Nothing done to the data beforehand is covered: sampling, dropping small classes or "
+        "isolated nodes, vocabularies, standardising.",
         "Epsilon is for one model: repeats and other settings on the same data add up.",
         "The noise is floating-point and its generator is not cryptographic, so it only "
         "approximates the proof.",
     ]
+
+
+def outruns_the_noise(guarantee: Guarantee) -> bool:
+    """Whether an output that a neighbour could never give is likely enough to matter to delta."""
+    chance = sum(
+        mechanism.count * scipy.special.ndtr(1 / mechanism.multiplier - LARGEST_DEVIATION)
+        for mechanism in guarantee.spent.values()
+        if isinstance(mechanism, Gaussian) and mechanism.noise_std
+    )
+    return bool(chance > guarantee.delta / 100)

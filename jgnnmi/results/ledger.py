@@ -23,7 +23,7 @@ _MARK = "PRIVATE: never share this file. It is outside the model's privacy guara
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ledger:
-    """`cache` has the logits of each release, under a hash of its graph's features and edges."""
+    """`cache` has the newest logits for each graph, under a hash of its features and edges."""
 
     weights_digest: str
     releases: tuple[Mapping[str, str], ...] = ()
@@ -34,9 +34,8 @@ class Ledger:
         """The most releases that one edge can be in. The training's counts, listed here or not."""
         return 1 + sum(release["kind"] not in ("training", "disjoint") for release in self.releases)
 
-    @property
-    def has_disjoint(self) -> bool:
-        return any(release["kind"] == "disjoint" for release in self.releases)
+    def has(self, kind: str) -> bool:
+        return any(release["kind"] == kind for release in self.releases)
 
     def logits_for(self, graph: Graph) -> np.ndarray | None:
         return self.cache.get(fingerprint(graph, labelled=False))

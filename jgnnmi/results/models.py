@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -105,15 +106,19 @@ def _statement(guarantee: Guarantee | None) -> dict[str, Any]:
 
 def _guarantee_as_json(guarantee: Guarantee) -> dict[str, Any]:
     mechanisms = [{"module": k, "kind": m.kind, **vars(m)} for k, m in guarantee.mechanisms.items()]
-    return vars(guarantee) | {"mechanisms": mechanisms}
+    return {k: v for k, v in vars(guarantee).items() if k != "caveats"} | {"mechanisms": mechanisms}
 
 
 def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
     mechanisms = {}
     for stored in fields["mechanisms"]:
         module, kind = stored.pop("module"), KINDS[stored.pop("kind")]
-        mechanisms[module] = kind(**{k: float(v) if v == "inf" else v for k, v in stored.items()})
-    return Guarantee(**fields | {"mechanisms": mechanisms, "budget": float(fields["budget"])})
+        mechanisms[module] = kind(**_with_infinities(stored))
+    return Guarantee(**_with_infinities(fields | {"mechanisms": mechanisms}))
+
+
+def _with_infinities(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: math.inf if value == "inf" else value for name, value in fields.items()}
 
 
 def _spelled(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The GAP paper's split of the labelled nodes: uniform, unstratified, 75/10/15."""
+"""The GAP paper's split: uniform, unstratified, 75/10/15."""
 
 import numpy as np
 
@@ -6,18 +6,22 @@ from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.errors import InputError
 
 
-def holdout_sizes(graph: Graph) -> tuple[int, int]:
+def holdout_sizes(num_nodes: int) -> tuple[int, int]:
     """The numbers of training and of validation nodes. The rest are for testing."""
-    labelled = int(np.sum(graph.labels != UNLABELLED))
-    if labelled < 10:
-        raise InputError(
-            f"a 75/10/15 split needs 10 labelled nodes, and {graph.name} has {labelled}"
-        )
-    return labelled * 3 // 4, labelled // 10
+    return num_nodes * 3 // 4, num_nodes // 10
 
 
 def holdout_split(rng: np.random.Generator, graph: Graph) -> list[np.ndarray]:
-    """Masks of the training, validation and test nodes."""
-    order = rng.permutation(np.flatnonzero(graph.labels != UNLABELLED))
-    parts = np.split(order, np.cumsum(holdout_sizes(graph)))
-    return [np.bincount(part, minlength=graph.num_nodes).astype(bool) for part in parts]
+    """Masks of the training, validation and test nodes.
+
+    Unlabelled nodes take places too. Otherwise one node's label would move others between the
+    parts, and no node-level guarantee would hold.
+    """
+    places = np.searchsorted(
+        np.cumsum(holdout_sizes(graph.num_nodes)), rng.permutation(graph.num_nodes), side="right"
+    )
+    parts = [places == part for part in range(3)]
+    for name, part in zip(("training", "validation", "test"), parts, strict=True):
+        if (graph.labels[part] == UNLABELLED).all():
+            raise InputError(f"a 75/10/15 split leaves {graph.name} no labelled {name} node")
+    return parts
