@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
-from jgnnmi.attacks.mlp import MlpAttack
+from jgnnmi.attacks.mlp import MlpAttack, Weights
 from jgnnmi.methods.networks import BatchNorm
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.training import Run
@@ -112,7 +112,9 @@ def test_the_attacker_follows_a_torch_loop_with_a_short_last_batch():
     network = torch.nn.Sequential(torch.nn.Linear(4, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))
 
     def params():
-        return {"params": {"hidden": our_weights(network[0]), "output": our_weights(network[2])}}
+        hidden, output = our_weights(network[0]), our_weights(network[2])
+        stacked = np.vstack([hidden["kernel"], hidden["bias"]])
+        return Weights(stacked, output["kernel"][:, 0], output["bias"][0])
 
     ours = jax.jit(attack.fit)(params(), rows, membership, attack.batches(70))
     optimizer = torch.optim.Adam(network.parameters(), 0.001)

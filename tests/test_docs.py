@@ -15,6 +15,7 @@ def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     assert names["trained"].losses.shape == names["swept"].losses.shape == (4, 50)
     assert names["trained"].losses == pytest.approx(names["swept"].losses, abs=1e-3)
     assert names["logits"].shape == (300, 5)
+    assert names["hops"].shape == (3, 300, 500)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

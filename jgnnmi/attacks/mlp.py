@@ -3,32 +3,29 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import scipy.special
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence
-from jgnnmi.nn.layers import Linear
 from jgnnmi.seeding import draw_key, seeded_rng
-from jgnnmi.training.scan import Params, adam, descend
+from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
 
 _SMALLEST_PROBABILITY = 1e-12
 _ATTACKERS_PER_CHUNK = 8
 
 
-class _Network(nn.Module):
-    hidden: int
+class Weights(NamedTuple):
+    """The hidden layer's bias is the last row of `hidden`, for an input that is always 1."""
 
-    @nn.compact
-    def __call__(self, rows: Float[Array, "rows inputs"]) -> Float[Array, "rows"]:
-        return Linear(1, name="output")(nn.relu(Linear(self.hidden, name="hidden")(rows)))[:, 0]
+    hidden: Float[Array, "inputs+1 width"]
+    output: Float[Array, "width"]
+    bias: Float[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -65,23 +62,42 @@ class MlpAttack:
 
     def fit_and_score(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Array:
         key, rows, known, membership = inputs
-        network = _Network(self.hidden)
-        params = self.fit(network.init(key, rows[:1]), rows[known], membership, batches)
+        fan_in = rows.shape[1]
+        drawn = jax.random.uniform(key, (fan_in + 3, self.hidden), jnp.float32, -1, 1)
+        weights = Weights(
+            drawn[:-2] * fan_in**-0.5,
+            drawn[-2] * self.hidden**-0.5,
+            drawn[-1, 0] * self.hidden**-0.5,
+        )
+        weights = self.fit(weights, rows[known], membership, batches)
         # Logits, not probabilities: a saturated sigmoid would tie the surest nodes.
-        return jnp.asarray(network.apply(params, rows))
+        return _forward(weights, _with_ones(rows))[1]
 
-    def fit(self, params: Params, rows: Array, membership: Array, batches: Array) -> Params:
-        targets = membership.astype(rows.dtype)
+    def fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
+        examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
 
-        def loss(params: Params, batch: Int[Array, "batch"]) -> Array:
-            logits = _Network(self.hidden).apply(params, rows[batch])
-            losses = optax.sigmoid_binary_cross_entropy(logits, targets[batch])
-            return jnp.sum(losses * (batch >= 0)) / jnp.sum(batch >= 0)
+        def gradient(weights: Weights, _: None, batch: Array) -> tuple[Weights, None, None]:
+            """Of the mean cross-entropy. By hand, one product gives both layers' gradients."""
+            picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
+            inputs, targets = picked[:, :-1], picked[:, -1]
+            active, logits = _forward(weights, inputs)
+            errors = (jax.nn.sigmoid(logits) - targets) * ((batch >= 0) / jnp.sum(batch >= 0))
+            # The barrier keeps the transpose out of the product, whose fast kernel would be lost.
+            weighted = jax.lax.optimization_barrier((inputs * errors[:, None]).T)
+            moments = weighted @ (active > 0).astype(rows.dtype)
+            output = jnp.sum(weights.hidden * moments, axis=0)
+            return Weights(moments * weights.output, output, errors.sum()), None, None
 
-        def gradient(params: Params, _: None, batch: Array) -> tuple[Params, None, None]:
-            return jax.grad(loss)(params, batch), None, None
+        return descend(gradient, adam(self.learning_rate), weights, batches)[0]
 
-        return descend(gradient, adam(self.learning_rate), params, batches)[0]
+
+def _with_ones(rows: Array) -> Array:
+    return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
+
+
+def _forward(weights: Weights, inputs: Array) -> tuple[Array, Array]:
+    active = jnp.maximum(inputs @ weights.hidden, 0)
+    return active, active @ weights.output + weights.bias
 
 
 def attacker_inputs(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

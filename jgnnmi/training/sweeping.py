@@ -119,7 +119,9 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
         for chunk in chunks:
             signature, arguments = _signature(chunk), (chunk.inputs, chunk.shared)
             if signature not in programs:
-                programs[signature] = _vmapped(_by_value(chunk.run)).lower(*arguments).compile()
+                programs[signature] = (
+                    _vmapped(_by_value(chunk.run)).lower(*arguments).compile(_compiler_options())
+                )
             running.append((chunk.tag, pool.submit(_execute, programs[signature], arguments)))
             while running and (len(running) > 2 * workers or running[0][1].done()):
                 tag, future = running.popleft()
@@ -128,6 +130,11 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
             yield tag, future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _compiler_options() -> dict[str, Any]:
+    """On a CPU, LLVM's first level compiles a third sooner, and these programs run as fast."""
+    return {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
 
 
 def _execute(program: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
