@@ -1,5 +1,3 @@
-import sys
+from jgnnmi.cli.main import start
 
-from jgnnmi.cli.main import main
-
-sys.exit(main())
+start()

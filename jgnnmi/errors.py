@@ -1,10 +1,14 @@
-"""The one error that a user's mistake raises."""
+"""The errors that end a command without a traceback."""
 
 from collections.abc import Collection
 
 
 class InputError(ValueError):
     """Bad data or settings. The message names the cause; the command line exits with status 2."""
+
+
+class HostError(RuntimeError):
+    """Another host of a distributed run was lost. The command line exits with status 1."""
 
 
 def known_name(kind: str, name: object, known: Collection[str]) -> str:

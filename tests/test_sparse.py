@@ -68,3 +68,23 @@ def test_the_native_kernel_survives_vmap_and_grad(csr, kernels):
     gradient = jax.vmap(jax.grad(lambda dense: jnp.sin(product(matrix, dense)).sum()))
     traced = jax.jit(gradient).trace(np.ones((4, NODES + 1, 5), np.float32))
     assert traced.lower(lowering_platforms=("cpu",)).as_text().count("@cpu_csr_sparse") == kernels
+
+
+@pytest.mark.parametrize("block", [10, 64])
+def test_segment_sums_in_blocks_are_the_same_and_hold_no_whole_messages(monkeypatch, block):
+    matrix, _ = directed_matrix(0, csr=False)
+    dense = np.random.default_rng(0).normal(size=(NODES + 1, 7)).astype(np.float32)
+
+    def differentiated():
+        def multiply(values, dense):
+            return product(matrix.with_values(values), dense)
+
+        return jax.jit(lambda *operands: value_and_gradients(multiply, *operands))
+
+    whole = differentiated()(matrix.values, dense)
+    assert f"{ROOM}x7x" in differentiated().lower(matrix.values, dense).as_text()
+    monkeypatch.setattr("jgnnmi.nn.sparse._FLOATS_PER_SEGMENT_BLOCK", block * 7)
+    assert_trees_close(differentiated()(matrix.values, dense), whole)
+    text = differentiated().lower(matrix.values, dense).as_text()
+    assert f"{ROOM}x7x" not in text
+    assert f"{ROOM // block}x{block}x7x" not in text

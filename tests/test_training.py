@@ -15,6 +15,7 @@ from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import random_split
 from jgnnmi.training import Run, sweep
+from jgnnmi.training.programs import Program
 from jgnnmi.training.sweeping import Job, stream
 
 
@@ -111,3 +112,16 @@ def test_transductive_weights_depend_on_non_members_features_but_not_labels(smal
     )
     np.testing.assert_array_equal(first, same)
     assert np.abs(first - other).max() > 1e-3
+
+
+def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
+    def run(seed):
+        return jnp.sort(jnp.sin(seed * jnp.arange(100_000)))[7]
+
+    seeds = np.arange(10, dtype=np.float32)
+    whole = Program(run, seeds, ())
+    monkeypatch.setattr("jgnnmi.training.programs.memory_budget", lambda: 1_500_000)
+    narrow = Program(run, seeds, ())
+    assert 1 < narrow._rows < 4 < whole._rows
+    assert narrow.at_once == 1
+    np.testing.assert_allclose(sweep(run, seeds, chunk_size=10), whole(seeds, ()), atol=1e-6)

@@ -17,7 +17,8 @@ from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
 
 _SMALLEST_PROBABILITY = 1e-12
-_ATTACKERS_PER_CHUNK = 8
+# A step is tiny: a CPU wants a chunk in its cache, and an accelerator wants many to fill it.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 8, 256
 
 
 class Weights(NamedTuple):
@@ -40,15 +41,15 @@ class MlpAttack:
     def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
         batches = functools.cache(lambda rows: jax.device_put(self.batches(rows)))
 
+        chunk_size = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+
         def job(case: Evidence) -> Job[None]:
             rng = seeded_rng(*case.identity)
             # Attackers share one order of positions, so each puts its own nodes at those.
             order = rng.permutation(len(case.known))
             known, membership = case.known[order].astype(np.int32), case.known_membership[order]
             inputs = (draw_key(rng), attacker_inputs(case.logits, case.labels), known, membership)
-            return Job(
-                None, self.fit_and_score, inputs, (batches(len(known)),), _ATTACKERS_PER_CHUNK
-            )
+            return Job(None, self.fit_and_score, inputs, (batches(len(known)),), chunk_size)
 
         return (scores for _, scores in stream(map(job, cases)))
 
@@ -64,11 +65,8 @@ class MlpAttack:
         key, rows, known, membership = inputs
         fan_in = rows.shape[1]
         drawn = jax.random.uniform(key, (fan_in + 3, self.hidden), jnp.float32, -1, 1)
-        weights = Weights(
-            drawn[:-2] * fan_in**-0.5,
-            drawn[-2] * self.hidden**-0.5,
-            drawn[-1, 0] * self.hidden**-0.5,
-        )
+        output = drawn[-2:] * self.hidden**-0.5
+        weights = Weights(drawn[:-2] * fan_in**-0.5, output[0], output[1, 0])
         weights = self.fit(weights, rows[known], membership, batches)
         # Logits, not probabilities: a saturated sigmoid would tie the surest nodes.
         return _forward(weights, _with_ones(rows))[1]

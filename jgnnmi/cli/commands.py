@@ -28,6 +28,7 @@ from jgnnmi.experiments.reproduction import reproduce
 from jgnnmi.experiments.studying import study
 from jgnnmi.experiments.utility import train
 from jgnnmi.options import Options, option, path, switch, whole
+from jgnnmi.training.hosts import Hardware
 
 Given = dict[type[Options], dict[str, Any]]
 
@@ -113,21 +114,23 @@ COMMANDS = {
     "describe": Command("a graph's statistics", {_Format: "", **_GRAPH}, _describe),
     "study": Command(
         "train a grid of targets, attack them, and report",
-        {StudyConfig: "", _Output: "", **_GRAPH},
+        {StudyConfig: "", _Output: "", **_GRAPH, Hardware: ""},
         _study,
     ),
     "reproduce": Command(
         "the published study beside ours, cell by cell",
-        {ReproduceConfig: "", _Output: ""},
+        {ReproduceConfig: "", _Output: "", Hardware: ""},
         _reproduce,
     ),
     "train": Command(
         "accuracy against epsilon on a 75/10/15 split; saves models",
-        {TrainConfig: "", _Output: "", **_GRAPH},
+        {TrainConfig: "", _Output: "", **_GRAPH, Hardware: ""},
         _train,
     ),
     "predict": Command(
-        "a saved model on a graph", {PredictConfig: "", _Output: "", **_GRAPH}, _predict
+        "a saved model on a graph",
+        {PredictConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        _predict,
     ),
     "calibrate": Command(
         "the noise for a budget, with no training",

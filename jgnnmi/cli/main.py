@@ -1,20 +1,43 @@
 """The entry point: `jgnnmi COMMAND --flag=value`."""
 
+import contextlib
+import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 
+import jax
+import pooch
+
 from jgnnmi.cli.commands import COMMANDS
 from jgnnmi.cli.flags import flag_help, parse_flags
 from jgnnmi.cli.terminal import show_help
-from jgnnmi.errors import InputError, known_name
+from jgnnmi.errors import HostError, InputError, known_name
+from jgnnmi.training.hosts import Hardware, is_writer
 from jgnnmi.version import __version__
 
 _HELP = {"-h", "--help", "help"}
 
 
+def start() -> None:
+    """What a process of its own may do besides `main`: keep compiled programs, and exit."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        # Compiled programs are code, so they are kept where only this user can write.
+        cache = pooch.os_cache("jgnnmi") / "compiled"
+        with contextlib.suppress(OSError):
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(cache))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    status = main()
+    if status and jax.distributed.is_initialized():
+        sys.stderr.flush()
+        os._exit(status)  # an orderly exit would wait for hosts that will never come
+    sys.exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0, 2 for a user's mistake, or 130 after Ctrl-C."""
+    """The exit status: 0, 1 for a lost host, 2 for a user's mistake, or 130 after Ctrl-C."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -22,8 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except HostError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
-        print("interrupted; no results were saved", file=sys.stderr)
+        print("interrupted; no tables were saved", file=sys.stderr)
         return 130
     return 0
 
@@ -41,7 +67,12 @@ def _run(name: str = "--help", *arguments: str) -> None:
         if {"-h", "--help"} & set(arguments):
             show_help(f"jgnnmi {name}: {command.job}", flag_help(command.groups))
         else:
-            command.run(parse_flags(arguments, command.groups))
+            given = parse_flags(arguments, command.groups)
+            hardware = Hardware(**given.get(Hardware, {}))
+            hardware.start()
+            silent = jax.distributed.is_initialized() and not is_writer()
+            with contextlib.redirect_stdout(io.StringIO() if silent else sys.stdout):
+                command.run(given)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -21,6 +21,7 @@ from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
 from jgnnmi.results.models import SavedModel, load_model
 from jgnnmi.results.tables import Results
+from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.sweeping import stream
 
 
@@ -36,6 +37,7 @@ def predict(
     The tables are `predictions`, a row a node; `summary`, one row with the epsilon spent so far;
     and for a private model `guarantees`.
     """
+    require_one_host("predict")
     folder, notes = Path(config.model).expanduser().resolve(), Notes()
     model, weights_digest = load_model(folder)
     if graph.features.shape[1] != model.features:

@@ -11,6 +11,8 @@ from jgnnmi.nn.graphs import resolve_backend
 from jgnnmi.options import Options
 from jgnnmi.results.folder import claimed, save_results
 from jgnnmi.results.tables import Results
+from jgnnmi.training.hosts import check_hosts_agree, is_writer
+from jgnnmi.version import __version__
 
 
 def graph_flags(graph: Graph) -> Mapping[str, Any]:
@@ -26,9 +28,12 @@ def recorded(
     graphs: Sequence[Graph],
     data_flags: Mapping[str, Any],
 ) -> Iterator[Callable[[Results], Results]]:
-    """Claims `out`, if there is one, and yields the function that saves the results there."""
+    """Claims `out`, on the one host that writes, and yields the function that saves there."""
     start, flags = time.monotonic(), {**config.given(), **data_flags}
-    with claimed(out, flags) as folder:
+    data = [{"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)} for g in graphs]
+    settings = {name: value for name, value in config.given().items() if name != "data_dir"}
+    check_hosts_agree(repr((__version__, command, settings, data)))
+    with claimed(out if is_writer() else None, flags) as folder:
 
         def record(results: Results) -> Results:
             if folder is not None:
@@ -36,10 +41,7 @@ def recorded(
                     folder,
                     results,
                     command,
-                    data=[
-                        {"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)}
-                        for g in graphs
-                    ],
+                    data=data,
                     backend=resolve_backend(flags["backend"]),
                     seconds=round(time.monotonic() - start, 1),
                 )

@@ -37,6 +37,7 @@ from jgnnmi.results.models import SavedModel, save_model
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import Randomness, seeded_rng
 from jgnnmi.splits.holdout import holdout_split
+from jgnnmi.training.hosts import is_writer, require_one_host
 from jgnnmi.training.sweeping import Job, stream
 
 _ACCURACIES = ("train_acc", "val_acc", "test_acc")
@@ -58,6 +59,8 @@ def train(
     check_graph(graph)
     if config.release and out is None:
         raise InputError("a release needs `out`, the folder in which its models are saved")
+    if config.release:
+        require_one_host("a release")
     split_rng = np.random.default_rng() if config.release else seeded_rng(config.seed, "holdout")
     parts = holdout_split(split_rng, graph)
     task = Task(graph.features, graph.adjacency, graph.labels, *parts[:2])
@@ -76,7 +79,7 @@ def train(
                 ]
                 row = {"repeat": repeat, "diverged": diverged}
                 cell.rows.append(row | dict(zip(_ACCURACIES, figures, strict=True)))
-                if out is not None and repeat == 0 and not diverged:
+                if out is not None and is_writer() and repeat == 0 and not diverged:
                     cell.saved_model = _save(Path(out).expanduser(), graph, cell, outcome)
                 on_trained()
         return record(_tabulate(graph, cells, notes))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 
 # The values' gradient gathers two dense rows an entry; blocks of this size stay in cache.
 _FLOATS_PER_BLOCK = 2**15
+_FLOATS_PER_SEGMENT_BLOCK = 2**25
 
 
 @struct.dataclass
@@ -80,9 +81,30 @@ def product(
     if not isinstance(matrix, SparseMatrix):
         return _dense_product(matrix, dense)
     if matrix.csr is None or not len(matrix.values):
-        messages = matrix.values[..., None] * jnp.asarray(dense)[matrix.columns]
-        return jraph.segment_sum(messages, matrix.rows, matrix.shape[0])
+        return _segment_product(matrix, jnp.asarray(dense))
     return _csr_product(matrix.values, dense, matrix)
+
+
+def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
+    """Takes many entries in blocks, so that no entries-by-width array is ever held whole."""
+    entries = (matrix.rows, matrix.columns, matrix.values)
+    size = max(1, _FLOATS_PER_SEGMENT_BLOCK // dense[0].size)
+
+    def messages(columns: Array, values: Array) -> Array:
+        return values[..., None] * dense[columns]
+
+    if len(matrix.values) <= size:
+        return jraph.segment_sum(messages(*entries[1:]), matrix.rows, matrix.shape[0])
+
+    @jax.checkpoint  # or the gradient would keep every block's messages
+    def add_block(total: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
+        return total.at[block[0]].add(messages(*block[1:])), None
+
+    whole = len(matrix.values) // size * size
+    blocks = tuple(part[:whole].reshape(-1, size, *part.shape[1:]) for part in entries)
+    total = jnp.zeros((matrix.shape[0], *dense.shape[1:]), dense.dtype)
+    total, _ = jax.lax.scan(add_block, total, blocks)
+    return add_block(total, tuple(part[whole:] for part in entries))[0]
 
 
 def _dense_product(matrix: Array, kernel: Array) -> Array:

@@ -70,7 +70,12 @@ def save_results(folder: Path, results: Results, command: str, **facts: Any) -> 
         "command": command,
         **facts,
         "notes": results.notes,
-        "device": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind},
+        "device": {
+            "platform": jax.default_backend(),
+            "kind": jax.devices()[0].device_kind,
+            "count": jax.device_count(),
+            "processes": jax.process_count(),
+        },
         "versions": {"jgnnmi": __version__, "python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "tables": {name: _column_types(table) for name, table in results.tables.items()},

@@ -1,24 +1,30 @@
-"""The one sweep: many runs, vmapped in chunks, with a chunk on every core.
+"""The one sweep: many runs, vmapped in chunks, with a chunk on every core or device.
 
 `sweep` takes stacked inputs, as `jax.vmap` does. `stream` takes runs one by one, of any mix of
 functions and shapes, and holds only those in flight. Both feed the same dispatcher.
 """
 
 import collections
-import dataclasses
-import functools
-import inspect
+import operator
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
+from jgnnmi.training.programs import (
+    Program,
+    array_module,
+    by_value,
+    join_runs,
+    on_every_device,
+    run_count,
+    take_runs,
+)
 
 Tag = TypeVar("Tag")
 
@@ -46,42 +52,40 @@ def sweep(run: Callable[..., Any], inputs: Any, *shared: Any, chunk_size: int | 
         run: A pure function, such as a `Run`.
         inputs: An array or pytree with the runs along its first axis: keys, labels, graphs.
         *shared: Further arguments, the same for every run.
-        chunk_size: How many runs one `jax.vmap` holds. By default 1 on a CPU, where the cores
-            take chunks side by side, and up to 8 elsewhere. It changes results only by rounding.
+        chunk_size: How many runs one `jax.vmap` holds on each device. By default 1 on a CPU,
+            where the cores take chunks side by side, and up to 8 elsewhere. It is lowered if it
+            would not fit in memory, and changes results only by rounding.
     """
     lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(inputs)}
     if len(lengths) != 1 or lengths & {(), (0,)}:
         raise InputError("inputs must be arrays that share a first axis, with a row a run")
-    ((count,),) = lengths
+    count, devices = run_count(inputs), jax.device_count()
     if chunk_size is None:
         chunk_size = 1 if jax.default_backend() == "cpu" else even_chunk_size(count)
-    size = min(count, whole(1)("chunk_size", chunk_size))
+    size = min(-(-count // devices), whole(1)("chunk_size", chunk_size)) * devices
     shared = jax.device_put(shared)
-
-    def chunk(start: int) -> Job[None]:
-        rows = np.minimum(np.arange(start, start + size), count - 1)
-        return Job(None, run, jax.tree.map(lambda leaf: leaf[rows], inputs), shared)
-
-    results = [result for _, result in _dispatch(map(chunk, range(0, count, size)))]
-    return jax.tree.map(lambda *parts: _module(parts[0]).concatenate(parts)[:count], *results)
+    chunks = (Job(None, run, take_runs(inputs, at, size), shared) for at in range(0, count, size))
+    return join_runs([result for _, result in _dispatch(chunks)], count)
 
 
 def stream(jobs: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
     """Yields each job's tag and result, in order, reading `jobs` only a little ahead."""
     for tags, results in _dispatch(map(_stacked, _grouped(jobs))):
         for row, tag in enumerate(tags):
-            yield tag, jax.tree.map(lambda leaf: leaf[row], results)  # noqa: B023
+            yield tag, jax.tree.map(operator.itemgetter(row), results)
 
 
 def even_chunk_size(runs: int) -> int:
     """A chunk size for wide vmaps that leaves the last chunk as full as it can be."""
-    chunks = -(-runs // _ACCELERATOR_CHUNK)
-    return -(-runs // chunks)
+    each = -(-runs // jax.device_count())
+    return -(-each // -(-each // _ACCELERATOR_CHUNK))
 
 
 def _grouped(jobs: Iterable[Job[Tag]]) -> Iterator[list[Job[Tag]]]:
+    """Enough jobs for a chunk on each device."""
+
     def kind(job: Job[Tag]) -> Hashable:
-        return _signature(job), job.chunk_size, tuple(map(id, jax.tree.leaves(job.shared)))
+        return _signature(job), job.chunk_size, _addresses(job.shared)
 
     group: list[Job[Tag]] = []
     for job in jobs:
@@ -89,7 +93,7 @@ def _grouped(jobs: Iterable[Job[Tag]]) -> Iterator[list[Job[Tag]]]:
             yield group
             group = []
         group.append(job)
-        if len(group) == job.chunk_size:
+        if len(group) == job.chunk_size * jax.device_count():
             yield group
             group = []
     if group:
@@ -97,12 +101,10 @@ def _grouped(jobs: Iterable[Job[Tag]]) -> Iterator[list[Job[Tag]]]:
 
 
 def _stacked(group: list[Job[Tag]]) -> Job[list[Tag]]:
-    # A short chunk repeats its last run: another width would mean another program and rounding.
-    first, filled = group[0], group + group[-1:] * (group[0].chunk_size - len(group))
-    inputs = jax.tree.map(
-        lambda *rows: _module(rows[0]).stack(rows), *(job.inputs for job in filled)
-    )
-    return Job([job.tag for job in group], first.run, inputs, first.shared)
+    first, rows = group[0], (job.inputs for job in group)
+    inputs = jax.tree.map(lambda *leaves: array_module(leaves[0]).stack(leaves), *rows)
+    filled = take_runs(inputs, 0, first.chunk_size * jax.device_count())
+    return Job([job.tag for job in group], first.run, filled, first.shared)
 
 
 def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
@@ -111,73 +113,45 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
     Threads on one CPU device share a compilation; a device for each core would need one each,
     and a JAX setting that a library must not change.
     """
-    workers = _usable_cores() if jax.default_backend() == "cpu" else 1
-    programs: dict[Hashable, Callable[..., Any]] = {}
+    if jax.process_count() > 1:  # hosts must meet in one order, which threads would not keep
+        for tag, program, arguments in _with_programs(chunks):
+            yield tag, program(*arguments)
+        return
+    workers = _usable_cores() if jax.default_backend() == "cpu" and jax.device_count() == 1 else 1
     running: collections.deque[tuple[Tag, Future[Any]]] = collections.deque()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="jgnnmi-sweep")
     try:
-        for chunk in chunks:
-            signature, arguments = _signature(chunk), (chunk.inputs, chunk.shared)
-            if signature not in programs:
-                programs[signature] = (
-                    _vmapped(_by_value(chunk.run)).lower(*arguments).compile(_compiler_options())
-                )
-            running.append((chunk.tag, pool.submit(_execute, programs[signature], arguments)))
-            while running and (len(running) > 2 * workers or running[0][1].done()):
-                tag, future = running.popleft()
-                yield tag, future.result()
-        for tag, future in running:
-            yield tag, future.result()
+        for tag, program, arguments in _with_programs(chunks):
+            running.append((tag, pool.submit(program, *arguments)))
+            room = min(2 * workers, program.at_once - 1)
+            while running and (len(running) > room or running[0][1].done()):
+                done, future = running.popleft()
+                yield done, future.result()
+        for done, future in running:
+            yield done, future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _compiler_options() -> dict[str, Any]:
-    """On a CPU, LLVM's first level compiles a third sooner, and these programs run as fast."""
-    return {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
+def _with_programs(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Program, tuple[Any, Any]]]:
+    programs: dict[Hashable, Program] = {}
+    given: Any = None  # kept, so that no new array can take an old one's address
+    for chunk in chunks:
+        if given is None or _addresses(chunk.shared) != _addresses(given):
+            given, shared = chunk.shared, on_every_device(chunk.shared)
+        if (signature := _signature(chunk)) not in programs:
+            programs[signature] = Program(chunk.run, chunk.inputs, shared)
+        yield chunk.tag, programs[signature], (chunk.inputs, shared)
 
 
-def _execute(program: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    return jax.device_get(program(*arguments))
-
-
-@functools.lru_cache(maxsize=64)
-def _vmapped(run: Callable[..., Any]) -> Any:
-    @jax.jit
-    def run_chunk(inputs: Any, shared: tuple[Any, ...]) -> Any:
-        if len(jax.tree.leaves(inputs)[0]) > 1:
-            return jax.vmap(lambda row: run(row, *shared))(inputs)
-        # A vmap over one run would wrap each CSR kernel in a loop and copy its operands.
-        result = run(jax.tree.map(lambda leaf: leaf[0], inputs), *shared)
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
-
-    return run_chunk
-
-
-@dataclasses.dataclass(frozen=True)
-class _Bound:
-    function: Callable[..., Any]
-    owner: Hashable
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(self.owner, *arguments)
-
-
-def _by_value(run: Callable[..., Any]) -> Callable[..., Any]:
-    """Python compares bound methods by their owner's address; equal owners can share a program."""
-    if inspect.ismethod(run) and isinstance(run.__self__, Hashable):
-        return _Bound(run.__func__, run.__self__)
-    return run
+def _addresses(shared: tuple[Any, ...]) -> Hashable:
+    leaves, structure = jax.tree.flatten(shared)
+    return structure, tuple(map(id, leaves))
 
 
 def _signature(job: Job[Any]) -> Hashable:
     leaves, structure = jax.tree.flatten((job.inputs, job.shared))
-    return _by_value(job.run), structure, tuple(jax.typeof(leaf) for leaf in leaves)
-
-
-def _module(array: Any) -> Any:
-    """NumPy where it will do, since it compiles nothing; typed keys need JAX."""
-    return jnp if isinstance(array, jax.Array) else np
+    return by_value(job.run), structure, tuple(jax.typeof(leaf) for leaf in leaves)
 
 
 def _usable_cores() -> int:

@@ -1,0 +1,144 @@
+"""Compiles a run for chunks of one shape: vmapped, sharded over every device, within memory."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jgnnmi.training.hosts import watching_hosts
+
+_MEMORY_SHARE = 0.6  # the rest is for the graph, the results, and the chunks that wait
+_SPLIT, _WHOLE = PartitionSpec("runs"), PartitionSpec()
+
+
+class Program:
+    """Maps a chunk's stacked inputs to its stacked results, on the host.
+
+    A chunk whose vmap would not fit the memory budget is run in narrower pieces.
+
+    Attributes:
+        at_once: How many chunks may run side by side.
+    """
+
+    def __init__(self, run: Callable[..., Any], inputs: Any, shared: tuple[Any, ...]) -> None:
+        budget, devices = memory_budget(), jax.device_count()
+        self._rows = run_count(inputs)
+        while True:
+            piece = take_runs(inputs, 0, self._rows)
+            lowered = _jitted(by_value(run)).lower(_placed(piece, _SPLIT), shared)
+            self._compiled = lowered.compile(_compiler_options())
+            needed, width = _bytes_needed(self._compiled), self._rows // devices
+            if needed <= budget or width == 1:
+                break
+            self._rows = max(1, width * budget // needed) * devices
+        self.at_once = max(1, budget // max(needed, 1))
+
+    def __call__(self, inputs: Any, shared: tuple[Any, ...]) -> Any:
+        count = run_count(inputs)
+        pieces = (take_runs(inputs, start, self._rows) for start in range(0, count, self._rows))
+        with watching_hosts():
+            results = [jax.device_get(self._compiled(_placed(p, _SPLIT), shared)) for p in pieces]
+        return join_runs(results, count)
+
+
+def run_count(inputs: Any) -> int:
+    return len(jax.tree.leaves(inputs)[0])
+
+
+def take_runs(inputs: Any, start: int, size: int) -> Any:
+    """A short piece repeats its last run: another width would mean another program."""
+    if (start, size) == (0, run_count(inputs)):
+        return inputs
+    rows = np.minimum(np.arange(start, start + size), run_count(inputs) - 1)
+    return jax.tree.map(lambda leaf: leaf[rows], inputs)
+
+
+def join_runs(results: list[Any], count: int) -> Any:
+    return jax.tree.map(lambda *parts: array_module(parts[0]).concatenate(parts)[:count], *results)
+
+
+def array_module(array: Any) -> Any:
+    """NumPy where it will do, since it compiles nothing; typed keys need JAX."""
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def on_every_device(shared: tuple[Any, ...]) -> tuple[Any, ...]:
+    return _placed(shared, _WHOLE)
+
+
+def memory_budget() -> int:
+    """Bytes for each device. CPU devices share the host's memory."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return int(_MEMORY_SHARE * limit)
+    pages = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(_MEMORY_SHARE * pages / jax.local_device_count())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Bound:
+    function: Callable[..., Any]
+    owner: Hashable
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(self.owner, *arguments)
+
+
+def by_value(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Python compares bound methods by their owner's address; equal owners can share a program."""
+    if inspect.ismethod(run) and isinstance(run.__self__, Hashable):
+        return _Bound(run.__func__, run.__self__)
+    return run
+
+
+@functools.lru_cache(maxsize=64)
+def _jitted(run: Callable[..., Any]) -> Any:
+    def run_chunk(inputs: Any, shared: tuple[Any, ...]) -> Any:
+        if run_count(inputs) > 1:
+            return jax.vmap(lambda row: run(row, *shared))(inputs)
+        # A vmap over one run would wrap each CSR kernel in a loop and copy its operands.
+        result = run(jax.tree.map(lambda leaf: leaf[0], inputs), *shared)
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
+
+    if jax.device_count() == 1:
+        return jax.jit(run_chunk)
+    sharded = jax.shard_map(
+        run_chunk, mesh=_mesh(), in_specs=(_SPLIT, _WHOLE), out_specs=_SPLIT, check_vma=False
+    )
+    # Every host needs every result, to go on to the same next step.
+    results = _WHOLE if jax.process_count() > 1 else _SPLIT
+    return jax.jit(sharded, out_shardings=NamedSharding(_mesh(), results))
+
+
+@functools.cache
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), ("runs",))
+
+
+def _placed(tree: Any, spec: PartitionSpec) -> Any:
+    """Every host holds the whole tree, and gives its own devices their parts."""
+    if jax.device_count() == 1:
+        return tree
+    sharding = NamedSharding(_mesh(), spec)
+
+    def place(leaf: Any) -> jax.Array:
+        leaf = leaf if hasattr(leaf, "shape") else np.asarray(leaf)
+        return jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__)
+
+    return jax.tree.map(place, tree)
+
+
+def _bytes_needed(compiled: Any) -> int:
+    use = compiled.memory_analysis()
+    return use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+
+
+def _compiler_options() -> dict[str, Any]:
+    """On a CPU, LLVM's first level compiles a third sooner, and these programs run as fast."""
+    return {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}

@@ -1,0 +1,137 @@
+"""Several devices, several processes on loopback, and lowering for platforms that are absent."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from jgnnmi.attacks.mlp import MlpAttack
+from jgnnmi.cli.main import main
+from jgnnmi.methods.preparation import Querier, Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.registry import METHODS, build_method
+from jgnnmi.privacy.guarantee import Budget
+from jgnnmi.seeding import Randomness, seeded_rng
+
+# Three splits divide evenly over neither four devices nor two.
+STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
+STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball"]
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(*flags, devices=1):
+        environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-m", "jgnnmi", *flags]
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def two_hosts():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
+    return [[address, "--processes=2", f"--process_id={rank}"] for rank in (0, 1)]
+
+
+def finish(process, status=0):
+    printed, errors = process.communicate(timeout=240)
+    assert process.returncode == status, errors
+    return printed, errors
+
+
+def test_one_device_four_devices_and_two_processes_agree(start, tmp_path):
+    assert main([*STUDY, f"--out={tmp_path / 'one'}"]) == 0
+    finish(start(*STUDY, "--out=four", devices=4))
+    hosts = [start(*STUDY, f"--out=host{rank}", *flags) for rank, flags in enumerate(two_hosts())]
+    assert ["Results are in" in finish(host)[0] for host in hosts] == [True, False]
+    assert not (tmp_path / "host1").exists()
+    for folder, counts in {"four": [4, 1], "host0": [2, 2]}.items():
+        runs = (pd.read_csv(tmp_path / name / "runs.csv") for name in (folder, "one"))
+        pd.testing.assert_frame_equal(*runs)
+        device = json.loads((tmp_path / folder / "manifest.json").read_text())["device"]
+        assert [device["count"], device["processes"]] == counts
+
+
+def test_a_lost_host_ends_the_run_with_an_error(start, tmp_path):
+    first, second = (start(*STUDY, "--seeds=500", "--out=out", *flags) for flags in two_hosts())
+    while not (tmp_path / "out" / "run.flags").exists():
+        assert first.poll() is None, first.communicate()
+        time.sleep(0.1)
+    second.kill()
+    assert "a host was lost" in finish(first, status=1)[1]
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_hosts_with_other_flags_are_refused(start):
+    hosts = [start(*STUDY, f"--seed={rank}", *flags) for rank, flags in enumerate(two_hosts())]
+    assert "hosts differ" in finish(hosts[0], status=2)[1]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="this machine has an accelerator")
+def test_an_absent_platform_is_an_error(start):
+    assert "there is no cuda device" in finish(start(*STUDY, "--platform=cuda"), status=2)[1]
+
+
+@pytest.mark.parametrize(
+    "flags", [["--processes=2"], ["--coordinator=127.0.0.1:1", "--processes=2", "--process_id=2"]]
+)
+def test_incomplete_host_flags_are_refused(flags, capsys):
+    assert main([*STUDY, *flags]) == 2
+    assert "process_id" in capsys.readouterr().err
+
+
+def lower_for_accelerators(run, inputs, shared):
+    """As the sweep would run it, vmapped. Exporting refuses host callbacks and CPU kernels."""
+    leaves, structure = jax.tree.flatten((jax.tree.map(lambda x: np.stack([x, x]), inputs), shared))
+
+    def flat(*leaves):
+        inputs, shared = jax.tree.unflatten(structure, leaves)
+        return jax.tree.leaves(jax.vmap(lambda row: run(row, *shared))(inputs))
+
+    exported = jax.export.export(jax.jit(flat), platforms=("cuda", "tpu"))(*leaves)
+    assert exported.platforms == ("cuda", "tpu")
+    assert all(output.shape[0] == 2 for output in exported.out_avals)
+
+
+@pytest.mark.parametrize("model", METHODS)
+def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
+    trained = np.arange(200) < 150
+    task = Task(small.features, small.adjacency, small.labels, trained, ~trained)
+    method, sizes = build_method(model, 3, {}), largest_sizes([task])
+    budget = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant="rdp")
+    request = Request(None, task, method.guarantee(budget, sizes), Randomness.seeded(0))
+    (fit,) = training_jobs(method, [request], lambda task: task, sizes, "jraph", 1)
+    lower_for_accelerators(fit.run, fit.inputs, fit.shared)
+
+    shapes = jax.eval_shape(fit.run, fit.inputs, *fit.shared).weights
+    weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    query = Querier(small, "jraph").job(
+        None, method, weights, request.guarantee, small.adjacency, seeded_rng(0)
+    )
+    lower_for_accelerators(query.run, query.inputs, query.shared)
+
+
+def test_the_attacker_lowers_for_cuda_and_tpu():
+    attack = MlpAttack(epochs=2)
+    inputs = (
+        np.zeros(2, "u4"),
+        np.zeros((50, 4), "f4"),
+        np.arange(40, dtype="i4"),
+        np.ones(40, bool),
+    )
+    lower_for_accelerators(attack.fit_and_score, inputs, (attack.batches(40),))
