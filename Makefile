@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint oracle
+.PHONY: demo test lint oracle bench
 
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
@@ -15,6 +15,11 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Needs the real graphs, and an otherwise idle machine.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.scaling
 
 # PyTorch Geometric, which the tests compare with where it is installed.
 oracle: $(VENV)/.installed-oracle

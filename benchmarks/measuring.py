@@ -1,0 +1,39 @@
+"""Runs one side of a comparison in a new process: its start is cold, and its peak its own."""
+
+import concurrent.futures
+import importlib
+import multiprocessing
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Measured(NamedTuple):
+    """Seconds for one run; `compiling` is what the first call took beyond a warm one, in all."""
+
+    seconds: float
+    accuracy: float = float("nan")
+    compiling: float = float("nan")
+    gigabytes: float = float("nan")
+
+
+def in_new_process(function: str, *arguments: Any) -> Measured:
+    """`function` is `module.name` in this package, imported there alone: torch or JAX, not both."""
+    spawn = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
+        return pool.submit(_measure, function, arguments).result()
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def _measure(function: str, arguments: tuple[Any, ...]) -> Measured:
+    module, name = function.split(".")
+    measured = getattr(importlib.import_module(f"benchmarks.{module}"), name)(*arguments)
+    # Not getrusage, whose peak a new process inherits from its parent.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return measured._replace(gigabytes=int(peak) * 1024 / 1e9)

@@ -1,0 +1,68 @@
+"""How time and memory grow with the graph and with the runs, on generated graphs."""
+
+import sys
+
+import jgnnmi
+from benchmarks.measuring import Measured, in_new_process, timed
+
+
+def study(nodes: int, seeds: int) -> Measured:
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
+    config = jgnnmi.StudyConfig(samplers="random", splits=2, seeds=seeds)
+    jgnnmi.study(graph, jgnnmi.StudyConfig(samplers="random", splits=2))
+    seconds, results = timed(lambda: jgnnmi.study(graph, config))
+    return Measured(seconds, results.summary["test_acc"].mean())
+
+
+def private_training(nodes: int, repeats: int) -> Measured:
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes, features=100, mean_degree=45))
+    jgnnmi.train(graph, jgnnmi.TrainConfig(repeats=1))
+    seconds, results = timed(lambda: jgnnmi.train(graph, jgnnmi.TrainConfig(repeats=repeats)))
+    return Measured(seconds, results.summary["test_acc"].item())
+
+
+def largest(backend: str) -> Measured:
+    """The size of GAP's Amazon, with dense features as there."""
+    shape = jgnnmi.DemoConfig(nodes=1_800_000, classes=10, features=100, mean_degree=45.05)
+    graph = jgnnmi.generate(shape)
+    features = graph.features.toarray() + 0.01
+    graph = jgnnmi.Graph(features=features, labels=graph.labels, edges=graph.edges)
+    del features
+    assert 2 * len(graph.edges) >= 81_000_000
+    config = jgnnmi.TrainConfig(models="gap_edp", repeats=1, backend=backend)
+    seconds, results = timed(lambda: jgnnmi.train(graph, config))
+    return Measured(seconds, results.summary["test_acc"].item())
+
+
+_GROWTH = {
+    "study, 2,000 to 20,000 nodes": ("study", (2_000, 1), (20_000, 1)),
+    "study, 10 to 100 targets": ("study", (1_500, 5), (1_500, 50)),
+    "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
+    "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
+}
+
+
+def main(picked: list[str]) -> None:
+    def wanted(name: str) -> bool:
+        return not picked or any(part in name for part in picked)
+
+    print("| Ten times the work | Seconds | Times the time | Peak GB | Times the memory |")
+    print("| --- " * 5 + "|")
+    for name, (work, *sizes) in _GROWTH.items():
+        if wanted(name):
+            few, many = (in_new_process(f"scaling.{work}", *size) for size in sizes)
+            print(
+                f"| {name} | {few.seconds:.1f} to {many.seconds:.1f} "
+                f"| {many.seconds / few.seconds:.1f} "
+                f"| {few.gigabytes:.2f} to {many.gigabytes:.2f} "
+                f"| {many.gigabytes / few.gigabytes:.2f} |",
+                flush=True,
+            )
+    for backend in ("csr", "jraph"):
+        if wanted(name := f"gap_edp on 1.8 million nodes and 81 million edges, {backend}"):
+            run = in_new_process("scaling.largest", backend)
+            print(f"\n{name}: {run.seconds:.0f} s, {run.gigabytes:.1f} GB, {run.accuracy:.1%}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
