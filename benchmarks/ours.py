@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -82,6 +83,7 @@ def reproduction(cache: str) -> Measured:
 
 
 def private_training(dataset: str, model: str, repeats: int) -> Measured:
+    warnings.simplefilter("ignore")  # that the graph is over the degree bound
     graph, config = jgnnmi.load(dataset), jgnnmi.TrainConfig(models=model, repeats=repeats)
     measured, results = _cold_then_warm(lambda: jgnnmi.train(graph, config), repeats)
     return measured._replace(accuracy=results.summary["test_acc"].item())

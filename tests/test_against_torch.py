@@ -136,5 +136,13 @@ def test_batch_norm_matches_and_ignores_padding():
     variables = BatchNorm().init(jax.random.key(0), padded, None, False)
     trained, updated = BatchNorm().apply(variables, padded, present, True, mutable=["batch_stats"])
     assert_trees_close(trained[:9], theirs(torch.tensor(rows)).detach().numpy())
+    leaf = torch.tensor(rows, requires_grad=True)
+    torch.nn.BatchNorm1d(4)(leaf).sin().sum().backward()
+
+    def score(rows):
+        outputs, _ = BatchNorm().apply(variables, rows, present, True, mutable=["batch_stats"])
+        return jnp.sin(outputs[:9]).sum()
+
+    assert_trees_close(jax.grad(score)(padded)[:9], leaf.grad.numpy())
     evaluated = BatchNorm().apply(variables | updated, rows, None, False)
     assert_trees_close(evaluated, theirs.eval()(torch.tensor(rows)).detach().numpy())

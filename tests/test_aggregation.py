@@ -148,3 +148,12 @@ def test_an_index_that_is_weighted_or_out_of_date_gives_no_numbers(awkward):
     assert np.isnan(
         run(graph._replace(edges=graph.edges.with_values(9 * graph.edges.values)))
     ).all()
+
+
+def test_units_gradient_is_that_of_its_formula():
+    rows = np.random.default_rng(0).normal(size=(5, 48)).astype(np.float32)
+    ours, derived = (
+        jax.grad(lambda rows, f=f: jax.numpy.sin(3 * f(rows)).sum())(rows)
+        for f in (unit, lambda rows: rows / jax.numpy.linalg.norm(rows, axis=1, keepdims=True))
+    )
+    np.testing.assert_allclose(ours, derived, atol=1e-6)

@@ -3,10 +3,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import assert_trees_close
+from helpers import assert_trees_close, random_params
 
+import jgnnmi
+from jgnnmi.methods.networks import selu
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
+from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.sparse import product
+from jgnnmi.nn.tiles import TiledMatrix, tile_counts, tiled
 
 NODES, ROOM = 40, 700
 
@@ -88,3 +92,45 @@ def test_segment_sums_in_blocks_are_the_same_and_hold_no_whole_messages(monkeypa
     text = differentiated().lower(matrix.values, dense).as_text()
     assert f"{ROOM}x7x" not in text
     assert f"{ROOM // block}x{block}x7x" not in text
+
+
+@pytest.mark.parametrize("shape", [(70, 45), (33, 200)])
+def test_tiles_match_the_dense_product_and_its_gradient(shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=shape) * (rng.random(shape) < rng.random((shape[0], 1)))
+    values[3], values[:, -1] = 0, 0
+    matrix = scipy.sparse.csr_array(values.astype(np.float32))
+    room = tuple(count + 5 for count in tile_counts(matrix))
+    tiles = tiled(matrix, (shape[0] + 40, shape[1]), room)
+    padded = np.pad(matrix.toarray(), ((0, 40), (0, 0)))
+    kernels = rng.normal(0, 0.2, size=(2, shape[1], 5)).astype(np.float32)
+
+    def both(multiply):
+        score = jax.value_and_grad(lambda kernel: jnp.sin(multiply(kernel)).sum())
+        return jax.jit(jax.vmap(score))(kernels)
+
+    assert_trees_close(both(lambda k: product(tiles, k)), both(lambda k: padded @ k), 1e-4)
+
+
+def test_features_with_long_rows_are_tiled_and_change_no_output():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(50, 400)) * (rng.random((50, 400)) < 0.1)
+    graph = jgnnmi.Graph(features=features, labels=[0] * 50, edges=rng.integers(50, size=(90, 2)))
+    fast, plain = (jgnnmi.nn.to_jraph(graph, backend) for backend in ("csr", "jraph"))
+    assert isinstance(fast.nodes, TiledMatrix)
+    model = jgnnmi.nn.GraphSAGE(3)
+    params = random_params(model, plain)
+    assert_trees_close(*(jax.jit(model.apply)(params, each) for each in (fast, plain)), 1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 7, 16, 48, 50, 256])
+def test_narrow_reductions_match_numpy(width):
+    rows = np.random.default_rng(0).normal(size=(3, 4, width)).astype(np.float32)
+    assert_trees_close((row_sums(rows), row_maxima(rows)), (rows.sum(-1), rows.max(-1)))
+
+
+def test_selu_and_its_gradient_match_jaxs():
+    points = np.linspace(-20, 20, 81, dtype=np.float32)
+    assert_trees_close(
+        *(jax.vmap(jax.value_and_grad(f))(points) for f in (selu, jax.nn.selu)), 1e-6
+    )

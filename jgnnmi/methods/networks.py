@@ -7,6 +7,7 @@ example alone, and all its weights are in `Linear` layers, as per-example clippi
 from typing import Any, Protocol
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -19,6 +20,16 @@ Present = Bool[Array, "rows"] | None
 
 _MOMENTUM = 0.1
 _VARIANCE_FLOOR = 1e-5
+_SELU_SCALE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473766
+
+
+@jax.custom_jvp
+def selu(rows: Array) -> Array:
+    """`jax.nn.selu` to 1e-7. Its `expm1` and its gradient cost a sixth of GAP's step on a CPU."""
+    return _SELU_SCALE * jnp.maximum(rows, 0) + _SELU_DEPTH * (jnp.exp(jnp.minimum(rows, 0)) - 1)
+
+
+selu.defjvps(lambda tangent, out, _: tangent * jnp.where(out > 0, _SELU_SCALE, out + _SELU_DEPTH))
 
 
 class BatchNorm(nn.Module):
@@ -35,8 +46,11 @@ class BatchNorm(nn.Module):
         if training:
             assert present is not None
             count = present.sum(dtype=jnp.float32)
-            mean = jnp.where(present[:, None], rows, 0).sum(axis=0) / count
-            variance = jnp.where(present[:, None], (rows - mean) ** 2, 0).sum(axis=0) / count
+            shares = present / count
+            mean = jnp.matmul(shares, rows, precision="highest")
+            # The variance's derivative by the mean is zero, so it need not be computed.
+            centred = rows - jax.lax.stop_gradient(mean)
+            variance = jnp.matmul(shares, centred * centred, precision="highest")
             unbiased = variance * count / jnp.maximum(count - 1, 1)
             running_mean.value += _MOMENTUM * (mean - running_mean.value)
             running_variance.value += _MOMENTUM * (unbiased - running_variance.value)
@@ -54,7 +68,7 @@ class Network(nn.Module):
         """What follows every layer but the last."""
         if self.batch_norm:
             rows = BatchNorm(name=f"{name}_norm")(rows, present, training)
-        return nn.selu(nn.Dropout(self.dropout)(rows, not training))
+        return selu(nn.Dropout(self.dropout)(rows, not training))
 
     @nn.nowrap
     def hidden_layers(self, rows: Any, count: int, present: Present, training: bool) -> Any:

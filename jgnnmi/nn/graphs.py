@@ -1,6 +1,8 @@
 """From host arrays to the padded jraph graphs that the layers read."""
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,10 +15,12 @@ import scipy.sparse
 from jgnnmi.data.graph import Features, Graph
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
+from jgnnmi.nn.tiles import TiledMatrix, tile_counts, tiled
 
 BACKENDS = ("auto", "csr", "jraph")
 
 _DENSE_FROM = 0.2  # the share of non-zero features from which a dense product is faster
+_TILED_FROM = 32  # the non-zero features a node from which tiles beat the CSR kernel
 _LARGEST_PADDING = 2**16
 
 
@@ -28,6 +32,7 @@ class Layout:
         nodes: Rows. If edges are padded, the last one is spare: padding edges are its loops.
         edges: Directed edges.
         feature_entries: Room for non-zero features, or None to keep the features dense.
+        feature_tiles: Room for them as tiles instead, where nodes have many.
         csr: Whether products use the CSR kernel.
     """
 
@@ -35,6 +40,7 @@ class Layout:
     edges: int
     feature_entries: int | None
     csr: bool
+    feature_tiles: tuple[int, int] | None = None
 
 
 def resolve_backend(backend: str) -> str:
@@ -61,17 +67,24 @@ def shared_layout(
     dense_features: bool = False,
 ) -> Layout:
     """One layout with room for each pair of features and adjacency."""
-    sizes = [
-        (*features.shape, _count_nonzero(features), adjacency.nnz) for features, adjacency in graphs
-    ]
-    nodes, width, entries, edges = map(max, zip(*sizes, strict=True))
     csr = resolve_backend(backend) == "csr"
-    sparse_features = csr and not dense_features and entries < _DENSE_FROM * nodes * width
+
+    def sizes(features: Features, adjacency: scipy.sparse.csr_array) -> tuple[int, ...]:
+        entries = _count_nonzero(features)
+        sparse = csr and not dense_features and entries < _DENSE_FROM * math.prod(features.shape)
+        tiles = tile_counts(scipy.sparse.csr_array(features)) if sparse else (0, 0)
+        return not sparse, features.shape[0], entries, adjacency.nnz, *tiles
+
+    dense, nodes, entries, edges, *tiles = map(
+        max, zip(*itertools.starmap(sizes, graphs), strict=True)
+    )
+    in_tiles = not dense and entries >= _TILED_FROM * nodes
     return Layout(
         nodes=nodes + 1,
         # The CSR kernels skip padding, so sparse graphs of one size may as well share a shape.
         edges=round_up(max(edges, 4 * nodes) if csr else edges),
-        feature_entries=round_up(entries) if sparse_features else None,
+        feature_entries=None if dense else round_up(entries),
+        feature_tiles=(round_up(tiles[0]), round_up(tiles[1])) if in_tiles else None,
         csr=csr,
     )
 
@@ -105,11 +118,13 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
     )
 
 
-def pad_features(features: Features, layout: Layout) -> np.ndarray | SparseMatrix:
+def pad_features(features: Features, layout: Layout) -> np.ndarray | SparseMatrix | TiledMatrix:
     if layout.feature_entries is None:
         dense = features if isinstance(features, np.ndarray) else features.toarray()
         return pad_rows(dense, layout.nodes)
     shape = (layout.nodes, features.shape[1])
+    if layout.feature_tiles:
+        return tiled(scipy.sparse.csr_array(features), shape, layout.feature_tiles)
     return _pad_sparse(scipy.sparse.csr_array(features), shape, layout.feature_entries, csr=True)
 
 

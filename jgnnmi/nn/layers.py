@@ -13,7 +13,8 @@ import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.sparse import Matrix, SparseMatrix, SparseRows, product
+from jgnnmi.nn.narrow import row_sums
+from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product
 
 _ATTENTION_SLOPE = 0.2
 
@@ -94,14 +95,11 @@ class GATConv(nn.Module):
         )
         bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
 
-        projected = product(graph.nodes, kernel)
-        # One block-diagonal product scores all heads; a product for each would transpose the nodes.
-        blocks = jnp.einsum("khf,hg->hfkg", attention, jnp.eye(self.heads, dtype=attention.dtype))
-        as_sender, as_receiver = jnp.split(product(projected, blocks.reshape(width, -1)), 2, axis=1)
+        by_head = product(graph.nodes, kernel).reshape(-1, self.heads, self.features)
+        as_sender, as_receiver = (row_sums(by_head * vectors) for vectors in attention)
 
         adjacency = adjacency_of(graph)
         weights, own_weight = _attention_weights(adjacency, as_sender, as_receiver)
-        by_head = projected.reshape(-1, self.heads, self.features)
         nodes = product(adjacency.with_values(weights), by_head) + own_weight[..., None] * by_head
         return graph._replace(nodes=nodes.reshape(-1, width) + bias)
 
@@ -120,7 +118,7 @@ def _propagate(
         summed = product(weights, rows)
         return summed if own_weight is None else summed + own_weight[:, None] * rows
 
-    if isinstance(nodes, SparseMatrix | SparseRows) or kernel.shape[1] <= kernel.shape[0]:
+    if isinstance(nodes, Sparse) or kernel.shape[1] <= kernel.shape[0]:
         return aggregate(product(nodes, kernel))
     return aggregate(nodes) @ kernel
 

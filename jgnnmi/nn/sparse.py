@@ -11,8 +11,11 @@ from jax.custom_batching import sequential_vmap
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
+from jgnnmi.nn.narrow import row_sums
+from jgnnmi.nn.tiles import TiledMatrix, tiled_product
+
 # The values' gradient gathers two dense rows an entry; blocks of this size stay in cache.
-_FLOATS_PER_BLOCK = 2**15
+_FLOATS_PER_BLOCK = 2**16
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
 
 
@@ -54,7 +57,7 @@ class SparseMatrix:
 class SparseRows:
     """Some rows of a sparse matrix, picked after a product, since shapes must stay static."""
 
-    matrix: SparseMatrix
+    matrix: SparseMatrix | TiledMatrix
     picked: Int[Array, "rows"]
 
     @property
@@ -62,11 +65,12 @@ class SparseRows:
         return len(self.picked), self.matrix.shape[1]
 
 
-Matrix = Float[Array, "*rows columns"] | SparseMatrix | SparseRows
+Sparse = SparseMatrix | TiledMatrix | SparseRows
+Matrix = Float[Array, "*rows columns"] | Sparse
 
 
-def take_rows(matrix: Float[Array, "rows columns"] | SparseMatrix, picked: Array) -> Matrix:
-    return SparseRows(matrix, picked) if isinstance(matrix, SparseMatrix) else matrix[picked]
+def take_rows(matrix: Array | SparseMatrix | TiledMatrix, picked: Array) -> Matrix:
+    return SparseRows(matrix, picked) if isinstance(matrix, Sparse) else matrix[picked]
 
 
 def product(
@@ -78,6 +82,8 @@ def product(
     """
     if isinstance(matrix, SparseRows):
         return product(matrix.matrix, dense)[matrix.picked]
+    if isinstance(matrix, TiledMatrix):
+        return tiled_product(matrix, dense)
     if not isinstance(matrix, SparseMatrix):
         return _dense_product(matrix, dense)
     if matrix.csr is None or not len(matrix.values):
@@ -182,16 +188,20 @@ def _interleave_heads(
 @sequential_vmap
 def _entry_dots(rows: Array, columns: Array, used: Array, left: Array, right: Array) -> Array:
     """`left[row] . right[column]` for the first `used` entries, and zero for the padding."""
-    size = min(max(1, _FLOATS_PER_BLOCK // left[0].size), len(rows))
+    size = min(max(1, _FLOATS_PER_BLOCK // left[0].size), len(rows), 512)
 
     def fill_block(block: Array, dots: Array) -> Array:
         # A last block that would overrun is moved back, alike for reading and for writing.
         take = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=block * size)
         block_rows, block_columns = take(rows, slice_size=size), take(columns, slice_size=size)
-        block_dots = jnp.sum(left[block_rows] * right[block_columns], axis=-1)
+        block_dots = row_sums(_rows_at(left, block_rows) * _rows_at(right, block_columns))
         in_use = take(jnp.arange(len(rows)), slice_size=size) < used
         block_dots = jnp.where(in_use, block_dots.T, 0).T
         return jax.lax.dynamic_update_slice_in_dim(dots, block_dots, block * size, axis=0)
 
     dots = jnp.zeros((len(rows), *left.shape[1:-1]), left.dtype)
     return jax.lax.fori_loop(0, -(-used // size), fill_block, dots)
+
+
+def _rows_at(array: Array, rows: Array) -> Array:
+    return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.narrow import row_sums
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.options import whole
 from jgnnmi.privacy.noise import standard_normal
@@ -79,12 +80,27 @@ def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: Array
     return product(adjacency, unit(rows)) + noise_std * standard_normal(key, rows.shape)
 
 
+@jax.custom_vjp  # the derived gradient lands in a fusion that is slow on a CPU
 def unit(rows: Float[Array, "*nodes width"]) -> Float[Array, "*nodes width"]:
     """Rows of norm at most 1. A zero row stays zero, with a finite gradient."""
+    return _unit_and_scales(rows)[0]
+
+
+def _unit_and_scales(rows: Array) -> tuple[Array, tuple[Array, Array]]:
     # A sum, not a matrix product, whose precision an accelerator would lower.
-    squared = jnp.sum(rows * rows, axis=-1, keepdims=True)
-    scaled = rows / jnp.sqrt(jnp.maximum(squared, _SMALLEST_NORM**2))
-    return jnp.where(jnp.isfinite(squared), scaled, 0)
+    squared = row_sums(rows * rows)[..., None]
+    finite = jnp.isfinite(squared)
+    scales = jnp.where(finite, 1 / jnp.sqrt(jnp.maximum(squared, _SMALLEST_NORM**2)), 0)
+    units = jnp.where(finite, rows * scales, 0)
+    return units, (units, scales)
+
+
+def _unit_gradient(saved: tuple[Array, Array], gradient: Array) -> tuple[Array]:
+    units, scales = saved
+    return ((gradient - units * row_sums(gradient * units)[..., None]) * scales,)
+
+
+unit.defvjp(_unit_and_scales, _unit_gradient)
 
 
 def _check_edges(graph: jraph.GraphsTuple, nodes: int) -> None:

@@ -51,7 +51,7 @@ class Run:
 
         def loss(params: Params, dropout_key: Array) -> Array:
             logits = self.model.apply(params, graph, training=True, rngs={"dropout": dropout_key})
-            return mean_cross_entropy(logits, labels)  # type: ignore[arg-type]
+            return mean_cross_entropy(logits, labels)
 
         def gradient(params: Params, _: None, dropout_key: Array) -> tuple[Params, None, Array]:
             value, gradients = jax.value_and_grad(loss)(params, dropout_key)

@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.nn.narrow import row_maxima, row_sums
 
 Params = Any
 
@@ -67,14 +68,29 @@ def descend(
     return params, state, reports
 
 
+@jax.custom_jvp
 def mean_cross_entropy(
     logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
 ) -> Float[Array, ""]:
     """The mean over labelled nodes; padding is unlabelled."""
-    # A one-hot row of -1 is all zeros, so those nodes add nothing.
-    picked = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
-    total = -jnp.sum(jnp.where(picked, jax.nn.log_softmax(logits), 0))
-    return total / jnp.maximum(jnp.sum(labels != UNLABELLED), 1)
+    return _loss_and_slope(logits, labels)[0]
+
+
+@mean_cross_entropy.defjvp
+def _loss_and_tangent(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    loss, slope = _loss_and_slope(*primals)
+    return loss, jnp.sum(slope * tangents[0])
+
+
+def _loss_and_slope(logits: Array, labels: Array) -> tuple[Array, Array]:
+    labelled, picked = labels != UNLABELLED, labels[:, None] == jnp.arange(logits.shape[-1])
+    shifted = logits - row_maxima(logits)[:, None]
+    powers = jnp.exp(shifted)
+    totals = row_sums(powers)
+    losses = jnp.log(totals) - row_sums(jnp.where(picked, shifted, 0))
+    share = 1 / jnp.maximum(labelled.sum(), 1).astype(logits.dtype)
+    slope = jnp.where(labelled[:, None], (powers / totals[:, None] - picked) * share, 0)
+    return jnp.where(labelled, losses, 0).sum() * share, slope
 
 
 def has_diverged(losses: Float[Array, "epochs"]) -> Bool[Array, ""]:
