@@ -40,7 +40,6 @@ def attack_case() -> Arrays:
     logits = ours.logits_of(graph, "gcn", ours.train_targets(graph, "gcn", [draw.split])[0])
     return {
         "logits": logits,
-        "labels": graph.labels.copy(),
         "rows": attacker_inputs(logits, graph.labels),
         "is_member": draw.split.members,
         **dict(zip(("known", "scored"), draw.attack_splits[0], strict=True)),

@@ -12,21 +12,21 @@ import numpy as np
 import jgnnmi
 from benchmarks.measuring import Measured, timed
 from jgnnmi.attacks.mlp import MlpAttack
-from jgnnmi.attacks.protocol import Evidence
+from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs
 from jgnnmi.cli.main import main
 from jgnnmi.experiments.draws import draw_cell
 from jgnnmi.methods.preparation import (
-    Querier,
     Request,
     largest_sizes,
     membership_task,
     training_jobs,
 )
+from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import build_method
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.seeding import Randomness, seeded_rng
-from jgnnmi.splits.split import Split
+from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.training.sweeping import stream
 
 
@@ -64,10 +64,10 @@ def training(dataset: str, model: str, runs: int, compared: int) -> Measured:
 
 def attacker(case: dict[str, Any], runs: int) -> Measured:
     known, scored, is_member = case["known"], case["scored"], case["is_member"]
-    cases = [
-        Evidence(case["logits"], case["labels"], known, is_member[known], (run,))
-        for run in range(runs)
-    ]
+    graph = jgnnmi.load("cora")
+    outputs = Outputs(QueryGraph(graph.adjacency), case["logits"])
+    knowledge = Knowledge(graph.features, graph.labels, [], NotImplemented, 0, ())
+    cases = [Evidence(outputs, knowledge, known, is_member[known], (run,)) for run in range(runs)]
     measured, scores = _cold_then_warm(lambda: list(MlpAttack().score(cases)), runs)
     aucs = [roc_figures(each[scored], is_member[scored])["auc"] for each in scores]
     return measured._replace(accuracy=float(np.mean(aucs)))

@@ -6,8 +6,10 @@ from jgnnmi.data.loading import load
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.synthetic import DemoConfig, generate
 from jgnnmi.errors import InputError
+from jgnnmi.experiments.auditing import audit
 from jgnnmi.experiments.calibration import calibrate
 from jgnnmi.experiments.config import (
+    AuditConfig,
     CalibrateConfig,
     PredictConfig,
     ReproduceConfig,
@@ -23,6 +25,7 @@ from jgnnmi.results.tables import Results
 from jgnnmi.version import __version__
 
 __all__ = [
+    "AuditConfig",
     "CalibrateConfig",
     "DemoConfig",
     "Graph",
@@ -33,6 +36,7 @@ __all__ = [
     "StudyConfig",
     "TrainConfig",
     "__version__",
+    "audit",
     "calibrate",
     "describe",
     "generate",

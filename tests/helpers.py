@@ -22,6 +22,7 @@ def random_params(model, graph):
 
 def quick_study(graph, out=None, **settings):
     quick = {"hidden": 8, "epochs": 30, "attack_epochs": 5, "splits": 2, "attack_splits": 2}
+    quick["degree_control"] = False
     return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), out=out)
 
 

@@ -6,8 +6,8 @@ from helpers import assert_trees_close, random_params
 
 import jgnnmi
 from jgnnmi.attacks.mlp import MlpAttack, Weights
-from jgnnmi.methods.networks import BatchNorm
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
+from jgnnmi.nn.perceptron import BatchNorm
 from jgnnmi.training import Run
 
 REASON = "needs the oracle extra: make oracle"

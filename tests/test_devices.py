@@ -14,7 +14,8 @@ import pytest
 
 from jgnnmi.attacks.mlp import MlpAttack
 from jgnnmi.cli.main import main
-from jgnnmi.methods.preparation import Querier, Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import METHODS, build_method
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness, seeded_rng

@@ -8,11 +8,12 @@ import pytest
 from helpers import assert_trees_close, dense, quick_study
 
 import jgnnmi
-from jgnnmi.methods.networks import Perceptron
-from jgnnmi.methods.preparation import Querier, Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.protocol import Query
+from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import to_jraph
+from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.results.tables import FIGURES
 from jgnnmi.seeding import Randomness, seeded_rng

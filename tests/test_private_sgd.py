@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
 
-from jgnnmi.methods.networks import COMBINERS, Encoder, HopClassifier, Perceptron, SumSage
+from jgnnmi.methods.networks import COMBINERS, Encoder, HopClassifier, SumSage
 from jgnnmi.methods.sage import WholeGraph, neighbourhoods
 from jgnnmi.nn.graphs import Layout, pad_graph
+from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.edges import bound_receivers, bound_senders
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd, _modulo
 from jgnnmi.training.private_sgd import clipped_sum, private_gradient

@@ -6,9 +6,9 @@ import scipy.sparse
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
-from jgnnmi.methods.networks import selu
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.nn.narrow import row_maxima, row_sums
+from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product
 from jgnnmi.nn.tiles import TiledMatrix, tile_counts, tiled
 

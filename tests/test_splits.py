@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import jgnnmi
 from jgnnmi import Graph, InputError, StudyConfig
 from jgnnmi.experiments.draws import draw_cell
-from jgnnmi.splits.samplers import Snowball, member_budget, random_split
-from jgnnmi.splits.split import query_adjacency, training_view
+from jgnnmi.splits.samplers import RandomNodes, Snowball, member_budget
+from jgnnmi.splits.split import query_graph, training_view
 
 rngs = st.integers(0, 1000).map(np.random.default_rng)
 
@@ -32,7 +32,7 @@ def test_the_budget_is_the_floor_of_the_fraction_as_typed():
 
 @given(rngs, st.integers(1, 199))
 def test_a_random_split_is_induced(small, rng, budget):
-    split = random_split(rng, small, budget)
+    split = RandomNodes()(rng, small, budget)
     assert split.members.sum() == budget
     assert pairs(split.edges) == {e for e in pairs(small.edges) if split.members[list(e)].all()}
 
@@ -74,9 +74,9 @@ def test_query_graphs_and_training_views(small):
         return pairs(np.argwhere(np.triu(adjacency.toarray())))
 
     outside = {e for e in pairs(small.edges) if not split.members[list(e)].any()}
-    assert edges_of(query_adjacency(small, split, "orig")) == pairs(split.edges) | outside
-    assert edges_of(query_adjacency(small, split, "all_edges")) == pairs(small.edges)
-    assert edges_of(query_adjacency(small, split, "no_graph")) == set()
+    assert edges_of(query_graph(small, split, "orig").adjacency) == pairs(split.edges) | outside
+    assert edges_of(query_graph(small, split, "all_edges").adjacency) == pairs(small.edges)
+    assert edges_of(query_graph(small, split, "no_graph").adjacency) == set()
 
     nodes, adjacency = training_view(small, split, "inductive")
     assert pairs(nodes[list(edges_of(adjacency))]) == pairs(split.edges)

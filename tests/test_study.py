@@ -36,10 +36,18 @@ def test_the_split_is_the_unit_of_an_interval(grid):
 
 
 def test_a_cell_does_not_depend_on_the_rest_of_the_grid(small, grid):
-    alone = quick_study(small, models="gcn", samplers="snowball", edge_access="no_graph", seeds=2)
-    pd.testing.assert_frame_equal(
-        alone.summary, grid.summary.tail(1).reset_index(drop=True), check_exact=True
+    alone = quick_study(
+        small,
+        models="gcn",
+        samplers="snowball",
+        edge_access="no_graph",
+        seeds=2,
+        degree_control=True,
     )
+    pd.testing.assert_frame_equal(
+        alone.summary.head(1), grid.summary.tail(1).reset_index(drop=True), check_exact=True
+    )
+    assert alone.summary["attack"].tolist() == ["mlp", "degree"]
 
 
 def test_the_seed_decides_the_summary(small, tmp_path):

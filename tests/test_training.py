@@ -13,7 +13,7 @@ from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, to_jraph
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness
-from jgnnmi.splits.samplers import random_split
+from jgnnmi.splits.samplers import RandomNodes
 from jgnnmi.training import Run, sweep
 from jgnnmi.training.programs import Program
 from jgnnmi.training.sweeping import Job, stream
@@ -87,7 +87,7 @@ def trained_weights(graph, split, model, setting, backend):
     [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph"), ("gap_ndp", "csr")],
 )
 def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
-    split = random_split(np.random.default_rng(0), small, 100)
+    split = RandomNodes()(np.random.default_rng(0), small, 100)
     changed = dataclasses.replace(
         small,
         features=np.where(split.members[:, None], dense(small.features), 9.0),
@@ -101,7 +101,7 @@ def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
 
 
 def test_transductive_weights_depend_on_non_members_features_but_not_labels(small):
-    split = random_split(np.random.default_rng(0), small, 100)
+    split = RandomNodes()(np.random.default_rng(0), small, 100)
     relabelled = dataclasses.replace(small, labels=np.where(split.members, small.labels, 0))
     scaled_up = dataclasses.replace(
         small, features=dense(small.features) * (2 - split.members[:, None])

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.attacks.protocol import Evidence
+from jgnnmi.attacks.protocol import Evidence, ToldAttack
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
@@ -30,7 +30,7 @@ class Weights(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MlpAttack:
+class MlpAttack(ToldAttack):
     """The defaults are those in the public code of the study's author."""
 
     hidden: int = 64
@@ -48,7 +48,8 @@ class MlpAttack:
             # Attackers share one order of positions, so each puts its own nodes at those.
             order = rng.permutation(len(case.known))
             known, membership = case.known[order].astype(np.int32), case.known_membership[order]
-            inputs = (draw_key(rng), attacker_inputs(case.logits, case.labels), known, membership)
+            rows = attacker_inputs(case.outputs.logits, case.knowledge.labels)
+            inputs = (draw_key(rng), rows, known, membership)
             return Job(None, self.fit_and_score, inputs, (batches(len(known)),), chunk_size)
 
         return (scores for _, scores in stream(map(job, cases)))
@@ -63,13 +64,15 @@ class MlpAttack:
 
     def fit_and_score(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Array:
         key, rows, known, membership = inputs
+        return member_logits(self.train((key, rows[known], membership), batches), rows)
+
+    def train(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Weights:
+        key, rows, membership = inputs
         fan_in = rows.shape[1]
         drawn = jax.random.uniform(key, (fan_in + 3, self.hidden), jnp.float32, -1, 1)
         output = drawn[-2:] * self.hidden**-0.5
         weights = Weights(drawn[:-2] * fan_in**-0.5, output[0], output[1, 0])
-        weights = self.fit(weights, rows[known], membership, batches)
-        # Logits, not probabilities: a saturated sigmoid would tie the surest nodes.
-        return _forward(weights, _with_ones(rows))[1]
+        return self.fit(weights, rows, membership, batches)
 
     def fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
@@ -87,6 +90,12 @@ class MlpAttack:
             return Weights(moments * weights.output, output, errors.sum()), None, None
 
         return descend(gradient, adam(self.learning_rate), weights, batches)[0]
+
+
+@jax.jit
+def member_logits(weights: Weights, rows: Any) -> Array:
+    """Not probabilities: a saturated sigmoid would tie the surest nodes."""
+    return _forward(weights, _with_ones(rows))[1]
 
 
 def _with_ones(rows: Array) -> Array:

@@ -15,8 +15,10 @@ from jgnnmi.data.loading import load
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
 from jgnnmi.errors import InputError
+from jgnnmi.experiments.auditing import audit
 from jgnnmi.experiments.calibration import calibrate
 from jgnnmi.experiments.config import (
+    AuditConfig,
     CalibrateConfig,
     PredictConfig,
     ReproduceConfig,
@@ -50,6 +52,16 @@ class _Output(Options):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Format(Options):
     json: bool = option(False, switch, "print JSON instead of a table")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Audited(Options):
+    logits: str | None = option(None, path, "the model's logits or probabilities, .npy or .csv")
+    members: str | None = option(None, path, "the nodes that it was trained on, one id a line")
+    shadow_logits: str | None = option(
+        None, path, "saved shadows' outputs: a .npy of shape (shadows, nodes, classes)"
+    )
+    shadow_members: str | None = option(None, path, "their members: a .npy of (shadows, nodes)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +115,23 @@ def _predict(given: Given) -> None:
     privacy_views.show_prediction(predict(_graph(given), config, out=out), out)
 
 
+def _audit(given: Given) -> None:
+    config, out = AuditConfig(**given[AuditConfig]), _out(given, "audit")
+    files = _Audited(**given[_Audited])
+    if not (files.logits and files.members and ("dataset" in given[_Data] or given[DemoConfig])):
+        raise InputError("audit needs --dataset, --logits and --members")
+    results = audit(
+        _graph(given),
+        files.members,
+        files.logits,
+        config,
+        shadow_logits=files.shadow_logits,
+        shadow_members=files.shadow_members,
+        out=out,
+    )
+    study_views.show_study(results, out)
+
+
 def _calibrate(given: Given) -> None:
     results = calibrate(CalibrateConfig(**given[CalibrateConfig]), _graph(given))
     privacy_views.show_calibration(results, _Format(**given[_Format]).json)
@@ -136,5 +165,10 @@ COMMANDS = {
         "the noise for a budget, with no training",
         {CalibrateConfig: "", _Format: "", **_GRAPH},
         _calibrate,
+    ),
+    "audit": Command(
+        "attack a model that was trained elsewhere",
+        {_Audited: "", AuditConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        _audit,
     ),
 }

@@ -1,5 +1,6 @@
 """A study and a reproduction, for the terminal."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from jgnnmi.cli.terminal import (
     number,
     rows_of,
     show_footer,
+    show_list,
     show_table,
     with_interval,
 )
@@ -19,33 +21,58 @@ from jgnnmi.results.tables import Results
 
 _STUDY_LEGEND = (
     "Means over splits; ± is half the width of a 95% interval. Adv. is the paper's advantage, the "
-    "best TPR - FPR over thresholds. Null is what random scores get by that rule. Held-out is the "
-    "advantage at a threshold chosen on the attacker's training part. TPR is at 1% FPR."
+    "best TPR - FPR over thresholds. Null is what random scores get by that rule. Held is the "
+    "advantage at a threshold chosen on the attacker's training part. TPR is at 1% FPR. The "
+    "controls degree, prior and blind never read the target."
 )
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
 
 
 def show_study(results: Results, out: Path) -> None:
-    header = ["Train", "Test", "Gap %", "Adv.", "Null", "Held-out", "AUC", "TPR"]
+    added = dict(_by_split(results.tables["added"])) if "added" in results.tables else {}
     for title, cells in _by_split(results.summary):
-        rows = [
-            [
-                *_names(cell),
-                number(cell.train_acc, 2),
-                number(cell.test_acc, 2),
-                number(cell.gap, 1),
-                with_interval(cell.advantage, cell.advantage_low, cell.advantage_high),
-                number(cell.null_advantage, 2),
-                number(cell.heldout_advantage, 2),
-                number(cell.auc, 2),
-                number(cell.tpr_at_1pct, 2) + "*" * (cell.runs and not cell.tpr_at_1pct_resolved),
-            ]
-            for cell in rows_of(cells)
-        ]
-        show_table(title, ["Model", "Edges", *header], rows, text_columns=2)
+        header = ["Model", "Edges", "Train", "Test", "Gap %", "Attack", "Adv.", "Null", "Held"]
+        show_table(title, [*header, "AUC", "TPR"], _attack_rows(cells), text_columns=2)
+        if title in added:
+            header = ["Model", "Edges", "Adv. with target", "With blind", "Model adds", "AUC added"]
+            rows = map(_added_row, rows_of(added[title]))
+            show_table("What the model adds beyond the controls", header, rows, text_columns=2)
     show_guarantees(results, ["sampler", "train_fraction", "setting", "edge_access"])
+    if "attacks" in results.tables:
+        lacking = results.tables["attacks"].query("not allowed").groupby("needs", sort=False)
+        wanted = [f"{', '.join(rows['attack'])}: {needs}" for needs, rows in lacking]
+        show_list("These attacks need more", wanted or ["none"])
     unresolved = ((results.summary["runs"] > 0) & ~results.summary["tpr_at_1pct_resolved"]).any()
     show_footer([_STUDY_LEGEND, *[_UNRESOLVED] * int(unresolved)], results, out)
+
+
+def _attack_rows(cells: pd.DataFrame) -> Iterator[list[str]]:
+    """A target's own columns stand once, beside its first attack."""
+    previous = None
+    for cell in rows_of(cells):
+        target = [*_names(cell), number(cell.train_acc, 2), number(cell.test_acc, 2)]
+        target.append(number(cell.gap, 1))
+        yield [
+            *([""] * len(target) if target == previous else target),
+            f"{cell.attack} {cell.blind_of}".strip(),
+            with_interval(cell.advantage, cell.advantage_low, cell.advantage_high),
+            number(cell.null_advantage, 2),
+            number(cell.heldout_advantage, 2),
+            number(cell.auc, 2),
+            number(cell.tpr_at_1pct, 2) + "*" * (cell.runs and not cell.tpr_at_1pct_resolved),
+        ]
+        previous = target
+
+
+def _added_row(cell: Any) -> list[str]:
+    return [
+        cell.model if cell.epsilon == math.inf else f"{cell.model} ε {cell.epsilon:g}",
+        cell.edge_access,
+        number(cell.advantage_with_target, 2),
+        number(cell.advantage_with_blind, 2),
+        with_interval(cell.added_advantage, cell.added_advantage_low, cell.added_advantage_high),
+        with_interval(cell.added_auc, cell.added_auc_low, cell.added_auc_high),
+    ]
 
 
 def show_reproduction(results: Results, out: Path) -> None:
@@ -79,14 +106,14 @@ def show_reproduction(results: Results, out: Path) -> None:
 
 
 def _by_split(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    shared = ["dataset", "setting", "train_fraction", "sampler", "attack"]
+    shared = ["dataset", "setting", "train_fraction", "sampler"]
     for _, cells in summary.groupby(shared, sort=False):
         first = cells.iloc[0]
         name = dataset_title(first)
         share = f"{100 * first.train_fraction:g}%"
         if first.train_fraction - first.train_share > 0.005:
             share += f" (reached {first.train_share:.1%})"
-        yield f"{name}, {first.setting}, {first.sampler} {share}, {first.attack} attack", cells
+        yield f"{name}, {first.setting}, {first.sampler} {share}", cells
 
 
 def _names(cell: Any) -> list[str]:

@@ -27,6 +27,8 @@ class Graph:
             and is never trained on or scored.
         edges: Pairs of node indices, shape (edges, 2), in either or both directions. Kept as each
             edge once, the smaller index first, without loops or repeats.
+        ids: Each node's own name, for tables and for `audit`; kept as text. Without them a node
+            is named by its row, from 0.
         name: What the tables call the graph.
         synthetic: Whether it was generated. The tables say so.
     """
@@ -34,6 +36,7 @@ class Graph:
     features: Features
     labels: np.ndarray
     edges: np.ndarray
+    ids: np.ndarray | None = None
     name: str = "graph"
     synthetic: bool = False
     # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
@@ -43,6 +46,8 @@ class Graph:
         object.__setattr__(self, "features", _checked_features(self.features))
         object.__setattr__(self, "labels", _checked_labels(self.labels, self.num_nodes))
         object.__setattr__(self, "edges", _checked_edges(self.edges, self.num_nodes))
+        if self.ids is not None:
+            object.__setattr__(self, "ids", _checked_ids(self.ids, self.num_nodes))
 
     @property
     def num_nodes(self) -> int:
@@ -66,6 +71,10 @@ class Graph:
 
 def title(graph: Graph) -> str:
     return f"{graph.name} (synthetic)" if graph.synthetic else graph.name
+
+
+def node_ids(graph: Graph) -> np.ndarray:
+    return np.arange(graph.num_nodes) if graph.ids is None else graph.ids
 
 
 def with_flags(graph: Graph, **flags: Any) -> Graph:
@@ -159,6 +168,17 @@ def _checked_edges(given: Any, num_nodes: int) -> np.ndarray:
     edges = canonical_edges(pairs.astype(np.int32, copy=False), num_nodes)
     edges.flags.writeable = False
     return edges
+
+
+def _checked_ids(given: Any, num_nodes: int) -> np.ndarray:
+    ids = _as_array("ids", given).astype(str)
+    if ids.shape != (num_nodes,):
+        raise InputError(f"ids have shape {ids.shape}, but features have {num_nodes} rows")
+    distinct, counts = np.unique(ids, return_counts=True)
+    if counts.max() > 1:
+        raise InputError(f"{counts.max()} nodes have the id {str(distinct[counts.argmax()])!r}")
+    ids.flags.writeable = False
+    return ids
 
 
 def _whole_numbers(name: str, given: Any) -> np.ndarray:

@@ -2,15 +2,15 @@
 
 import dataclasses
 
-from jgnnmi.attacks.registry import ATTACKS
+from jgnnmi.attacks.registry import ATTACKS, BLIND
 from jgnnmi.experiments.settings import (
     MOST_RUNS,
     Ablations,
+    Attacking,
     Execution,
     Hyperparameters,
     Privacy,
     parse_epochs,
-    parse_hops,
     parse_models,
 )
 from jgnnmi.methods.registry import METHODS
@@ -27,20 +27,22 @@ from jgnnmi.options import (
 )
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
-SAMPLERS = ("random", "snowball")
+SAMPLERS = ("random", "snowball", "per_class")
 
+_PUBLISHED_SAMPLERS = SAMPLERS[:2]
+_attacks = several(one_of("attack", [*ATTACKS, BLIND]))
 _fraction = number(
     lambda share: 0 < share < 1, "above 0 and below 1, to leave both members and non-members"
 )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StudyConfig(Execution, Hyperparameters, Privacy):
+class StudyConfig(Attacking, Hyperparameters, Privacy):
     """A grid of targets and attacks. A list may also be one value or comma-separated text."""
 
     models: tuple[str, ...] = option(("gcn",), parse_models, f"targets: {', '.join(METHODS)}")
     samplers: tuple[str, ...] = option(
-        SAMPLERS, several(one_of("sampler", SAMPLERS)), "how members are drawn: random, snowball"
+        _PUBLISHED_SAMPLERS, several(one_of("sampler", SAMPLERS)), ", ".join(SAMPLERS)
     )
     train_fractions: tuple[float, ...] = option(
         (0.5,), several(_fraction), "shares of the nodes that are members"
@@ -51,19 +53,28 @@ class StudyConfig(Execution, Hyperparameters, Privacy):
     edge_access: tuple[str, ...] = option(
         EDGE_ACCESS, several(one_of("edge access", EDGE_ACCESS)), "query graphs"
     )
-    attacks: tuple[str, ...] = option(
-        ("mlp",), several(one_of("attack", ATTACKS)), f"attacks: {', '.join(ATTACKS)}"
-    )
+    attacks: tuple[str, ...] = option(("mlp",), _attacks, ", ".join([*ATTACKS, BLIND]))
     splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
     seeds: int = option(1, whole(1, MOST_RUNS), "initialisations for each split")
-    attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
-    attack_epochs: int = option(200, whole(1, 100_000), "epochs of the attacker's training")
-    snowball_seeds: int = option(10, whole(1), "snowball's starting nodes from each class")
-    snowball_neighbours: int = option(3, whole(1), "neighbours that each snowball node draws")
-    snowball_restart: bool = option(False, switch, "draw new seeds when snowball runs dry")
-    hops: int | None = option(None, parse_hops, "hops of gap_*, sage_inf and sage_edp")
-    max_degree: int | None = option(None, whole(1), "degree bound of gap_ndp and sage_ndp")
-    encoder: bool | None = option(None, switch, "GAP's encoder: on (default) or off")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditConfig(Attacking, Hyperparameters, Privacy):
+    """The attacks on a model trained elsewhere, and how to train shadows like it."""
+
+    attacks: tuple[str, ...] | None = option(
+        None, _attacks, "attacks (default: all that the inputs allow, but gbase and blind)"
+    )
+    edge_access: str = option(
+        "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
+    )
+    models: str | None = option(
+        None, one_of("model", METHODS), "the one built-in method that trains the shadows"
+    )
+    samplers: str = option(
+        "random", one_of("sampler", SAMPLERS), "the one sampler that draws the shadows' members"
+    )
+    setting: str = option("inductive", one_of("setting", SETTINGS), "how shadows are trained")
 
 
 _DATASETS = ("cora", "chameleon", "pubmed")
@@ -82,7 +93,9 @@ class ReproduceConfig(Execution):
     models: tuple[str, ...] = option(
         _MODELS, several(one_of("published model", _MODELS)), "targets"
     )
-    samplers: tuple[str, ...] = option(SAMPLERS, several(one_of("sampler", SAMPLERS)), "samplers")
+    samplers: tuple[str, ...] = option(
+        _PUBLISHED_SAMPLERS, several(one_of("published sampler", _PUBLISHED_SAMPLERS)), "samplers"
+    )
     train_fractions: tuple[float, ...] = option(
         _FRACTIONS,
         several(number(lambda share: share in _FRACTIONS, "0.1 or 0.5, as published")),

@@ -1,6 +1,7 @@
-"""A study's splits, all drawn and checked before anything is trained."""
+"""A study's splits, all drawn and checked before anything is trained, and the shadows' splits."""
 
 import dataclasses
+import functools
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -8,12 +9,43 @@ from sklearn.model_selection import train_test_split
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import StudyConfig
+from jgnnmi.experiments.settings import Attacking
 from jgnnmi.seeding import seeded_rng
-from jgnnmi.splits.samplers import Sampler, Snowball, member_budget, random_split
-from jgnnmi.splits.split import Split
+from jgnnmi.splits.samplers import PerClass, RandomNodes, Sampler, Snowball, member_budget
+from jgnnmi.splits.split import Split, induced_edges
 
-_SCORED_SHARE = 0.2
-_FEWEST_A_SIDE = 5  # so that the scored fifth holds a member and a non-member
+_PRIOR_DRAWS = 100
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sampling:
+    """One way to draw `budget` members, or at most that many."""
+
+    graph: Graph
+    name: str
+    sampler: Sampler
+    fraction: float
+    budget: int
+    seed: int
+
+    def rng(self, purpose: str, index: int) -> np.random.Generator:
+        return seeded_rng(self.seed, purpose, self.name, self.fraction, index)
+
+    def draw(self, purpose: str, index: int) -> Split:
+        """Independent of the splits for any other purpose. Shadows on random halves are paired."""
+        halves = self.name == "random" and self.budget == self.graph.num_nodes // 2
+        if not (halves and purpose == "shadow"):
+            return self.sampler(self.rng(purpose, index), self.graph, self.budget)
+        places = self.rng(purpose, index // 2).permutation(self.graph.num_nodes)
+        members = places // self.budget == index % 2
+        return Split(members, induced_edges(self.graph, members))
+
+    @functools.cached_property
+    def prior(self) -> np.ndarray:
+        """How often each node is a member."""
+        if self.name == "random":
+            return np.full(self.graph.num_nodes, self.budget / self.graph.num_nodes)
+        return sum(self.draw("prior", i).members for i in range(_PRIOR_DRAWS)) / _PRIOR_DRAWS  # type: ignore[return-value]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,56 +53,68 @@ class Draw:
     """One split of a cell. Every model and setting gets the same ones, so comparisons are paired.
 
     Attributes:
-        attack_splits: For each repeat, the nodes whose membership the attacker is told, and the
-            nodes on which it is scored.
+        attack_splits: For each repeat, the nodes whose membership an attacker may be told, and
+            the nodes on which it is then scored.
     """
 
-    train_fraction: float
-    sampler: str
+    sampling: Sampling
     index: int
     split: Split
     attack_splits: list[tuple[np.ndarray, np.ndarray]]
 
 
-def draw_cell(graph: Graph, config: StudyConfig, fraction: float, name: str) -> list[Draw]:
+def sampling_of(
+    graph: Graph, config: Attacking, name: str, fraction: float, budget: int
+) -> Sampling:
     samplers: dict[str, Sampler] = {
-        "random": random_split,
+        "random": RandomNodes(),
         "snowball": Snowball(
             config.snowball_seeds, config.snowball_neighbours, config.snowball_restart
         ),
+        "per_class": PerClass(),
     }
-    budget = member_budget(fraction, graph.num_nodes)
-    labelled = np.flatnonzero(graph.labels != UNLABELLED)
+    return Sampling(graph, name, samplers[name], fraction, budget, config.seed)
+
+
+def draw_cell(graph: Graph, config: StudyConfig, fraction: float, name: str) -> list[Draw]:
+    sampling = sampling_of(graph, config, name, fraction, member_budget(fraction, graph.num_nodes))
     draws = []
     for index in range(config.splits):
-        rng = seeded_rng(config.seed, "split", name, fraction, index)
-        split = samplers[name](rng, graph, budget)
-        membership = split.members[labelled]
-        if min(membership.sum(), (~membership).sum()) < _FEWEST_A_SIDE:
-            raise InputError(
-                f"a {name} split at a train fraction of {fraction} has {membership.sum()} labelled "
-                f"members and {(~membership).sum()} non-members; the attacker's 80/20 split needs "
-                f"{_FEWEST_A_SIDE} of each"
-            )
-        attack_splits = [
-            train_test_split(
-                labelled, test_size=_SCORED_SHARE, stratify=membership, random_state=state
-            )
-            for state in rng.integers(2**32, size=config.attack_splits)
-        ]
-        draws.append(Draw(fraction, name, index, split, attack_splits))
+        rng = sampling.rng("split", index)
+        split = sampling.sampler(rng, graph, sampling.budget)
+        title = f"a {name} split at a train fraction of {fraction}"
+        draws.append(Draw(sampling, index, split, attack_splits(rng, graph, split, config, title)))
     return draws
 
 
-def shortfall_note(graph: Graph, draws: list[Draw]) -> str | None:
-    """Says so if the sampler stopped short of the train fraction."""
-    fraction = draws[0].train_fraction
-    budget = member_budget(fraction, graph.num_nodes)
-    short = [draw.split.share for draw in draws if draw.split.members.sum() < budget]
-    if not short:
+def attack_splits(
+    rng: np.random.Generator, graph: Graph, split: Split, config: Attacking, title: str
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    compared = True if split.compared is None else split.compared
+    nodes = np.flatnonzero((graph.labels != UNLABELLED) & compared)
+    membership, share = split.members[nodes], config.scored_share
+    # So that both parts hold a member and a non-member.
+    fewest = int(np.ceil(1 / min(share, 1 - share) - 1e-9))
+    if min(membership.sum(), (~membership).sum()) < fewest:
+        raise InputError(
+            f"{title} has {membership.sum()} labelled members and {(~membership).sum()} "
+            f"non-members; the attacker's {100 - 100 * share:g}/{100 * share:g} split needs "
+            f"{fewest} of each"
+        )
+    return [
+        train_test_split(nodes, test_size=share, stratify=membership, random_state=state)
+        for state in rng.integers(2**32, size=config.attack_splits)
+    ]
+
+
+def shortfall_note(draws: list[Draw]) -> str | None:
+    """Says so if snowball stopped short of the train fraction."""
+    sampling = draws[0].sampling
+    short = [draw.split.share for draw in draws if draw.split.members.sum() < sampling.budget]
+    if not short or sampling.name != "snowball":
         return None
     return (
-        f"{graph.name}: {draws[0].sampler} ran dry in {len(short)} of {len(draws)} splits, at "
-        f"{np.mean(short):.1%} of the nodes instead of {fraction:.1%} (see train_share); "
+        f"{sampling.graph.name}: snowball ran dry in {len(short)} of {len(draws)} splits, at "
+        f"{np.mean(short):.1%} of the nodes instead of {sampling.fraction:.1%} (see train_share); "
         "study's snowball_restart goes on from new seeds"
     )

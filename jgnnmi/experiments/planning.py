@@ -129,15 +129,15 @@ def guarantee_table(
     return {"guarantees": pd.DataFrame(rows)} if rows else {}
 
 
+def budget_of(config: Privacy, epsilon: float | None) -> Budget:
+    return Budget(
+        epsilon=epsilon,
+        delta=config.delta,
+        edge_unit=f"{config.edge_unit}_edge",
+        accountant=config.accountant,
+    )
+
+
 def _guarantees(method: Method, config: Privacy, sizes: Sizes) -> list[Guarantee | None]:
-    budgets = [
-        Budget(
-            epsilon=epsilon,
-            delta=config.delta,
-            edge_unit=f"{config.edge_unit}_edge",
-            accountant=config.accountant,
-        )
-        for epsilon in config.epsilons or [None]
-    ]
-    guarantees = [method.guarantee(budget, sizes) for budget in budgets]
+    guarantees = [method.guarantee(budget_of(config, e), sizes) for e in config.epsilons or [None]]
     return guarantees if guarantees[0] else [None]

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
 from jgnnmi.experiments.planning import Notes, guarantee_table
 from jgnnmi.experiments.recording import graph_flags, recorded
-from jgnnmi.methods.preparation import Querier
+from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import predicted_classes
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
@@ -131,6 +131,7 @@ def _tabulate(
     logits = np.where(classes[:, None] == UNLABELLED, np.nan, logits.astype(float))
     predictions = pd.DataFrame(scipy.special.softmax(logits, axis=1)).add_prefix("probability_")
     predictions.insert(0, "prediction", classes)
+    predictions.insert(0, "node", node_ids(graph))
     names = {"dataset": graph.name, "model": model}
     summary = {
         **names,
@@ -141,7 +142,7 @@ def _tabulate(
     }
     tables = {
         "summary": pd.DataFrame([summary]),
-        "predictions": predictions.rename_axis("node").reset_index(),
+        "predictions": predictions,
         **guarantee_table([(names, guarantee)]),
     }
     return Results(tables, notes.texts())

@@ -31,8 +31,9 @@ def recorded(
     """Claims `out`, on the one host that writes, and yields the function that saves there."""
     start, flags = time.monotonic(), {**config.given(), **data_flags}
     data = [{"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)} for g in graphs]
-    settings = {name: value for name, value in config.given().items() if name != "data_dir"}
-    check_hosts_agree(repr((__version__, command, settings, data)))
+    settings = {name: value for name, value in config.given().items() if not name.endswith("_dir")}
+    work = repr((__version__, command, settings, data))
+    check_hosts_agree(work, "their flags, their data or their jgnnmi version")
     with claimed(out if is_writer() else None, flags) as folder:
 
         def record(results: Results) -> Results:

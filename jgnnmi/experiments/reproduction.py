@@ -55,7 +55,8 @@ def reproduce(
     """
     config = config or ReproduceConfig()
     protocol = StudyConfig(
-        **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")}
+        **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")},
+        degree_control=False,
     )
     graphs = [load(name, config.data_dir) for name in config.datasets]
     grids = [Grid(graph, protocol) for graph in graphs]

@@ -11,6 +11,7 @@ from jgnnmi.options import (
     number,
     one_of,
     option,
+    path,
     positive,
     several,
     switch,
@@ -39,6 +40,34 @@ class Execution(Options):
         whole(1, MOST_RUNS),
         "targets in one vmap (default: 1 under csr, up to 8 under jraph)",
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Attacking(Execution):
+    """What `study` and `audit` share: the attackers, the shadows, and the samplers' settings."""
+
+    shadows: int | None = option(
+        None, whole(2, 10_000), "shadow models for each cell (default: 8 if an attack needs any)"
+    )
+    shadow_dir: str | None = option(
+        None, path, "where shadows are saved, and found again (default: OUT/shadows)"
+    )
+    degree_control: bool = option(True, switch, "add the degree control; --nodegree_control omits")
+    attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
+    scored_share: float = option(
+        0.2,
+        number(lambda share: 0 < share < 1, "above 0 and below 1"),
+        "the share of nodes whose membership an attacker is not told",
+    )
+    attack_epochs: int | None = option(
+        None, whole(1, 100_000), "epochs of mlp and shadow_mlp (default: 200), and gap_mlp (100)"
+    )
+    snowball_seeds: int = option(10, whole(1), "snowball's starting nodes from each class")
+    snowball_neighbours: int = option(3, whole(1), "neighbours that each snowball node draws")
+    snowball_restart: bool = option(False, switch, "draw new seeds when snowball runs dry")
+    hops: int | None = option(None, parse_hops, "hops of gap_*, sage_inf and sage_edp")
+    max_degree: int | None = option(None, whole(1), "degree bound of gap_ndp and sage_ndp")
+    encoder: bool | None = option(None, switch, "GAP's encoder: on (default) or off")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,27 +5,26 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
+from jgnnmi.attacks.protocol import Outputs
 from jgnnmi.data.graph import Graph
 from jgnnmi.experiments.config import StudyConfig
 from jgnnmi.experiments.draws import Draw
-from jgnnmi.experiments.planning import Notes, plan_variants
+from jgnnmi.experiments.planning import Notes, budget_of, plan_variants
+from jgnnmi.experiments.pools import Recipe
 from jgnnmi.experiments.progress import Advance
 from jgnnmi.methods.preparation import (
     Outcome,
-    Querier,
     Request,
     Task,
     largest_sizes,
     membership_task,
     training_jobs,
 )
-from jgnnmi.methods.protocol import Method
+from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.privacy.guarantee import Guarantee, Sizes
 from jgnnmi.privacy.statement import headline
-from jgnnmi.seeding import Identity, Randomness, seeded_rng
-from jgnnmi.splits.split import query_adjacency
+from jgnnmi.seeding import Identity, Randomness
+from jgnnmi.splits.split import query_graph
 from jgnnmi.training.sweeping import Job, stream
 
 
@@ -33,9 +32,7 @@ from jgnnmi.training.sweeping import Job, stream
 class Cell:
     """Targets that differ only in split and seed. Their sizes are the largest among the splits."""
 
-    setting: str
-    model: str
-    method: Method
+    recipe: Recipe
     guarantee: Guarantee | None
     sizes: Sizes
     draws: list[Draw]
@@ -43,15 +40,15 @@ class Cell:
     @functools.cached_property
     def names(self) -> dict[str, Any]:
         return {
-            "setting": self.setting,
-            "train_fraction": self.draws[0].train_fraction,
-            "sampler": self.draws[0].sampler,
-            "model": self.model,
+            "setting": self.recipe.setting,
+            "train_fraction": self.recipe.sampling.fraction,
+            "sampler": self.recipe.sampling.name,
+            "model": self.recipe.model,
             "epsilon": headline(self.guarantee)["epsilon"],
         }
 
     def guarantee_after(self, edge_access: str) -> Guarantee | None:
-        """What training and the one query that a row's attack sees have cost together."""
+        """What training and one query have cost together."""
         queries = int(edge_access != "no_graph")
         return self.guarantee and self.guarantee.after_training_and(queries)
 
@@ -69,17 +66,18 @@ class Target:
         """The columns that tell this target from the others."""
         return {**self.cell.names, "split": self.draw.index, "seed": self.seed}
 
-    def identity(self, root_seed: int) -> Identity:
-        return root_seed, *self.names.values()
+    @property
+    def identity(self) -> Identity:
+        return self.draw.sampling.seed, *self.names.values()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Answer:
-    """A target's logits on one query graph, or None if it diverged."""
+    """A target's outputs on one query graph, or None if it diverged."""
 
     target: Target
     edge_access: str
-    logits: np.ndarray | None
+    outputs: Outputs | None
 
 
 def plan_cells(
@@ -89,57 +87,52 @@ def plan_cells(
     for setting in config.setting:
         for draws in drawn:
             sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
-            cells += [
-                Cell(setting, variant.model, variant.method, guarantee, sizes, draws)
-                for variant in plan_variants(config.models, config, graph.num_classes, sizes, notes)
-                for guarantee in variant.guarantees
-            ]
+            for variant in plan_variants(config.models, config, graph.num_classes, sizes, notes):
+                for guarantee in variant.guarantees:
+                    budget = budget_of(config, guarantee.budget) if guarantee else None
+                    recipe = Recipe(
+                        draws[0].sampling, setting, variant.model, variant.method, budget
+                    )
+                    cells.append(Cell(recipe, guarantee, sizes, draws))
     for cell in cells:
         if cell.guarantee:
             notes.tell(
                 "private targets keep their last epoch, and answer each query with fresh noise on "
-                "every node; epsilon_spent is for training and that row's query"
+                "every node; epsilon_spent is for training and that row's queries"
             )
             if bound := cell.guarantee.max_degree:
-                notes.tell(f"{cell.model}: training and query graphs are cut to degree {bound}")
+                model = cell.recipe.model
+                notes.tell(f"{model}: training and query graphs are cut to degree {bound}")
     return cells
 
 
 def answers(
-    graph: Graph, config: StudyConfig, cells: Iterable[Cell], on_trained: Advance
+    querier: Querier, config: StudyConfig, cells: Iterable[Cell], on_trained: Advance
 ) -> Iterator[Answer]:
-    querier = Querier(graph, config.backend)
-
-    def query_jobs(target: Target, outcome: Outcome) -> Iterator[Job[tuple[Target, str, bool]]]:
+    def query_jobs(target: Target, outcome: Outcome) -> Iterator[Job[Any]]:
         on_trained()
+        method, guarantee = target.cell.recipe.method, target.cell.guarantee
+        model = TrainedModel(querier, method, outcome.weights, guarantee, target.identity)
         for edge_access in config.edge_access:
-            # Never the training's cache, whose rows would mark the members.
-            yield querier.job(
-                (target, edge_access, bool(outcome.diverged)),
-                target.cell.method,
-                outcome.weights,
-                target.cell.guarantee,
-                query_adjacency(graph, target.draw.split, edge_access),
-                seeded_rng(*target.identity(config.seed), "query", edge_access),
-            )
+            graph = query_graph(querier.graph, target.draw.split, edge_access)
+            yield model.job((target, edge_access, model, graph, outcome.diverged), graph)
 
-    trained = stream(job for cell in cells for job in _training_jobs(graph, config, cell))
+    trained = stream(job for cell in cells for job in _training_jobs(querier.graph, config, cell))
     queried = stream(job for result in trained for job in query_jobs(*result))
-    for (target, edge_access, diverged), padded in queried:
-        logits = padded[: graph.num_nodes]
-        sound = not diverged and np.isfinite(logits).all()
-        yield Answer(target, edge_access, logits if sound else None)
+    for (target, edge_access, model, graph, diverged), padded in queried:
+        logits = None if diverged else model.finite_logits(padded)
+        outputs = None if logits is None else Outputs(graph, logits, model.ask)
+        yield Answer(target, edge_access, outputs)
 
 
 def _training_jobs(graph: Graph, config: StudyConfig, cell: Cell) -> Iterator[Job[Target]]:
     def task(draw: Draw) -> Task:
-        return membership_task(graph, draw.split, cell.setting)
+        return membership_task(graph, draw.split, cell.recipe.setting)
 
     targets = [Target(cell, draw, seed) for draw in cell.draws for seed in range(config.seeds)]
     requests = [
-        Request(
-            target, target.draw, cell.guarantee, Randomness.seeded(*target.identity(config.seed))
-        )
+        Request(target, target.draw, cell.guarantee, Randomness.seeded(*target.identity))
         for target in targets
     ]
-    return training_jobs(cell.method, requests, task, cell.sizes, config.backend, config.chunk_size)
+    method = cell.recipe.method
+    return training_jobs(method, requests, task, cell.sizes, config.backend, config.chunk_size)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jgnnmi.data.graph import UNLABELLED
-from jgnnmi.methods.networks import Network
 from jgnnmi.methods.protocol import Fitted, Supervision, Training
+from jgnnmi.nn.perceptron import Network
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.training.private_sgd import train_privately

@@ -26,6 +26,10 @@ class Gap(FullBatch):
     def dense_features(self) -> bool:
         return not self.encoder
 
+    @property
+    def reach(self) -> int:
+        return self.hops
+
     def fit(self, run: Training) -> Fitted:
         init_keys, secret_keys = jax.random.split(run.init_key), jax.random.split(run.secret_key, 3)
         encoder_run, classifier_run = (

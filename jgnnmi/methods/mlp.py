@@ -5,8 +5,8 @@ import functools
 from typing import Any
 
 from jgnnmi.methods.family import FullBatch, NodePrivate
-from jgnnmi.methods.networks import Perceptron
 from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.nn.sparse import take_rows
 from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
 
@@ -14,6 +14,8 @@ from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mlp(FullBatch):
     layers: int = 2
+
+    reach = 0
 
     def fit(self, run: Training) -> Fitted:
         rows_at = functools.partial(take_rows, run.graph.nodes)

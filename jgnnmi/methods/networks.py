@@ -1,4 +1,4 @@
-"""The networks of the GAP paper: SELU, and batch norm where privacy allows it.
+"""The networks of the GAP paper.
 
 Each is called as `network(inputs, present, training)`. Without batch norm each also takes one
 example alone, and all its weights are in `Linear` layers, as per-example clipping needs.
@@ -7,83 +7,14 @@ example alone, and all its weights are in `Linear` layers, as per-example clippi
 from typing import Any, Protocol
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jgnnmi.nn.layers import Linear
+from jgnnmi.nn.perceptron import Network, Present
 from jgnnmi.privacy.aggregation import unit
 
 COMBINERS = ("cat", "sum", "mean", "max", "attention")
-
-Present = Bool[Array, "rows"] | None
-
-_MOMENTUM = 0.1
-_VARIANCE_FLOOR = 1e-5
-_SELU_SCALE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473766
-
-
-@jax.custom_jvp
-def selu(rows: Array) -> Array:
-    """`jax.nn.selu` to 1e-7. Its `expm1` and its gradient cost a sixth of GAP's step on a CPU."""
-    return _SELU_SCALE * jnp.maximum(rows, 0) + _SELU_DEPTH * (jnp.exp(jnp.minimum(rows, 0)) - 1)
-
-
-selu.defjvps(lambda tangent, out, _: tangent * jnp.where(out > 0, _SELU_SCALE, out + _SELU_DEPTH))
-
-
-class BatchNorm(nn.Module):
-    """As torch's, with its unbiased running variance, over the rows that are present."""
-
-    @nn.compact
-    def __call__(self, rows: Float[Array, "rows width"], present: Present, training: bool) -> Array:
-        shape = rows.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, shape, jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
-        running_variance = self.variable("batch_stats", "variance", jnp.ones, shape, jnp.float32)
-        mean, variance = running_mean.value, running_variance.value
-        if training:
-            assert present is not None
-            count = present.sum(dtype=jnp.float32)
-            shares = present / count
-            mean = jnp.matmul(shares, rows, precision="highest")
-            # The variance's derivative by the mean is zero, so it need not be computed.
-            centred = rows - jax.lax.stop_gradient(mean)
-            variance = jnp.matmul(shares, centred * centred, precision="highest")
-            unbiased = variance * count / jnp.maximum(count - 1, 1)
-            running_mean.value += _MOMENTUM * (mean - running_mean.value)
-            running_variance.value += _MOMENTUM * (unbiased - running_variance.value)
-        return (rows - mean) * (scale / jnp.sqrt(variance + _VARIANCE_FLOOR)) + bias
-
-
-class Network(nn.Module):
-    classes: int
-    hidden: int
-    dropout: float
-    batch_norm: bool
-
-    @nn.nowrap
-    def activate(self, rows: Array, present: Present, training: bool, name: str) -> Array:
-        """What follows every layer but the last."""
-        if self.batch_norm:
-            rows = BatchNorm(name=f"{name}_norm")(rows, present, training)
-        return selu(nn.Dropout(self.dropout)(rows, not training))
-
-    @nn.nowrap
-    def hidden_layers(self, rows: Any, count: int, present: Present, training: bool) -> Any:
-        for name in (f"hidden_{index}" for index in range(count)):
-            rows = self.activate(Linear(self.hidden, name=name)(rows), present, training, name)
-        return rows
-
-
-class Perceptron(Network):
-    layers: int = 2
-
-    @nn.compact
-    def __call__(self, rows: Any, present: Present = None, training: bool = False) -> Array:
-        rows = self.hidden_layers(rows, self.layers - 1, present, training)
-        return Linear(self.classes, name="head")(rows)
 
 
 class Encoder(Network):

@@ -24,6 +24,10 @@ class PlainMethod:
 
     dense_features = False
 
+    @property
+    def reach(self) -> int:
+        return self.layers
+
     def model(self) -> Classifier:
         raise NotImplementedError
 
@@ -45,6 +49,10 @@ class PlainMethod:
 
 
 class GcnMethod(PlainMethod):
+    @property
+    def reach(self) -> int:
+        return self.layers + 1  # a node also changes its neighbours' degrees
+
     def model(self) -> Classifier:
         return GCN(self.classes, self.hidden, self.layers, self.dropout)
 

@@ -1,4 +1,4 @@
-"""On the host: from graphs to the jobs that train and query any method."""
+"""On the host: from graphs to the jobs that train any method."""
 
 import dataclasses
 import functools
@@ -74,13 +74,15 @@ def training_jobs(
     sizes: Sizes,
     backend: str,
     chunk_size: int | None,
+    shapes_of: Sequence[Hashable] = (),
 ) -> Iterator[Job[Tag]]:
     """Jobs that give an `Outcome`, with logits where the task has validation nodes.
 
-    Shapes and chunks come from these requests alone, so no others can change their rounding.
+    Shapes come from these requests' sources and `shapes_of` alone, so no other run can change
+    their rounding.
     """
     task_of = functools.lru_cache(1)(build_task)
-    sources = dict.fromkeys(request.source for request in requests)
+    sources = dict.fromkeys([*shapes_of, *(request.source for request in requests)])
     graphs = ((task.features, task.adjacency) for task in map(task_of, sources))
     layout = shared_layout(graphs, backend, method.dense_features)
     if chunk_size is None:
@@ -98,41 +100,14 @@ def training_jobs(
             "mechanisms": traced_mechanisms(request.guarantee),
         }
         common = dict(nodes_of(task))
-        edges = _usable_edges(request.guarantee, secret, task.adjacency)
+        edges = usable_edges(request.guarantee, secret, task.adjacency)
         if edges is task.adjacency:
             common["edges"] = edges_of(task)
         else:
-            own["edges"] = _pad_any_edges(edges, layout)
+            own["edges"] = pad_any_edges(edges, layout)
         if len(sources) > 1:
             own, common = own | common, {}
         yield Job(request.tag, _Fit(method), own, (common,), min(chunk_size, len(requests)))
-
-
-class Querier:
-    """Makes the jobs that query trained models about one graph's nodes."""
-
-    def __init__(self, graph: Graph, backend: str) -> None:
-        @functools.cache
-        def padded(dense: bool) -> tuple[Layout, Any]:
-            layout = shared_layout([(graph.features, graph.adjacency)], backend, dense)
-            return layout, jax.device_put(pad_features(graph.features, layout))
-
-        self._padded = padded
-
-    def job(
-        self,
-        tag: Tag,
-        method: Method,
-        weights: Any,
-        guarantee: Guarantee | None,
-        adjacency: scipy.sparse.csr_array,
-        secret: np.random.Generator,
-    ) -> Job[Tag]:
-        """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
-        layout, features = self._padded(method.dense_features)
-        edges = _pad_any_edges(_usable_edges(guarantee, secret, adjacency), layout)
-        query = Query(draw_key(secret), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
-        return Job(tag, _Predict(method), (weights, query), (features,))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,24 +128,13 @@ class _Fit:
         return Outcome(weights, diverged, self.method.predict(weights, query, cache))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Predict:
-    method: Method
-
-    def __call__(self, inputs: tuple[Any, Query], features: Any) -> jax.Array:
-        weights, query = inputs
-        return self.method.predict(
-            weights, query._replace(graph=query.graph._replace(nodes=features))
-        )
-
-
-def _usable_edges(
+def usable_edges(
     guarantee: Guarantee | None, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
 ) -> scipy.sparse.csr_array:
     return guarantee.usable_edges(rng, adjacency) if guarantee else adjacency
 
 
-def _pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.GraphsTuple:
+def pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.GraphsTuple:
     """A perturbed graph can outgrow the layout. It then gets a larger one, and is never cut."""
     room = max(layout.edges, round_up(adjacency.nnz))
     return pad_edges(adjacency, dataclasses.replace(layout, edges=room))

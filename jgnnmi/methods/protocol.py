@@ -56,6 +56,10 @@ class Method(Protocol):
     def dense_features(self) -> bool:
         """Whether it needs the features as a dense array."""
 
+    @property
+    def reach(self) -> int:
+        """How many hops away a node can change another's prediction."""
+
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
         """On the host, from public sizes alone: the noise to add, or None if it is not private."""
 

@@ -10,6 +10,9 @@ from jgnnmi.methods.plain import GatMethod, GcnMethod, SageMethod
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.sage import EdgePrivateSage, NodePrivateSage, Sage
 
+# Raise it when any method or sampler changes by more than rounding; saved shadows are then stale.
+REVISION = 1
+
 METHODS: dict[str, type[Any]] = {
     "gcn": GcnMethod,
     "sage": SageMethod,

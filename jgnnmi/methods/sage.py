@@ -70,6 +70,10 @@ def neighbourhoods(graph: jraph.GraphsTuple, max_degree: int) -> RowsAt:
 class Sage(FullBatch):
     hops: int = 1
 
+    @property
+    def reach(self) -> int:
+        return self.hops
+
     def fit(self, run: Training) -> Fitted:
         present = jnp.arange(len(run.train.labels)) < run.graph.n_node[0]
         return self.train_on(
@@ -99,6 +103,8 @@ class NodePrivateSage(NodePrivate):
     """One hop, after Daigavane et al. 2021. A node's whole loss is clipped, neighbours included."""
 
     max_degree: int = 100
+
+    reach = 1
 
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
         return budget.spend(

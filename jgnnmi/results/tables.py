@@ -21,7 +21,7 @@ CELL = (
     "attack",
 )
 
-_SAME_IN_A_CELL = ("delta", "noise_multiplier", "epsilon_spent", "unit", "for_release", "synthetic")
+_SAME_IN_A_CELL = ("blind_of", "delta", "noise_multiplier", "unit", "for_release", "synthetic")
 
 # The figures that get a spread and an interval, with the values that each can take.
 FIGURES = {
@@ -56,9 +56,30 @@ class Results:
 def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
     """A row a cell. Runs on one split are not independent, so each split's mean is one value."""
     return pd.DataFrame(
-        dict(zip(CELL, names, strict=True)) | _summarise_cell(cell)
-        for names, cell in runs.groupby(list(CELL), sort=False)
+        dict(zip(CELL, names, strict=False)) | _summarise_cell(cell)
+        for names, cell in runs.groupby([*CELL, "blind_of"], sort=False)
     )
+
+
+def summarise_added(runs: pd.DataFrame) -> pd.DataFrame:
+    """One learner's figures with the target's outputs less those with a blind model's, by split."""
+    keys, rows = list(CELL[:-1]), []
+    for names, cell in runs.groupby(keys, sort=False):
+        row = dict(zip(keys, names, strict=True))
+        for figure in ("advantage", "auc"):
+            pairs = cell.assign(arm=cell["blind_of"] != "").pivot(
+                index=["split", "seed", "attack_split"], columns="arm", values=figure
+            )
+            target, blind = pairs.dropna().groupby("split").mean().to_numpy().T
+            row[f"{figure}_with_target"] = student_estimate(target, (0, 1)).mean
+            row[f"{figure}_with_blind"] = student_estimate(blind, (0, 1)).mean
+            row |= student_estimate(target - blind, (-1, 1)).columns(f"added_{figure}")
+        share, synthetic = (
+            cell.drop_duplicates("split")["train_share"].mean(),
+            cell["synthetic"].any(),
+        )
+        rows.append(row | {"train_share": share, "splits": len(target), "synthetic": synthetic})
+    return pd.DataFrame(rows)
 
 
 def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
@@ -78,5 +99,6 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
         "splits": len(by_split),
         "runs": len(sound),
         "diverged": len(cell) - len(sound),
+        **{column: cell[column].max() for column in ("shadows", "queries", "epsilon_spent")},
         **{column: cell[column].iloc[0] for column in _SAME_IN_A_CELL},
     }

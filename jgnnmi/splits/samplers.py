@@ -27,10 +27,32 @@ def member_budget(fraction: float, num_nodes: int) -> int:
     return budget
 
 
-def random_split(rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+@dataclasses.dataclass(frozen=True)
+class RandomNodes:
     """Uniform nodes, with the graph that they induce."""
-    members = rng.permutation(graph.num_nodes) < budget
-    return Split(members, induced_edges(graph, members))
+
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        members = rng.permutation(graph.num_nodes) < budget
+        return Split(members, induced_edges(graph, members))
+
+
+@dataclasses.dataclass(frozen=True)
+class PerClass:
+    """The GAP paper's draw: equally many members of each class, and as many non-members."""
+
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        classes = np.unique(graph.labels[graph.labels != UNLABELLED])
+        each = budget // len(classes)
+        members, compared = np.zeros((2, graph.num_nodes), bool)
+        for label in classes:
+            nodes = rng.permutation(np.flatnonzero(graph.labels == label))
+            if len(nodes) < 2 * each:
+                raise InputError(
+                    f"per_class takes {each} members and as many non-members from each class, and "
+                    f"class {label} has {len(nodes)} nodes; lower the train fraction"
+                )
+            members[nodes[:each]] = compared[nodes[: 2 * each]] = True
+        return Split(members, induced_edges(graph, members), compared)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """A split, and the graphs that it gives for training and for queries."""
 
 import dataclasses
+import functools
+import hashlib
 
 import numpy as np
 import scipy.sparse
@@ -13,10 +15,15 @@ EDGE_ACCESS = ("orig", "all_edges", "no_graph")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
-    """Who is a member, and the sampled edges among them, each once, by whole-graph index."""
+    """Who is a member, and the sampled edges among them, each once, by whole-graph index.
+
+    Attributes:
+        compared: The nodes that an attacker is to tell apart, where that is not all of them.
+    """
 
     members: np.ndarray
     edges: np.ndarray
+    compared: np.ndarray | None = None
 
     @property
     def share(self) -> float:
@@ -25,6 +32,38 @@ class Split:
     @property
     def mean_degree(self) -> float:
         return 2 * len(self.edges) / int(self.members.sum())
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class QueryGraph:
+    """The edges of one query, over all the nodes. Graphs with the same edges are equal."""
+
+    adjacency: scipy.sparse.csr_array
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.adjacency.indptr)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        parts = np.concatenate([self.adjacency.indptr, self.adjacency.indices], dtype="<i8")
+        return hashlib.sha256(parts.data).hexdigest()
+
+    def induced(self, nodes: np.ndarray) -> "QueryGraph":
+        """Without the edges that leave `nodes`, a mask."""
+        return self.keeping(np.repeat(nodes, self.degrees) & nodes[self.adjacency.indices])
+
+    def keeping(self, entries: np.ndarray) -> "QueryGraph":
+        whole = self.adjacency
+        starts = np.concatenate([[0], np.cumsum(entries)])[whole.indptr]
+        parts = whole.data[entries], whole.indices[entries], starts.astype(whole.indptr.dtype)
+        return QueryGraph(scipy.sparse.csr_array(parts, shape=whole.shape))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, QueryGraph) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
 
 def induced_edges(graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -41,11 +80,11 @@ def training_view(
     return nodes, adjacency_matrix(np.searchsorted(nodes, split.edges), len(nodes))
 
 
-def query_adjacency(graph: Graph, split: Split, edge_access: str) -> scipy.sparse.csr_array:
+def query_graph(graph: Graph, split: Split, edge_access: str) -> QueryGraph:
     """The edges that the attacker's queries carry; the same in both settings."""
     if edge_access == "all_edges":
-        return graph.adjacency
-    if edge_access == "no_graph":
-        return adjacency_matrix(graph.edges[:0], graph.num_nodes)
-    edges = np.concatenate([split.edges, induced_edges(graph, ~split.members)])
-    return adjacency_matrix(edges, graph.num_nodes)
+        return QueryGraph(graph.adjacency)
+    edges = graph.edges[:0]
+    if edge_access == "orig":
+        edges = np.concatenate([split.edges, induced_edges(graph, ~split.members)])
+    return QueryGraph(adjacency_matrix(edges, graph.num_nodes))

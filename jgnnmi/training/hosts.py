@@ -75,7 +75,7 @@ def require_one_host(work: str) -> None:
         raise InputError(f"{work} draws secret noise, which hosts do not share; run it on one")
 
 
-def check_hosts_agree(work: str) -> None:
+def check_hosts_agree(work: str, what: str) -> None:
     """Hosts with other flags or other data would mix their runs into one table, unnoticed."""
     if jax.process_count() > 1:
         with watching_hosts():
@@ -83,7 +83,7 @@ def check_hosts_agree(work: str) -> None:
                 np.frombuffer(hashlib.sha256(work.encode()).digest(), np.uint8)
             )
         if (digests != digests[0]).any():
-            raise InputError("the hosts differ in their flags, their data or their jgnnmi version")
+            raise InputError(f"the hosts differ in {what}")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,78 @@
+"""Attacks with a closed form: a node's confidence, alone or against the shadows'."""
+
+import numpy as np
+import scipy.special
+
+from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
+from jgnnmi.attacks.signals import (
+    Gaussians,
+    log_confidence,
+    log_odds,
+    shadow_logits,
+    shadow_members,
+)
+
+
+class Loss(UntoldAttack):
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        return lambda outputs: log_confidence(outputs.logits, knowledge.labels)
+
+
+class Lira(UntoldAttack):
+    """Carlini et al. 2022, with shrunk variances."""
+
+    fewest_shadows = 2
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        gaussians = fitted_log_odds(knowledge)
+        return lambda outputs: gaussians.log_ratio(log_odds(outputs.logits, knowledge.labels))
+
+
+class OfflineLira(UntoldAttack):
+    fewest_shadows = 2
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        gaussians = fitted_log_odds(knowledge)
+
+        def score(outputs: Outputs) -> np.ndarray:
+            excess = log_odds(outputs.logits, knowledge.labels) - gaussians.mean_out
+            return scipy.special.log_ndtr(excess / np.sqrt(gaussians.variance_out))
+
+        return score
+
+
+class Base(UntoldAttack):
+    """Lassila et al., arXiv 2505.24089."""
+
+    fewest_shadows = 1
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        labels = knowledge.labels
+        usual = log_mean_exp([log_confidence(z, labels) for z in shadow_logits(knowledge.shadows)])
+        return lambda outputs: log_confidence(outputs.logits, labels) - usual
+
+
+class Rmia(Base):
+    """Zarifzadeh et al. 2024, at gamma = 1, with the labelled nodes as the population."""
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        log_ratios = super().prepare(knowledge)
+
+        def score(outputs: Outputs) -> np.ndarray:
+            ratios = log_ratios(outputs)
+            population = np.sort(ratios[knowledge.labels >= 0])
+            return np.searchsorted(population, ratios) / len(population)
+
+        return score
+
+
+def fitted_log_odds(knowledge: Knowledge) -> Gaussians:
+    labels, shadows = knowledge.labels, knowledge.shadows
+    signals = np.stack([log_odds(logits, labels) for logits in shadow_logits(shadows)])
+    return Gaussians.fit(signals, shadow_members(shadows), labels >= 0)
+
+
+def log_mean_exp(rows: list[np.ndarray]) -> np.ndarray:
+    """Over the rows. Values that differ from zero by less than 1e-16 keep their order."""
+    peak = np.max(rows, axis=0)
+    return peak + np.log1p(np.mean(np.expm1(rows - peak), axis=0))

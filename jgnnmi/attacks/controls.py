@@ -1,0 +1,61 @@
+"""What can be had without the target, and the learner that measures what the target adds."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+
+from jgnnmi.attacks.calibrated import fitted_log_odds
+from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.attacks.signals import log_odds
+
+
+class _Control(ToldAttack):
+    """One number a node. It learns from the known nodes whether more or less says "member"."""
+
+    is_control = True
+
+    def values(self, case: Evidence) -> np.ndarray:
+        raise NotImplementedError
+
+    def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
+        for case in cases:
+            values = self.values(case).astype(float)
+            rising = roc_auc_score(case.known_membership, values[case.known]) >= 0.5
+            yield values if rising else -values
+
+
+class Degree(_Control):
+    def values(self, case: Evidence) -> np.ndarray:
+        return case.outputs.graph.degrees
+
+
+class Prior(_Control):
+    def values(self, case: Evidence) -> np.ndarray:
+        return case.knowledge.prior()
+
+
+class ControlsAndOutputs(ToldAttack):
+    """Boosted trees on the controls and a model's outputs, trained on the known nodes.
+
+    It is trained anew for a blind model. One that had learnt to trust a real target's outputs
+    would do worse on noise than the controls alone, and so flatter the target.
+    """
+
+    fewest_shadows = 2
+
+    def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
+        gaussians_of = functools.lru_cache(4)(fitted_log_odds)
+        for case in cases:
+            knowledge, usual = case.knowledge, gaussians_of(case.knowledge)
+            phi = log_odds(case.outputs.logits, knowledge.labels)
+            controls = [case.outputs.graph.degrees, knowledge.prior(), knowledge.labels]
+            rows = np.column_stack(
+                [*controls, phi, phi - usual.mean_in, phi - usual.mean_out, usual.log_ratio(phi)]
+            )
+            learner = HistGradientBoostingClassifier(
+                max_iter=40, max_depth=3, max_bins=63, early_stopping=False, random_state=0
+            )
+            yield learner.fit(rows[case.known], case.known_membership).decision_function(rows)

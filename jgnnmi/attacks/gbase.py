@@ -1,0 +1,112 @@
+"""G-BASE (Lassila et al., arXiv 2505.24089): how a node changes the loss of those around it.
+
+For a mask M, S is a model's summed loss on the graph induced by M with the node, less that without
+it. A node changes only the losses within the model's reach, so one query flips many distant nodes.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.sparse
+import scipy.special
+
+from jgnnmi.attacks.calibrated import log_mean_exp
+from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
+from jgnnmi.attacks.signals import log_confidence
+from jgnnmi.seeding import seeded_rng
+from jgnnmi.splits.split import QueryGraph
+
+_GRAPHS_AT_ONCE = 64
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gbase(UntoldAttack):
+    """The masks are uniform, at the sampler's rate, so the shadows' part serves every target."""
+
+    masks: int = 8
+
+    fewest_shadows = 1
+    needs_queries = True
+
+    def draw_masks(self, knowledge: Knowledge) -> tuple[np.ndarray, float]:
+        share = float(np.mean([shadow.members for shadow in knowledge.shadows]))
+        rng = seeded_rng(*knowledge.identity, "gbase")
+        return rng.random((self.masks, len(knowledge.labels))) < share, share
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        masks, share = self.draw_masks(knowledge)
+        labels, shadows = knowledge.labels, [shadow.outputs for shadow in knowledge.shadows]
+
+        @functools.lru_cache(1)
+        def calibrated(graph: QueryGraph) -> list[tuple[Flips, np.ndarray]]:
+            plans = [Flips(graph, mask, knowledge.reach) for mask in masks]
+            return [(p, log_mean_exp(list(-p.loss_changes(shadows, labels)))) for p in plans]
+
+        def score(outputs: Outputs) -> np.ndarray:
+            odds = [
+                scipy.special.logit(share) - plan.loss_changes([outputs], labels)[0] - usual
+                for plan, usual in calibrated(outputs.graph)
+            ]
+            return scipy.special.expit(odds).mean(axis=0)
+
+        return score
+
+
+class Flips:
+    """Groups of nodes that one query can move in or out of a mask, with no effect on each other."""
+
+    def __init__(self, graph: QueryGraph, mask: np.ndarray, reach: int) -> None:
+        self.graph, self.mask = graph, mask
+        itself = scipy.sparse.eye_array(len(mask), dtype=bool, format="csr")
+        into_mask = (graph.adjacency @ scipy.sparse.diags_array(mask, dtype=bool)).astype(bool)
+        self.changed = itself  # row v: the nodes whose loss v can change
+        for _ in range(reach):
+            self.changed = self.changed + self.changed @ into_mask
+        self.groups = _distant_groups(self.changed, graph.adjacency if reach else itself)
+
+    def loss_changes(self, models: Sequence[Outputs], labels: np.ndarray) -> np.ndarray:
+        """S, a row a model."""
+
+        def losses(masks: list[np.ndarray]) -> Iterator[np.ndarray]:
+            graphs, counted = (
+                [self.graph.induced(m) for m in masks],
+                np.stack(masks) & (labels >= 0),
+            )
+            for model in models:
+                assert model.ask is not None
+                yield -np.stack([log_confidence(z, labels) for z in model.ask(graphs)]) * counted
+
+        unflipped = list(losses([self.mask]))
+        changes = np.empty((len(models), len(self.mask)))
+        count = self.groups.max() + 1
+        for first in range(0, count, _GRAPHS_AT_ONCE):
+            groups = range(first, min(first + _GRAPHS_AT_ONCE, count))
+            nodes = np.flatnonzero(np.isin(self.groups, groups))
+            rows, columns = self.changed[nodes].nonzero()
+            flipped = losses([self.mask ^ (self.groups == group) for group in groups])
+            for model, after, before in zip(itertools.count(), flipped, unflipped):
+                moved = (after - before)[self.groups[nodes][rows] - first, columns]
+                changes[model, nodes] = np.bincount(rows, moved, len(nodes))
+        return np.where(self.mask, -changes, changes)
+
+
+def _distant_groups(
+    changed: scipy.sparse.csr_array, adjacency: scipy.sparse.csr_array
+) -> np.ndarray:
+    """Greedy colours, largest first: a group has no two neighbours and changes no loss twice."""
+    groups = np.zeros(changed.shape[0], int)
+    taken = [0] * len(groups)  # for each node, a bit for each group that changes its loss
+    for node in np.argsort(-np.diff(changed.indptr), kind="stable").tolist():
+        around = changed.indices[changed.indptr[node] : changed.indptr[node + 1]].tolist()
+        beside = adjacency.indices[adjacency.indptr[node] : adjacency.indptr[node + 1]].tolist()
+        used = 0
+        for other in around + beside:
+            used |= taken[other]
+        free = ~used & (used + 1)
+        groups[node] = free.bit_length() - 1
+        for other in around:
+            taken[other] |= free
+    return groups

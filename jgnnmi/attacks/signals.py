@@ -1,0 +1,80 @@
+"""Numbers read off a model's logits, and their distribution among shadow models."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jgnnmi.attacks.protocol import Shadow
+
+_POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
+_SMALLEST_VARIANCE = 1e-12
+
+
+def log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """phi, the true class's logit less the log-sum-exp of the others. Unlike p, it never saturates.
+
+    Unlabelled nodes get zero.
+    """
+    nodes, others = np.arange(len(labels)), logits.T.astype(np.float64, order="C")
+    own = others[labels, nodes]
+    others[labels, nodes] = -np.inf
+    peak = others.max(axis=0)
+    return np.where(labels < 0, 0, own - peak - np.log(np.exp(others - peak).sum(axis=0)))
+
+
+def log_confidence(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """log p of the true class, which keeps its order where p rounds to 1."""
+    return -np.logaddexp(0, -log_odds(logits, labels))
+
+
+def shadow_logits(shadows: Sequence[Shadow]) -> list[np.ndarray]:
+    return [shadow.outputs.logits for shadow in shadows]
+
+
+def shadow_members(shadows: Sequence[Shadow]) -> np.ndarray:
+    return np.stack([shadow.members for shadow in shadows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Gaussians:
+    """For each node, a signal's mean and variance among the shadows that had it IN and OUT."""
+
+    mean_in: np.ndarray
+    mean_out: np.ndarray
+    variance_in: np.ndarray
+    variance_out: np.ndarray
+
+    @classmethod
+    def fit(cls, signals: np.ndarray, members: np.ndarray, labelled: np.ndarray) -> "Gaussians":
+        """`signals` and `members` have a row a shadow. Only `labelled` nodes are pooled.
+
+        Variances are shrunk toward the pooled one. A node that was never IN, or never OUT, takes
+        its other mean, moved by the pooled difference.
+        """
+        sides = np.stack([members, ~members])
+        counts = sides.sum(axis=1)
+        means = (sides * signals).sum(axis=1) / np.maximum(counts, 1)
+        squares = (sides * (signals - means[:, None]) ** 2).sum(axis=1)
+        freedom = np.maximum(counts - 1, 0)
+
+        seen = counts > 0
+        both = seen.all(axis=0) & labelled
+        shift = np.mean(means[0, both] - means[1, both]) if both.any() else 0.0
+        means = np.where(seen, means, means[::-1] + np.array([[shift], [-shift]]))
+
+        # Without any node twice on a side, the spread between the shadows has to do.
+        pooled_freedom = freedom[:, labelled].sum(axis=1)
+        pooled = np.where(
+            pooled_freedom > 0,
+            squares[:, labelled].sum(axis=1) / np.maximum(pooled_freedom, 1),
+            signals[:, labelled].var(axis=0).mean(),
+        )
+        variances = (squares + _POOLED_WEIGHT * pooled[:, None]) / (freedom + _POOLED_WEIGHT)
+        return cls(*means, *np.maximum(variances, _SMALLEST_VARIANCE))
+
+    def log_ratio(self, signal: np.ndarray) -> np.ndarray:
+        """log N(signal; IN) - log N(signal; OUT)."""
+        inside = (signal - self.mean_in) ** 2 / self.variance_in + np.log(self.variance_in)
+        outside = (signal - self.mean_out) ** 2 / self.variance_out + np.log(self.variance_out)
+        return (outside - inside) / 2

@@ -1,0 +1,73 @@
+"""Nodes as a user names them: by their ids, in a list or a file, or by a mask."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.data.cells import read_cells
+from jgnnmi.data.graph import Graph
+from jgnnmi.errors import InputError
+
+ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?", re.IGNORECASE)
+
+
+def member_mask(graph: Graph, members: Any) -> np.ndarray:
+    """`members` is a Boolean mask, node ids, or the path of a file with one id a line."""
+    if isinstance(members, str | os.PathLike):
+        places, ids = _read_ids(graph, Path(members).expanduser())
+    else:
+        given = np.asarray(list(members) if isinstance(members, set | frozenset) else members)
+        if given.ndim != 1 or (given.dtype == bool and len(given) != graph.num_nodes):
+            raise InputError(
+                f"members must be node ids, or a Boolean mask of {graph.num_nodes} nodes, "
+                f"not of shape {given.shape}"
+            )
+        if given.dtype == bool:
+            return given.copy()
+        places, ids = [f"members[{at}]" for at in range(len(given))], list(map(str, given))
+    if len(ids) == graph.num_nodes > 2 and set(ids) <= {"0", "1"}:
+        raise InputError("the members look like a 0/1 mask; give the ids of the nodes marked 1")
+    return np.isin(np.arange(graph.num_nodes), nodes_named(graph, places, ids))
+
+
+def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> list[int]:
+    """The row of each id, none of which may repeat. `places` say where each one stands."""
+    rows = {} if graph.ids is None else {name: row for row, name in enumerate(graph.ids.tolist())}
+    found: dict[int, None] = {}
+    for place, name in zip(places, ids, strict=True):
+        row = _row_number(name, graph.num_nodes) if graph.ids is None else rows.get(name)
+        if row is None:
+            hint = f"; its nodes are 0 to {graph.num_nodes - 1}" * (graph.ids is None)
+            raise InputError(f"{place}: {graph.name} has no node {name!r}{hint}")
+        if row in found:
+            raise InputError(f"{place}: node {name} is listed twice")
+        found[row] = None
+    return list(found)
+
+
+def _row_number(name: str, nodes: int) -> int | None:
+    """NumPy and spreadsheets also write a whole number as 1.2e+01 or 12.0."""
+    try:
+        number = float(name)
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() and 0 <= number < nodes else None
+
+
+def _read_ids(graph: Graph, path: Path) -> tuple[list[str], list[str]]:
+    rows = read_cells(path)
+    own = () if graph.ids is None else set(graph.ids.tolist())
+    for at, (_, cells) in enumerate(rows[:3]):
+        if len(cells) == 1 and ID_HEADER.fullmatch(cells[0]) and cells[0] not in own:
+            above = [name for _, title in rows[:at] for name in title[:1]]
+            if not any(name in own or name.isdecimal() for name in above):
+                rows = rows[at + 1 :]
+            break
+    for number, cells in rows:
+        if len(cells) != 1:
+            raise InputError(f"{path}, line {number}: {len(cells)} cells; give one node id a line")
+    return [f"{path}, line {number}" for number, _ in rows], [cells[0] for _, cells in rows]

@@ -1,0 +1,95 @@
+"""The outputs of a model trained elsewhere, as an array, a .npy file or a table."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.data.cells import Row, read_cells
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.members import ID_HEADER, nodes_named
+from jgnnmi.errors import InputError
+
+_ROUNDING = 0.006  # of each probability, as saved with two decimals
+_SMALLEST_PROBABILITY = 1e-45  # the least that float32 holds
+
+
+def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
+    """A row a node and a column a class, and whether they were probabilities."""
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() != ".npy":
+        what, given = str(given), _read_table(graph, Path(given).expanduser())
+    values = as_numbers(given, what).astype(np.float64)
+    if values.shape != (graph.num_nodes, graph.num_classes):
+        raise InputError(
+            f"{what} has shape {values.shape}, not {(graph.num_nodes, graph.num_classes)}: a row "
+            f"for every node of {graph.name}, members or not, and a column for each class"
+        )
+    if len(wrong := np.argwhere(~np.isfinite(values))):
+        node, column = wrong[0]
+        raise InputError(f"{what} holds {values[node, column]} in row {node}, column {column}")
+    rounding = min(_ROUNDING * graph.num_classes, 0.1)
+    if values.min() < 0 or np.abs(values.sum(axis=1) - 1).max() > rounding:
+        return values, False
+    return np.log(np.maximum(values, _SMALLEST_PROBABILITY)), True
+
+
+def as_numbers(given: Any, what: str) -> np.ndarray:
+    """An array, or the path of a .npy file."""
+    try:
+        if isinstance(given, str | os.PathLike):
+            what = str(given)
+            # Mapped, so that a header which claims a huge size allocates nothing.
+            given = np.lib.format.open_memmap(Path(given).expanduser(), mode="r")
+        values = np.asarray(given)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {what} as an array of numbers: {error}") from error
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be an array of numbers, not of {values.dtype}")
+    return values
+
+
+def _read_table(graph: Graph, path: Path) -> np.ndarray:
+    """Rows in the graph's order, or in any order after a first column of node ids."""
+    rows, classes = read_cells(path), graph.num_classes
+    if len(rows[-1][1]) == 1:
+        rows = [(number, " ".join(cells).split()) for number, cells in rows]
+    header, rows = _below_header(rows, graph.num_nodes, classes)
+    width = len(rows[0][1]) if rows else 0
+    for number, cells in rows:
+        if len(cells) != width:
+            raise InputError(f"{path}, line {number}: {len(cells)} cells, after rows of {width}")
+    named = width == classes + 1 and len(rows) == graph.num_nodes
+    if not named and len(header) == width and header and ID_HEADER.fullmatch(header[0]):
+        raise InputError(
+            f"{path} has {len(rows)} rows of an id and {width - 1} numbers; {graph.name} needs "
+            f"{graph.num_nodes} rows of {classes}"
+        )
+    values = np.empty((len(rows), width - named))
+    for at, (number, cells) in enumerate(rows):
+        try:
+            values[at] = [_number(cell) for cell in cells[named:]]
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+    if named:
+        places = (f"{path}, line {number}, first column" for number, _ in rows)
+        values[nodes_named(graph, places, (cells[0] for _, cells in rows))] = values.copy()
+    return values
+
+
+def _below_header(rows: list[Row], nodes: int, classes: int) -> tuple[list[str], list[Row]]:
+    def is_data(cells: list[str]) -> bool:
+        try:
+            return len([_number(cell) for cell in cells[1:]]) > 0
+        except ValueError:
+            return False
+
+    start = next((at for at, (_, cells) in enumerate(rows) if is_data(cells)), len(rows))
+    # pandas heads unnamed columns with their numbers.
+    if len(rows) - start == nodes + 1:
+        start += rows[start][1][-classes:] == [str(column) for column in range(classes)]
+    return (rows[start - 1][1] if start else []), rows[start:]
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(",", "."))

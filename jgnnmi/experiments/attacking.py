@@ -1,0 +1,252 @@
+"""Runs the attacks and their controls on any models, and tabulates them. It trains no target."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.attacks.controls import ControlsAndOutputs
+from jgnnmi.attacks.protocol import (
+    Attack,
+    Evidence,
+    Knowledge,
+    Outputs,
+    Scorer,
+    ToldAttack,
+    UntoldAttack,
+)
+from jgnnmi.attacks.registry import ATTACKS, BLIND, build_attack
+from jgnnmi.data.graph import Graph
+from jgnnmi.errors import InputError
+from jgnnmi.experiments.draws import Draw
+from jgnnmi.experiments.progress import Advance
+from jgnnmi.experiments.settings import Attacking
+from jgnnmi.metrics.accuracy import accuracy, performance_gap
+from jgnnmi.metrics.risk import Risk, node_facts
+from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures
+from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.statement import headline
+from jgnnmi.results.tables import CELL, FIGURES, summarise_added, summarise_study
+from jgnnmi.seeding import Identity
+from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph
+
+DEFAULT_SHADOWS = 8
+_ADDED = "controls and outputs"
+_NO_FIGURES = dict.fromkeys([*FIGURES, "null_advantage"], math.nan) | {
+    f"{name}_resolved": False for name in LOW_FPRS
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Subject:
+    """One target on one query graph.
+
+    Attributes:
+        names: The columns that tell it from the others.
+        outputs: None if it diverged.
+        blind: The outputs, on the same query graph, of a model trained on an independent split.
+    """
+
+    names: dict[str, Any]
+    draw: Draw
+    guarantee: Guarantee | None
+    knowledge: Knowledge
+    outputs: Outputs | None
+    blind: Outputs | None
+    identity: Identity
+
+
+class Trial(NamedTuple):
+    name: str
+    attack: Attack
+    blind: bool
+
+    def outputs(self, subject: Subject) -> Outputs | None:
+        """None where a model that it needs has diverged."""
+        if subject.outputs is None or len(subject.knowledge.shadows) < self.attack.fewest_shadows:
+            return None
+        return subject.blind if self.blind else subject.outputs
+
+
+def shadow_count(attacks: Sequence[str], asked: int | None) -> int:
+    needs = {name: ATTACKS[name].fewest_shadows for name in attacks if name != BLIND}
+    if asked is None:
+        return DEFAULT_SHADOWS if any(needs.values()) else 0
+    for name, fewest in needs.items():
+        if asked < fewest:
+            raise InputError(f"{name} needs at least {fewest} shadows, not {asked}")
+    return asked
+
+
+def plan_trials(attacks: Sequence[str], config: Attacking, with_added: bool) -> list[Trial]:
+    """`blind` repeats each attack that reads outputs, or `mlp` if none does."""
+    names = dict.fromkeys([*attacks, *["degree"] * config.degree_control])
+    built = {name: build_attack(name, config.attack_epochs) for name in ATTACKS}
+    trials = [Trial(name, built[name], False) for name in names if name != BLIND]
+    if BLIND in names:
+        blinded = [trial.name for trial in trials if not trial.attack.is_control] or ["mlp"]
+        trials += [Trial(name, built[name], True) for name in blinded]
+    if with_added:
+        trials += [Trial(_ADDED, ControlsAndOutputs(), blind) for blind in (False, True)]
+    return trials
+
+
+def attack_tables(
+    graph: Graph, subjects: Iterable[Subject], trials: Sequence[Trial], on_attacked: Advance
+) -> dict[str, pd.DataFrame]:
+    """`summary` and `runs`; `risk` and `risk_groups`; and `added`, where the trials measure it."""
+    rows = []
+    risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
+    for subject, by_trial in _scored(subjects, trials):
+        for trial, found in zip(trials, by_trial, strict=True):
+            told = isinstance(trial.attack, ToldAttack)
+            for repeat, parts in enumerate(subject.draw.attack_splits):
+                scores = found.scores[repeat]
+                scored = parts[1] if told else np.concatenate(parts)
+                row = _row(graph, subject, trial, repeat, scored, found.queries)
+                if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
+                    row |= _figures(graph, subject, scores, parts, scored)
+                    if _is_real(trial) and (told or repeat == 0):
+                        cell = tuple(row[column] for column in CELL)
+                        risks[cell].add(scores, subject.draw.split.members, scored)
+                rows.append(row)
+        on_attacked()
+
+    every = pd.DataFrame(rows)
+    every = every[[*CELL, *every.columns.drop(list(CELL))]]
+    for_added = (every["attack"] == _ADDED) | (every["blind_of"] == _ADDED)
+    runs = every[~for_added].reset_index(drop=True)
+    tables = {"summary": summarise_study(runs), "runs": runs, **_risk_tables(graph, risks)}
+    return tables | ({"added": summarise_added(every[for_added])} if for_added.any() else {})
+
+
+class _Found(NamedTuple):
+    """A trial's scores for each repeat, and how many of its queries carried edges."""
+
+    scores: Sequence[np.ndarray | None]
+    queries: int
+
+
+def _scored(
+    subjects: Iterable[Subject], trials: Sequence[Trial]
+) -> Iterator[tuple[Subject, list[_Found]]]:
+    own, *copies = itertools.tee(subjects, 1 + len(trials))
+    # One for each attack under each of a cell's query graphs, serving its blind trial too.
+    prepared = functools.lru_cache(len(EDGE_ACCESS) * len(trials))(_prepare)
+    found = [
+        _told(trial, trial.attack, copy)
+        if isinstance(trial.attack, ToldAttack)
+        else _untold(trial, prepared, copy)
+        for trial, copy in zip(trials, copies, strict=True)
+    ]
+    return ((subject, [next(each) for each in found]) for subject in own)
+
+
+def _told(trial: Trial, attack: ToldAttack, subjects: Iterable[Subject]) -> Iterator[_Found]:
+    own, ahead = itertools.tee(subjects)
+    scores = attack.score(
+        Evidence(outputs, s.knowledge, known, s.draw.split.members[known], (*s.identity, repeat))
+        for s in ahead
+        if (outputs := trial.outputs(s))
+        for repeat, (known, _) in enumerate(s.draw.attack_splits)
+    )
+    for subject in own:
+        seen = trial.outputs(subject)
+        found = [next(scores) if seen else None for _ in subject.draw.attack_splits]
+        yield _Found(found, _first(subject))
+
+
+def _prepare(attack: UntoldAttack, knowledge: Knowledge) -> Scorer:
+    return attack.prepare(knowledge)
+
+
+def _untold(
+    trial: Trial, prepared: Callable[[Any, Knowledge], Scorer], subjects: Iterable[Subject]
+) -> Iterator[_Found]:
+    for subject in subjects:
+        scores, asked = None, set[str]()
+        if outputs := trial.outputs(subject):
+            scores = prepared(trial.attack, subject.knowledge)(_watched(outputs, asked))
+            asked.discard(outputs.graph.digest)
+        yield _Found([scores] * len(subject.draw.attack_splits), _first(subject) + len(asked))
+
+
+def _watched(outputs: Outputs, asked: set[str]) -> Outputs:
+    """Notes each graph with edges that is asked about. A repeated one gets the same answer."""
+
+    def ask(graphs: Sequence[QueryGraph]) -> Iterable[np.ndarray]:
+        assert outputs.ask is not None
+        asked.update(graph.digest for graph in graphs if graph.adjacency.nnz)
+        return outputs.ask(graphs)
+
+    return dataclasses.replace(outputs, ask=outputs.ask and ask)
+
+
+def _first(subject: Subject) -> int:
+    return int(subject.names["edge_access"] != "no_graph")
+
+
+def _is_real(trial: Trial) -> bool:
+    return not (trial.blind or trial.attack.is_control or trial.name == _ADDED)
+
+
+def _row(
+    graph: Graph, subject: Subject, trial: Trial, repeat: int, scored: np.ndarray, queries: int
+) -> dict[str, Any]:
+    split = subject.draw.split
+    return {
+        "dataset": graph.name,
+        **subject.names,
+        "attack": BLIND if trial.blind else trial.name,
+        "blind_of": trial.name if trial.blind else "",
+        "attack_split": repeat,
+        "diverged": True,
+        **_NO_FIGURES,
+        "scored_members": split.members[scored].sum(),
+        "scored_non_members": (~split.members[scored]).sum(),
+        "train_share": split.share,
+        "train_degree": split.mean_degree,
+        "shadows": len(subject.knowledge.shadows) if trial.attack.fewest_shadows else 0,
+        "queries": queries,
+        **headline(subject.guarantee and subject.guarantee.after_training_and(queries)),
+        "synthetic": graph.synthetic,
+    }
+
+
+def _figures(
+    graph: Graph,
+    subject: Subject,
+    scores: np.ndarray,
+    parts: tuple[np.ndarray, np.ndarray],
+    scored: np.ndarray,
+) -> dict[str, Any]:
+    assert subject.outputs is not None
+    members = subject.draw.split.members
+    train_acc = accuracy(subject.outputs.logits, graph.labels, members)
+    test_acc = accuracy(subject.outputs.logits, graph.labels, ~members)
+    return {
+        "diverged": False,
+        "train_acc": train_acc,
+        "test_acc": test_acc,
+        "gap": performance_gap(train_acc, test_acc),
+        "heldout_advantage": heldout_advantage(scores, members, *parts),
+        **roc_figures(scores[scored], members[scored]),
+    }
+
+
+def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
+    if not risks:
+        return {}
+    facts = node_facts(graph)
+    return {
+        name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
+        .reset_index(list(CELL))
+        .reset_index(drop=True)
+        for name, table in (("risk", Risk.by_node), ("risk_groups", Risk.by_group))
+    }

@@ -1,0 +1,94 @@
+"""Models from any framework, as an attacker sees them."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.data.graph import UNLABELLED, Features, Graph
+from jgnnmi.data.outputs import as_logits, as_numbers
+from jgnnmi.errors import InputError
+from jgnnmi.experiments.planning import Notes
+from jgnnmi.methods.preparation import membership_task
+from jgnnmi.splits.split import QueryGraph, Split
+
+# Dense features, and edges of shape (2, directed edges), to logits or probabilities.
+Predict = Callable[[np.ndarray, np.ndarray], Any]
+# The same and labels, with -1 for nodes not to be trained on, to a trained model.
+Train = Callable[[np.ndarray, np.ndarray, np.ndarray], Predict]
+
+
+class ForeignModels:
+    def __init__(self, graph: Graph, notes: Notes) -> None:
+        self._graph, self._notes = graph, notes
+
+    def outputs(self, model: Predict | Any, query: QueryGraph, what: str) -> Outputs:
+        """`model` is a function, or else its outputs on `query`."""
+        if not callable(model):
+            return Outputs(query, self._logits(model, what))
+
+        def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
+            for graph in graphs:
+                answer = model(self._features.copy(), _edge_index(graph.adjacency))
+                yield self._logits(np.asarray(answer), what)  # text from a function is no path
+
+        return Outputs(query, next(ask([query])), ask)
+
+    def trained(self, train: Train, split: Split, setting: str, query: QueryGraph) -> Outputs:
+        task = membership_task(self._graph, split, setting)
+        labels = np.where(task.train, task.labels, UNLABELLED).astype(np.int64)
+        model = train(_dense(task.features), _edge_index(task.adjacency), labels)
+        if not callable(model):
+            raise InputError(
+                f"train must return a function of features and edges, not {type(model).__name__}"
+            )
+        return self.outputs(model, query, "a shadow's output")
+
+    def saved_shadows(
+        self, logits: Any, members: Any, query_of: Callable[[np.ndarray], QueryGraph]
+    ) -> list[Shadow]:
+        if logits is None or members is None:
+            raise InputError("give shadow_logits and shadow_members together")
+        logits, members = as_numbers(logits, "shadow_logits"), as_numbers(members, "shadow_members")
+        nodes = self._graph.num_nodes
+        if logits.ndim != 3 or members.shape != (len(logits), nodes) or len(logits) < 2:
+            raise InputError(
+                f"shadow_logits must have shape (shadows, {nodes}, {self._graph.num_classes}) and "
+                f"shadow_members (shadows, {nodes}), with two shadows or more; they have "
+                f"{logits.shape} and {members.shape}"
+            )
+        if not np.isin(members, (0, 1)).all() or (members == members[0]).all():
+            raise InputError("shadow_members must be masks of 0 and 1, and not all the same one")
+        return [
+            Shadow(self.outputs(each, query_of(mask), f"shadow {index}'s output"), mask)
+            for index, (each, mask) in enumerate(zip(logits, members.astype(bool), strict=True))
+        ]
+
+    @functools.cached_property
+    def _features(self) -> np.ndarray:
+        return _dense(self._graph.features)
+
+    def _logits(self, given: Any, what: str) -> np.ndarray:
+        logits, were_probabilities = as_logits(self._graph, given, what)
+        if were_probabilities:
+            self._notes.tell(
+                "outputs whose rows sum to 1 were read as probabilities; rounding them hides some "
+                "leakage, so give logits if you can"
+            )
+        return logits
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _dense(features: Features) -> np.ndarray:
+    return features.copy() if isinstance(features, np.ndarray) else features.toarray()
+
+
+def _edge_index(adjacency: scipy.sparse.csr_array) -> np.ndarray:
+    return np.array(adjacency.nonzero(), np.int64)
