@@ -2,16 +2,17 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from helpers import dense
+from helpers import assert_trees_close, dense
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
 from jgnnmi.attacks.gbase import Flips, Gbase
-from jgnnmi.attacks.mlp import MlpAttack, attacker_inputs
+from jgnnmi.attacks.mlp import MlpAttack, Weights, attacker_inputs, batch_loss, kernel_gradient
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs, Shadow, ToldAttack, UntoldAttack
 from jgnnmi.attacks.registry import ATTACKS, build_attack
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
@@ -221,3 +222,11 @@ def test_each_epoch_visits_every_row_once_in_a_new_order():
     assert (np.sort(epochs[:, :70]) == np.arange(70)).all()
     assert (epochs[:, 70:] == -1).all()
     assert len({tuple(epoch) for epoch in epochs}) == 3
+
+
+@pytest.mark.parametrize("inputs", [4, 43])
+def test_the_attackers_gradient_by_hand_is_the_derived_one(inputs):
+    rng = np.random.default_rng(0)
+    *weights, rows = (rng.normal(size=s) for s in [(inputs, 64), 64, (), (32, inputs)])
+    batch = (Weights(*weights), rows / 10, rng.random(32).round(), (np.arange(32) < 20) / 20)
+    assert_trees_close(jax.jit(kernel_gradient)(*batch), jax.jit(jax.grad(batch_loss))(*batch))

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import assert_trees_close, dense, quick_study
+from optax import sgd
 
 import jgnnmi
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
@@ -17,7 +18,6 @@ from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.results.tables import FIGURES
 from jgnnmi.seeding import Randomness, seeded_rng
-from jgnnmi.training.scan import adam
 from jgnnmi.training.supervised import Examples, train_full_batch
 from jgnnmi.training.sweeping import stream
 
@@ -81,17 +81,17 @@ def test_validation_keeps_the_earliest_best_epoch_and_padding_changes_nothing():
     padded.inputs[:40], padded.labels[:40] = train.inputs, train.labels
 
     def run(train, validation, epochs):
-        return train_full_batch(network, jax.random.key(0), train, validation, adam(0.3), epochs)[0]
+        # Not Adam, which would follow pure rounding in the gradient of a bias before batch norm.
+        return train_full_batch(network, jax.random.key(0), train, validation, sgd(2.0), epochs)[0]
 
     def logits(*arguments):
         return jax.jit(lambda: network.apply(run(*arguments), rows[40:]))()
 
-    # A bias before batch norm has a gradient of pure rounding, which Adam follows.
     each = [logits(train, None, epochs) for epochs in range(1, 5)]
     correct = [int(np.sum(found.argmax(axis=1) == labels[40:])) for found in each]
     assert len(set(correct)) > 1
-    np.testing.assert_allclose(logits(train, validation, 4), each[np.argmax(correct)], atol=0.05)
-    np.testing.assert_allclose(logits(padded, None, 1), each[0], atol=0.05)
+    np.testing.assert_allclose(logits(train, validation, 4), each[np.argmax(correct)], atol=1e-4)
+    np.testing.assert_allclose(logits(padded, None, 1), each[0], atol=1e-4)
 
 
 @pytest.mark.parametrize(

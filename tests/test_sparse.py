@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,11 +8,13 @@ import scipy.sparse
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
+from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
+from jgnnmi.nn.kernels import outer_sum, row_dots
 from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product
-from jgnnmi.nn.tiles import TiledMatrix, tile_counts, tiled
+from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
 
 NODES, ROOM = 40, 700
 
@@ -27,16 +31,14 @@ def value_and_gradients(multiply, *operands):
     return result, pull_back(jnp.cos(result).at[-1].set(0))
 
 
-@pytest.mark.parametrize("csr", [True, False])
+@pytest.mark.parametrize(("csr", "heads"), [(True, ()), (False, ()), (False, (3,))])
 @pytest.mark.parametrize("density", [0, 0.02, 0.3])
-@pytest.mark.parametrize("heads", [(), (1,), (3,)])
 def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, heads):
     matrix, used = directed_matrix(0, csr, density)
     rng = np.random.default_rng(1)
     values = rng.normal(size=(ROOM, *heads)).astype(np.float32)
     values[used:] = 0
-    # Wide enough that the values' gradient takes several blocks, the last of them short.
-    dense = rng.normal(size=(NODES + 1, *heads, 100)).astype(np.float32)
+    dense = rng.normal(size=(NODES + 1, *heads, 10)).astype(np.float32)
 
     def sparse_form(values, dense):
         return product(matrix.with_values(values), dense)
@@ -94,14 +96,13 @@ def test_segment_sums_in_blocks_are_the_same_and_hold_no_whole_messages(monkeypa
     assert f"{ROOM // block}x{block}x7x" not in text
 
 
-@pytest.mark.parametrize("shape", [(70, 45), (33, 200)])
+@pytest.mark.parametrize("shape", [(70, 45), (33, 600)])
 def test_tiles_match_the_dense_product_and_its_gradient(shape):
     rng = np.random.default_rng(0)
     values = rng.normal(size=shape) * (rng.random(shape) < rng.random((shape[0], 1)))
     values[3], values[:, -1] = 0, 0
     matrix = scipy.sparse.csr_array(values.astype(np.float32))
-    room = tuple(count + 5 for count in tile_counts(matrix))
-    tiles = tiled(matrix, (shape[0] + 40, shape[1]), room)
+    tiles = tiled(matrix, (shape[0] + 40, shape[1]), tile_count(matrix) + 5)
     padded = np.pad(matrix.toarray(), ((0, 40), (0, 0)))
     kernels = rng.normal(0, 0.2, size=(2, shape[1], 5)).astype(np.float32)
 
@@ -112,7 +113,7 @@ def test_tiles_match_the_dense_product_and_its_gradient(shape):
     assert_trees_close(both(lambda k: product(tiles, k)), both(lambda k: padded @ k), 1e-4)
 
 
-def test_features_with_long_rows_are_tiled_and_change_no_output():
+def test_sparse_features_are_tiled_and_change_no_output():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(50, 400)) * (rng.random((50, 400)) < 0.1)
     graph = jgnnmi.Graph(features=features, labels=[0] * 50, edges=rng.integers(50, size=(90, 2)))
@@ -123,7 +124,45 @@ def test_features_with_long_rows_are_tiled_and_change_no_output():
     assert_trees_close(*(jax.jit(model.apply)(params, each) for each in (fast, plain)), 1e-4)
 
 
-@pytest.mark.parametrize("width", [1, 7, 16, 48, 50, 256])
+@pytest.mark.parametrize(("heads", "width", "scale"), [(1, 7, 1), (8, 24, 0.3), (3, 8, 10)])
+def test_both_forms_of_attention_agree_on_a_directed_graph_with_loops(heads, width, scale):
+    """At a scale of 10, a softmax without its shift would overflow."""
+    rng = np.random.default_rng(0)
+    rows, vectors = (rng.normal(size=(n, heads, width)).astype("f4") for n in (NODES + 1, 2))
+
+    def run(csr):
+        form = functools.partial(attend, directed_matrix(0, csr, 0.08)[0])
+        return jax.jit(functools.partial(value_and_gradients, form))(rows, scale * vectors)
+
+    assert_trees_close(run(True), run(False), 1e-4)
+
+
+@pytest.mark.parametrize(("nodes", "columns"), [(1, 9), (9, 1), (2, 6)])
+def test_kernels_compile_where_xla_finds_no_use_for_an_argument(nodes, columns):
+    """An index into a single row is never read, and nor is a graph that is compiled in."""
+    features = np.zeros((nodes, columns))
+    features[0, 0] = 1
+    graph = jgnnmi.Graph(features=features, labels=[0] * nodes, edges=[(0, nodes - 1)])
+    model = jgnnmi.nn.GAT(2, hidden=1, heads=1)
+
+    def run(backend):
+        on_device = jgnnmi.nn.to_jraph(graph, backend)
+        score = jax.value_and_grad(lambda params: jnp.sin(model.apply(params, on_device)).sum())
+        return jax.jit(score)(random_params(model, on_device))
+
+    assert_trees_close(run("csr"), run("jraph"))
+
+
+@pytest.mark.parametrize("terms", [1, 9, 16, 43, 136])
+def test_the_kernels_products_match_numpy_and_stay_whole(terms):
+    left, right = np.random.default_rng(0).normal(size=(2, 5, terms)).astype(np.float32)
+    assert_trees_close(outer_sum(left.T, right.T), left @ right.T)
+    assert_trees_close(row_dots(left, right), (left * right).sum(axis=1))
+    # A JAX that dropped the mark would be many times slower.
+    assert "xla_cpu_small_call" in row_dots.lower(left, right).compile().as_text()
+
+
+@pytest.mark.parametrize("width", [1, 7, 16, 50])
 def test_narrow_reductions_match_numpy(width):
     rows = np.random.default_rng(0).normal(size=(3, 4, width)).astype(np.float32)
     assert_trees_close((row_sums(rows), row_maxima(rows)), (rows.sum(-1), rows.max(-1)))

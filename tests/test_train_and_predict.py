@@ -143,6 +143,9 @@ def test_blanking_a_node_moves_no_other_and_changes_no_mechanism(small, tmp_path
         json.loads((model / "model.json").read_text())["guarantee"] for model in models
     )
     assert others == [first, first]
+    weights = safetensors.numpy.load_file(models[2] / "weights.safetensors")
+    features[7] *= np.sign(weights["params/hidden_0/kernel"][:, 0])
+    huge = dataclasses.replace(small, features=features)
     with pytest.warns(UserWarning, match="outputs of 1 nodes overflow"):
         predictions = predict(huge, models[2]).tables["predictions"]
     assert np.flatnonzero(predictions["prediction"] < 0).tolist() == [7]

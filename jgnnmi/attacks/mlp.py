@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import scipy.special
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.nn.kernels import kernel, outer_sum, row_at, row_dots, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
 
 _SMALLEST_PROBABILITY = 1e-12
-# A step is tiny: a CPU wants a chunk in its cache, and an accelerator wants many to fill it.
+# A step is tiny: a CPU takes a chunk's attackers in turn, and an accelerator needs many at once.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 8, 256
 
 
@@ -77,34 +80,49 @@ class MlpAttack(ToldAttack):
     def fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
 
-        def gradient(weights: Weights, _: None, batch: Array) -> tuple[Weights, None, None]:
-            """Of the mean cross-entropy. By hand, one product gives both layers' gradients."""
-            picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
-            inputs, targets = picked[:, :-1], picked[:, -1]
-            active, logits = _forward(weights, inputs)
-            errors = (jax.nn.sigmoid(logits) - targets) * ((batch >= 0) / jnp.sum(batch >= 0))
-            # The barrier keeps the transpose out of the product, whose fast kernel would be lost.
-            weighted = jax.lax.optimization_barrier((inputs * errors[:, None]).T)
-            moments = weighted @ (active > 0).astype(rows.dtype)
-            output = jnp.sum(weights.hidden * moments, axis=0)
-            return Weights(moments * weights.output, output, errors.sum()), None, None
+        def descent(gradient: Any) -> Any:
+            def step(examples: Array, weights: Weights, _: None, batch: Array) -> Any:
+                picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
+                shares = (batch >= 0) / jnp.sum(batch >= 0)
+                return gradient(weights, picked[:, :-1], picked[:, -1], shares), None, None
 
-        return descend(gradient, adam(self.learning_rate), weights, batches)[0]
+            return lambda weights, examples, batches: descend(
+                functools.partial(step, examples), adam(self.learning_rate), weights, batches
+            )[0]
+
+        return jax.lax.platform_dependent(
+            *(weights, examples, batches),
+            cpu=sequential_vmap(kernel(descent(kernel_gradient))),
+            default=descent(jax.grad(batch_loss)),
+        )
+
+
+def batch_loss(weights: Weights, inputs: Array, targets: Array, shares: Array) -> Array:
+    return optax.sigmoid_binary_cross_entropy(_logits(weights, inputs), targets) @ shares
+
+
+def kernel_gradient(weights: Weights, inputs: Array, targets: Array, shares: Array) -> Weights:
+    """Of `batch_loss`, by hand: one product gives both layers' gradients."""
+    active = jnp.maximum(outer_sum(inputs.T, weights.hidden), 0)
+    logits = row_dots(active, weights.output[None]) + weights.bias
+    errors = kernel(lambda z, y, share: (jax.nn.sigmoid(z) - y) * share)(logits, targets, shares)
+    moments = outer_sum(inputs, jnp.where(active > 0, errors[:, None], 0))
+    output = sum_over(len(moments), lambda at: row_at(weights.hidden, at) * row_at(moments, at))
+    return Weights(moments * weights.output, output, errors.sum())
 
 
 @jax.jit
 def member_logits(weights: Weights, rows: Any) -> Array:
     """Not probabilities: a saturated sigmoid would tie the surest nodes."""
-    return _forward(weights, _with_ones(rows))[1]
+    return _logits(weights, _with_ones(rows))
 
 
 def _with_ones(rows: Array) -> Array:
     return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
 
 
-def _forward(weights: Weights, inputs: Array) -> tuple[Array, Array]:
-    active = jnp.maximum(inputs @ weights.hidden, 0)
-    return active, active @ weights.output + weights.bias
+def _logits(weights: Weights, inputs: Array) -> Array:
+    return jax.nn.relu(inputs @ weights.hidden) @ weights.output + weights.bias
 
 
 def attacker_inputs(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

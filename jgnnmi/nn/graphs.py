@@ -15,12 +15,11 @@ import scipy.sparse
 from jgnnmi.data.graph import Features, Graph
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
-from jgnnmi.nn.tiles import TiledMatrix, tile_counts, tiled
+from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
 
 BACKENDS = ("auto", "csr", "jraph")
 
 _DENSE_FROM = 0.2  # the share of non-zero features from which a dense product is faster
-_TILED_FROM = 32  # the non-zero features a node from which tiles beat the CSR kernel
 _LARGEST_PADDING = 2**16
 
 
@@ -31,16 +30,14 @@ class Layout:
     Attributes:
         nodes: Rows. If edges are padded, the last one is spare: padding edges are its loops.
         edges: Directed edges.
-        feature_entries: Room for non-zero features, or None to keep the features dense.
-        feature_tiles: Room for them as tiles instead, where nodes have many.
+        feature_tiles: Room for tiles of non-zero features, or None to keep the features dense.
         csr: Whether products use the CSR kernel.
     """
 
     nodes: int
     edges: int
-    feature_entries: int | None
+    feature_tiles: int | None
     csr: bool
-    feature_tiles: tuple[int, int] | None = None
 
 
 def resolve_backend(backend: str) -> str:
@@ -72,19 +69,15 @@ def shared_layout(
     def sizes(features: Features, adjacency: scipy.sparse.csr_array) -> tuple[int, ...]:
         entries = _count_nonzero(features)
         sparse = csr and not dense_features and entries < _DENSE_FROM * math.prod(features.shape)
-        tiles = tile_counts(scipy.sparse.csr_array(features)) if sparse else (0, 0)
-        return not sparse, features.shape[0], entries, adjacency.nnz, *tiles
+        tiles = tile_count(scipy.sparse.csr_array(features)) if sparse else 0
+        return not sparse, features.shape[0], adjacency.nnz, tiles
 
-    dense, nodes, entries, edges, *tiles = map(
-        max, zip(*itertools.starmap(sizes, graphs), strict=True)
-    )
-    in_tiles = not dense and entries >= _TILED_FROM * nodes
+    dense, nodes, edges, tiles = map(max, zip(*itertools.starmap(sizes, graphs), strict=True))
     return Layout(
         nodes=nodes + 1,
         # The CSR kernels skip padding, so sparse graphs of one size may as well share a shape.
         edges=round_up(max(edges, 4 * nodes) if csr else edges),
-        feature_entries=None if dense else round_up(entries),
-        feature_tiles=(round_up(tiles[0]), round_up(tiles[1])) if in_tiles else None,
+        feature_tiles=None if dense else round_up(tiles),
         csr=csr,
     )
 
@@ -118,14 +111,12 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
     )
 
 
-def pad_features(features: Features, layout: Layout) -> np.ndarray | SparseMatrix | TiledMatrix:
-    if layout.feature_entries is None:
+def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix:
+    if layout.feature_tiles is None:
         dense = features if isinstance(features, np.ndarray) else features.toarray()
         return pad_rows(dense, layout.nodes)
     shape = (layout.nodes, features.shape[1])
-    if layout.feature_tiles:
-        return tiled(scipy.sparse.csr_array(features), shape, layout.feature_tiles)
-    return _pad_sparse(scipy.sparse.csr_array(features), shape, layout.feature_entries, csr=True)
+    return tiled(scipy.sparse.csr_array(features), shape, layout.feature_tiles)
 
 
 def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
@@ -180,7 +171,6 @@ def _pad_sparse(
         column_starts=indices(by_column.indptr, shape[1] + 1, matrix.nnz),
         column_order=order,
         rows_by_column=rows[order],
-        columns_by_column=columns[order],
         values_by_column=values[order],
     )
     return SparseMatrix(rows, columns, values, shape, index)

@@ -12,11 +12,9 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
+from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.narrow import row_sums
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product
-
-_ATTENTION_SLOPE = 0.2
 
 
 def _uniform(bound: float) -> nn.initializers.Initializer:
@@ -55,7 +53,8 @@ class GCNConv(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
 
         adjacency = adjacency_of(graph)
-        present = _not_loop(adjacency).astype(jnp.float32)
+        # Each node's own loop is added below, so loops are masked, and with them padding.
+        present = (adjacency.rows != adjacency.columns).astype(jnp.float32)
         scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
         weights = present * scale[adjacency.rows] * scale[adjacency.columns]
         nodes = _propagate(adjacency.with_values(weights), graph.nodes, kernel, scale**2)
@@ -89,24 +88,14 @@ class GATConv(nn.Module):
     def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         fan_in, width = graph.nodes.shape[1], self.heads * self.features
         kernel = self.param("kernel", _glorot(fan_in, width), (fan_in, width))
-        # Index 0 scores a node as a sender, and index 1 as a receiver.
         attention = self.param(
             "attention", _glorot(self.heads, self.features), (2, self.heads, self.features)
         )
         bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
 
         by_head = product(graph.nodes, kernel).reshape(-1, self.heads, self.features)
-        as_sender, as_receiver = (row_sums(by_head * vectors) for vectors in attention)
-
-        adjacency = adjacency_of(graph)
-        weights, own_weight = _attention_weights(adjacency, as_sender, as_receiver)
-        nodes = product(adjacency.with_values(weights), by_head) + own_weight[..., None] * by_head
+        nodes = attend(adjacency_of(graph), by_head, attention)
         return graph._replace(nodes=nodes.reshape(-1, width) + bias)
-
-
-def _not_loop(adjacency: SparseMatrix) -> Array:
-    """GCN and GAT add each node's loop themselves, so they mask loops, and with them padding."""
-    return adjacency.rows != adjacency.columns
 
 
 def _propagate(
@@ -121,22 +110,3 @@ def _propagate(
     if isinstance(nodes, Sparse) or kernel.shape[1] <= kernel.shape[0]:
         return aggregate(product(nodes, kernel))
     return aggregate(nodes) @ kernel
-
-
-def _attention_weights(
-    adjacency: SparseMatrix,
-    as_sender: Float[Array, "nodes heads"],
-    as_receiver: Float[Array, "nodes heads"],
-) -> tuple[Float[Array, "edges heads"], Float[Array, "nodes heads"]]:
-    """A softmax over each node's edges and its own loop, which keeps the sum above zero."""
-    receivers, nodes = adjacency.rows, adjacency.shape[0]
-    own = nn.leaky_relu(as_sender + as_receiver, _ATTENTION_SLOPE)
-    scores = nn.leaky_relu(as_sender[adjacency.columns] + as_receiver[receivers], _ATTENTION_SLOPE)
-    peak = jnp.maximum(
-        jraph.segment_max(jax.lax.stop_gradient(scores), receivers, nodes),
-        jax.lax.stop_gradient(own),
-    )
-    weights = jnp.where(_not_loop(adjacency)[:, None], jnp.exp(scores - peak[receivers]), 0)
-    own_weight = jnp.exp(own - peak)
-    share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
-    return weights * share[receivers], own_weight * share

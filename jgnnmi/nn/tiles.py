@@ -1,7 +1,6 @@
-"""A constant sparse matrix with long rows, cut into tiles that XLA multiplies in one fused loop.
+"""A constant sparse matrix, such as the features, cut into tiles of four entries of one row.
 
-The CSR kernel loads and stores an output row for every entry. A tile does so once for eight, which
-is two to three times as fast on features such as PubMed's.
+The CSR kernel loads and stores an output row for every entry, and a tile does so once for four.
 """
 
 from typing import Any
@@ -14,18 +13,21 @@ from flax import struct
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-_DEPTH, _BAND = 8, 32  # a tile holds this many entries of each of this many rows
+from jgnnmi.nn.kernels import added_to_row, kernel, row_at
+
+_DEPTH = 4
+_CACHED_ROWS = 256  # of the dense operand
 
 
 @struct.dataclass
 class Tiles:
-    """Rows are sorted by length into bands, so that few places in a tile are padding."""
+    """A row's last tile is filled up with zeros. Tiles past `used` are never read."""
 
-    columns: Int[Array, "tiles depth band"]
-    values: Float[Array, "tiles depth band"]
-    bands: Int[Array, "tiles"]
+    rows: Int[Array, "tiles"]
+    columns: Int[Array, "tiles depth"]
+    values: Float[Array, "tiles depth"]
     used: Int[Array, ""]
-    place_of_row: Int[Array, "rows"]
+    height: int = struct.field(pytree_node=False)
 
 
 @struct.dataclass
@@ -35,19 +37,17 @@ class TiledMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.tiles.place_of_row.shape[-1], self.transposed.place_of_row.shape[-1]
+        return self.tiles.height, self.transposed.height
 
 
-def tile_counts(matrix: scipy.sparse.csr_array) -> tuple[int, int]:
-    """The room that a matrix and its transpose need."""
-    by_row, by_column = np.diff(matrix.indptr), np.bincount(matrix.indices)
-    return int(_tiles_per_band(by_row).sum()), int(_tiles_per_band(by_column).sum())
+def tile_count(matrix: scipy.sparse.csr_array) -> int:
+    """The room that a matrix or its transpose needs."""
+    lengths = np.diff(matrix.indptr), np.bincount(matrix.indices)
+    return max(int(np.sum(-(-each // _DEPTH))) for each in lengths)
 
 
-def tiled(
-    matrix: scipy.sparse.csr_array, shape: tuple[int, int], room: tuple[int, int]
-) -> TiledMatrix:
-    return TiledMatrix(_cut(matrix, shape[0], room[0]), _cut(matrix.T.tocsr(), shape[1], room[1]))
+def tiled(matrix: scipy.sparse.csr_array, shape: tuple[int, int], room: int) -> TiledMatrix:
+    return TiledMatrix(_cut(matrix, shape[0], room), _cut(matrix.T.tocsr(), shape[1], room))
 
 
 @jax.custom_vjp
@@ -61,46 +61,34 @@ tiled_product.defvjp(
 )
 
 
-def _tiles_per_band(lengths: np.ndarray) -> np.ndarray:
-    return -(-np.sort(lengths)[::-1][::_BAND] // _DEPTH)
-
-
-def _cut(matrix: scipy.sparse.csr_array, rows: int, room: int) -> Any:
-    lengths = np.pad(np.diff(matrix.indptr), (0, rows - matrix.shape[0]))
-    place_of_row = np.argsort(np.argsort(-lengths, kind="stable")).astype(np.int32)
-    counts = _tiles_per_band(lengths)
-    firsts = np.cumsum(counts) - counts
-    bands = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    order = np.arange(len(bands))
-    if matrix.shape[1] > matrix.shape[0]:
-        # The dense operand is then the larger, so the bands take turns and read it once, in order.
-        order = np.argsort((order - firsts[bands] + 0.5) / counts[bands], kind="stable")
-
-    band, lane = np.divmod(np.repeat(place_of_row, lengths), _BAND)
-    row_starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    tile, depth = np.divmod(np.arange(matrix.nnz) - row_starts, _DEPTH)
-    places = np.argsort(order)[firsts[band] + tile], depth, lane
-    columns, values = (np.zeros((room, _DEPTH, _BAND), kind) for kind in (np.int32, np.float32))
-    columns[places], values[places] = matrix.indices, matrix.data
-    bands = np.pad(bands[order], (0, room - len(order)))
-    return Tiles(columns, values, bands, np.int32(len(order)), place_of_row)  # type: ignore[arg-type]
+def _cut(matrix: scipy.sparse.csr_array, height: int, room: int) -> Any:
+    counts = -(-np.diff(matrix.indptr) // _DEPTH)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    firsts = matrix.indptr[rows] + _DEPTH * (
+        np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+    )
+    if matrix.shape[1] > 2 * matrix.shape[0]:
+        # The dense operand is then the larger, so the rows take turns and read it once, in order.
+        order = np.argsort(matrix.indices[firsts] // _CACHED_ROWS, kind="stable")
+        rows, firsts = rows[order], firsts[order]
+    places, last = firsts[:, None] + np.arange(_DEPTH), matrix.indptr[rows + 1, None] - 1
+    entries = np.minimum(places, last)  # a filler reads no row that the tile would not
+    parts = (
+        rows.astype(np.int32),
+        matrix.indices[entries].astype(np.int32),
+        np.where(places <= last, matrix.data[entries], 0).astype(np.float32),
+    )
+    padded = [np.pad(p, [(0, room - len(p))] + [(0, 0)] * (p.ndim - 1)) for p in parts]
+    return Tiles(*padded, np.int32(len(rows)), height)  # type: ignore[arg-type, call-arg]
 
 
 @sequential_vmap
+@kernel
 def _multiply(tiles: Tiles, dense: Array) -> Array:
-    def take(array: Array, index: Array) -> Array:
-        return (
-            jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        )
-
     def add_tile(tile: Array, sums: Array) -> Array:
-        columns, values, band = (take(p, tile) for p in (tiles.columns, tiles.values, tiles.bands))
-        total = jax.lax.dynamic_index_in_dim(sums, band, 0, False, allow_negative_indices=False)
-        total += sum(values[at, :, None] * take(dense, columns[at]) for at in range(_DEPTH))
-        return jax.lax.dynamic_update_index_in_dim(
-            sums, total, band, 0, allow_negative_indices=False
-        )
+        row, columns, values = (row_at(p, tile) for p in (tiles.rows, tiles.columns, tiles.values))
+        terms = (values[at] * row_at(dense, columns[at]) for at in range(_DEPTH))
+        return added_to_row(sums, row, sum(terms))  # type: ignore[arg-type]
 
-    shape = (-(-len(tiles.place_of_row) // _BAND), _BAND, dense.shape[1])
-    sums = jax.lax.fori_loop(0, tiles.used, add_tile, jnp.zeros(shape, dense.dtype))
-    return take(sums.reshape(-1, dense.shape[1]), tiles.place_of_row)
+    sums = jnp.zeros((tiles.height, dense.shape[1]), dense.dtype)
+    return jax.lax.fori_loop(0, tiles.used, add_tile, sums)

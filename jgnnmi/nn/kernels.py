@@ -1,0 +1,80 @@
+"""Loops over single rows, which XLA compiles for a CPU into one native function.
+
+XLA's runtime otherwise dispatches each operation of each turn by itself. A kernel may hold only
+loops, slices and elementwise work: products, scatters and large reductions do not compile in one.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Float
+
+_LANES = 8
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Inside another kernel, it also keeps XLA from computing the result anew for each use.
+
+    XLA aborts on a kernel with an argument that it finds no use for. So the barrier keeps
+    constants from being folded in, and an outer kernel uses every argument by passing it on.
+    """
+    nested = _marked(_marked(function))
+    return jax.jit(lambda *arguments: nested(*jax.lax.optimization_barrier(arguments)))
+
+
+def _marked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The marks are those that XLA puts on small loops itself. Without them only speed is lost."""
+    jitted = jax.jit(function)
+    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    return lambda *arguments: set_xla_metadata(jitted(*arguments), **marks)
+
+
+def row_at(array: Array, index: Any) -> Array:
+    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
+
+
+def with_row(array: Array, index: Any, row: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+
+
+def added_to_row(array: Array, index: Any, row: Array) -> Array:
+    return with_row(array, index, row_at(array, index) + row)
+
+
+@kernel
+def outer_sum(left: Float[Array, "terms rows"], right: Float[Array, "terms columns"]) -> Array:
+    """`left.T @ right`."""
+    return sum_over(len(left), lambda at: row_at(left, at)[:, None] * row_at(right, at))
+
+
+@kernel
+def row_dots(left: Float[Array, "rows width"], right: Float[Array, "#rows width"]) -> Array:
+    """`(left * right).sum(axis=1)`, first in vector lanes and then across them."""
+    width = left.shape[1]
+    lanes = 1 if width % _LANES else _LANES
+
+    def folded(left: Array, right: Array) -> Array:
+        def part(array: Array, at: Any) -> Array:
+            return jax.lax.dynamic_slice_in_dim(
+                array, at * lanes, lanes, 1, allow_negative_indices=False
+            )
+
+        return sum_over(width // lanes, lambda at: part(left, at) * part(right, at))
+
+    partial = kernel(folded)(left, right)
+    return functools.reduce(jnp.add, (partial[:, lane] for lane in range(lanes)))
+
+
+def sum_over(count: int, term: Callable[[Any], Array]) -> Array:
+    """Several terms a turn, which then add up in registers."""
+    turns = max(0, count // _LANES - 1)
+
+    def add_terms(turn: Array, total: Array) -> Array:
+        return sum((term(turn * _LANES + at) for at in range(_LANES)), total)
+
+    rest = functools.reduce(jnp.add, map(term, range(turns * _LANES, count)))
+    return jax.lax.fori_loop(0, turns, add_terms, rest) if turns else rest
