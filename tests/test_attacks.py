@@ -18,6 +18,7 @@ from jgnnmi.attacks.registry import ATTACKS, build_attack
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
+from jgnnmi.nn.kernels import kernel
 from jgnnmi.splits.split import QueryGraph
 
 UNTOLD = [name for name, attack in ATTACKS.items() if issubclass(attack, UntoldAttack)]
@@ -229,4 +230,4 @@ def test_the_attackers_gradient_by_hand_is_the_derived_one(inputs):
     rng = np.random.default_rng(0)
     *weights, rows = (rng.normal(size=s) for s in [(inputs, 64), 64, (), (32, inputs)])
     batch = (Weights(*weights), rows / 10, rng.random(32).round(), (np.arange(32) < 20) / 20)
-    assert_trees_close(jax.jit(kernel_gradient)(*batch), jax.jit(jax.grad(batch_loss))(*batch))
+    assert_trees_close(kernel(kernel_gradient)(*batch), jax.jit(jax.grad(batch_loss))(*batch))

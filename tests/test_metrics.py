@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from jgnnmi.metrics.accuracy import accuracy, performance_gap
 from jgnnmi.metrics.intervals import student_estimate
@@ -27,6 +28,7 @@ def test_figures_match_their_definitions_under_ties(seed, levels):
     figures, curve = roc_figures(scores, is_member), rates(scores, is_member)
     wins = np.sign(scores[is_member][:, None] - scores[~is_member])
     assert figures["auc"] == pytest.approx((wins.mean() + 1) / 2)
+    assert figures["auc"] == pytest.approx(roc_auc_score(is_member, scores))
     assert figures["advantage"] == pytest.approx(max(tpr - fpr for fpr, tpr in curve))
     assert figures["tpr_at_1pct"] == max(tpr for fpr, tpr in curve if fpr <= 0.01)
     assert figures["tpr_at_0_1pct"] == max(tpr for fpr, tpr in curve if fpr == 0)

@@ -10,7 +10,7 @@ from helpers import assert_trees_close, random_params
 import jgnnmi
 from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
-from jgnnmi.nn.kernels import outer_sum, row_dots
+from jgnnmi.nn.kernels import kernel, outer_sum, row_dots
 from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product
@@ -156,10 +156,10 @@ def test_kernels_compile_where_xla_finds_no_use_for_an_argument(nodes, columns):
 @pytest.mark.parametrize("terms", [1, 9, 16, 43, 136])
 def test_the_kernels_products_match_numpy_and_stay_whole(terms):
     left, right = np.random.default_rng(0).normal(size=(2, 5, terms)).astype(np.float32)
-    assert_trees_close(outer_sum(left.T, right.T), left @ right.T)
-    assert_trees_close(row_dots(left, right), (left * right).sum(axis=1))
+    assert_trees_close(kernel(outer_sum)(left.T, right.T), left @ right.T)
+    assert_trees_close(kernel(row_dots)(left, right), (left * right).sum(axis=1))
     # A JAX that dropped the mark would be many times slower.
-    assert "xla_cpu_small_call" in row_dots.lower(left, right).compile().as_text()
+    assert "xla_cpu_small_call" in kernel(row_dots).lower(left, right).compile().as_text()
 
 
 @pytest.mark.parametrize("width", [1, 7, 16, 50])

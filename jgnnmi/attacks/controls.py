@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
 
 from jgnnmi.attacks.calibrated import fitted_log_odds
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
 from jgnnmi.attacks.signals import log_odds
+from jgnnmi.metrics.roc import roc_auc
 
 
 class _Control(ToldAttack):
@@ -23,7 +23,7 @@ class _Control(ToldAttack):
     def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
         for case in cases:
             values = self.values(case).astype(float)
-            rising = roc_auc_score(case.known_membership, values[case.known]) >= 0.5
+            rising = roc_auc(values[case.known], case.known_membership) >= 0.5
             yield values if rising else -values
 
 

@@ -14,7 +14,7 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
-from jgnnmi.nn.kernels import kernel, outer_sum, row_at, row_dots, sum_over
+from jgnnmi.nn.kernels import kernel, outer_sum, row_at, row_dots, stage, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
@@ -105,7 +105,7 @@ def kernel_gradient(weights: Weights, inputs: Array, targets: Array, shares: Arr
     """Of `batch_loss`, by hand: one product gives both layers' gradients."""
     active = jnp.maximum(outer_sum(inputs.T, weights.hidden), 0)
     logits = row_dots(active, weights.output[None]) + weights.bias
-    errors = kernel(lambda z, y, share: (jax.nn.sigmoid(z) - y) * share)(logits, targets, shares)
+    errors = stage(lambda z, y, share: (jax.nn.sigmoid(z) - y) * share)(logits, targets, shares)
     moments = outer_sum(inputs, jnp.where(active > 0, errors[:, None], 0))
     output = sum_over(len(moments), lambda at: row_at(weights.hidden, at) * row_at(moments, at))
     return Weights(moments * weights.output, output, errors.sum())

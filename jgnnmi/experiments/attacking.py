@@ -98,7 +98,11 @@ def plan_trials(attacks: Sequence[str], config: Attacking, with_added: bool) -> 
 
 
 def attack_tables(
-    graph: Graph, subjects: Iterable[Subject], trials: Sequence[Trial], on_attacked: Advance
+    graph: Graph,
+    subjects: Iterable[Subject],
+    trials: Sequence[Trial],
+    on_attacked: Advance,
+    with_risk: bool = True,
 ) -> dict[str, pd.DataFrame]:
     """`summary` and `runs`; `risk` and `risk_groups`; and `added`, where the trials measure it."""
     rows = []
@@ -112,7 +116,7 @@ def attack_tables(
                 row = _row(graph, subject, trial, repeat, scored, found.queries)
                 if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
                     row |= _figures(graph, subject, scores, parts, scored)
-                    if _is_real(trial) and (told or repeat == 0):
+                    if with_risk and _is_real(trial) and (told or repeat == 0):
                         cell = tuple(row[column] for column in CELL)
                         risks[cell].add(scores, subject.draw.split.members, scored)
                 rows.append(row)

@@ -63,7 +63,7 @@ def reproduce(
     data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
     with recorded(out, "reproduce", config, graphs, {"data_dir": data_dir}) as record:
         with progress_bars(progress) as new_bar:
-            studies = [grid.run(new_bar) for grid in grids]
+            studies = [grid.run(new_bar, with_risk=False) for grid in grids]
         return record(beside_published(studies))
 
 

@@ -63,7 +63,7 @@ class Grid:
             if note := shortfall_note(draws):
                 self.notes.warn(note)
 
-    def run(self, new_bar: NewBar, pools: Path | None = None) -> Results:
+    def run(self, new_bar: NewBar, pools: Path | None = None, with_risk: bool = True) -> Results:
         config, querier = self.config, Querier(self.graph, self.config.backend)
         targets = len(self.cells) * config.splits * config.seeds
         on_trained = new_bar(f"{title(self.graph)}: targets", targets)
@@ -74,7 +74,7 @@ class Grid:
             for cell, group in itertools.groupby(answered, lambda answer: answer.target.cell)
             for subject in self._subjects(cell, group, querier, pools)
         )
-        tables = attack_tables(self.graph, subjects, self.trials, on_attacked)
+        tables = attack_tables(self.graph, subjects, self.trials, on_attacked, with_risk)
         note_divergence(self.graph, tables["runs"], self.notes)
         guarantees = guarantee_table(
             (

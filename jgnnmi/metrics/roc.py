@@ -6,7 +6,6 @@ Every figure comes from thresholds between distinct scores, so tied nodes always
 import functools
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 # Column name, and the number of non-members that one false positive at that rate stands for.
 LOW_FPRS = {"tpr_at_1pct": 100, "tpr_at_0_1pct": 1000}
@@ -20,7 +19,7 @@ def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | 
     With too few non-members for a rate, its TPR is the one at no false positive, which may
     overstate it, and `_resolved` is false.
     """
-    fpr, tpr, _ = roc_curve(is_member, scores, drop_intermediate=False)
+    fpr, tpr, _ = _roc_curve(scores, is_member)
     members, non_members = int(is_member.sum()), int((~is_member).sum())
     figures: dict[str, float | bool] = {
         "advantage": float(np.max(tpr - fpr)),
@@ -34,13 +33,28 @@ def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | 
     return figures
 
 
+def roc_auc(scores: np.ndarray, is_member: np.ndarray) -> float:
+    fpr, tpr, _ = _roc_curve(scores, is_member)
+    return float(np.trapezoid(tpr, fpr))
+
+
 def heldout_advantage(
     scores: np.ndarray, is_member: np.ndarray, known: np.ndarray, scored: np.ndarray
 ) -> float:
     """TPR - FPR on the `scored` nodes, at the threshold that is best on the `known` ones."""
-    fpr, tpr, thresholds = roc_curve(is_member[known], scores[known])
+    fpr, tpr, thresholds = _roc_curve(scores[known], is_member[known])
     flagged = scores[scored] >= thresholds[np.argmax(tpr - fpr)]
     return float(flagged[is_member[scored]].mean() - flagged[~is_member[scored]].mean())
+
+
+def _roc_curve(scores: np.ndarray, is_member: np.ndarray) -> tuple[np.ndarray, ...]:
+    """FPR, TPR and falling thresholds. scikit-learn's checks took a tenth of a small study."""
+    thresholds, places = np.unique(np.append(scores, np.inf), return_inverse=True)
+    fpr, tpr = (
+        np.bincount(places[:-1][side], minlength=len(thresholds))[::-1].cumsum() / side.sum()
+        for side in (~is_member, is_member)
+    )
+    return fpr, tpr, thresholds[::-1]
 
 
 @functools.cache

@@ -17,17 +17,20 @@ _LANES = 8
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Inside another kernel, it also keeps XLA from computing the result anew for each use.
+    """Compiles `function` whole.
 
     XLA aborts on a kernel with an argument that it finds no use for. So the barrier keeps
-    constants from being folded in, and an outer kernel uses every argument by passing it on.
+    constants from being folded in, and an outer call uses every argument by passing it on.
     """
-    nested = _marked(_marked(function))
+    nested = stage(stage(function))
     return jax.jit(lambda *arguments: nested(*jax.lax.optimization_barrier(arguments)))
 
 
-def _marked(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The marks are those that XLA puts on small loops itself. Without them only speed is lost."""
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Only for use inside a kernel: a part that is computed once, and not anew for each use.
+
+    The marks are those that XLA puts on small loops itself. Without them only speed is lost.
+    """
     jitted = jax.jit(function)
     marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
     return lambda *arguments: set_xla_metadata(jitted(*arguments), **marks)
@@ -45,13 +48,13 @@ def added_to_row(array: Array, index: Any, row: Array) -> Array:
     return with_row(array, index, row_at(array, index) + row)
 
 
-@kernel
+@stage
 def outer_sum(left: Float[Array, "terms rows"], right: Float[Array, "terms columns"]) -> Array:
     """`left.T @ right`."""
     return sum_over(len(left), lambda at: row_at(left, at)[:, None] * row_at(right, at))
 
 
-@kernel
+@stage
 def row_dots(left: Float[Array, "rows width"], right: Float[Array, "#rows width"]) -> Array:
     """`(left * right).sum(axis=1)`, first in vector lanes and then across them."""
     width = left.shape[1]
@@ -65,7 +68,7 @@ def row_dots(left: Float[Array, "rows width"], right: Float[Array, "#rows width"
 
         return sum_over(width // lanes, lambda at: part(left, at) * part(right, at))
 
-    partial = kernel(folded)(left, right)
+    partial = stage(folded)(left, right)
     return functools.reduce(jnp.add, (partial[:, lane] for lane in range(lanes)))
 
 
