@@ -31,14 +31,16 @@ def value_and_gradients(multiply, *operands):
     return result, pull_back(jnp.cos(result).at[-1].set(0))
 
 
-@pytest.mark.parametrize(("csr", "heads"), [(True, ()), (False, ()), (False, (3,))])
+@pytest.mark.parametrize(
+    ("csr", "heads", "width"), [(True, (), 3), (True, (), 10), (False, (), 3), (False, (3,), 10)]
+)
 @pytest.mark.parametrize("density", [0, 0.02, 0.3])
-def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, heads):
+def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, heads, width):
     matrix, used = directed_matrix(0, csr, density)
     rng = np.random.default_rng(1)
     values = rng.normal(size=(ROOM, *heads)).astype(np.float32)
     values[used:] = 0
-    dense = rng.normal(size=(NODES + 1, *heads, 10)).astype(np.float32)
+    dense = rng.normal(size=(NODES + 1, *heads, width)).astype(np.float32)
 
     def sparse_form(values, dense):
         return product(matrix.with_values(values), dense)
@@ -72,7 +74,7 @@ def test_vmap_over_matrices_equals_a_loop(csr):
 def test_the_native_kernel_survives_vmap_and_grad(csr, kernels):
     matrix, _ = directed_matrix(0, csr)
     gradient = jax.vmap(jax.grad(lambda dense: jnp.sin(product(matrix, dense)).sum()))
-    traced = jax.jit(gradient).trace(np.ones((4, NODES + 1, 5), np.float32))
+    traced = jax.jit(gradient).trace(np.ones((4, NODES + 1, 9), np.float32))
     assert traced.lower(lowering_platforms=("cpu",)).as_text().count("@cpu_csr_sparse") == kernels
 
 
@@ -153,6 +155,14 @@ def test_kernels_compile_where_xla_finds_no_use_for_an_argument(nodes, columns):
     assert_trees_close(run("csr"), run("jraph"))
 
 
+@pytest.mark.parametrize("width", [1, 3, 6, 20])
+def test_dense_products_of_each_width_equal_the_plain_one(width):
+    rng = np.random.default_rng(0)
+    operands = rng.normal(size=(5, 12)).astype("f4"), rng.normal(size=(12, width)).astype("f4")
+    run = jax.jit(value_and_gradients, static_argnums=0)
+    assert_trees_close(run(product, *operands), run(jnp.matmul, *operands))
+
+
 @pytest.mark.parametrize("terms", [1, 9, 16, 43, 136])
 def test_the_kernels_products_match_numpy_and_stay_whole(terms):
     left, right = np.random.default_rng(0).normal(size=(2, 5, terms)).astype(np.float32)
@@ -162,7 +172,7 @@ def test_the_kernels_products_match_numpy_and_stay_whole(terms):
     assert "xla_cpu_small_call" in kernel(row_dots).lower(left, right).compile().as_text()
 
 
-@pytest.mark.parametrize("width", [1, 7, 16, 50])
+@pytest.mark.parametrize("width", [1, 7, 16, 48, 50])
 def test_narrow_reductions_match_numpy(width):
     rows = np.random.default_rng(0).normal(size=(3, 4, width)).astype(np.float32)
     assert_trees_close((row_sums(rows), row_maxima(rows)), (rows.sum(-1), rows.max(-1)))

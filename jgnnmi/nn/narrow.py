@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-_WIDEST = 16
+_LANES, _WIDEST_FOLDED = 16, 128
 
 
 @jax.custom_jvp
 def row_sums(rows: Array) -> Array:
-    if rows.shape[-1] > _WIDEST:
+    width = rows.shape[-1]
+    if _LANES < width <= _WIDEST_FOLDED and width % _LANES == 0:
+        folded = sum(rows[..., at : at + _LANES] for at in range(0, width, _LANES))
+        rows = jax.lax.optimization_barrier(folded)  # so that the fold is vectorised
+    if rows.shape[-1] > _LANES:
         return rows.sum(axis=-1)
     return functools.reduce(jnp.add, _columns(rows))
 
@@ -20,7 +24,7 @@ row_sums.defjvps(lambda tangent, *_: tangent.sum(axis=-1))  # whose transpose is
 
 
 def row_maxima(rows: Array) -> Array:
-    if rows.shape[-1] > _WIDEST:
+    if rows.shape[-1] > _LANES:
         return rows.max(axis=-1)
     return functools.reduce(jnp.maximum, _columns(rows))
 

@@ -10,9 +10,13 @@ from jax.custom_batching import sequential_vmap
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
+from jgnnmi.nn import kernels
+from jgnnmi.nn.kernels import row_at, with_row
 from jgnnmi.nn.tiles import TiledMatrix, tiled_product
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
+# Up to these widths, XLA's library routines lose to plain loops.
+_THIN_DENSE, _THIN_SPARSE = 4, 8
 
 
 @struct.dataclass
@@ -111,9 +115,21 @@ def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
 def _dense_product(matrix: Array, kernel: Array) -> Array:
     if kernel.shape[1] >= kernel.shape[0]:
         return matrix @ kernel
+    return (_thin_product if kernel.shape[1] <= _THIN_DENSE else _narrowing_product)(matrix, kernel)
+
+
+def _narrowing_product(matrix: Array, kernel: Array) -> Array:
     # With a narrow kernel held transposed, its gradient transposes the narrow operand rather than
     # the wide one, which is four times faster on a CPU. The barrier keeps XLA from undoing that.
     return jnp.einsum("...i,oi->...o", matrix, jax.lax.optimization_barrier(kernel.T))
+
+
+# The rows' gradient is then a few multiples of the kernel's columns, which fuse with what follows.
+_thin_product = jax.custom_jvp(_narrowing_product)
+_thin_product.defjvps(
+    lambda tangent, _, matrix, kernel: jnp.stack([(tangent * c).sum(-1) for c in kernel.T], -1),
+    lambda tangent, _, matrix, kernel: _narrowing_product(matrix, tangent),
+)
 
 
 @jax.custom_vjp
@@ -145,4 +161,19 @@ _csr_product.defvjp(_csr_forward, _csr_backward)
 @sequential_vmap
 def _csr_kernel(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
     parts = (values.astype(dense.dtype), columns, starts)
+    if dense.shape[1] <= _THIN_SPARSE:
+        return _thin_csr_kernel(*parts, dense)
     return BCSR(parts, shape=(len(starts) - 1, len(dense))) @ dense
+
+
+@kernels.kernel
+def _thin_csr_kernel(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
+    def add_entry(at: Array, total: Array) -> Array:
+        return total + row_at(values, at) * row_at(dense, row_at(columns, at))
+
+    def fill_row(row: Array, sums: Array) -> Array:
+        span = row_at(starts, row), row_at(starts, row + 1)
+        return with_row(sums, row, jax.lax.fori_loop(*span, add_entry, jnp.zeros_like(dense[0])))
+
+    sums = jnp.zeros((len(starts) - 1, dense.shape[1]), dense.dtype)
+    return jax.lax.fori_loop(0, len(sums), fill_row, sums)
