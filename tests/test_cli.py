@@ -53,7 +53,7 @@ def test_study_prints_a_table_and_never_reuses_a_folder(capsys):
 def test_warnings_and_divergence_are_shown_plainly(capsys):
     assert main(["study", *QUICK, "--samplers=random", "--learning_rate=1e30"]) == 0
     printed = capsys.readouterr()
-    assert printed.err.startswith("warning: demo: 12 of 12 runs diverged")
+    assert printed.err.startswith("warning: demo: 24 of 24 runs diverged")
     assert "4 diverged" in printed.out
 
 
