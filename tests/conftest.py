@@ -3,6 +3,7 @@ import socket
 from pathlib import Path
 
 import hypothesis
+import jax
 import numpy as np
 import pytest
 
@@ -36,6 +37,15 @@ def scratch_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         yield
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For tests of many tiny programs, whose time is nearly all LLVM's."""
+    monkeypatch.setattr("jgnnmi.training.programs._compiler_options", dict)
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

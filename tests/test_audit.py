@@ -161,6 +161,21 @@ def test_tables_of_logits_as_people_save_them(small, logits, tmp_path, write):
 
 
 @pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,a,b\n0,1.5,\n1,2.5,\n2,3.5,", "3 rows of an id and 1 values"),
+        ("2,1.5\n1,2.5\n0,3.5", "3 rows of an id and 1 values"),
+        ("a,b\nn/a,1.5\n1,2.5\n2,3.5", "line 2: .*'n/a'"),
+    ],
+)
+def test_a_table_is_not_misread_for_a_lost_column_or_a_bad_first_row(tmp_path, text, message):
+    graph = jgnnmi.Graph(features=np.eye(3), labels=[0, 1, 1], edges=[])
+    (tmp_path / "logits.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        as_logits(graph, tmp_path / "logits.csv", "")
+
+
+@pytest.mark.parametrize(
     "text",
     ["4\n7", "\ufeffNode ID\r\n 7 \r\n\r\n4.0\r\n", "My list\nid;\n4;\n7;", '# kept\n"4"\n7'],
 )

@@ -21,6 +21,8 @@ from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1}
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 

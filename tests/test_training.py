@@ -18,13 +18,16 @@ from jgnnmi.training import Run, sweep
 from jgnnmi.training.programs import Program
 from jgnnmi.training.sweeping import Job, stream
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
 @pytest.mark.parametrize("model", [GCN(3, 8, dropout=0.3), GAT(3, 4, heads=2)], ids=["gcn", "gat"])
 def test_vmap_and_the_sweep_equal_a_loop(awkward, model, backend):
     run, graph = Run(model, epochs=10), to_jraph(awkward, backend)
     keys = jax.random.split(jax.random.key(0), 3)
-    looped = [jax.jit(run)(key, graph, awkward.labels) for key in keys]
+    jitted = jax.jit(run)
+    looped = [jitted(key, graph, awkward.labels) for key in keys]
     expected = jax.tree.map(lambda *leaves: np.stack(leaves), *looped)
     assert len(set(expected.losses[:, -1])) == 3
     vmapped = jax.jit(jax.vmap(run, (0, None, None)))(keys, graph, awkward.labels)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.data.cells import Row, read_cells
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.data.members import ID_HEADER, nodes_named
 from jgnnmi.errors import InputError
 
@@ -59,11 +59,14 @@ def _read_table(graph: Graph, path: Path) -> np.ndarray:
     for number, cells in rows:
         if len(cells) != width:
             raise InputError(f"{path}, line {number}: {len(cells)} cells, after rows of {width}")
+    first = [cells[0] for _, cells in rows]
+    has_ids = bool(header and len(header) >= width and ID_HEADER.fullmatch(header[0]))
+    has_ids |= len(rows) > 2 and set(first) == set(map(str, node_ids(graph)))
     named = width == classes + 1 and len(rows) == graph.num_nodes
-    if not named and len(header) == width and header and ID_HEADER.fullmatch(header[0]):
+    if not named and (has_ids or not rows):
         raise InputError(
-            f"{path} has {len(rows)} rows of an id and {width - 1} numbers; {graph.name} needs "
-            f"{graph.num_nodes} rows of {classes}"
+            f"{path} has {len(rows)} rows of an id and {max(width - 1, 0)} values; {graph.name} "
+            f"needs {graph.num_nodes} rows of {classes}, a number for each class"
         )
     values = np.empty((len(rows), width - named))
     for at, (number, cells) in enumerate(rows):
@@ -73,22 +76,28 @@ def _read_table(graph: Graph, path: Path) -> np.ndarray:
             raise InputError(f"{path}, line {number}: {error}") from error
     if named:
         places = (f"{path}, line {number}, first column" for number, _ in rows)
-        values[nodes_named(graph, places, (cells[0] for _, cells in rows))] = values.copy()
+        values[nodes_named(graph, places, first)] = values.copy()
     return values
 
 
 def _below_header(rows: list[Row], nodes: int, classes: int) -> tuple[list[str], list[Row]]:
     def is_data(cells: list[str]) -> bool:
-        try:
-            return len([_number(cell) for cell in cells[1:]]) > 0
-        except ValueError:
-            return False
+        """One number is enough, so that a bad cell is reported and not skipped as a title."""
+        return len(cells) > 1 and any(map(_is_number, cells))
 
     start = next((at for at, (_, cells) in enumerate(rows) if is_data(cells)), len(rows))
     # pandas heads unnamed columns with their numbers.
     if len(rows) - start == nodes + 1:
         start += rows[start][1][-classes:] == [str(column) for column in range(classes)]
     return (rows[start - 1][1] if start else []), rows[start:]
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        _number(cell)
+    except ValueError:
+        return False
+    return True
 
 
 def _number(cell: str) -> float:
