@@ -68,6 +68,53 @@ def test_saved_shadows_equal_the_training_function_that_made_them(small, logits)
     assert trained.summary["auc"][:3].min() > 0.65
 
 
+def test_saved_shadows_must_not_give_the_members_away(small, logits):
+    rng = np.random.default_rng(0)
+    design, outputs = rng.random((6, 200)).argsort(axis=0) < 3, rng.normal(size=(5, 200, 3))
+
+    def run(members, masks, **settings):
+        saved = {"shadow_logits": outputs, "shadow_members": masks}
+        return audit(small, members, lambda *_: outputs[0][::-1], **saved, **settings)
+
+    with pytest.raises(InputError, match="shadow 0 has the model's own members"):
+        run(design[0], design[:5])
+    with pytest.raises(InputError, match=r"learned needs .* independently.*allow .*lira"):
+        run(design[0], design[1:], attacks="learned")
+    assert run(MEMBERS, design[1:], attacks="learned").summary["queries"][0] == 1
+
+
+def test_shadows_get_as_many_labels_as_the_model(small, logits):
+    sparse = dataclasses.replace(small, labels=np.where(np.arange(200) < 60, small.labels, -1))
+    counts = []
+
+    def train(features, edges, labels):
+        counts.append(((labels >= 0).sum(), len(labels)))
+        return lambda *_: logits
+
+    audit(sparse, [*range(30), 199], logits, train=train, attacks="lira", shadows=2)
+    assert counts == [(30, 31)] * 3
+
+
+def test_pandas_inputs_are_read_by_their_index_and_percentages_as_probabilities(small, logits):
+    table, mask = (
+        each.sample(frac=1, random_state=0) for each in (pd.DataFrame(logits), pd.Series(MEMBERS))
+    )
+    np.testing.assert_array_equal(as_logits(small, table, "")[0], logits)
+    np.testing.assert_array_equal(member_mask(small, mask), MEMBERS)
+    percentages = 100 * scipy.special.softmax(logits, axis=1)
+    expected = scipy.special.log_softmax(logits, axis=1)
+    np.testing.assert_allclose(as_logits(small, percentages, "")[0], expected, atol=1e-9)
+
+
+def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
+    (tmp_path / "members").write_text('# a comment\n#4\n"#7"\n')
+    tagged = dataclasses.replace(small, ids=[f"#{row}" for row in range(200)])
+    assert np.flatnonzero(member_mask(tagged, tmp_path / "members")).tolist() == [4, 7]
+    pd.Series([7, 4]).to_csv(tmp_path / "members", index=False)
+    with pytest.raises(InputError, match="header that pandas writes"):
+        member_mask(small, tmp_path / "members")
+
+
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
     found, figures = [], attacking.heldout_advantage
     monkeypatch.setattr(
@@ -128,6 +175,8 @@ def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_pat
         (MEMBERS, lambda z: z[:, 0], r"shape \(200,\)"),
         (MEMBERS, lambda z: np.where(z == z[7, 1], np.nan, z), "nan in row 7, column 1"),
         (MEMBERS, lambda z: lambda *_: "text", "array of numbers"),
+        (MEMBERS, lambda z: lambda *_: (z, z[:, :2]), "array of numbers"),
+        (MEMBERS, lambda z: np.eye(3)[z.argmax(1)] * (z != z[7]), "row 7 sums to 0"),
         ([0, 200], None, r"members\[1\]: demo has no node '200'"),
         ([0, -1], None, "no node '-1'"),
         ([3, 3], None, "listed twice"),

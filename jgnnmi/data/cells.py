@@ -1,6 +1,8 @@
 """The cells of a small text table, as people and spreadsheets save one."""
 
 import csv
+import re
+from collections.abc import Container
 from pathlib import Path
 
 from jgnnmi.data.text_rows import read_lines
@@ -9,15 +11,21 @@ from jgnnmi.errors import InputError
 Row = tuple[int, list[str]]
 
 
-def read_cells(path: Path) -> list[Row]:
+def read_cells(path: Path, ids: Container[str]) -> list[Row]:
     """Each row's line number and cells, without empty rows, `#` comments or trailing blanks.
 
     The separator is a tab, a semicolon, a bar or a comma: the first of them in the last row.
+    A line that begins with one of `ids` is no comment.
     """
+
+    def is_comment(line: str) -> bool:
+        first = re.split("[\t;|,]", line, maxsplit=1)[0].strip(' "')
+        return first.startswith("#") and first not in ids
+
     lines = {
         number: line.strip(" ")
         for number, line in enumerate(read_lines(path), start=1)
-        if line.strip(' \t;,|"') and not line.lstrip(' "').startswith("#")
+        if line.strip(' \t;,|"') and not is_comment(line)
     }
     if not lines:
         raise InputError(f"{path} is empty")

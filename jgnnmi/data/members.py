@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jgnnmi.data.cells import read_cells
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 
-ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?", re.IGNORECASE)
+ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
 
 
 def member_mask(graph: Graph, members: Any) -> np.ndarray:
@@ -27,11 +28,24 @@ def member_mask(graph: Graph, members: Any) -> np.ndarray:
                 f"not of shape {given.shape}"
             )
         if given.dtype == bool:
-            return given.copy()
+            return in_graph_order(graph, given, members, "members")
         places, ids = [f"members[{at}]" for at in range(len(given))], list(map(str, given))
     if len(ids) == graph.num_nodes > 2 and set(ids) <= {"0", "1"}:
         raise InputError("the members look like a 0/1 mask; give the ids of the nodes marked 1")
     return np.isin(np.arange(graph.num_nodes), nodes_named(graph, places, ids))
+
+
+def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np.ndarray:
+    """A copy of `rows`. If `source` is from pandas and has an index of its own, that names them."""
+    ordered = rows.copy()
+    index = source.index if isinstance(source, pd.Series | pd.DataFrame) else None
+    if index is not None and not index.equals(pd.RangeIndex(len(rows))):
+        ordered[nodes_named(graph, [f"the index of {what}"] * len(rows), map(str, index))] = rows
+    return ordered
+
+
+def own_ids(graph: Graph) -> set[str]:
+    return set() if graph.ids is None else set(graph.ids.tolist())
 
 
 def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> list[int]:
@@ -59,8 +73,14 @@ def _row_number(name: str, nodes: int) -> int | None:
 
 
 def _read_ids(graph: Graph, path: Path) -> tuple[list[str], list[str]]:
-    rows = read_cells(path)
-    own = () if graph.ids is None else set(graph.ids.tolist())
+    own = own_ids(graph)
+    rows = read_cells(path, own)
+    lines = [cells[0] for _, cells in rows if cells]
+    if lines[:1] == ["0"] and all(map(str.isdecimal, lines)) and lines != sorted(lines, key=int):
+        raise InputError(
+            f"{path} starts with 0, which may be a node or the header that pandas writes; "
+            "begin the file with a header line: id"
+        )
     for at, (_, cells) in enumerate(rows[:3]):
         if len(cells) == 1 and ID_HEADER.fullmatch(cells[0]) and cells[0] not in own:
             above = [name for _, title in rows[:at] for name in title[:1]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from jgnnmi.data.cells import Row, read_cells
 from jgnnmi.data.graph import Graph, node_ids
-from jgnnmi.data.members import ID_HEADER, nodes_named
+from jgnnmi.data.members import ID_HEADER, in_graph_order, nodes_named, own_ids
 from jgnnmi.errors import InputError
 
 _ROUNDING = 0.006  # of each probability, as saved with two decimals
@@ -28,10 +28,18 @@ def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
     if len(wrong := np.argwhere(~np.isfinite(values))):
         node, column = wrong[0]
         raise InputError(f"{what} holds {values[node, column]} in row {node}, column {column}")
-    rounding = min(_ROUNDING * graph.num_classes, 0.1)
-    if values.min() < 0 or np.abs(values.sum(axis=1) - 1).max() > rounding:
-        return values, False
-    return np.log(np.maximum(values, _SMALLEST_PROBABILITY)), True
+    values = in_graph_order(graph, values, given, what)
+    rounding, sums = min(_ROUNDING * graph.num_classes, 0.1), values.sum(axis=1)
+    for whole in (1, 100) if values.min() >= 0 else ():
+        is_whole = np.abs(sums / whole - 1) <= rounding
+        if is_whole.all():
+            return np.log(np.maximum(values / whole, _SMALLEST_PROBABILITY)), True
+        if is_whole.mean() > 0.5:
+            node = np.argmin(is_whole)
+            raise InputError(
+                f"{what} looks like probabilities, but row {node} sums to {sums[node]:g}"
+            )
+    return values, False
 
 
 def as_numbers(given: Any, what: str) -> np.ndarray:
@@ -42,7 +50,7 @@ def as_numbers(given: Any, what: str) -> np.ndarray:
             # Mapped, so that a header which claims a huge size allocates nothing.
             given = np.lib.format.open_memmap(Path(given).expanduser(), mode="r")
         values = np.asarray(given)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot read {what} as an array of numbers: {error}") from error
     if values.dtype.kind not in "biuf":
         raise InputError(f"{what} must be an array of numbers, not of {values.dtype}")
@@ -51,7 +59,7 @@ def as_numbers(given: Any, what: str) -> np.ndarray:
 
 def _read_table(graph: Graph, path: Path) -> np.ndarray:
     """Rows in the graph's order, or in any order after a first column of node ids."""
-    rows, classes = read_cells(path), graph.num_classes
+    rows, classes = read_cells(path, own_ids(graph)), graph.num_classes
     if len(rows[-1][1]) == 1:
         rows = [(number, " ".join(cells).split()) for number, cells in rows]
     header, rows = _below_header(rows, graph.num_nodes, classes)

@@ -115,7 +115,7 @@ def attack_tables(
                 scored = parts[1] if told else np.concatenate(parts)
                 row = _row(graph, subject, trial, repeat, scored, found.queries)
                 if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
-                    row |= _figures(graph, subject, scores, parts, scored)
+                    row |= _figures(graph, subject, trial, scores, parts, scored)
                     if with_risk and _is_real(trial) and (told or repeat == 0):
                         cell = tuple(row[column] for column in CELL)
                         risks[cell].add(scores, subject.draw.split.members, scored)
@@ -226,14 +226,15 @@ def _row(
 def _figures(
     graph: Graph,
     subject: Subject,
+    trial: Trial,
     scores: np.ndarray,
     parts: tuple[np.ndarray, np.ndarray],
     scored: np.ndarray,
 ) -> dict[str, Any]:
-    assert subject.outputs is not None
-    members = subject.draw.split.members
-    train_acc = accuracy(subject.outputs.logits, graph.labels, members)
-    test_acc = accuracy(subject.outputs.logits, graph.labels, ~members)
+    outputs, members = trial.outputs(subject), subject.draw.split.members
+    assert outputs is not None
+    train_acc = accuracy(outputs.logits, graph.labels, members)
+    test_acc = accuracy(outputs.logits, graph.labels, ~members)
     return {
         "diverged": False,
         "train_acc": train_acc,

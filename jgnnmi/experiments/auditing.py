@@ -12,7 +12,7 @@ import pandas as pd
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
 from jgnnmi.attacks.registry import ATTACKS, BLIND
-from jgnnmi.data.graph import Graph, title
+from jgnnmi.data.graph import UNLABELLED, Graph, title
 from jgnnmi.data.members import member_mask
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.attacking import DEFAULT_SHADOWS, Subject, attack_tables, plan_trials
@@ -28,6 +28,7 @@ from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import seeded_rng
+from jgnnmi.splits.samplers import RandomByLabelling
 from jgnnmi.splits.split import QueryGraph, Split, induced_edges, query_graph
 
 _ONLY_IF_ASKED = ("gbase", BLIND)  # thousands of queries; a row for each other attack
@@ -68,6 +69,8 @@ def audit(
     saved = None
     if shadow_logits is not None or shadow_members is not None:
         saved = work.foreign.saved_shadows(shadow_logits, shadow_members, work.query_of)
+        # An attack must learn from the shadows what it asks the target.
+        target = dataclasses.replace(target, ask=None)
     config = work.config
     if sum(source is not None for source in (config.models, train, saved)) > 1:
         raise InputError(f"shadows come from only one of {_SHADOW_SOURCES}")
@@ -76,6 +79,8 @@ def audit(
         raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
     count = len(saved) if saved else trainable * (config.shadows or DEFAULT_SHADOWS)
     needs = dict(_needs(count, trainable, queryable=target.ask is not None))
+    if saved and _counts_reveal(saved, work.split.members):
+        needs["learned"] = "shadows whose members were drawn independently of the model's"
     trials = plan_trials(_chosen(config, needs), config, with_added=trainable)
     recipe = work.recipe() if config.models else None
 
@@ -90,7 +95,7 @@ def audit(
             shadows, blind = work.built_in(recipe, count, pool_parent(config, out))
         elif train:
             shadows, blind = work.own(train, count)
-        reach = recipe.method.reach if recipe else (config.layers or 2) + 1
+        reach = max(recipe.method.reach if recipe else 0, (config.layers or 2) + 1)
         with progress_bars(progress) as new_bar:
             subject = work.subject(target, shadows, blind, reach)
             tables = attack_tables(graph, [subject], trials, new_bar(f"{title(graph)}: attacks", 1))
@@ -109,6 +114,14 @@ def _needs(shadows: int, trainable: bool, queryable: bool) -> Iterator[tuple[str
         else:
             yield name, ""
     yield BLIND, "" if trainable else to_train
+
+
+def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
+    """Whether the target was drawn in one design with the shadows, each node IN equally often."""
+    masks = np.stack([shadow.members for shadow in shadows])
+    if len(same := np.flatnonzero((masks == members).all(axis=1))):
+        raise InputError(f"shadow {same[0]} has the model's own members; leave it out")
+    return bool(np.ptp(masks.sum(axis=0) + members) == 0)
 
 
 def _chosen(config: AuditConfig, needs: dict[str, str]) -> list[str]:
@@ -136,6 +149,10 @@ class _Audit:
         self.foreign = ForeignModels(graph, self.notes)
         self.split = Split(members, induced_edges(graph, members))
         sampling = sampling_of(graph, config, config.samplers, self.split.share, int(members.sum()))
+        labelled = graph.labels != UNLABELLED
+        if config.samplers == "random" and not labelled.all():
+            like_target = RandomByLabelling(int(labelled[members].sum()))
+            sampling = dataclasses.replace(sampling, sampler=like_target)
         parts = attack_splits(
             seeded_rng(config.seed, "audit"), graph, self.split, config, "the audit"
         )
@@ -181,7 +198,7 @@ class _Audit:
         self, target: Outputs, shadows: list[Shadow], blind: Outputs | None, reach: int
     ) -> Subject:
         graph, config, sampling = self.graph, self.config, self.draw.sampling
-        if target.ask is None:  # an attack must learn from the shadows what it can ask the target
+        if target.ask is None:
             shadows = [
                 s._replace(outputs=dataclasses.replace(s.outputs, ask=None)) for s in shadows
             ]

@@ -33,7 +33,7 @@ class Sampling:
 
     def draw(self, purpose: str, index: int) -> Split:
         """Independent of the splits for any other purpose. Shadows on random halves are paired."""
-        halves = self.name == "random" and self.budget == self.graph.num_nodes // 2
+        halves = self.sampler == RandomNodes() and self.budget == self.graph.num_nodes // 2
         if not (halves and purpose == "shadow"):
             return self.sampler(self.rng(purpose, index), self.graph, self.budget)
         places = self.rng(purpose, index // 2).permutation(self.graph.num_nodes)
@@ -43,7 +43,7 @@ class Sampling:
     @functools.cached_property
     def prior(self) -> np.ndarray:
         """How often each node is a member."""
-        if self.name == "random":
+        if self.sampler == RandomNodes():
             return np.full(self.graph.num_nodes, self.budget / self.graph.num_nodes)
         return sum(self.draw("prior", i).members for i in range(_PRIOR_DRAWS)) / _PRIOR_DRAWS  # type: ignore[return-value]
 

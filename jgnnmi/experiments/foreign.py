@@ -34,7 +34,8 @@ class ForeignModels:
         def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
             for graph in graphs:
                 answer = model(self._features.copy(), _edge_index(graph.adjacency))
-                yield self._logits(np.asarray(answer), what)  # text from a function is no path
+                # Text from a function is no path.
+                yield self._logits([answer] if is_path(answer) else answer, what)
 
         return Outputs(query, next(ask([query])), ask)
 

@@ -37,6 +37,19 @@ class RandomNodes:
 
 
 @dataclasses.dataclass(frozen=True)
+class RandomByLabelling:
+    """Uniform nodes, `labelled` of them with a label: a real model's members often all have one."""
+
+    labelled: int
+
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        members, has_label = np.zeros(graph.num_nodes, bool), graph.labels != UNLABELLED
+        for kind, count in ((has_label, self.labelled), (~has_label, budget - self.labelled)):
+            members[rng.choice(np.flatnonzero(kind), count, replace=False)] = True
+        return Split(members, induced_edges(graph, members))
+
+
+@dataclasses.dataclass(frozen=True)
 class PerClass:
     """The GAP paper's draw: equally many members of each class, and as many non-members."""
 
