@@ -44,7 +44,7 @@ def test_study_prints_a_table_and_never_reuses_a_folder(capsys):
     assert main(["study", *QUICK]) == main(["study", *QUICK]) == 0
     printed = capsys.readouterr().out
     assert "demo (synthetic), inductive, snowball 50%" in printed
-    assert re.search(r"gcn +all_edges +[01]\.\d\d .*\*\n", printed)
+    assert re.search(r"gcn +all_edges +mlp +[01]\.\d\d .*\*\n", printed)
     folders = re.findall(r"Results are in (.*)", printed)
     assert len(set(folders)) == 2
     assert all(Path(folder, "summary.csv").exists() for folder in folders)

@@ -25,14 +25,18 @@ _STUDY_LEGEND = (
     "advantage at a threshold chosen on the attacker's training part. TPR is at 1% FPR. The "
     "controls degree, prior and blind never read the target."
 )
+_TARGET = ["model", "epsilon", "edge_access"]
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
 
 
 def show_study(results: Results, out: Path) -> None:
     added = dict(_by_split(results.tables["added"])) if "added" in results.tables else {}
     for title, cells in _by_split(results.summary):
-        header = ["Model", "Edges", "Train", "Test", "Gap %", "Attack", "Adv.", "Null", "Held"]
-        show_table(title, [*header, "AUC", "TPR"], _attack_rows(cells), text_columns=2)
+        targets = cells.sort_values("blind_of", kind="stable").drop_duplicates(_TARGET)
+        header = ["Model", "Edges", "Train", "Test", "Gap %"]
+        show_table(title, header, map(_target_row, rows_of(targets)), text_columns=2)
+        header = ["Model", "Edges", "Attack", "Adv.", "Null", "Held", "AUC", "TPR"]
+        show_table("Attacks", header, _attack_rows(cells), text_columns=3)
         if title in added:
             header = ["Model", "Edges", "Adv. with target", "With blind", "Model adds", "AUC added"]
             rows = map(_added_row, rows_of(added[title]))
@@ -46,12 +50,15 @@ def show_study(results: Results, out: Path) -> None:
     show_footer([_STUDY_LEGEND, *[_UNRESOLVED] * int(unresolved)], results, out)
 
 
+def _target_row(cell: Any) -> list[str]:
+    return [*_names(cell), number(cell.train_acc, 2), number(cell.test_acc, 2), number(cell.gap, 1)]
+
+
 def _attack_rows(cells: pd.DataFrame) -> Iterator[list[str]]:
-    """A target's own columns stand once, beside its first attack."""
+    """A target's names stand once, beside its first attack."""
     previous = None
     for cell in rows_of(cells):
-        target = [*_names(cell), number(cell.train_acc, 2), number(cell.test_acc, 2)]
-        target.append(number(cell.gap, 1))
+        target = _names(cell)
         yield [
             *([""] * len(target) if target == previous else target),
             f"{cell.attack} {cell.blind_of}".strip(),
