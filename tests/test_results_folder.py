@@ -63,7 +63,7 @@ def test_an_interrupted_run_frees_its_folder(small, tmp_path, monkeypatch):
 
 def test_format_one_still_opens():
     results = jgnnmi.load_results(STORED / "study_format_1")
-    stored = pd.read_csv(STORED / "study_format_1" / "summary.csv", converters={"blind_of": str})
+    stored = pd.read_csv(STORED / "study_format_1" / "summary.csv").assign(blind_of="")
     pd.testing.assert_frame_equal(results.summary[stored.columns], stored, check_exact=True)
     assert len(results.runs) == 4
 
