@@ -32,20 +32,27 @@ def loopback_only(monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def scratch_cache(tmp_path_factory):
-    """Commands that tests start keep their compiled programs out of the user's own cache."""
+def quick_compilation(tmp_path_factory, worker_id):
+    """Tiny programs spend nearly all their time in LLVM. Workers and commands share a cache."""
+    own = tmp_path_factory.getbasetemp()
+    settings = {
+        "jax_compilation_cache_dir": str((own if worker_id == "master" else own.parent) / "jax"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+        "jax_disable_most_optimizations": True,
+    }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        for name, value in settings.items():
+            jax.config.update(name, value)
+            patch.setenv(name.upper(), str(value))
         yield
 
 
 @pytest.fixture
-def unoptimised(monkeypatch):
-    """For tests of many tiny programs, whose time is nearly all LLVM's."""
-    monkeypatch.setattr("jgnnmi.training.programs._compiler_options", dict)
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+def optimised():
+    """Compiles as for users: for the kernels' tests, and for those that run long."""
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

@@ -129,7 +129,7 @@ def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch
     np.testing.assert_array_equal(*scores)
 
 
-def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance():
+def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance(optimised):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=6000, classes=3, features=20, mean_degree=1))
     rng = np.random.default_rng(0)
 

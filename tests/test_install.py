@@ -21,16 +21,18 @@ def run(*command, cwd):
 
 
 def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(tmp_path):
-    run(sys.executable, "-m", "build", f"--outdir={tmp_path / 'dist'}", cwd=ROOT)
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    pip, jgnnmi, python = (tmp_path / "env" / "bin" / name for name in ("pip", "jgnnmi", "python"))
-    study = ["study", "--splits=1", "--epochs=5", "--attack_epochs=1", "--samplers=random"]
+    uv = sys.executable, "-m", "uv"
+    run(*uv, "build", f"--out-dir={tmp_path / 'dist'}", cwd=ROOT)
+    run(*uv, "venv", f"--python={sys.executable}", "env", cwd=tmp_path)
+    jgnnmi, python = (tmp_path / "env" / "bin" / name for name in ("jgnnmi", "python"))
+    install = *uv, "pip", "install", f"--python={python}"
 
-    run(pip, "install", "--no-compile", *(tmp_path / "dist").glob("*.whl"), cwd=tmp_path)
+    run(*install, *(tmp_path / "dist").glob("*.whl"), cwd=tmp_path)
+    study = ["study", "--splits=1", "--epochs=5", "--attacks=loss", "--samplers=random"]
     assert "Results are in" in run(jgnnmi, *study, cwd=tmp_path)
     assert list(tmp_path.glob("env/lib/*/site-packages/jgnnmi/experiments/published/cells.csv"))
 
-    run(pip, "uninstall", "--yes", "jgnnmi", cwd=tmp_path)
-    run(pip, "install", f"git+{ROOT.as_uri()}", cwd=tmp_path)
-    assert "Results are in" in run(python, "-m", "jgnnmi", *study, cwd=tmp_path)
+    run(*uv, "pip", "uninstall", f"--python={python}", "jgnnmi", cwd=tmp_path)
+    run(*install, f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    assert "homophily" in run(python, "-m", "jgnnmi", "describe", cwd=tmp_path)
     shutil.rmtree(tmp_path / "env")

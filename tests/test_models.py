@@ -8,8 +8,6 @@ from helpers import assert_trees_close, dense, random_params
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.nn.graphs import pad_graph, shared_layout
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 # A hidden width above the features' makes the first layer aggregate before it projects.
 MODELS = [
     GCN(3, hidden=16, layers=3),

@@ -21,8 +21,6 @@ from jgnnmi.seeding import Randomness, seeded_rng
 from jgnnmi.training.supervised import Examples, train_full_batch
 from jgnnmi.training.sweeping import stream
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 BUDGET = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant="rdp")
 
 

@@ -20,8 +20,6 @@ from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.results.tables import summarise_added
 from jgnnmi.splits.split import QueryGraph
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 STORED = Path(__file__).parent / "stored" / "pool_format_1"
 LIRA = {"samplers": "random", "edge_access": "all_edges", "attacks": "lira", "attack_splits": 1}
 

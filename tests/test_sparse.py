@@ -16,6 +16,8 @@ from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product
 from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 NODES, ROOM = 40, 700
 
 

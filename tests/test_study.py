@@ -148,7 +148,7 @@ def test_settings_have_one_canonical_form():
     assert typed == StudyConfig(models=["gcn", "gat"], train_fractions=0.1, splits=np.int64(3))
 
 
-def test_a_slice_of_the_reproduction(data_dir):
+def test_a_slice_of_the_reproduction(data_dir, optimised):
     config = ReproduceConfig(
         datasets="cora", models="gcn", train_fractions=0.1, splits=2, data_dir=data_dir
     )

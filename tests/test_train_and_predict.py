@@ -21,8 +21,6 @@ from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1}
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 
@@ -209,7 +207,7 @@ def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     assert without_noise.summary["epsilon_spent"].item() == math.inf
 
 
-def test_noise_costs_gap_what_the_edges_gave():
+def test_noise_costs_gap_what_the_edges_gave(optimised):
     config = TrainConfig(models="gap_edp", epsilons=(0.01, "inf"), repeats=3)
     drowned, clear = jgnnmi.train(jgnnmi.load("demo"), config).summary.itertuples()
     assert 0.5 < drowned.test_acc_low <= drowned.test_acc <= drowned.test_acc_high

@@ -18,8 +18,6 @@ from jgnnmi.training import Run, sweep
 from jgnnmi.training.programs import Program
 from jgnnmi.training.sweeping import Job, stream
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
 @pytest.mark.parametrize("model", [GCN(3, 8, dropout=0.3), GAT(3, 4, heads=2)], ids=["gcn", "gat"])

@@ -141,4 +141,6 @@ def _bytes_needed(compiled: Any) -> int:
 
 def _compiler_options() -> dict[str, Any]:
     """On a CPU, LLVM's first level compiles a third sooner, and these programs run as fast."""
-    return {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
+    if jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations"):
+        return {}
+    return {"xla_backend_optimization_level": 1}
