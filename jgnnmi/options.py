@@ -8,7 +8,7 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from jgnnmi.errors import InputError, known_name
@@ -78,6 +78,44 @@ def path(name: str, value: Any) -> str:
 
 def one_of(kind: str, known: Collection[str]) -> Parser:
     return lambda _, value: known_name(kind, value, known)
+
+
+class Own(str):
+    """The name of a user's own model, sampler or attack, which carries it along."""
+
+    thing: Any
+
+    def __new__(cls, name: str, thing: Any = None) -> "Own":
+        named = super().__new__(cls, name)
+        named.thing = thing
+        return named
+
+
+def known_or_own(kind: str, known: Collection[str]) -> Parser:
+    """Several names, or callables. A mapping gives those the names that tables will show."""
+
+    def parse_one(_: str, value: Any) -> str:
+        if callable(value):
+            value = Own(getattr(value, "__name__", type(value).__name__), value)
+        if not isinstance(value, Own):
+            return known_name(kind, value, known)
+        if not callable(value.thing):
+            raise InputError(f"{kind} {value} must be callable, not {type(value.thing).__name__}")
+        if value.lower() in known:
+            raise InputError(f"{value} is a built-in {kind}; name yours in a dict: {{'mine': ...}}")
+        return value
+
+    def parse(name: str, values: Any) -> tuple[str, ...]:
+        if isinstance(values, Mapping):
+            values = [Own(str(key), thing) for key, thing in values.items()]
+        elif isinstance(values, Iterable) and not isinstance(values, str):
+            values = [parse_one(name, value) for value in values]
+            own = [value for value in values if isinstance(value, Own)]
+            if len(set(own)) < len(own):
+                raise InputError(f"two {name} of yours have one name; name them in a dict")
+        return several(parse_one)(name, values)
+
+    return parse
 
 
 def several(parse_one: Parser) -> Parser:

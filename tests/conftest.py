@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jgnnmi
+from jgnnmi.training import programs
 
 REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
 
@@ -31,6 +32,12 @@ def loopback_only(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
+def quick_options(for_users=programs._compiler_options):
+    """XLA's older emitters, which JAX 0.10 still has, compile a third sooner."""
+    older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    return for_users() or older
+
+
 @pytest.fixture(autouse=True, scope="session")
 def quick_compilation(tmp_path_factory, worker_id):
     """Tiny programs spend nearly all their time in LLVM. Workers and commands share a cache."""
@@ -44,6 +51,7 @@ def quick_compilation(tmp_path_factory, worker_id):
         for name, value in settings.items():
             jax.config.update(name, value)
             patch.setenv(name.upper(), str(value))
+        patch.setattr(programs, "_compiler_options", quick_options)
         yield
 
 

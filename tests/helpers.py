@@ -20,10 +20,10 @@ def random_params(model, graph):
     return jax.tree.map(lambda leaf: rng.normal(0, 0.5, leaf.shape).astype(np.float32), shapes)
 
 
-def quick_study(graph, out=None, **settings):
+def quick_study(graph, out=None, given=None, **settings):
     quick = {"hidden": 8, "epochs": 30, "attack_epochs": 5, "splits": 2, "attack_splits": 2}
-    quick["degree_control"] = False
-    return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), out=out)
+    quick |= {"degree_control": False, "report": False}
+    return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), splits=given, out=out)
 
 
 def dense(features):

@@ -85,11 +85,9 @@ def test_the_neighbourhood_curve_matches_integration():
 @pytest.mark.filterwarnings("ignore:.*finite tails")
 @pytest.mark.parametrize("model", ["gap_edp", "mlp_dp", "sage_ndp"])
 def test_calibration_spends_nearly_all_and_never_more(model):
-    multipliers = {}
+    multipliers, budget = {}, {"epsilons": (0.01, 1000), "delta": 1e-5, "train_nodes": 900}
     for accountant in ACCOUNTANTS:
-        summary = calibrate(
-            models=model, epsilons=(0.01, 1000), delta=1e-5, train_nodes=900, accountant=accountant
-        ).summary
+        summary = calibrate(models=model, **budget, batch_size=20, accountant=accountant).summary
         assert (summary["epsilon_spent"] / summary["epsilon"]).between(0.99, 1).all()
         multipliers[accountant] = summary["noise_multiplier"]
     assert (multipliers["tight"] > 0).all()

@@ -57,7 +57,7 @@ def test_a_school_is_one_hot_before_it_is_filtered(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"adjacency": 2 * ADJACENCY}, "weighted edges"),
+        ({"adjacency": 0 * ADJACENCY}, "weight 0"),
         ({"labels": LABELS.astype(object)}, "allow_pickle"),
         ({"labels": LABELS[:3]}, "reddit_data.npz: labels have shape"),
     ],

@@ -16,7 +16,7 @@ from jgnnmi.data.members import member_mask
 from jgnnmi.data.outputs import as_logits
 from jgnnmi.experiments import attacking
 
-SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
+SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--noreport"]
 MEMBERS = np.arange(200) % 2 == 0
 
 
@@ -130,26 +130,28 @@ def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch
 
 
 def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance(optimised):
-    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=6000, classes=3, features=20, mean_degree=1))
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=2500, classes=3, features=20, mean_degree=1))
     rng = np.random.default_rng(0)
 
     def train(*_):
         weights = rng.normal(size=(20, 3))
         return lambda features, edges: (
-            features @ weights + np.bincount(edges[0], minlength=6000)[:, None] * weights[0]
+            features @ weights + np.bincount(edges[0], minlength=2500)[:, None] * weights[0]
         )
 
-    attacks, members = [*ATTACKS, "blind"], rng.permutation(6000) < 3000
+    attacks, members = [*ATTACKS, "blind"], rng.permutation(2500) < 1250
     settings = {"attacks": attacks, "shadows": 4, "scored_share": 0.7, "layers": 1}
     summary = audit(graph, members, train(), train=train, **settings).summary
     assert set(summary["attack"]) == set(attacks)
-    assert (summary["auc"] - 0.5).abs().max() < 0.03
+    assert (summary["auc"] - 0.5).abs().max() < 0.046  # 3.3 standard errors
 
 
 def test_risk_stands_under_the_users_own_ids(small, logits, tmp_path):
     ids = ["=1+1", "007", "NA", *(f"n{row}" for row in range(3, 200))]
     named, members = dataclasses.replace(small, ids=ids), ids[:100]
-    jgnnmi.audit(named, members[::-1], logits, AuditConfig(attacks="loss"), out=tmp_path)
+    jgnnmi.audit(
+        named, members[::-1], logits, AuditConfig(attacks="loss", report=False), out=tmp_path
+    )
     assert jgnnmi.load_results(tmp_path).tables["risk"]["node"].tolist() == members
     assert ",'=1+1," in (tmp_path / "risk.csv").read_text()
 

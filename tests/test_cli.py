@@ -10,7 +10,7 @@ from jgnnmi.cli.flags import parse_flags
 from jgnnmi.cli.main import main
 
 QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
-QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2"]
+QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.flags"))
 
 
@@ -59,7 +59,7 @@ def test_warnings_and_divergence_are_shown_plainly(capsys):
 
 def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
     cell = ["--datasets=cora", "--models=gcn", "--train_fractions=0.1", "--samplers=snowball"]
-    assert main(["reproduce", f"--data_dir={data_dir}", "--splits=1", *cell]) == 0
+    assert main(["reproduce", f"--data_dir={data_dir}", "--splits=1", "--noreport", *cell]) == 0
     printed = capsys.readouterr().out
     assert re.search(r"gcn +orig .*/28\.3 .*/0\.69 +gap", printed)
     assert "erratum 'gap'" in printed

@@ -22,7 +22,7 @@ from jgnnmi.seeding import Randomness, seeded_rng
 
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
-STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball"]
+STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball", "--noreport"]
 
 
 @pytest.fixture

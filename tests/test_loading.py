@@ -177,6 +177,17 @@ def test_a_download_with_a_wrong_checksum_is_not_kept(served, tmp_path):
     assert not (tmp_path / "cache" / "tiny" / "ind.tiny.test.index").exists()
 
 
+def test_a_cut_off_download_leaves_what_was_there(served, tmp_path, monkeypatch):
+    jgnnmi.load("tiny")
+    (tmp_path / "cache" / "tiny" / "ind.tiny.graph").unlink()
+    before = {file: file.read_bytes() for file in (tmp_path / "cache" / "tiny").iterdir()}
+    handler = http.server.SimpleHTTPRequestHandler
+    monkeypatch.setattr(handler, "copyfile", lambda _, file, client: client.write(file.read(9)))
+    with pytest.raises(InputError, match=r"downloading ind\.tiny\.graph failed"):
+        jgnnmi.load("tiny")
+    assert before == {file: file.read_bytes() for file in (tmp_path / "cache" / "tiny").iterdir()}
+
+
 def test_a_changed_file_is_neither_trusted_nor_replaced(served, tmp_path):
     index = shutil.copytree(served[0], tmp_path / "mine" / "tiny") / "ind.tiny.test.index"
     index.write_bytes(b"5\r\n3\r\n")

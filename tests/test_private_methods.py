@@ -146,7 +146,7 @@ def test_a_private_query_differs_from_the_cache_on_every_node(small):
 
 def test_vmapped_epsilons_and_repeats_equal_separate_runs(small):
     graph = dataclasses.replace(small, features=dense(small.features))
-    common = {"models": "gap_ndp", "epochs": 2, "batch_size": 20, "accountant": "rdp", "repeats": 2}
+    common = {"models": "mlp_dp", "epochs": 2, "batch_size": 20, "accountant": "rdp", "repeats": 2}
     together = jgnnmi.train(
         graph, jgnnmi.TrainConfig(**common, epsilons=(1, 50), backend="jraph")
     ).runs

@@ -45,6 +45,8 @@ import absl.flags, flax.linen, jax, jraph, optax
 state = lambda: (set(absl.flags.FLAGS), dict(jax.config.values))
 before = state()
 import jgnnmi, jgnnmi.cli.main
+import sys
+assert not {"torch", "networkx", "matplotlib.pyplot"} & set(sys.modules)
 flags, settings = state()
 assert flags == before[0] and before[1].items() <= settings.items()
 jax.config.update("jax_num_cpu_devices", 3)  # fails once a backend has started

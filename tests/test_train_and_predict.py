@@ -21,7 +21,7 @@ from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
-QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1}
+QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1, "report": False}
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 
 
@@ -47,10 +47,11 @@ def thinned(graph, step=2):
 
 def test_every_method_predicts_the_same_in_a_new_process(small, tmp_path):
     summary = train(small, tmp_path / "out", models=list(METHODS), heads=2).summary
+    flags = [*SMALL, "--noreport"]
     program = f"""
 import sys, jgnnmi.cli.main as cli
 for name in sys.argv[1:]:
-    assert cli.main(["predict", f"--model=out/{{name}}", f"--out=new/{{name}}", *{SMALL}]) == 0
+    assert cli.main(["predict", f"--model=out/{{name}}", f"--out=new/{{name}}", *{flags}]) == 0
 """
     done = subprocess.run(
         [sys.executable, "-c", program, *summary["saved_model"]], cwd=tmp_path, capture_output=True

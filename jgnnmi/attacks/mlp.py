@@ -14,6 +14,7 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.memory import check_room
 from jgnnmi.nn.kernels import kernel, outer_sum, row_at, row_dots, stage, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam, descend
@@ -59,6 +60,7 @@ class MlpAttack(ToldAttack):
 
     def batches(self, rows: int) -> np.ndarray:
         """Each step's positions, shuffled anew each epoch; -1 fills an epoch's last batch."""
+        check_room(4.0 * self.epochs * rows, f"{self.epochs:,} attack_epochs over {rows:,} nodes")
         rng = seeded_rng("attacker batches")
         positions = np.full((self.epochs, rows + -rows % self.batch_size), -1, np.int32)
         for epoch in positions:

@@ -5,48 +5,46 @@ import datetime
 import itertools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from jgnnmi.cli import privacy_views, study_views, terminal
-from jgnnmi.cli.flags import Groups
-from jgnnmi.data.catalog import SOURCES
-from jgnnmi.data.graph import Graph
-from jgnnmi.data.loading import load
+from jgnnmi.cli.flags import Given, Groups
+from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
 from jgnnmi.data.statistics import describe
-from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.auditing import audit
 from jgnnmi.experiments.calibration import calibrate
 from jgnnmi.experiments.config import (
     AuditConfig,
     CalibrateConfig,
+    LinkConfig,
     PredictConfig,
     ReproduceConfig,
     StudyConfig,
     TrainConfig,
+    VerifyConfig,
 )
+from jgnnmi.experiments.linking import infer_links
 from jgnnmi.experiments.prediction import predict
 from jgnnmi.experiments.reproduction import reproduce
 from jgnnmi.experiments.studying import study
 from jgnnmi.experiments.utility import train
-from jgnnmi.options import Options, option, path, switch, whole
+from jgnnmi.experiments.verification import verify
+from jgnnmi.options import Options, option, path, switch
+from jgnnmi.report.writing import redraw
+from jgnnmi.results.tables import VIOLATED
 from jgnnmi.training.hosts import Hardware
-
-Given = dict[type[Options], dict[str, Any]]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _Data(Options):
-    dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a folder")
-    data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
-    min_class_size: int | None = option(
-        None, whole(1), "the smallest class kept of facebook100/NAME, reddit and ogbn-products"
-    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Output(Options):
-    out: str | None = option(None, path, "a new results folder (default: results/COMMAND-TIME)")
+    out: str | None = option(
+        None, path, "a new results folder, or one to resume (default: results/COMMAND-TIME)"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Saved(Options):
+    out: str | None = option(None, path, "the results folder")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,33 +66,24 @@ class _Audited(Options):
 class Command:
     job: str
     groups: Groups
-    run: Callable[[Given], None]
-
-
-def _graph(given: Given) -> Graph:
-    data = _Data(**given[_Data])
-    if not given[DemoConfig]:
-        return load(data.dataset, data.data_dir, min_class_size=data.min_class_size)
-    if data.dataset.lower() != "demo":
-        raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {data.dataset}")
-    return generate(DemoConfig(**given[DemoConfig]))
+    run: Callable[[Given], int | None]  # returns the exit status, if that is not 0
 
 
 def _out(given: Given, command: str) -> Path:
     if out := _Output(**given[_Output]).out:
-        return Path(out)
+        return Path(out).expanduser()
     stem = f"{command}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
     names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
     return next(folder for name in names if not (folder := Path("results", name)).exists())
 
 
 def _describe(given: Given) -> None:
-    terminal.show_records(describe(_graph(given)), _Format(**given[_Format]).json)
+    terminal.show_records(describe(graph_of(given)), _Format(**given[_Format]).json)
 
 
 def _study(given: Given) -> None:
     config, out = StudyConfig(**given[StudyConfig]), _out(given, "study")
-    study_views.show_study(study(_graph(given), config, out=out), out)
+    study_views.show_study(study(graph_of(given), config, out=out), out)
 
 
 def _reproduce(given: Given) -> None:
@@ -104,24 +93,24 @@ def _reproduce(given: Given) -> None:
 
 def _train(given: Given) -> None:
     config, out = TrainConfig(**given[TrainConfig]), _out(given, "train")
-    privacy_views.show_training(train(_graph(given), config, out=out), out)
+    privacy_views.show_training(train(graph_of(given), config, out=out), out)
 
 
 def _predict(given: Given) -> None:
     config, out = PredictConfig(**given[PredictConfig]), _out(given, "predict")
-    if "dataset" not in given[_Data] and not given[DemoConfig]:
+    if not names_a_graph(given):
         # A forgotten flag must not spend the model's budget on the demo graph.
-        raise InputError("predict needs --dataset, the graph to predict on")
-    privacy_views.show_prediction(predict(_graph(given), config, out=out), out)
+        raise InputError("predict needs --dataset, or --edges and --nodes: the graph to predict on")
+    privacy_views.show_prediction(predict(graph_of(given), config, out=out), out)
 
 
 def _audit(given: Given) -> None:
     config, out = AuditConfig(**given[AuditConfig]), _out(given, "audit")
     files = _Audited(**given[_Audited])
-    if not (files.logits and files.members and ("dataset" in given[_Data] or given[DemoConfig])):
-        raise InputError("audit needs --dataset, --logits and --members")
+    if not (files.logits and files.members and names_a_graph(given)):
+        raise InputError("audit needs --dataset (or --edges and --nodes), --logits and --members")
     results = audit(
-        _graph(given),
+        graph_of(given),
         files.members,
         files.logits,
         config,
@@ -133,17 +122,33 @@ def _audit(given: Given) -> None:
 
 
 def _calibrate(given: Given) -> None:
-    results = calibrate(CalibrateConfig(**given[CalibrateConfig]), _graph(given))
+    results = calibrate(CalibrateConfig(**given[CalibrateConfig]), graph_of(given))
     privacy_views.show_calibration(results, _Format(**given[_Format]).json)
 
 
-_GRAPH: Groups = {_Data: "", DemoConfig: FLAG_PREFIX}
+def _verify(given: Given) -> int:
+    config, out = VerifyConfig(**given[VerifyConfig]), _out(given, "verify")
+    results = verify(config, out=out)
+    privacy_views.show_verification(results, out)
+    return int((results.summary["verdict"] == VIOLATED).any())
+
+
+def _links(given: Given) -> None:
+    config, out = LinkConfig(**given[LinkConfig]), _out(given, "links")
+    privacy_views.show_links(infer_links(graph_of(given), config, out=out), out)
+
+
+def _report(given: Given) -> None:
+    if not (out := _Saved(**given[_Saved]).out):
+        raise InputError("report needs --out, the results folder to draw")
+    print(f"The report is {redraw(out)}")
+
 
 COMMANDS = {
-    "describe": Command("a graph's statistics", {_Format: "", **_GRAPH}, _describe),
+    "describe": Command("a graph's statistics", {_Format: "", **GRAPH}, _describe),
     "study": Command(
         "train a grid of targets, attack them, and report",
-        {StudyConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        {StudyConfig: "", _Output: "", **GRAPH, Hardware: ""},
         _study,
     ),
     "reproduce": Command(
@@ -153,22 +158,33 @@ COMMANDS = {
     ),
     "train": Command(
         "accuracy against epsilon on a 75/10/15 split; saves models",
-        {TrainConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        {TrainConfig: "", _Output: "", **GRAPH, Hardware: ""},
         _train,
     ),
     "predict": Command(
         "a saved model on a graph",
-        {PredictConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        {PredictConfig: "", _Output: "", **GRAPH, Hardware: ""},
         _predict,
     ),
     "calibrate": Command(
         "the noise for a budget, with no training",
-        {CalibrateConfig: "", _Format: "", **_GRAPH},
+        {CalibrateConfig: "", _Format: "", **GRAPH},
         _calibrate,
     ),
     "audit": Command(
         "attack a model that was trained elsewhere",
-        {_Audited: "", AuditConfig: "", _Output: "", **_GRAPH, Hardware: ""},
+        {_Audited: "", AuditConfig: "", _Output: "", **GRAPH, Hardware: ""},
         _audit,
     ),
+    "verify": Command(
+        "an empirical lower bound on a private method's epsilon",
+        {VerifyConfig: "", _Output: "", Hardware: ""},
+        _verify,
+    ),
+    "links": Command(
+        "which edges a trained model gives away",
+        {LinkConfig: "", _Output: "", **GRAPH, Hardware: ""},
+        _links,
+    ),
+    "report": Command("redraw figures and page from a results folder", {_Saved: ""}, _report),
 }

@@ -14,11 +14,13 @@ from jgnnmi.options import Options
 
 # A command's config classes, each with the prefix of its flags.
 Groups = Mapping[type[Options], str]
+# For each of those, the fields that were given.
+Given = dict[type[Options], dict[str, Any]]
 
 _FLAG_LINE = re.compile(r"""(?P<name>--\w+)(\s*=\s*|\s+)(?P<quote>["']?)(?P<value>.*)(?P=quote)""")
 
 
-def parse_flags(arguments: Sequence[str], groups: Groups) -> dict[type[Options], dict[str, Any]]:
+def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
     """For each group, the fields that were given, still as text: the configs check them."""
     values = flags.FlagValues()
     for name, field in _fields(groups):

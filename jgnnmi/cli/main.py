@@ -37,24 +37,26 @@ def start() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0, 1 for a lost host, 2 for a user's mistake, or 130 after Ctrl-C."""
+    """The exit status: 0, 1 for a violation or a lost host, 2 for a mistake, 130 after Ctrl-C."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            _run(*(sys.argv[1:] if arguments is None else arguments))
+            return _run(*(sys.argv[1:] if arguments is None else arguments))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except HostError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("interrupted; no tables were saved", file=sys.stderr)
+    except MemoryError as error:
+        print(f"error: out of memory: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print("interrupted", *getattr(interrupt, "__notes__", ()), sep="; ", file=sys.stderr)
         return 130
-    return 0
 
 
-def _run(name: str = "--help", *arguments: str) -> None:
+def _run(name: str = "--help", *arguments: str) -> int:
     if name == "--version":
         print(f"jgnnmi {__version__}")
     elif name in _HELP:
@@ -72,7 +74,8 @@ def _run(name: str = "--help", *arguments: str) -> None:
             hardware.start()
             silent = jax.distributed.is_initialized() and not is_writer()
             with contextlib.redirect_stdout(io.StringIO() if silent else sys.stdout):
-                command.run(given)
+                return command.run(given) or 0
+    return 0
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -15,6 +15,7 @@ from jgnnmi.cli.terminal import (
     show_list,
     show_records,
     show_table,
+    with_interval,
 )
 from jgnnmi.results.tables import Results
 
@@ -61,15 +62,58 @@ def show_calibration(results: Results, as_json: bool) -> None:
     show_footer(["These figures are rounded. Take the noise to use from --json."], results, None)
 
 
+def show_links(results: Results, out: Path) -> None:
+    summary = results.summary
+    rows = [
+        [
+            "\n".join([row.model, *_named_settings(row, _varying(summary))]),
+            row.attack,
+            _text(row.epsilon),
+            with_interval(row.auc, row.auc_low, row.auc_high),
+            with_interval(row.precision, row.precision_low, row.precision_high),
+            number(row.chance_precision, 3),
+            f"{row.epsilon_spent:.4g}",
+        ]
+        for _, row in summary.iterrows()
+    ]
+    header = ["Model", "Attack", "Epsilon", "AUC", "Precision", "Chance", "Spent"]
+    show_table(dataset_title(summary.iloc[0]), header, rows, text_columns=2)
+    show_guarantees(results, _SETTINGS)
+    legend = (
+        "Means over repeats; ± is half the width of a 95% interval. Precision is among as many "
+        "guesses as there are edges. The control features reads no model."
+    )
+    show_footer([legend], results, out)
+
+
+def show_verification(results: Results, out: Path) -> None:
+    runs, first = results.runs, results.summary.iloc[0]
+    header = ["Model", "Check", "Verdict", "Claimed", "At least", "Bound"]
+    rows = [
+        [
+            "\n".join([f"{row.model} ε {row.epsilon:g}", *_named_settings(row, _varying(runs))]),
+            *row[["check", "verdict"]],
+            *(number(row[name], 2) for name in ("claimed_epsilon", "epsilon_lower")),
+            row.bound,
+        ]
+        for _, row in runs.iterrows()
+    ]
+    show_table("Epsilon of each part", header, rows, text_columns=3)
+    legend = (
+        f"A method's verdicts and bounds hold together at {100 * first.confidence:g}% confidence, "
+        f"from {first.trials:,} {'trials a side' if first.game == 'pair' else 'canaries'}. A "
+        "violation is an attack that beats the claimed trade-off curve. A gaussian bound assumes "
+        "that the curve has that shape; runs.csv also has the general one."
+    )
+    show_footer([legend], results, out)
+
+
 def show_guarantees(results: Results, axes: Sequence[str]) -> None:
     """Each private cell's modules, named by those of `axes` that vary, and what is not covered."""
     table = results.tables.get("guarantees")
     if table is None:
         return
-    names = [
-        "model",
-        *(axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()),
-    ]
+    names = ["model", *_varying(table, axes)]
     rows = []
     for _, modules in table.groupby([*names, "epsilon"], sort=False, dropna=False):
         first = modules.iloc[0]
@@ -101,6 +145,10 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
             for sentence, models in models_of.items()
         ],
     )
+
+
+def _varying(table: pd.DataFrame, axes: Sequence[str] = _SETTINGS) -> list[str]:
+    return [axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()]
 
 
 def _named_settings(row: pd.Series, names: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from jgnnmi.cli.terminal import (
     show_table,
     with_interval,
 )
+from jgnnmi.report.membership_findings import bound_findings
 from jgnnmi.results.tables import Results
 
 _STUDY_LEGEND = (
@@ -42,6 +43,8 @@ def show_study(results: Results, out: Path) -> None:
             rows = map(_added_row, rows_of(added[title]))
             show_table("What the model adds beyond the controls", header, rows, text_columns=2)
     show_guarantees(results, ["sampler", "train_fraction", "setting", "edge_access"])
+    if "bounds" in results.tables:
+        show_list("Bounds on the advantage", bound_findings(results))
     if "attacks" in results.tables:
         lacking = results.tables["attacks"].query("not allowed").groupby("needs", sort=False)
         wanted = [f"{', '.join(rows['attack'])}: {needs}" for needs, rows in lacking]

@@ -11,6 +11,7 @@ import rich.box
 from rich.console import Console
 from rich.table import Table
 
+from jgnnmi.report.writing import PAGE
 from jgnnmi.results.tables import Results
 
 
@@ -75,6 +76,8 @@ def show_footer(legend: list[str], results: Results, out: Path | None) -> None:
     _console().print(*legend, *(f"Note: {note}." for note in results.notes), sep="\n")
     if out:
         print(f"\nResults are in {out}")
+        if (out / PAGE).exists():
+            print(f"The report is {out / PAGE}")
 
 
 def _console() -> Console:

@@ -1,6 +1,8 @@
 """Readers of the sets that come as NumPy, MATLAB or gzipped CSV archives. None unpickles."""
 
 import contextlib
+import math
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,13 @@ import scipy.io
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.limits import check_size
 from jgnnmi.errors import InputError
+from jgnnmi.memory import check_room
 
 AMAZON_FILE = "amazon_electronics_computers.npz"
 REDDIT_FILES = ("reddit_data.npz", "reddit_graph.npz")
-OGB_FILES = ("raw/node-feat.csv.gz", "raw/node-label.csv.gz", "raw/edge.csv.gz")
+OGB_FILES = ("node-feat.csv.gz", "node-label.csv.gz", "edge.csv.gz")
 
 _YEAR = 5  # `local_info` has status, gender, major, minor, housing, year and high school
 
@@ -24,8 +28,13 @@ def read_facebook100(folder: Path, name: str) -> Graph:
     """The label is the year, and the features five other fields, one-hot. Zero is missing."""
     path = folder / f"{name.rpartition('/')[2]}.mat"
     with _reading(path):
+        for variable, shape, kind in scipy.io.whosmat(path):
+            check_size(f"its {variable}", nodes=max(shape, default=0))
+            check_room(math.prod(shape) * (kind != "sparse"), f"its {variable}")
         content = scipy.io.loadmat(path, variable_names=("A", "local_info"))
         fields = content["local_info"]
+        widths = [len(np.unique(field)) for field in fields.T[:_YEAR]]
+        check_room(len(fields) * sum(widths), "its one-hot features")
         columns = [field[:, None] == np.unique(field[field > 0]) for field in fields.T[:_YEAR]]
         years = fields[:, _YEAR]
         return Graph(
@@ -33,48 +42,86 @@ def read_facebook100(folder: Path, name: str) -> Graph:
             labels=np.where(
                 years > 0, np.searchsorted(np.unique(years[years > 0]), years), UNLABELLED
             ),
-            edges=_edges(content["A"]),
+            edges=scipy.sparse.coo_array(_checked(content["A"])),
             name=name,
         )
 
 
-def read_gnn_benchmark(folder: Path, name: str) -> Graph:
-    with _reading(folder / AMAZON_FILE), np.load(folder / AMAZON_FILE) as arrays:
+def read_npz(path: Path, name: str) -> Graph:
+    """In the layout of gnn-benchmark, or of heterophilous-graphs."""
+    with _opened(path) as arrays:
 
         def matrix(prefix: str) -> scipy.sparse.csr_array:
             parts = tuple(arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr"))
             return _checked(scipy.sparse.csr_array(parts, shape=tuple(arrays[f"{prefix}_shape"])))
 
-        edges = _edges(matrix("adj"))
-        return Graph(features=matrix("attr"), labels=arrays["labels"], edges=edges, name=name)
+        if "node_features" in arrays:
+            features, labels, edges = (arrays[k] for k in ("node_features", "node_labels", "edges"))
+        elif "adj_data" in arrays:
+            features = arrays["attr_matrix"] if "attr_matrix" in arrays else matrix("attr")
+            labels, edges = arrays["labels"], matrix("adj")
+        else:
+            raise ValueError(
+                "it has neither gnn-benchmark's adj_data nor heterophilous-graphs' node_features, "
+                f"but {', '.join(list(arrays)[:12])}"
+            )
+        return Graph(features=features, labels=labels, edges=edges, name=name)
+
+
+def read_matrix(path: Path) -> Any:
+    """A SciPy sparse matrix, or the one array of a NumPy archive."""
+    with _opened(path) as arrays:
+        if len(arrays) == 1:
+            return arrays[arrays.files[0]]
+        return _checked(scipy.sparse.load_npz(path))
 
 
 def read_reddit(folder: Path, name: str) -> Graph:
     nodes_path, graph_path = (folder / file for file in REDDIT_FILES)
-    with _reading(graph_path):
-        edges = _edges(scipy.sparse.load_npz(graph_path))
-    with _reading(nodes_path), np.load(nodes_path) as arrays:
+    edges = read_matrix(graph_path)
+    with _opened(nodes_path) as arrays:
         return Graph(features=arrays["feature"], labels=arrays["label"], edges=edges, name=name)
 
 
 def read_ogb(folder: Path, name: str) -> Graph:
+    return read_ogb_files(folder / "raw", name)
+
+
+def read_ogb_files(folder: Path, name: str) -> Graph:
+    """OGB writes a missing label as nan."""
+
     def table(file: str, dtype: type) -> np.ndarray:
         with _reading(folder / file):
-            return pd.read_csv(folder / file, header=None, dtype=dtype).to_numpy()
+            rows = pd.read_csv(folder / file, header=None, dtype=dtype, skip_blank_lines=False)
+            return rows.to_numpy()
 
-    features, labels, edges = map(table, OGB_FILES, (np.float32, np.int64, np.int64))
+    features, labels, edges = map(table, OGB_FILES, (np.float32, np.float64, np.int64))
     with _reading(folder):
-        return Graph(features=features, labels=labels.ravel(), edges=edges, name=name)
+        if labels.shape[1] != 1:
+            raise ValueError(f"a node has {labels.shape[1]} labels, and must have one")
+        labels = np.where(np.isnan(labels[:, 0]), UNLABELLED, labels[:, 0])
+        return Graph(features=features, labels=labels, edges=edges, name=name)
 
 
-def _edges(adjacency: Any) -> np.ndarray:
-    entries = scipy.sparse.coo_array(_checked(adjacency))
-    present = entries.data != 0
-    if (entries.data[present] != 1).any():
-        raise ValueError("it has weighted edges, which no method or guarantee here allows")
-    if entries.nnz and not present.any():
-        raise ValueError("every one of its edges has weight 0")
-    return np.stack([entries.row[present], entries.col[present]], axis=1)
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """NumPy allocates what a header claims, so the claims are checked first."""
+    with _reading(path):
+        with zipfile.ZipFile(path) as archive:
+            check_room(sum(member.file_size for member in archive.infolist()), "its arrays")
+            for member in archive.infolist():
+                with archive.open(member) as file:
+                    wide = np.lib.format.read_magic(file) > (1, 0)
+                    header = (
+                        np.lib.format.read_array_header_2_0
+                        if wide
+                        else np.lib.format.read_array_header_1_0
+                    )
+                    shape, _, dtype = header(file)
+                if not dtype.hasobject and math.prod(shape) * dtype.itemsize > member.file_size:
+                    raise ValueError(f"{member.filename} claims a shape of {shape}, and is smaller")
+        with np.load(path) as arrays:
+            yield arrays
 
 
 def _checked(matrix: Any) -> Any:

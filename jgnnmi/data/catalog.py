@@ -31,6 +31,7 @@ class Source:
 
 
 FACEBOOK = "facebook100/"
+SMALLEST_SCHOOL_CLASS = 1000
 
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data/"
 _GEOM_GCN = (
@@ -99,8 +100,18 @@ SOURCES = {
         },
         fingerprint="f8148544bf2c917a74af92e799741ed293fe4307c89dca2c1f1125e959d576bf",
     ),
+    "chameleon_filtered": Source(
+        read=lambda folder, name: archives.read_npz(folder / f"{name}.npz", name),
+        base_url="https://github.com/yandex-research/heterophilous-graphs/raw/main/data/",
+        checksums={
+            "chameleon_filtered.npz": (
+                "bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5"
+            )
+        },
+        fingerprint="665a67a06f7c23fe64c12c2bac65a7d1c8c771fcaefdaf9b732321a7d2fcba0c",
+    ),
     "amazon_computers": Source(
-        read=archives.read_gnn_benchmark,
+        read=lambda folder, name: archives.read_npz(folder / archives.AMAZON_FILE, name),
         base_url="https://github.com/shchur/gnn-benchmark/raw/master/data/npz/",
         checksums={
             archives.AMAZON_FILE: "736ba1d9fd85eac2da83a5ad25c463f04b0031a6ca01563f90a7099d9e8ffb2c"
@@ -116,7 +127,7 @@ SOURCES = {
     "ogbn-products": Source(
         read=archives.read_ogb,
         archive_url="http://snap.stanford.edu/ogb/data/nodeproppred/products.zip",
-        checksums=dict.fromkeys(archives.OGB_FILES),
+        checksums=dict.fromkeys(f"raw/{file}" for file in archives.OGB_FILES),
         min_class_size=100_000,
     ),
 }
@@ -128,7 +139,7 @@ def school_source(school: str, checksum: str | None = None, graph: str | None = 
         base_url="https://github.com/sisaman/pyg-datasets/raw/main/datasets/facebook100/",
         checksums={f"{school}.mat": checksum},
         fingerprint=graph,
-        min_class_size=1000,
+        min_class_size=SMALLEST_SCHOOL_CLASS,
     )
 
 

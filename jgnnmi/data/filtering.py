@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.notes import with_notes
 from jgnnmi.errors import InputError
 
 
@@ -19,10 +20,17 @@ def keep_large_classes(graph: Graph, minimum: int) -> Graph:
             f"largest has {np.sort(sizes)[-2]:,}, so lower min_class_size"
         )
     kept = np.bincount(edges.ravel(), minlength=graph.num_nodes) > 0
-    return dataclasses.replace(
+    names = graph.class_names
+    filtered = dataclasses.replace(
         graph,
         features=graph.features[np.flatnonzero(kept)],
         labels=np.searchsorted(classes, graph.labels[kept]),
+        class_names=names and [names[label] for label in classes],
         ids=None if graph.ids is None else graph.ids[kept],
         edges=(np.cumsum(kept, dtype=np.int32) - 1)[edges],
     )
+    dropped = (
+        f"{np.sum(~kept):,} nodes were dropped: those without a label, those in classes under "
+        f"{minimum:,} nodes, and those then isolated"
+    )
+    return with_notes(filtered, *(note for note in graph.notes if "no label" not in note), dropped)

@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
+from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.errors import InputError
+from jgnnmi.memory import check_room
 
 UNLABELLED = -1
-MAX_CLASSES = 10_000
+DEGREE_FEATURE = "(log degree)"
 
 Features: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
@@ -25,27 +28,46 @@ class Graph:
         features: A row a node, dense or SciPy sparse; kept as float32.
         labels: A class from 0 upward for each node, or -1. An unlabelled node passes messages
             and is never trained on or scored.
-        edges: Pairs of node indices, shape (edges, 2), in either or both directions. Kept as each
-            edge once, the smaller index first, without loops or repeats.
+        edges: Pairs of node indices, shape (edges, 2), in either or both directions, or a SciPy
+            sparse adjacency matrix. Kept as each edge once, the smaller index first, without
+            loops or repeats.
         ids: Each node's own name, for tables and for `audit`; kept as text. Without them a node
             is named by its row, from 0.
+        class_names: Each class's own name, for tables and figures.
+        feature_names: Each feature's own name. A saved model then refuses other columns.
         name: What the tables call the graph.
         synthetic: Whether it was generated. The tables say so.
+        notes: What was changed, left out or assumed in making it.
     """
 
     features: Features
     labels: np.ndarray
     edges: np.ndarray
     ids: np.ndarray | None = None
+    class_names: Sequence[str] | None = None
+    feature_names: Sequence[str] | None = None
     name: str = "graph"
     synthetic: bool = False
+    notes: tuple[str, ...] = dataclasses.field(default=(), init=False)
     # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
     _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "features", _checked_features(self.features))
+        object.__setattr__(self, "features", checked_features(self.features))
         object.__setattr__(self, "labels", _checked_labels(self.labels, self.num_nodes))
-        object.__setattr__(self, "edges", _checked_edges(self.edges, self.num_nodes))
+        edges, notes = _checked_edges(self.edges, self.num_nodes)
+        if unlabelled := np.count_nonzero(self.labels == UNLABELLED):
+            notes.append(f"{unlabelled:,} nodes have no label, and are not trained on or scored")
+        object.__setattr__(self, "edges", edges)
+        object.__setattr__(self, "notes", tuple(notes))
+        for field, count in (
+            ("class_names", self.num_classes),
+            ("feature_names", self.features.shape[1]),
+        ):
+            if (names := getattr(self, field)) is not None:
+                object.__setattr__(self, field, tuple(map(str, names)))
+                if len(names) < count:
+                    raise InputError(f"{field} must have {count} names, not {len(names)}")
         if self.ids is not None:
             object.__setattr__(self, "ids", _checked_ids(self.ids, self.num_nodes))
 
@@ -56,6 +78,10 @@ class Graph:
     @property
     def num_classes(self) -> int:
         return int(self.labels.max()) + 1
+
+    @property
+    def _features_from_edges(self) -> bool:
+        return DEGREE_FEATURE in (self.feature_names or ())
 
     @functools.cached_property
     def adjacency(self) -> scipy.sparse.csr_array:
@@ -77,6 +103,14 @@ def node_ids(graph: Graph) -> np.ndarray:
     return np.arange(graph.num_nodes) if graph.ids is None else graph.ids
 
 
+def class_names(graph: Graph) -> list[str]:
+    return list(graph.class_names or map(str, range(graph.num_classes)))[: graph.num_classes]
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
 def with_flags(graph: Graph, **flags: Any) -> Graph:
     object.__setattr__(graph, "_flags", flags)
     return graph
@@ -91,13 +125,25 @@ def adjacency_matrix(edges: np.ndarray, num_nodes: int) -> scipy.sparse.csr_arra
 
 def canonical_edges(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
     """Each undirected edge once, sorted, the smaller index first, without loops."""
+    return _distinct_edges(pairs, num_nodes)[0]
+
+
+def _distinct_edges(pairs: np.ndarray, num_nodes: int) -> tuple[np.ndarray, list[str]]:
+    """The canonical edges, and what was changed to get them."""
     low, high = np.minimum(*pairs.T), np.maximum(*pairs.T)
-    codes = (low.astype(np.int64) * num_nodes + high)[low != high]
+    codes = ((low.astype(np.int64) * num_nodes + high) * 2 + (pairs[:, 0] == high))[low != high]
     codes.sort()
+    listed, directed = len(codes), np.count_nonzero(np.diff(codes, prepend=-1))
+    codes >>= 1
     codes = codes[np.diff(codes, prepend=-1) != 0]
+    changes = {
+        "edges were given in one direction, and mirrored": 2 * len(codes) - directed,
+        "loops were dropped": len(pairs) - listed,
+        "repeated edges were dropped": listed - directed,
+    }
     edges = np.empty((len(codes), 2), np.int32)
     np.divmod(codes, num_nodes, out=(edges[:, 0], edges[:, 1]), casting="unsafe")
-    return edges
+    return edges, [f"{count:,} {change}" for change, count in changes.items() if count]
 
 
 def fingerprint(graph: Graph, labelled: bool = True) -> str:
@@ -110,13 +156,15 @@ def fingerprint(graph: Graph, labelled: bool = True) -> str:
     return digest.hexdigest()
 
 
-def _checked_features(given: Any) -> Features:
+def checked_features(given: Any) -> Features:
     sparse = scipy.sparse.issparse(given)
     matrix = given if sparse else _as_array("features", given)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InputError(f"features must have a row a node and a column, not shape {matrix.shape}")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"features must be real numbers, not {matrix.dtype}")
+    check_size("the matrix of features", nodes=matrix.shape[0], features=matrix.shape[1])
+    check_room(4.0 * (matrix.nnz if sparse else matrix.size), "the matrix of features")
     with np.errstate(over="ignore"):  # reported below, with its place
         features = matrix.astype(np.float32)
     if sparse:
@@ -150,7 +198,17 @@ def _checked_labels(given: Any, num_nodes: int) -> np.ndarray:
     return labels
 
 
-def _checked_edges(given: Any, num_nodes: int) -> np.ndarray:
+def _checked_edges(given: Any, num_nodes: int) -> tuple[np.ndarray, list[str]]:
+    notes = []
+    if scipy.sparse.issparse(given):
+        if given.shape != (num_nodes, num_nodes):
+            raise InputError(f"the adjacency has shape {given.shape}, for {num_nodes} nodes")
+        entries = scipy.sparse.coo_array(given)
+        given = np.stack(entries.coords, axis=1)[entries.data != 0]
+        if entries.nnz and not len(given):
+            raise InputError("every edge of the adjacency has weight 0")
+        if not np.isin(entries.data, (0, 1)).all():
+            notes.append("weights of edges are ignored; every weight but 0 is an edge")
     pairs = _whole_numbers("edges", given)
     if pairs.size == 0:
         pairs = pairs.reshape(0, 2)
@@ -159,19 +217,24 @@ def _checked_edges(given: Any, num_nodes: int) -> np.ndarray:
             f"edges must be unweighted pairs of shape (edges, 2), not {pairs.shape}; "
             "transpose an edge_index of shape (2, edges)"
         )
+    check_size("the graph", edges=len(pairs) // 2)
     wrong = np.flatnonzero(((pairs < 0) | (pairs >= num_nodes)).any(axis=1))
     if wrong.size:
         raise InputError(
             f"edge {wrong[0]}, {tuple(pairs[wrong[0]].tolist())}, leads to no node: "
             f"the nodes are 0 to {num_nodes - 1}"
         )
-    edges = canonical_edges(pairs.astype(np.int32, copy=False), num_nodes)
+    edges, changes = _distinct_edges(pairs.astype(np.int32, copy=False), num_nodes)
     edges.flags.writeable = False
-    return edges
+    return edges, changes + notes
 
 
 def _checked_ids(given: Any, num_nodes: int) -> np.ndarray:
-    ids = _as_array("ids", given).astype(str)
+    ids = _as_array("ids", given)
+    if ids.dtype == object and ids.ndim == 1:
+        longest = max((len(str(name)) for name in ids), default=0)
+        check_room(4.0 * len(ids) * longest, f"ids of up to {longest:,} characters")
+    ids = ids.astype(str)
     if ids.shape != (num_nodes,):
         raise InputError(f"ids have shape {ids.shape}, but features have {num_nodes} rows")
     distinct, counts = np.unique(ids, return_counts=True)

@@ -1,6 +1,5 @@
 """Nodes as a user names them: by their ids, in a list or a file, or by a mask."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jgnnmi.data.cells import read_cells
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.errors import InputError
 
 ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
@@ -18,7 +17,7 @@ ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-
 
 def member_mask(graph: Graph, members: Any) -> np.ndarray:
     """`members` is a Boolean mask, node ids, or the path of a file with one id a line."""
-    if isinstance(members, str | os.PathLike):
+    if is_path(members):
         places, ids = _read_ids(graph, Path(members).expanduser())
     else:
         given = np.asarray(list(members) if isinstance(members, set | frozenset) else members)

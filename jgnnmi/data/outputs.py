@@ -1,13 +1,12 @@
 """The outputs of a model trained elsewhere, as an array, a .npy file or a table."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jgnnmi.data.cells import Row, read_cells
-from jgnnmi.data.graph import Graph, node_ids
+from jgnnmi.data.graph import Graph, is_path, node_ids
 from jgnnmi.data.members import ID_HEADER, in_graph_order, nodes_named, own_ids
 from jgnnmi.errors import InputError
 
@@ -17,7 +16,7 @@ _SMALLEST_PROBABILITY = 1e-45  # the least that float32 holds
 
 def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
     """A row a node and a column a class, and whether they were probabilities."""
-    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() != ".npy":
+    if is_path(given) and Path(given).suffix.lower() != ".npy":
         what, given = str(given), _read_table(graph, Path(given).expanduser())
     values = as_numbers(given, what).astype(np.float64)
     if values.shape != (graph.num_nodes, graph.num_classes):
@@ -45,12 +44,12 @@ def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
 def as_numbers(given: Any, what: str) -> np.ndarray:
     """An array, or the path of a .npy file."""
     try:
-        if isinstance(given, str | os.PathLike):
+        if is_path(given):
             what = str(given)
             # Mapped, so that a header which claims a huge size allocates nothing.
             given = np.lib.format.open_memmap(Path(given).expanduser(), mode="r")
         values = np.asarray(given)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+    except Exception as error:  # a damaged header can raise nearly anything
         raise InputError(f"cannot read {what} as an array of numbers: {error}") from error
     if values.dtype.kind not in "biuf":
         raise InputError(f"{what} must be an array of numbers, not of {values.dtype}")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgnnmi.data.limits import check_size
 from jgnnmi.errors import InputError
 
 
@@ -71,5 +72,6 @@ def _array(record: _Record) -> np.ndarray:
 def _csr_matrix(state: dict[str, Any]) -> scipy.sparse.csr_array:
     parts = tuple(_array(state[name]) for name in ("data", "indices", "indptr"))
     matrix = scipy.sparse.csr_array(parts, shape=state["_shape"])
+    check_size("its matrix", nodes=matrix.shape[0], features=matrix.shape[1])
     matrix.check_format(full_check=True)
     return matrix

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.limits import MAX_CLASSES
 from jgnnmi.data.pickles import read_pickle
 from jgnnmi.data.text_rows import read_number_rows
 from jgnnmi.errors import InputError
@@ -35,6 +36,8 @@ def read_planetoid(folder: Path, name: str) -> Graph:
     place = scipy.sparse.csr_array(
         (np.ones(num_rows), (node_of_row.astype(int), np.arange(num_rows))), (num_nodes, num_rows)
     )
+    if one_hot.shape[1] > MAX_CLASSES:
+        raise InputError(f"{paths['ally']} has more classes than the limit of {MAX_CLASSES:,}")
     one_hot = (place @ one_hot).toarray()
     return Graph(
         features=place @ features,

@@ -1,7 +1,5 @@
 """The figures of the study's Table I."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -19,7 +17,7 @@ def describe(graph: Graph) -> pd.DataFrame:
         "edges": len(graph.edges),
         "classes": len(np.unique(graph.labels[labelled])),
         "features": graph.features.shape[1],
-        "homophily": _homophily(graph),
+        "homophily": pd.Series(node_homophily(graph)).mean(),
         "mean_degree": degrees.mean(),
         "isolated": np.count_nonzero(degrees == 0),
         "unlabelled": np.count_nonzero(~labelled),
@@ -27,12 +25,9 @@ def describe(graph: Graph) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
-def _homophily(graph: Graph) -> float:
-    """The mean share of a node's neighbours that have its label, among labelled nodes."""
+def node_homophily(graph: Graph) -> np.ndarray:
+    """The share of a labelled node's labelled neighbours that are of its class, or else NaN."""
     edges = graph.edges[(graph.labels[graph.edges] != UNLABELLED).all(axis=1)]
-    if not len(edges):
-        return math.nan
     alike = edges[np.equal(*graph.labels[edges].T)]
-    degrees = np.bincount(edges.ravel(), minlength=graph.num_nodes)
-    agreeing = np.bincount(alike.ravel(), minlength=graph.num_nodes)
-    return float(np.mean(agreeing[degrees > 0] / degrees[degrees > 0]))
+    agreeing, degrees = (np.bincount(e.ravel(), minlength=graph.num_nodes) for e in (alike, edges))
+    return np.where(degrees > 0, agreeing / np.maximum(degrees, 1), np.nan)

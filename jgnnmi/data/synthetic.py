@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.graph import MAX_CLASSES, Graph, canonical_edges, with_flags
+from jgnnmi.data.graph import Graph, canonical_edges, with_flags
+from jgnnmi.data.limits import MAX_CLASSES
+from jgnnmi.data.notes import with_notes
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, non_negative, number, option, whole
 from jgnnmi.seeding import seeded_rng
@@ -54,7 +56,7 @@ def generate(config: DemoConfig | None = None) -> Graph:
         synthetic=True,
     )
     flags = {FLAG_PREFIX + name: value for name, value in config.given().items()}
-    return with_flags(graph, dataset="demo", **flags)
+    return with_flags(with_notes(graph), dataset="demo", **flags)
 
 
 def _features(

@@ -1,4 +1,4 @@
-"""Runs the attacks and their controls on any models, and tabulates them. It trains no target."""
+"""Runs the attacks and their controls on any models. It trains no target."""
 
 import collections
 import dataclasses
@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from jgnnmi.attacks.controls import ControlsAndOutputs
 from jgnnmi.attacks.protocol import (
@@ -21,23 +20,22 @@ from jgnnmi.attacks.protocol import (
     ToldAttack,
     UntoldAttack,
 )
-from jgnnmi.attacks.registry import ATTACKS, BLIND, build_attack
+from jgnnmi.attacks.registry import BLIND, build_attack
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.draws import Draw
-from jgnnmi.experiments.progress import Advance
 from jgnnmi.experiments.settings import Attacking
 from jgnnmi.metrics.accuracy import accuracy, performance_gap
-from jgnnmi.metrics.risk import Risk, node_facts
-from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures
+from jgnnmi.metrics.risk import Risk
+from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures, tprs_along_curve
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import headline
-from jgnnmi.results.tables import CELL, FIGURES, summarise_added, summarise_study
+from jgnnmi.results.tables import FIGURES
 from jgnnmi.seeding import Identity
 from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph
 
 DEFAULT_SHADOWS = 8
-_ADDED = "controls and outputs"
+ADDED = "controls and outputs"
 _NO_FIGURES = dict.fromkeys([*FIGURES, "null_advantage"], math.nan) | {
     f"{name}_resolved": False for name in LOW_FPRS
 }
@@ -75,7 +73,7 @@ class Trial(NamedTuple):
 
 
 def shadow_count(attacks: Sequence[str], asked: int | None) -> int:
-    needs = {name: ATTACKS[name].fewest_shadows for name in attacks if name != BLIND}
+    needs = {name: build_attack(name, None).fewest_shadows for name in attacks if name != BLIND}
     if asked is None:
         return DEFAULT_SHADOWS if any(needs.values()) else 0
     for name, fewest in needs.items():
@@ -87,27 +85,30 @@ def shadow_count(attacks: Sequence[str], asked: int | None) -> int:
 def plan_trials(attacks: Sequence[str], config: Attacking, with_added: bool) -> list[Trial]:
     """`blind` repeats each attack that reads outputs, or `mlp` if none does."""
     names = dict.fromkeys([*attacks, *["degree"] * config.degree_control])
-    built = {name: build_attack(name, config.attack_epochs) for name in ATTACKS}
-    trials = [Trial(name, built[name], False) for name in names if name != BLIND]
+    built = {name: build_attack(name, config.attack_epochs) for name in {*names, "mlp"} - {BLIND}}
+    trials = [Trial(str(name), built[name], False) for name in names if name != BLIND]
     if BLIND in names:
         blinded = [trial.name for trial in trials if not trial.attack.is_control] or ["mlp"]
         trials += [Trial(name, built[name], True) for name in blinded]
     if with_added:
-        trials += [Trial(_ADDED, ControlsAndOutputs(), blind) for blind in (False, True)]
+        trials += [Trial(ADDED, ControlsAndOutputs(), blind) for blind in (False, True)]
     return trials
 
 
-def attack_tables(
-    graph: Graph,
-    subjects: Iterable[Subject],
-    trials: Sequence[Trial],
-    on_attacked: Advance,
-    with_risk: bool = True,
-) -> dict[str, pd.DataFrame]:
-    """`summary` and `runs`; `risk` and `risk_groups`; and `added`, where the trials measure it."""
-    rows = []
-    risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
+class Attacked(NamedTuple):
+    """A subject's rows, and for each real attack the risk that it adds to the members."""
+
+    subject: Subject
+    rows: list[dict[str, Any]]
+    risks: dict[str, Risk]
+
+
+def attacked(
+    graph: Graph, subjects: Iterable[Subject], trials: Sequence[Trial], with_risk: bool = True
+) -> Iterator[Attacked]:
     for subject, by_trial in _scored(subjects, trials):
+        rows = []
+        risks: dict[str, Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
         for trial, found in zip(trials, by_trial, strict=True):
             told = isinstance(trial.attack, ToldAttack)
             for repeat, parts in enumerate(subject.draw.attack_splits):
@@ -117,17 +118,9 @@ def attack_tables(
                 if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
                     row |= _figures(graph, subject, trial, scores, parts, scored)
                     if with_risk and _is_real(trial) and (told or repeat == 0):
-                        cell = tuple(row[column] for column in CELL)
-                        risks[cell].add(scores, subject.draw.split.members, scored)
+                        risks[trial.name].add(scores, subject.draw.split.members, scored)
                 rows.append(row)
-        on_attacked()
-
-    every = pd.DataFrame(rows)
-    every = every[[*CELL, *every.columns.drop(list(CELL))]]
-    for_added = (every["attack"] == _ADDED) | (every["blind_of"] == _ADDED)
-    runs = every[~for_added].reset_index(drop=True)
-    tables = {"summary": summarise_study(runs), "runs": runs, **_risk_tables(graph, risks)}
-    return tables | ({"added": summarise_added(every[for_added])} if for_added.any() else {})
+        yield Attacked(subject, rows, risks)
 
 
 class _Found(NamedTuple):
@@ -197,7 +190,7 @@ def _first(subject: Subject) -> int:
 
 
 def _is_real(trial: Trial) -> bool:
-    return not (trial.blind or trial.attack.is_control or trial.name == _ADDED)
+    return not (trial.blind or trial.attack.is_control or trial.name == ADDED)
 
 
 def _row(
@@ -212,6 +205,7 @@ def _row(
         "attack_split": repeat,
         "diverged": True,
         **_NO_FIGURES,
+        "curve": [],
         "scored_members": split.members[scored].sum(),
         "scored_non_members": (~split.members[scored]).sum(),
         "train_share": split.share,
@@ -242,16 +236,5 @@ def _figures(
         "gap": performance_gap(train_acc, test_acc),
         "heldout_advantage": heldout_advantage(scores, members, *parts),
         **roc_figures(scores[scored], members[scored]),
-    }
-
-
-def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
-    if not risks:
-        return {}
-    facts = node_facts(graph)
-    return {
-        name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
-        .reset_index(list(CELL))
-        .reset_index(drop=True)
-        for name, table in (("risk", Risk.by_node), ("risk_groups", Risk.by_group))
+        "curve": tprs_along_curve(scores[scored], members[scored]).tolist(),
     }

@@ -10,25 +10,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi.attacks import signals
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
 from jgnnmi.attacks.registry import ATTACKS, BLIND
-from jgnnmi.data.graph import UNLABELLED, Graph, title
+from jgnnmi.data.graph import Graph, is_path, title
 from jgnnmi.data.members import member_mask
 from jgnnmi.errors import InputError
-from jgnnmi.experiments.attacking import DEFAULT_SHADOWS, Subject, attack_tables, plan_trials
+from jgnnmi.experiments.attacking import DEFAULT_SHADOWS, Subject, attacked, plan_trials
+from jgnnmi.experiments.bounding import with_bounds
 from jgnnmi.experiments.config import AuditConfig
-from jgnnmi.experiments.draws import Draw, attack_splits, sampling_of
-from jgnnmi.experiments.foreign import ForeignModels, Predict, Train, is_path
-from jgnnmi.experiments.planning import Notes, budget_of, check_graph, plan_variants
+from jgnnmi.experiments.draws import Draw, attack_splits, sampling_like
+from jgnnmi.experiments.foreign import ForeignModels, Predict, Train
+from jgnnmi.experiments.planning import Notes, budget_of, check_fits, check_graph, plan_variants
 from jgnnmi.experiments.pools import Pool, Recipe, pool_parent
 from jgnnmi.experiments.progress import progress_bars
-from jgnnmi.experiments.recording import graph_flags, recorded
+from jgnnmi.experiments.recording import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.experiments.sampling import sampling_tables
+from jgnnmi.experiments.tabulating import attack_tables, target_piece
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import seeded_rng
-from jgnnmi.splits.samplers import RandomByLabelling
 from jgnnmi.splits.split import QueryGraph, Split, induced_edges, query_graph
 
 _ONLY_IF_ASKED = ("gbase", BLIND)  # thousands of queries; a row for each other attack
@@ -89,7 +92,13 @@ def audit(
     flags = {
         name: Path(file).expanduser().resolve() for name, file in files.items() if is_path(file)
     }
-    with recorded(out, "audit", config, [graph], {**graph_flags(graph), **flags}) as record:
+    inputs = {"the members and outputs": digest_of(work.split.members, target.logits)}
+    if saved:
+        inputs["the shadows"] = digest_of(
+            signals.shadow_members(saved), signals.shadow_logits(saved)
+        )
+
+    def attack(_: Pieces) -> Results:
         shadows, blind = saved or [], None
         if recipe:
             shadows, blind = work.built_in(recipe, count, pool_parent(config, out))
@@ -97,10 +106,17 @@ def audit(
             shadows, blind = work.own(train, count)
         reach = max(recipe.method.reach if recipe else 0, (config.layers or 2) + 1)
         with progress_bars(progress) as new_bar:
-            subject = work.subject(target, shadows, blind, reach)
-            tables = attack_tables(graph, [subject], trials, new_bar(f"{title(graph)}: attacks", 1))
+            on_attacked = new_bar(f"{title(graph)}: attacks", 1)
+            views = list(attacked(graph, [work.subject(target, shadows, blind, reach)], trials))
+            on_attacked()
+        tables = attack_tables(graph, [target_piece(graph, views, work.notes)], work.notes)
+        tables |= sampling_tables([[work.draw]], [config.setting], [config.edge_access])
         allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
-        return record(Results(tables | {"attacks": pd.DataFrame(allowed)}, work.notes.texts()))
+        tables["attacks"] = pd.DataFrame(allowed)
+        return Results(with_bounds(tables, {}), work.notes.texts())
+
+    flags, own = {**graph_flags(graph), **flags}, callable(model) or train is not None
+    return recorded(out, "audit", config, attack, [graph], flags, inputs=inputs, own_code=own)
 
 
 def _needs(shadows: int, trainable: bool, queryable: bool) -> Iterator[tuple[str, str]]:
@@ -118,7 +134,7 @@ def _needs(shadows: int, trainable: bool, queryable: bool) -> Iterator[tuple[str
 
 def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
     """Whether the target was drawn in one design with the shadows, each node IN equally often."""
-    masks = np.stack([shadow.members for shadow in shadows])
+    masks = signals.shadow_members(shadows)
     if len(same := np.flatnonzero((masks == members).all(axis=1))):
         raise InputError(f"shadow {same[0]} has the model's own members; leave it out")
     return bool(np.ptp(masks.sum(axis=0) + members) == 0)
@@ -148,11 +164,7 @@ class _Audit:
         self.graph, self.config, self.notes = graph, config, Notes()
         self.foreign = ForeignModels(graph, self.notes)
         self.split = Split(members, induced_edges(graph, members))
-        sampling = sampling_of(graph, config, config.samplers, self.split.share, int(members.sum()))
-        labelled = graph.labels != UNLABELLED
-        if config.samplers == "random" and not labelled.all():
-            like_target = RandomByLabelling(int(labelled[members].sum()))
-            sampling = dataclasses.replace(sampling, sampler=like_target)
+        sampling = sampling_like(graph, config, config.samplers, members)
         parts = attack_splits(
             seeded_rng(config.seed, "audit"), graph, self.split, config, "the audit"
         )
@@ -170,6 +182,7 @@ class _Audit:
         (variant,) = plan_variants(
             [str(config.models)], config, graph.num_classes, sizes, self.notes
         )
+        check_fits(graph, [variant], self.notes)
         (guarantee,) = variant.guarantees
         budget = budget_of(config, guarantee.budget) if guarantee else None
         return Recipe(self.draw.sampling, config.setting, variant.model, variant.method, budget)

@@ -12,11 +12,11 @@ from jgnnmi.experiments.planning import (
     check_batch_size,
     guarantee_table,
     plan_variants,
+    sample_guarantee,
     variant_names,
     with_whole_settings,
 )
-from jgnnmi.methods.registry import build_method
-from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.guarantee import NODE, Guarantee, Sizes
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.tables import Results
 from jgnnmi.splits.holdout import holdout_sizes
@@ -54,7 +54,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
 
 
 def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
-    samples = [_sample_guarantee(model) for model in config.models]
+    samples = [_private_sample(model) for model in config.models]
     missing = []
     if config.train_nodes is None and any(sample.unit == NODE for sample in samples):
         missing.append("train_nodes")
@@ -76,11 +76,8 @@ def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
     return Sizes(nodes=nodes, train_nodes=train_nodes, directed_edges=2 * len(graph.edges))
 
 
-def _sample_guarantee(model: str) -> Guarantee:
-    """A guarantee without noise, which costs no search and shows what the method depends on."""
-    budget = Budget(epsilon=float("inf"), delta=0.5, edge_unit="directed_edge", accountant="tight")
-    sizes = Sizes(nodes=1, train_nodes=1, directed_edges=1)
-    guarantee = build_method(model, _CLASSES, {}).guarantee(budget, sizes)
+def _private_sample(model: str) -> Guarantee:
+    guarantee = sample_guarantee(model)
     if guarantee is None:
         raise InputError(f"{model} is not a private method, so it has no noise to calibrate")
     return guarantee

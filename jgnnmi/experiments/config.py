@@ -2,7 +2,10 @@
 
 import dataclasses
 
+from jgnnmi.attacks.links import LINK_ATTACKS
 from jgnnmi.attacks.registry import ATTACKS, BLIND
+from jgnnmi.canaries.judging import MOST_TRIALS
+from jgnnmi.canaries.registry import CHECKS
 from jgnnmi.experiments.settings import (
     MOST_RUNS,
     Ablations,
@@ -10,13 +13,15 @@ from jgnnmi.experiments.settings import (
     Execution,
     Hyperparameters,
     Privacy,
+    Reporting,
+    parse_delta,
     parse_epochs,
     parse_models,
 )
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.nn.graphs import BACKENDS
 from jgnnmi.options import (
-    Options,
+    known_or_own,
     number,
     one_of,
     option,
@@ -30,7 +35,7 @@ from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 SAMPLERS = ("random", "snowball", "per_class")
 
 _PUBLISHED_SAMPLERS = SAMPLERS[:2]
-_attacks = several(one_of("attack", [*ATTACKS, BLIND]))
+_ATTACKS = (*ATTACKS, BLIND)
 _fraction = number(
     lambda share: 0 < share < 1, "above 0 and below 1, to leave both members and non-members"
 )
@@ -38,11 +43,16 @@ _fraction = number(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StudyConfig(Attacking, Hyperparameters, Privacy):
-    """A grid of targets and attacks. A list may also be one value or comma-separated text."""
+    """A grid of targets and attacks. A list may also be one value or comma-separated text.
 
-    models: tuple[str, ...] = option(("gcn",), parse_models, f"targets: {', '.join(METHODS)}")
+    `models`, `samplers` and `attacks` also take your own, beside names or in a dict by name.
+    """
+
+    models: tuple[str, ...] = option(
+        ("gcn",), known_or_own("model", METHODS), f"targets: {', '.join(METHODS)}"
+    )
     samplers: tuple[str, ...] = option(
-        _PUBLISHED_SAMPLERS, several(one_of("sampler", SAMPLERS)), ", ".join(SAMPLERS)
+        _PUBLISHED_SAMPLERS, known_or_own("sampler", SAMPLERS), ", ".join(SAMPLERS)
     )
     train_fractions: tuple[float, ...] = option(
         (0.5,), several(_fraction), "shares of the nodes that are members"
@@ -53,7 +63,9 @@ class StudyConfig(Attacking, Hyperparameters, Privacy):
     edge_access: tuple[str, ...] = option(
         EDGE_ACCESS, several(one_of("edge access", EDGE_ACCESS)), "query graphs"
     )
-    attacks: tuple[str, ...] = option(("mlp",), _attacks, ", ".join([*ATTACKS, BLIND]))
+    attacks: tuple[str, ...] = option(
+        ("mlp",), known_or_own("attack", _ATTACKS), ", ".join(_ATTACKS)
+    )
     splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
     seeds: int = option(1, whole(1, MOST_RUNS), "initialisations for each split")
 
@@ -63,7 +75,9 @@ class AuditConfig(Attacking, Hyperparameters, Privacy):
     """The attacks on a model trained elsewhere, and how to train shadows like it."""
 
     attacks: tuple[str, ...] | None = option(
-        None, _attacks, "attacks (default: all that the inputs allow, but gbase and blind)"
+        None,
+        several(one_of("attack", _ATTACKS)),
+        "attacks (default: all that the inputs allow, but gbase and blind)",
     )
     edge_access: str = option(
         "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
@@ -129,7 +143,7 @@ class CalibrateConfig(Privacy, Ablations):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(Options):
+class PredictConfig(Reporting):
     """A saved model, and how to charge a query of it."""
 
     model: str = option("", path, "a model's folder, as train saved it")
@@ -142,3 +156,57 @@ class PredictConfig(Options):
     )
     fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
     backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VerifyConfig(Execution, Hyperparameters, Privacy, Ablations):
+    """Claims, and how to test them.
+
+    The canaries' graphs are small, so four defaults are too: delta 1e-7, 10 epochs, a degree bound
+    of 4, and batches of a quarter of the training nodes.
+    """
+
+    models: tuple[str, ...] = option(("gap_edp",), parse_models, "private methods")
+    trials: int = option(
+        20_000,
+        whole(1, MOST_TRIALS),
+        "scored runs on each of two neighbours; for one_run, canaries",
+    )
+    confidence: float = option(
+        0.95,
+        number(lambda share: 0.5 <= share < 1, "from 0.5 to below 1, such as 0.95"),
+        "of each method's bound and verdict",
+    )
+    level: str | None = option(
+        None, one_of("level", ("edge", "node")), "edge or node (default: each method's own)"
+    )
+    checks: tuple[str, ...] | None = option(
+        None,
+        several(one_of("check", CHECKS)),
+        f"{', '.join(CHECKS)} (default: all that a method has, but method)",
+    )
+    game: str = option(
+        "pair", one_of("game", ("pair", "one_run")), "pair, many runs; or one_run, many canaries"
+    )
+    delta: float | None = option(None, parse_delta, "(default: 1e-7)")
+    epochs: int | None = option(None, parse_epochs, "epochs of each phase (default: 10)")
+    batch_size: int | None = option(None, whole(1), "(default: a quarter of the training nodes)")
+    max_degree: tuple[int, ...] | None = option(
+        None, several(whole(1)), "degree bounds of gap_ndp and sage_ndp (default: 4)"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LinkConfig(Execution, Hyperparameters, Privacy, Ablations):
+    """A grid of methods and budgets, and the attacks on their edges."""
+
+    models: tuple[str, ...] = option(("gcn",), parse_models, f"methods: {', '.join(METHODS)}")
+    attacks: tuple[str, ...] = option(
+        LINK_ATTACKS,
+        several(one_of("link attack", LINK_ATTACKS)),
+        "posterior, influence; the control features is always run",
+    )
+    repeats: int = option(5, whole(1, MOST_RUNS), "trainings of each cell, each with its own pairs")
+    probed_edges: int = option(
+        250, whole(2, 2500), "random edges whose ends are attacked, in every pair"
+    )

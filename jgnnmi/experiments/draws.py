@@ -2,16 +2,30 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.members import member_mask
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import StudyConfig
+from jgnnmi.experiments.planning import Notes
 from jgnnmi.experiments.settings import Attacking
+from jgnnmi.memory import check_room
+from jgnnmi.options import Own
 from jgnnmi.seeding import seeded_rng
-from jgnnmi.splits.samplers import PerClass, RandomNodes, Sampler, Snowball, member_budget
+from jgnnmi.splits.samplers import (
+    OwnSampler,
+    PerClass,
+    RandomByLabelling,
+    RandomNodes,
+    Sampler,
+    Snowball,
+    member_budget,
+)
 from jgnnmi.splits.split import Split, induced_edges
 
 _PRIOR_DRAWS = 100
@@ -19,7 +33,11 @@ _PRIOR_DRAWS = 100
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sampling:
-    """One way to draw `budget` members, or at most that many."""
+    """One way to draw `budget` members, or at most that many.
+
+    Attributes:
+        given: Whether the targets' splits came from a user, so that only the shadows' are drawn.
+    """
 
     graph: Graph
     name: str
@@ -27,6 +45,7 @@ class Sampling:
     fraction: float
     budget: int
     seed: int
+    given: bool = False
 
     def rng(self, purpose: str, index: int) -> np.random.Generator:
         return seeded_rng(self.seed, purpose, self.name, self.fraction, index)
@@ -73,7 +92,46 @@ def sampling_of(
         ),
         "per_class": PerClass(),
     }
-    return Sampling(graph, name, samplers[name], fraction, budget, config.seed)
+    sampler = OwnSampler(name, name.thing) if isinstance(name, Own) else samplers[name]
+    return Sampling(graph, str(name), sampler, fraction, budget, config.seed)
+
+
+def sampling_like(graph: Graph, config: Attacking, name: str, members: np.ndarray) -> Sampling:
+    """For shadows of given members: as many, and under `random` as many with a label."""
+    sampling = sampling_of(graph, config, name, float(members.mean()), int(members.sum()))
+    labelled = graph.labels != UNLABELLED
+    if name == "random" and not labelled.all():
+        like_target = RandomByLabelling(int(labelled[members].sum()))
+        sampling = dataclasses.replace(sampling, sampler=like_target)
+    return dataclasses.replace(sampling, given=True)
+
+
+def draw_cells(
+    graph: Graph, config: StudyConfig, splits: Sequence[Any] | None, notes: Notes
+) -> list[list[Draw]]:
+    if splits is not None:
+        notes.tell("the splits were given; shadows, blind models and the prior draw uniformly")
+        return [_given_cell(graph, config, splits)]
+    cells = [(fraction, name) for fraction in config.train_fractions for name in config.samplers]
+    each_split = graph.num_nodes + 8 * config.attack_splits * np.sum(graph.labels != UNLABELLED)
+    check_room(len(cells) * config.splits * float(each_split), "so many splits and attack_splits")
+    drawn = [draw_cell(graph, config, *cell) for cell in cells]
+    for note in filter(None, map(_shortfall_note, drawn)):
+        notes.warn(note)
+    return drawn
+
+
+def _given_cell(graph: Graph, config: StudyConfig, splits: Sequence[Any]) -> list[Draw]:
+    masks = [member_mask(graph, members) for members in splits]
+    if not masks:
+        raise InputError("splits must hold at least one split")
+    like_first = sampling_like(graph, config, "random", masks[0])
+    sampling, draws = dataclasses.replace(like_first, name="given"), []
+    for index, members in enumerate(masks):
+        split, rng = Split(members, induced_edges(graph, members)), sampling.rng("split", index)
+        parts = attack_splits(rng, graph, split, config, f"split {index}")
+        draws.append(Draw(sampling, index, split, parts))
+    return draws
 
 
 def draw_cell(graph: Graph, config: StudyConfig, fraction: float, name: str) -> list[Draw]:
@@ -107,7 +165,7 @@ def attack_splits(
     ]
 
 
-def shortfall_note(draws: list[Draw]) -> str | None:
+def _shortfall_note(draws: list[Draw]) -> str | None:
     """Says so if snowball stopped short of the train fraction."""
     sampling = draws[0].sampling
     short = [draw.split.share for draw in draws if draw.split.members.sum() < sampling.budget]

@@ -1,7 +1,6 @@
 """Models from any framework, as an attacker sees them."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
-from jgnnmi.data.graph import UNLABELLED, Features, Graph
+from jgnnmi.data.graph import UNLABELLED, Features, Graph, is_path
 from jgnnmi.data.outputs import as_logits, as_numbers
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.planning import Notes
@@ -81,10 +80,6 @@ class ForeignModels:
                 "leakage, so give logits if you can"
             )
         return logits
-
-
-def is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
 
 
 def _dense(features: Features) -> np.ndarray:

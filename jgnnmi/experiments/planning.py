@@ -11,8 +11,11 @@ import pandas as pd
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.settings import METHOD_SETTINGS, Privacy
+from jgnnmi.memory import check_room
+from jgnnmi.methods.own import check_module
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import build_method, setting_names, settings_of
+from jgnnmi.options import Own
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
 from jgnnmi.privacy.statement import BEYOND_THE_NOISE, headline, module_rows, outruns_the_noise
 
@@ -52,12 +55,20 @@ def check_graph(graph: Graph) -> None:
 
 
 def plan_variants(
-    models: Iterable[str], config: Privacy, classes: int, sizes: Sizes, notes: Notes
+    models: Iterable[str],
+    config: Privacy,
+    classes: int,
+    sizes: Sizes,
+    notes: Notes,
+    defaults: Mapping[str, Any] | None = None,
 ) -> list[Variant]:
     """A setting given as a tuple is an axis of the grid, for the methods that have it."""
     given = {name: value for name, value in config.given().items() if name in METHOD_SETTINGS}
     axes = [value if isinstance(value, tuple) else (value,) for value in given.values()]
-    choices = [dict(zip(given, values, strict=True)) for values in itertools.product(*axes)]
+    choices = [
+        {**(defaults or {}), **dict(zip(given, values, strict=True))}
+        for values in itertools.product(*axes)
+    ]
     variants = [
         Variant(model, method, _guarantees(method, config, sizes))
         for model in models
@@ -81,6 +92,35 @@ def plan_variants(
         if guarantee.batch_size == sizes.train_nodes:
             notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")
     return variants
+
+
+def sample_guarantee(model: str) -> Guarantee | None:
+    """A guarantee without noise, which costs no search and shows what the method depends on."""
+    budget = Budget(epsilon=float("inf"), delta=0.5, edge_unit="directed_edge", accountant="tight")
+    sizes = Sizes(nodes=1, train_nodes=1, directed_edges=1)
+    return build_method(model, 2, {}).guarantee(budget, sizes)
+
+
+def check_fits(graph: Graph, variants: Iterable[Variant], notes: Notes) -> None:
+    """Refuses what cannot fit in memory, by what the host alone must hold."""
+    nodes, features = graph.features.shape
+    for variant in variants:
+        if isinstance(variant.model, Own):
+            check_module(variant.model, variant.model.thing, features, graph.num_classes)
+        if any(variant.guarantees):
+            note_degree_features(graph, notes)
+        settings = settings_of(variant.method)
+        width = settings["hidden"] * settings.get("heads", 1) * (settings.get("layers", 2) > 1)
+        floats = nodes * (features * variant.method.dense_features + width + graph.num_classes)
+        check_room(
+            4.0 * (floats + features * width),
+            f"{variant.model} on {nodes:,} nodes with {features:,} features",
+        )
+
+
+def note_degree_features(graph: Graph, notes: Notes) -> None:
+    if graph._features_from_edges:
+        notes.warn("degree features are made of the edges without noise, so no epsilon here holds")
 
 
 def check_batch_size(config: Privacy, variants: list[Variant], sizes: Sizes) -> None:

@@ -12,6 +12,7 @@ from jgnnmi.data.graph import fingerprint
 from jgnnmi.experiments.draws import Sampling
 from jgnnmi.experiments.planning import Notes
 from jgnnmi.experiments.settings import Attacking
+from jgnnmi.memory import check_room
 from jgnnmi.methods.preparation import (
     Request,
     Task,
@@ -22,9 +23,11 @@ from jgnnmi.methods.preparation import (
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import REVISION, settings_of
+from jgnnmi.options import Own
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
 from jgnnmi.results.pools import PooledModel, PoolFolder
 from jgnnmi.seeding import Identity, Randomness
+from jgnnmi.splits.samplers import OwnSampler
 from jgnnmi.splits.split import Split, query_graph
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 from jgnnmi.training.sweeping import Job, stream
@@ -84,7 +87,13 @@ class Pool:
         self._recipe, self._purpose, self._querier = recipe, purpose, querier
         self._block = functools.cache(self._draw_block)
         folder = None
-        if parent and size:
+        graph = querier.graph
+        check_room(
+            4.0 * size * graph.num_nodes * graph.num_classes, f"the outputs of {size} shadows"
+        )
+        # No hash can tell whether a user's own code has changed, so its models are never reused.
+        own = isinstance(recipe.model, Own) or isinstance(recipe.sampling.sampler, OwnSampler)
+        if parent and size and not own:
             folder = PoolFolder(parent, {**recipe.facts, "purpose": purpose})
         found = {i: model for i in range(size) if folder and (model := folder.load(i))}
         check_hosts_agree(repr(list(found)), "the shadows that they have saved")

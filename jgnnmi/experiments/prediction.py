@@ -11,15 +11,15 @@ import scipy.special
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
-from jgnnmi.experiments.planning import Notes, guarantee_table
-from jgnnmi.experiments.recording import graph_flags, recorded
+from jgnnmi.experiments.planning import Notes, guarantee_table, note_degree_features
+from jgnnmi.experiments.recording import Pieces, graph_flags, recorded
 from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import predicted_classes
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
-from jgnnmi.results.models import SavedModel, load_model
+from jgnnmi.results.models import SavedModel, columns_digest, load_model
 from jgnnmi.results.tables import Results
 from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.sweeping import stream
@@ -45,12 +45,18 @@ def predict(
             f"the model reads {model.features} features, "
             f"and {graph.name} has {graph.features.shape[1]}"
         )
-    guarantee = model.guarantee
+    if (columns := columns_digest(graph)) and model.columns not in (None, columns):
+        raise InputError(
+            f"the features of {graph.name} are not the model's: their columns or categories have "
+            "other names, or another order"
+        )
+    if model.guarantee:
+        note_degree_features(graph, notes)
     # A hash of the graph would let anyone test a guess at an edge.
-    hashed = [] if guarantee and guarantee.for_release else [graph]
-    with recorded(
-        out, "predict", config, hashed, {**graph_flags(graph), "model": folder}
-    ) as record:
+    hashed = [] if model.guarantee and model.guarantee.for_release else [graph]
+
+    def work(_: Pieces) -> Results:
+        guarantee = model.guarantee
         if guarantee and guarantee.charges_queries:
             file = Path(config.private_file or default_private_file(folder)).expanduser()
             with locked(file):
@@ -67,7 +73,10 @@ def predict(
             guarantee = _charged(guarantee, ledger, notes)
         else:
             logits, cached = _query(graph, model, config.backend), False
-        return record(_tabulate(graph, model.name, guarantee, logits, cached, notes))
+        return _tabulate(graph, model.name, guarantee, logits, cached, notes)
+
+    flags = {**graph_flags(graph), "model": folder}
+    return recorded(out, "predict", config, work, hashed, flags, resumable=False)
 
 
 def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:

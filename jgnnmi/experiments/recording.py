@@ -1,18 +1,51 @@
-"""Ties an experiment to its results folder."""
+"""Ties an experiment to its results folder: claiming, resuming, saving and reporting."""
 
-import contextlib
+import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
-from jgnnmi.data.graph import Graph, fingerprint
+import jax
+import numpy as np
+
+from jgnnmi.data.graph import Graph, class_names, fingerprint, node_ids
+from jgnnmi.methods.registry import REVISION
 from jgnnmi.nn.graphs import resolve_backend
 from jgnnmi.options import Options
-from jgnnmi.results.folder import claimed, save_results
+from jgnnmi.report.writing import PAGE, write_report
+from jgnnmi.results.claiming import claimed, spelled
+from jgnnmi.results.folder import MANIFEST, UNFINISHED, load_results, save_results
+from jgnnmi.results.pieces import Piece, PieceFolder
 from jgnnmi.results.tables import Results
-from jgnnmi.training.hosts import check_hosts_agree, is_writer
+from jgnnmi.training.hosts import check_hosts_agree, from_writer, is_writer
 from jgnnmi.version import __version__
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+class Pieces:
+    """Spares a run the pieces that an earlier try has finished."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder and PieceFolder(folder)
+
+    def each(
+        self, names: Sequence[Name], compute: Callable[[list[Name]], Iterable[Piece]]
+    ) -> Iterator[Piece]:
+        """Yields each name's piece. `compute` gets the missing names, and yields theirs in turn."""
+        saved = from_writer(bytes(self._load(name) is not None for name in names))
+        fresh = iter(compute([name for name, done in zip(names, saved, strict=True) if not done]))
+        for name, done in zip(names, saved, strict=True):
+            content = from_writer(self._load(name) or b"") if done else next(fresh).to_bytes()
+            if self._folder and not done:
+                self._folder.save(repr(name), content)
+            yield Piece.from_bytes(content)  # a new piece too, so that both are read alike
+
+    def _load(self, name: Hashable) -> bytes | None:
+        return self._folder.load(repr(name)) if self._folder else None
 
 
 def graph_flags(graph: Graph) -> Mapping[str, Any]:
@@ -20,32 +53,80 @@ def graph_flags(graph: Graph) -> Mapping[str, Any]:
     return graph._flags or {"dataset": ""}
 
 
-@contextlib.contextmanager
+def digest_of(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in map(np.asarray, arrays):
+        digest.update(repr(array.shape).encode() + array.tobytes())
+    return digest.hexdigest()[:16]
+
+
 def recorded(
     out: str | os.PathLike[str] | None,
     command: str,
     config: Options,
-    graphs: Sequence[Graph],
-    data_flags: Mapping[str, Any],
-) -> Iterator[Callable[[Results], Results]]:
-    """Claims `out`, on the one host that writes, and yields the function that saves there."""
-    start, flags = time.monotonic(), {**config.given(), **data_flags}
-    data = [{"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g)} for g in graphs]
-    settings = {name: value for name, value in config.given().items() if not name.endswith("_dir")}
-    work = repr((__version__, command, settings, data))
-    check_hosts_agree(work, "their flags, their data or their jgnnmi version")
-    with claimed(out if is_writer() else None, flags) as folder:
+    work: Callable[[Pieces], Results],
+    graphs: Sequence[Graph] = (),
+    data_flags: Mapping[str, Any] | None = None,
+    *,
+    inputs: Mapping[str, str] | None = None,
+    own_code: bool = False,
+    resumable: bool = True,
+) -> Results:
+    """Does `work`, and saves its results in `out`, on the one host that writes.
 
-        def record(results: Results) -> Results:
-            if folder is not None:
-                save_results(
-                    folder,
-                    results,
-                    command,
-                    data=data,
-                    backend=resolve_backend(flags["backend"]),
-                    seconds=round(time.monotonic() - start, 1),
-                )
-            return results
+    Args:
+        out: Where the same run, if it is there, is resumed.
+        command: Its name.
+        config: Its settings.
+        work: Gives the results.
+        graphs: Those that the manifest may name and hash.
+        data_flags: The flags that load them again.
+        inputs: Hashes of whatever else decides the results.
+        own_code: Whether a user's functions take part, which cannot be compared between runs.
+        resumable: False where repeating a part would be a further release.
+    """
+    start, flags = time.monotonic(), {**config.given(), **(data_flags or {})}
+    data = [
+        {"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g), "notes": g.notes}
+        for g in graphs
+    ]
+    run = {"command": command, **_decisive(config), **(inputs or {})}
+    run["the data"] = ", ".join(f"{each['name']} ({str(each['sha256'])[:16]})" for each in data)
+    run["the ids and class names"] = digest_of(*map(node_ids, graphs), *map(class_names, graphs))
+    run["jgnnmi"] = f"{__version__} (revision {REVISION})"
+    check_hosts_agree(repr(run), "their flags, their data or their jgnnmi version")
+    if out is None or not is_writer():
+        return work(Pieces())
 
-        yield record
+    folder = Path(out).expanduser()
+    if (folder / MANIFEST).exists() and (own_code or jax.process_count() > 1):
+        resumable = False
+    with claimed(folder, run, flags, resumable):
+        try:
+            if (folder / MANIFEST).exists():
+                warnings.warn(f"{folder} is finished, so nothing was run again", stacklevel=3)
+                results = load_results(folder)
+            else:
+                if own_code and any(folder.glob(f"{UNFINISHED}/*.piece")):
+                    warnings.warn(
+                        f"resuming {folder}; your own code must be as it was", stacklevel=3
+                    )
+                results = work(Pieces(folder / UNFINISHED))
+                facts = {"data": data, "backend": resolve_backend(flags["backend"]), "run": run}
+                seconds = round(time.monotonic() - start, 1)
+                save_results(folder, results, command, **facts, seconds=seconds)
+            if flags["report"] and not (folder / PAGE).exists():
+                write_report(folder, results)
+        except KeyboardInterrupt as interrupt:
+            if resumable:
+                interrupt.add_note(f"to resume, run the same command with --out={folder}")
+            raise
+    return results
+
+
+def _decisive(config: Options) -> dict[str, str]:
+    return {
+        name: spelled(value)
+        for name, value in config.given().items()
+        if not name.endswith("_dir") and name != "report"
+    }

@@ -10,7 +10,7 @@ import pandas as pd
 from jgnnmi.data.loading import load
 from jgnnmi.experiments.config import ReproduceConfig, StudyConfig
 from jgnnmi.experiments.progress import progress_bars
-from jgnnmi.experiments.recording import recorded
+from jgnnmi.experiments.recording import Pieces, recorded
 from jgnnmi.experiments.studying import Grid
 from jgnnmi.metrics.accuracy import performance_gap
 from jgnnmi.results.tables import Results
@@ -49,26 +49,32 @@ def reproduce(
 ) -> Results:
     """Runs the published protocol, and sets each cell beside the published one.
 
-    Besides `summary` and `runs`, the tables are `degrees`, the paper's Table II beside ours, and
-    `agreement`, the mean and largest absolute difference of each figure. `out` and `progress` are
-    as in `study`.
+    Besides a study's tables, there are `degrees`, the paper's Table II beside ours; `agreement`,
+    the mean and largest absolute difference of each figure; and `controls`, the degree control's
+    cells. `out` and `progress` are as in `study`.
     """
     config = config or ReproduceConfig()
     protocol = StudyConfig(
         **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")},
-        degree_control=False,
     )
     graphs = [load(name, config.data_dir) for name in config.datasets]
     grids = [Grid(graph, protocol) for graph in graphs]
     data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
-    with recorded(out, "reproduce", config, graphs, {"data_dir": data_dir}) as record:
+
+    def work(pieces: Pieces) -> Results:
         with progress_bars(progress) as new_bar:
-            studies = [grid.run(new_bar, with_risk=False) for grid in grids]
-        return record(beside_published(studies))
+            return beside_published([grid.run(new_bar, pieces, with_risk=False) for grid in grids])
+
+    return recorded(out, "reproduce", config, work, graphs, {"data_dir": data_dir})
 
 
 def beside_published(studies: list[Results]) -> Results:
-    summary = pd.concat(study.summary for study in studies).merge(_published_cells(), on=_CELL)
+    joined = {
+        name: pd.concat((s.tables[name] for s in studies if name in s.tables), ignore_index=True)
+        for name in dict.fromkeys(name for study in studies for name in study.tables)
+    }
+    cells, runs = joined["summary"], joined["runs"]
+    summary = cells.query("attack == 'mlp'").merge(_published_cells(), on=_CELL)
     differences = pd.DataFrame(
         {figure: summary[figure] - summary[f"published_{figure}"] for figure in COMPARED}
     )
@@ -86,9 +92,10 @@ def beside_published(studies: list[Results]) -> Results:
             "largest_absolute_difference": differences.abs().max().to_numpy(),
         }
     )
-    tables = {
+    tables = joined | {
         "summary": pd.concat([summary, differences.add_suffix("_difference"), errata], axis=1),
-        "runs": pd.concat((study.runs for study in studies), ignore_index=True),
+        "runs": runs.query("attack == 'mlp'").reset_index(drop=True),
+        "controls": cells.query("attack != 'mlp'").reset_index(drop=True),
         "degrees": degrees,
         "agreement": agreement,
     }

@@ -23,12 +23,18 @@ MOST_RUNS = 1_000_000
 METHOD_SETTINGS = frozenset().union(*map(setting_names, METHODS))
 
 parse_models = several(one_of("model", METHODS))
+parse_delta = number(lambda delta: 0 < delta < 1, "above 0 and below 1")
 parse_hops = whole(0, 100)
 parse_epochs = whole(1, 1_000_000)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Execution(Options):
+class Reporting(Options):
+    report: bool = option(True, switch, "draw figures and report.html; --noreport omits them")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Execution(Reporting):
     """The root seed, and how runs are computed, which changes results only by rounding."""
 
     seed: int = option(0, whole(0, 2**63 - 1), "the root of all randomness")
@@ -99,7 +105,7 @@ class Privacy(Options):
     )
     delta: float | None = option(
         None,
-        number(lambda delta: 0 < delta < 1, "above 0 and below 1"),
+        parse_delta,
         "(default: the power of ten below one over the number of nodes, or of directed edges)",
     )
     edge_unit: str = option(

@@ -2,20 +2,26 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.data.graph import Graph, title
-from jgnnmi.experiments.attacking import Subject, attack_tables, plan_trials, shadow_count
+from jgnnmi.experiments.attacking import Subject, attacked, plan_trials, shadow_count
+from jgnnmi.experiments.bounding import with_bounds
 from jgnnmi.experiments.config import StudyConfig
-from jgnnmi.experiments.draws import draw_cell, shortfall_note
+from jgnnmi.experiments.draws import draw_cells
 from jgnnmi.experiments.planning import Notes, check_graph, guarantee_table, note_divergence
 from jgnnmi.experiments.pools import Pool, pool_parent
-from jgnnmi.experiments.progress import NewBar, progress_bars
-from jgnnmi.experiments.recording import graph_flags, recorded
-from jgnnmi.experiments.targets import Answer, Cell, answers, plan_cells
+from jgnnmi.experiments.progress import Advance, NewBar, progress_bars
+from jgnnmi.experiments.recording import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.experiments.sampling import sampling_tables
+from jgnnmi.experiments.tabulating import attack_tables, target_piece
+from jgnnmi.experiments.targets import Answer, Cell, Target, answers, plan_cells, targets_of
 from jgnnmi.methods.querying import Querier
+from jgnnmi.options import Own
+from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import Results
 
 
@@ -23,6 +29,7 @@ def study(
     graph: Graph,
     config: StudyConfig | None = None,
     *,
+    splits: Sequence[Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
@@ -31,66 +38,95 @@ def study(
     Args:
         graph: The whole graph, from which members are drawn.
         config: The grid and the protocol.
-        out: A new or empty folder for the results. Without it nothing is written.
+        splits: Ready-made splits, each the members' ids or a Boolean mask. They replace the
+            config's samplers, train fractions and number of splits.
+        out: A folder for the results: new, empty, or this same run's, which is then resumed.
+            Without it nothing is written.
         progress: Whether a terminal or notebook shows progress bars.
 
     Raises:
         InputError: Before any training, if the grid does not fit the graph or `out` is taken.
     """
     config = config or StudyConfig()
-    grid = Grid(graph, config)
-    with recorded(out, "study", config, [graph], graph_flags(graph)) as record:
+    grid = Grid(graph, config, splits)
+
+    def work(pieces: Pieces) -> Results:
         with progress_bars(progress) as new_bar:
-            results = grid.run(new_bar, pool_parent(config, out))
-        return record(results)
+            return grid.run(new_bar, pieces, pool_parent(config, out))
+
+    flags, inputs = dict(graph_flags(graph)), {}
+    if splits is not None:
+        flags["samplers"] = ""  # no flag gives these splits, and none may stand in for them
+    if splits is not None or any(isinstance(name, Own) for name in config.samplers):
+        inputs["the splits"] = digest_of(*(d.split.members for c in grid.drawn for d in c))
+    own = any(isinstance(n, Own) for n in (*config.models, *config.samplers, *config.attacks))
+    return recorded(out, "study", config, work, [graph], flags, inputs=inputs, own_code=own)
 
 
 class Grid:
     """A study whose splits are drawn and found usable, and that has trained nothing yet."""
 
-    def __init__(self, graph: Graph, config: StudyConfig) -> None:
+    def __init__(
+        self, graph: Graph, config: StudyConfig, splits: Sequence[Any] | None = None
+    ) -> None:
         check_graph(graph)
         self.graph, self.config, self.notes = graph, config, Notes()
         self.shadows = shadow_count(config.attacks, config.shadows)
         self.trials = plan_trials(config.attacks, config, with_added=self.shadows > 0)
-        drawn = [
-            draw_cell(graph, config, fraction, sampler)
-            for fraction in config.train_fractions
-            for sampler in config.samplers
-        ]
-        self.cells = plan_cells(graph, config, drawn, self.notes)
-        for draws in drawn:
-            if note := shortfall_note(draws):
-                self.notes.warn(note)
+        self.drawn = draw_cells(graph, config, splits, self.notes)
+        self.cells = plan_cells(graph, config, self.drawn, self.notes)
 
-    def run(self, new_bar: NewBar, pools: Path | None = None, with_risk: bool = True) -> Results:
-        config, querier = self.config, Querier(self.graph, self.config.backend)
-        targets = len(self.cells) * config.splits * config.seeds
-        on_trained = new_bar(f"{title(self.graph)}: targets", targets)
-        on_attacked = new_bar(f"{title(self.graph)}: attacks", targets * len(config.edge_access))
-        answered = answers(querier, config, self.cells, on_trained)
-        subjects = (
-            subject
-            for cell, group in itertools.groupby(answered, lambda answer: answer.target.cell)
-            for subject in self._subjects(cell, group, querier, pools)
-        )
-        tables = attack_tables(self.graph, subjects, self.trials, on_attacked, with_risk)
-        note_divergence(self.graph, tables["runs"], self.notes)
-        guarantees = guarantee_table(
+    def run(
+        self, new_bar: NewBar, pieces: Pieces, pools: Path | None = None, with_risk: bool = True
+    ) -> Results:
+        graph, config = self.graph, self.config
+        targets = {
+            repr((graph.name, *target.identity)): target
+            for cell in self.cells
+            for target in targets_of(cell, config)
+        }
+
+        def compute(names: list[str]) -> Iterator[Piece]:
+            on_trained = new_bar(f"{title(graph)}: targets", len(names))
+            on_attacked = new_bar(f"{title(graph)}: attacks", len(names))
+            for piece in self._pieces([targets[n] for n in names], on_trained, pools, with_risk):
+                on_attacked()
+                yield piece
+
+        tables = attack_tables(graph, pieces.each(list(targets), compute), self.notes)
+        note_divergence(graph, tables["runs"], self.notes)
+        tables |= sampling_tables(self.drawn, config.setting, config.edge_access)
+        guarantees = {(graph.name, *cell.names.values()): cell.guarantee for cell in self.cells}
+        modules = guarantee_table(
             (
-                {"dataset": self.graph.name, **cell.names, "edge_access": access},
+                {"dataset": graph.name, **cell.names, "edge_access": access},
                 cell.guarantee_after(access),
             )
             for cell in self.cells
             for access in config.edge_access
         )
-        return Results(tables | guarantees, self.notes.texts())
+        return Results(with_bounds(tables, guarantees) | modules, self.notes.texts())
+
+    def _pieces(
+        self, targets: list[Target], on_trained: Advance, pools: Path | None, with_risk: bool
+    ) -> Iterator[Piece]:
+        querier = Querier(self.graph, self.config.backend)
+        answered = answers(querier, self.config, targets, on_trained)
+        subjects = (
+            subject
+            for cell, group in itertools.groupby(answered, lambda answer: answer.target.cell)
+            for subject in self._subjects(cell, group, querier, pools)
+        )
+        found = attacked(self.graph, subjects, self.trials, with_risk)
+        for _ in targets:
+            views = list(itertools.islice(found, len(self.config.edge_access)))
+            yield target_piece(self.graph, views, self.notes)
 
     def _subjects(
         self, cell: Cell, answered: Iterable[Answer], querier: Querier, pools: Path | None
     ) -> Iterator[Subject]:
         graph, config, recipe = self.graph, self.config, cell.recipe
-        blinds = config.splits * any(trial.blind for trial in self.trials)
+        blinds = len(cell.draws) * any(trial.blind for trial in self.trials)
         shadow_pool, blind_pool = (
             Pool(recipe, purpose, size, querier, pools, config.chunk_size)
             for purpose, size in (("shadow", self.shadows), ("blind", blinds))

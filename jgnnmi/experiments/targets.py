@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from jgnnmi.attacks.protocol import Outputs
 from jgnnmi.data.graph import Graph
 from jgnnmi.experiments.config import StudyConfig
 from jgnnmi.experiments.draws import Draw
-from jgnnmi.experiments.planning import Notes, budget_of, plan_variants
+from jgnnmi.experiments.planning import Notes, budget_of, check_fits, plan_variants
 from jgnnmi.experiments.pools import Recipe
 from jgnnmi.experiments.progress import Advance
 from jgnnmi.methods.preparation import (
@@ -43,7 +44,7 @@ class Cell:
             "setting": self.recipe.setting,
             "train_fraction": self.recipe.sampling.fraction,
             "sampler": self.recipe.sampling.name,
-            "model": self.recipe.model,
+            "model": str(self.recipe.model),
             "epsilon": headline(self.guarantee)["epsilon"],
         }
 
@@ -53,7 +54,7 @@ class Cell:
         return self.guarantee and self.guarantee.after_training_and(queries)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class Target:
     """One model to train."""
 
@@ -87,7 +88,9 @@ def plan_cells(
     for setting in config.setting:
         for draws in drawn:
             sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
-            for variant in plan_variants(config.models, config, graph.num_classes, sizes, notes):
+            variants = plan_variants(config.models, config, graph.num_classes, sizes, notes)
+            check_fits(graph, variants, notes)
+            for variant in variants:
                 for guarantee in variant.guarantees:
                     budget = budget_of(config, guarantee.budget) if guarantee else None
                     recipe = Recipe(
@@ -106,8 +109,12 @@ def plan_cells(
     return cells
 
 
+def targets_of(cell: Cell, config: StudyConfig) -> list[Target]:
+    return [Target(cell, draw, seed) for draw in cell.draws for seed in range(config.seeds)]
+
+
 def answers(
-    querier: Querier, config: StudyConfig, cells: Iterable[Cell], on_trained: Advance
+    querier: Querier, config: StudyConfig, targets: Iterable[Target], on_trained: Advance
 ) -> Iterator[Answer]:
     def query_jobs(target: Target, outcome: Outcome) -> Iterator[Job[Any]]:
         on_trained()
@@ -117,7 +124,11 @@ def answers(
             graph = query_graph(querier.graph, target.draw.split, edge_access)
             yield model.job((target, edge_access, model, graph, outcome.diverged), graph)
 
-    trained = stream(job for cell in cells for job in _training_jobs(querier.graph, config, cell))
+    trained = stream(
+        job
+        for cell, wanted in itertools.groupby(targets, lambda target: target.cell)
+        for job in _training_jobs(querier.graph, config, cell, set(wanted))
+    )
     queried = stream(job for result in trained for job in query_jobs(*result))
     for (target, edge_access, model, graph, diverged), padded in queried:
         logits = None if diverged else model.finite_logits(padded)
@@ -125,14 +136,17 @@ def answers(
         yield Answer(target, edge_access, outputs)
 
 
-def _training_jobs(graph: Graph, config: StudyConfig, cell: Cell) -> Iterator[Job[Target]]:
+def _training_jobs(
+    graph: Graph, config: StudyConfig, cell: Cell, wanted: set[Target]
+) -> Iterator[Job[Target]]:
     def task(draw: Draw) -> Task:
         return membership_task(graph, draw.split, cell.recipe.setting)
 
-    targets = [Target(cell, draw, seed) for draw in cell.draws for seed in range(config.seeds)]
     requests = [
         Request(target, target.draw, cell.guarantee, Randomness.seeded(*target.identity))
-        for target in targets
+        for target in targets_of(cell, config)
     ]
     method = cell.recipe.method
-    return training_jobs(method, requests, task, cell.sizes, config.backend, config.chunk_size)
+    return training_jobs(
+        method, requests, task, cell.sizes, config.backend, config.chunk_size, only=wanted
+    )

@@ -58,6 +58,9 @@ class Gap(FullBatch):
         rows = query.graph.nodes
         if self.encoder:
             rows = self.network(Encoder).apply(weights["encoder"], rows, encoding=True)
+        return self.noisy_sums(rows, query)
+
+    def noisy_sums(self, rows: Array, query: Query) -> Float[Array, "hops+1 nodes width"]:
         hops, noise_std = self._aggregation(query)
         return aggregate(query.secret_key, rows, query.graph, hops=hops, noise_std=noise_std)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple
 
 import jax
@@ -75,12 +75,16 @@ def training_jobs(
     backend: str,
     chunk_size: int | None,
     shapes_of: Sequence[Hashable] = (),
+    only: Container[Tag] | None = None,
 ) -> Iterator[Job[Tag]]:
     """Jobs that give an `Outcome`, with logits where the task has validation nodes.
 
     Shapes come from these requests' sources and `shapes_of` alone, so no other run can change
-    their rounding.
+    their rounding. Nor can `only`, the tags of the requests that are still wanted.
     """
+    wanted = [request for request in requests if only is None or request.tag in only]
+    if not wanted:
+        return
     task_of = functools.lru_cache(1)(build_task)
     sources = dict.fromkeys([*shapes_of, *(request.source for request in requests)])
     graphs = ((task.features, task.adjacency) for task in map(task_of, sources))
@@ -92,7 +96,7 @@ def training_jobs(
     place = jax.device_put if len(sources) == 1 else lambda arrays: arrays
     nodes_of = functools.lru_cache(1)(lambda task: place(_pad_nodes(task, layout, sizes)))
     edges_of = functools.lru_cache(1)(lambda task: place(pad_edges(task.adjacency, layout)))
-    for request in requests:
+    for request in wanted:
         task, secret = task_of(request.source), request.randomness.secret
         own = {
             "init_key": draw_key(request.randomness.public),

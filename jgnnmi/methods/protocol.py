@@ -50,7 +50,11 @@ class Fitted(NamedTuple):
 
 
 class Method(Protocol):
-    """A frozen dataclass of static settings. Equal methods share their compilations."""
+    """A frozen dataclass of static settings. Equal methods share their compilations.
+
+    One whose guarantee has a `NoisySum` also offers `noisy_sums(rows, query)`: the rows and each
+    hop's sums, by the code that `fit` and `predict` call, for `verify` to test.
+    """
 
     @property
     def dense_features(self) -> bool:

@@ -14,6 +14,7 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.nn.graphs import Layout, pad_features, shared_layout
+from jgnnmi.nn.tiles import scale_row
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, draw_key, seeded_rng
 from jgnnmi.splits.split import QueryGraph
@@ -60,6 +61,11 @@ class Querier:
         return Job(None, _Predict(method), query, (weights, features), _MANY)
 
 
+def query_secret(model: Identity, graph: QueryGraph) -> np.random.Generator:
+    """Noise that two graphs shared would cancel, and leave their difference bare."""
+    return seeded_rng(*model, "query", graph.digest)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedModel:
     """An experiment's model. Each query graph gets noise of its own, seeded by its content.
@@ -74,7 +80,7 @@ class TrainedModel:
     identity: Identity
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
-        secret = seeded_rng(*self.identity, "query", graph.digest)
+        secret = query_secret(self.identity, graph)
         return self.querier.job(
             tag, self.method, self.weights, self.guarantee, graph.adjacency, secret
         )
@@ -85,6 +91,19 @@ class TrainedModel:
         else:
             jobs = (self.job(None, graph) for graph in graphs)
         return (padded[: self.querier.graph.num_nodes] for _, padded in stream(jobs))
+
+    def ask_nudged(self, nodes: np.ndarray, nudge: float) -> Iterator[np.ndarray]:
+        """The logits of `nodes` on the whole graph: plain, and with each one's features scaled."""
+        querier, guarantee = self.querier, self.guarantee
+
+        def job(node: int) -> Job[None]:
+            secret = seeded_rng(*self.identity, "nudged", node)
+            plain = querier.job(None, self.method, self.weights, guarantee, adjacency, secret)
+            inputs = plain.inputs, np.int32(node), np.float32(1 + nudge)
+            return Job(None, _PredictNudged(plain.run), inputs, plain.shared)
+
+        adjacency = querier.graph.adjacency
+        return (logits[nodes] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
 
     def finite_logits(self, padded: np.ndarray) -> np.ndarray | None:
         logits = padded[: self.querier.graph.num_nodes]
@@ -99,3 +118,12 @@ class _Predict:
         return self.method.predict(
             weights, query._replace(graph=query.graph._replace(nodes=features))
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class _PredictNudged:
+    predict: Any
+
+    def __call__(self, inputs: Any, weights: Any, features: Any) -> jax.Array:
+        query, node, factor = inputs
+        return self.predict(query, weights, scale_row(features, node, factor))

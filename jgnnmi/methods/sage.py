@@ -122,5 +122,8 @@ class NodePrivateSage(NodePrivate):
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return self._network().apply(weights, _NoisyGraph(query))
 
+    def noisy_sums(self, rows: Array, query: Query) -> Float[Array, "2 nodes width"]:
+        return jnp.stack(_NoisyGraph(query).own_and_summed(rows))
+
     def _network(self) -> SumSage:
         return self.network(SumSage, hops=1, unit_messages=True)

@@ -1,3 +1,17 @@
-"""ROC figures and intervals."""
+"""ROC figures, intervals, and the study's analyses of degrees and posteriors."""
 
-__all__: list[str] = []
+from jgnnmi.metrics.degrees import sampled_degree_distribution
+from jgnnmi.metrics.posteriors import (
+    js_divergence,
+    kl_divergence,
+    neighbour_divergence,
+    true_class_log_odds,
+)
+
+__all__ = [
+    "js_divergence",
+    "kl_divergence",
+    "neighbour_divergence",
+    "sampled_degree_distribution",
+    "true_class_log_odds",
+]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
+from jgnnmi.data.graph import Graph, node_ids
+from jgnnmi.data.statistics import node_homophily
 from jgnnmi.metrics.roc import LOW_FPRS
 
 _HOMOPHILY_BINS = ["0 to 0.25", "0.25 to 0.5", "0.5 to 0.75", "0.75 to 1"]
@@ -15,21 +16,20 @@ class Risk:
     """Sums, for each node, how it scored against the non-members whenever it was a member."""
 
     def __init__(self, nodes: int) -> None:
-        self.times, self.beaten, self.flagged = np.zeros((3, nodes))
+        self.sums = np.zeros((3, nodes))  # times scored, shares of non-members beaten, flags
 
     def add(self, scores: np.ndarray, is_member: np.ndarray, scored: np.ndarray) -> None:
         members, others = scored[is_member[scored]], np.sort(scores[scored[~is_member[scored]]])
         below, up_to = (np.searchsorted(others, scores[members], s) for s in ("left", "right"))
-        self.times[members] += 1
-        self.beaten[members] += (below + up_to) / (2 * len(others))
-        self.flagged[members] += len(others) - below <= len(others) // LOW_FPRS["tpr_at_1pct"]
+        flagged = len(others) - below <= len(others) // LOW_FPRS["tpr_at_1pct"]
+        self.sums[:, members] += np.ones(len(members)), (below + up_to) / (2 * len(others)), flagged
 
     def by_node(self, facts: pd.DataFrame) -> pd.DataFrame:
         """`facts` is from `node_facts`. Nodes that were never scored as members are left out."""
-        return _with_means(self._sums(facts)[self.times > 0])
+        return _with_means(self._sums(facts))
 
     def by_group(self, facts: pd.DataFrame) -> pd.DataFrame:
-        sums = self._sums(facts[[]].assign(nodes=1))[self.times > 0]
+        sums = self._sums(facts[[]].assign(nodes=1))
         tables = [
             sums.groupby(groups, observed=True).sum().rename(index=str).rename_axis("group")
             for _, groups in _groupings(facts)
@@ -38,20 +38,17 @@ class Risk:
         return _with_means(pd.concat(tables, keys=names, names=["by"]).reset_index())
 
     def _sums(self, facts: pd.DataFrame) -> pd.DataFrame:
-        return facts.assign(times=self.times.astype(int), risk=self.beaten, exposed=self.flagged)
+        times, beaten, flagged = self.sums
+        return facts.assign(times=times.astype(int), risk=beaten, exposed=flagged)[times > 0]
 
 
 def node_facts(graph: Graph) -> pd.DataFrame:
-    """Homophily is the share of a node's labelled neighbours that are of its class."""
-    ends = graph.edges[(graph.labels[graph.edges] != UNLABELLED).all(axis=1)]
-    alike = ends[np.equal(*graph.labels[ends].T)]
-    counts = [pd.Series(np.bincount(e.ravel(), minlength=graph.num_nodes)) for e in (alike, ends)]
     return pd.DataFrame(
         {
             "node": node_ids(graph),
             "degree": np.diff(graph.adjacency.indptr),
             "class": graph.labels,
-            "homophily": counts[0] / counts[1],
+            "homophily": node_homophily(graph),
         }
     )
 

@@ -10,6 +10,9 @@ import numpy as np
 # Column name, and the number of non-members that one false positive at that rate stands for.
 LOW_FPRS = {"tpr_at_1pct": 100, "tpr_at_0_1pct": 1000}
 
+CURVE_FPRS = np.outer([1e-4, 1e-3, 1e-2, 1e-1], [1, 1.5, 2, 3, 5, 7]).round(6).ravel()
+CURVE_FPRS = np.append(CURVE_FPRS, 1.0)
+
 _NULL_DRAWS = 4000
 
 
@@ -36,6 +39,12 @@ def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | 
 def roc_auc(scores: np.ndarray, is_member: np.ndarray) -> float:
     fpr, tpr, _ = _roc_curve(scores, is_member)
     return float(np.trapezoid(tpr, fpr))
+
+
+def tprs_along_curve(scores: np.ndarray, is_member: np.ndarray) -> np.ndarray:
+    """The largest TPR at an FPR of at most each of `CURVE_FPRS`, without interpolation."""
+    fpr, tpr, _ = _roc_curve(scores, is_member)
+    return tpr[np.searchsorted(fpr, CURVE_FPRS + 1e-12) - 1]
 
 
 def heldout_advantage(

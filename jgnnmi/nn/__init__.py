@@ -1,7 +1,17 @@
 """Graph layers and node classifiers, as flax modules over jraph graphs."""
 
-from jgnnmi.nn.graphs import to_jraph
+from jgnnmi.nn.graphs import from_jraph, to_jraph
 from jgnnmi.nn.layers import GATConv, GCNConv, SAGEConv
 from jgnnmi.nn.models import GAT, GCN, MLP, GraphSAGE
 
-__all__ = ["GAT", "GCN", "MLP", "GATConv", "GCNConv", "GraphSAGE", "SAGEConv", "to_jraph"]
+__all__ = [
+    "GAT",
+    "GCN",
+    "MLP",
+    "GATConv",
+    "GCNConv",
+    "GraphSAGE",
+    "SAGEConv",
+    "from_jraph",
+    "to_jraph",
+]

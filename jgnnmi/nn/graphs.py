@@ -13,9 +13,11 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Features, Graph
+from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.errors import InputError, known_name
+from jgnnmi.memory import check_room
 from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
-from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
+from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled, untiled
 
 BACKENDS = ("auto", "csr", "jraph")
 
@@ -56,6 +58,18 @@ def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
     layout = shared_layout([(graph.features, graph.adjacency)], backend)
     exact = dataclasses.replace(layout, nodes=graph.num_nodes, edges=graph.adjacency.nnz)
     return jax.device_put(pad_graph(graph.features, graph.adjacency, exact))
+
+
+def from_jraph(graph: jraph.GraphsTuple, labels: Any) -> Graph:
+    """One graph without padding, whose `nodes` are its features. It undoes `to_jraph`."""
+    if np.size(graph.n_node) != 1:
+        raise InputError("one graph is needed; use jraph's unbatch or unpad_with_graphs first")
+    notes = LoadingNotes()
+    if not isinstance(graph.edges, SparseMatrix | None):
+        notes.warn("weights and other data of edges are ignored")
+    features = untiled(graph.nodes) if isinstance(graph.nodes, TiledMatrix) else graph.nodes
+    edges = np.transpose([graph.senders, graph.receivers])
+    return notes.added_to(Graph(features=features, labels=labels, edges=edges))
 
 
 def shared_layout(
@@ -113,6 +127,7 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
 
 def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix:
     if layout.feature_tiles is None:
+        check_room(4.0 * layout.nodes * features.shape[1], "the features as a dense array")
         dense = features if isinstance(features, np.ndarray) else features.toarray()
         return pad_rows(dense, layout.nodes)
     shape = (layout.nodes, features.shape[1])

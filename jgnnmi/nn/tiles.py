@@ -3,6 +3,7 @@
 The CSR kernel loads and stores an output row for every entry, and a tile does so once for four.
 """
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -48,6 +49,25 @@ def tile_count(matrix: scipy.sparse.csr_array) -> int:
 
 def tiled(matrix: scipy.sparse.csr_array, shape: tuple[int, int], room: int) -> TiledMatrix:
     return TiledMatrix(_cut(matrix, shape[0], room), _cut(matrix.T.tocsr(), shape[1], room))
+
+
+def untiled(matrix: TiledMatrix) -> scipy.sparse.coo_array:
+    tiles = jax.device_get(matrix.tiles)
+    places = np.repeat(tiles.rows, _DEPTH), tiles.columns.ravel()
+    return scipy.sparse.coo_array((tiles.values.ravel(), places), shape=matrix.shape)
+
+
+def scale_row(matrix: Array | TiledMatrix, row: Array, factor: Array) -> Array | TiledMatrix:
+    def scaled(values: Array, rows: Array) -> Array:
+        return values * jnp.where(rows == row, factor, 1)
+
+    if not isinstance(matrix, TiledMatrix):
+        return scaled(matrix, jnp.arange(len(matrix))[:, None])
+    tiles, transposed = matrix.tiles, matrix.transposed
+    return TiledMatrix(
+        dataclasses.replace(tiles, values=scaled(tiles.values, tiles.rows[:, None])),
+        dataclasses.replace(transposed, values=scaled(transposed.values, transposed.columns)),
+    )
 
 
 @jax.custom_vjp

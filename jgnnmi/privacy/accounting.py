@@ -3,11 +3,13 @@
 import functools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import dp_accounting
 import numpy as np
 import scipy.optimize
+from dp_accounting.rdp.rdp_privacy_accountant import compute_delta
 
 from jgnnmi.errors import InputError
 from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse
@@ -48,13 +50,38 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
     if accountant == "rdp":
         return pure + float(np.min(rdp - math.log(delta) / (_ORDERS - 1)))
     improved = float(dp_accounting.rdp.compute_epsilon(_ORDERS, rdp, delta)[0])
-    events = [mechanism.event() for mechanism in gaussians]
-    suits_pld = None not in events and delta >= _SMALLEST_PLD_DELTA and 0 < improved < _LARGEST_PLD
-    if accountant != "tight" or not suits_pld:
-        return pure + improved
-    pld = dp_accounting.pld.PLDAccountant(value_discretization_interval=improved * _PLD_RESOLUTION)
-    found = pld.compose(dp_accounting.ComposedDpEvent(events)).get_epsilon(delta)
-    return pure + min(improved, float(found))
+    if (
+        accountant == "tight"
+        and delta >= _SMALLEST_PLD_DELTA
+        and (pld := _pld(gaussians, improved))
+    ):
+        return pure + min(improved, float(pld.get_epsilon(delta)))
+    return pure + improved
+
+
+def unsampled_mu(mechanisms: Sequence[Gaussian]) -> float:
+    """Their Gaussian privacy together: exact for sums, and for DP-SGD as if without sampling."""
+    return math.sqrt(sum(m.count / m.multiplier**2 for m in mechanisms if m.count))
+
+
+def deltas_of(mechanisms: tuple[Gaussian, ...], epsilons: Sequence[float]) -> list[float]:
+    """An upper bound on delta at each of the rising epsilons."""
+    rdp = sum(_rdp(mechanism) for mechanism in mechanisms)
+    deltas = [float(compute_delta(_ORDERS, rdp, e)[0]) for e in epsilons]
+    if pld := _pld(mechanisms, epsilons[-1]):
+        found = (max(float(pld.get_delta(e)), _SMALLEST_PLD_DELTA) for e in epsilons)
+        return list(map(min, deltas, found))
+    return deltas
+
+
+def _pld(mechanisms: Sequence[Gaussian], rough_epsilon: float) -> Any:
+    """Their privacy loss distribution's accountant, or None where it does not suit."""
+    events = [mechanism.event() for mechanism in mechanisms]
+    if None in events or not 0 < rough_epsilon < _LARGEST_PLD:
+        return None
+    step = rough_epsilon * _PLD_RESOLUTION
+    pld = dp_accounting.pld.PLDAccountant(value_discretization_interval=step)
+    return pld.compose(dp_accounting.ComposedDpEvent(events))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -102,7 +129,7 @@ def _least_root(excess: Callable[[float], float], tolerance: float) -> float | N
 
 def _gaussian_epsilon(mechanisms: list[Gaussian], delta: float, accountant: str) -> float:
     """Gaussians compose to one, whose shift is `mu` standard deviations."""
-    mu = math.sqrt(sum(mechanism.count / mechanism.multiplier**2 for mechanism in mechanisms))
+    mu = unsampled_mu(mechanisms)
     if accountant == "rdp":  # the least over alpha of alpha mu^2 / 2 + log(1 / delta) / (alpha - 1)
         return mu**2 / 2 + mu * math.sqrt(-2 * math.log(delta))
     return float(dp_accounting.get_epsilon_gaussian(1 / mu, delta))

@@ -107,6 +107,21 @@ class PoissonSgd(PrivateSgd, kw_only=True):
         )
         return dp_accounting.SelfComposedDpEvent(step, self.count)
 
+    def rdp(self, orders: np.ndarray) -> np.ndarray:
+        """Whole orders are binomial sums, which dp-accounting adds up too slowly, term by term."""
+        whole, rate = orders % 1 == 0, self.batch_size / self.population
+        if rate == 1:
+            return super().rdp(orders)
+        curve = np.empty(len(orders))
+        curve[~whole] = super().rdp(orders[~whole]) if not whole.all() else []
+        for place, order in zip(np.flatnonzero(whole), orders[whole], strict=True):
+            drawn = np.arange(order + 1)
+            ways = -np.log1p(order) - scipy.special.betaln(drawn + 1, order - drawn + 1)
+            terms = ways + drawn * math.log(rate) + (order - drawn) * math.log1p(-rate)
+            terms += drawn * (drawn - 1) / (2 * self.multiplier**2)
+            curve[place] = self.count * np.logaddexp.reduce(terms) / (order - 1)
+        return curve
+
 
 class NeighbourhoodSgd(PrivateSgd, kw_only=True):
     """DP-SGD on one-hop neighbourhoods (Daigavane et al. 2021), in uniform batches of fixed size.

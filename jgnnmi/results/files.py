@@ -1,7 +1,11 @@
 """What every stored format shares: a version, and writes that are whole or absent."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+from jgnnmi.errors import InputError
 
 
 def check_version(found: int, newest: int) -> None:
@@ -9,15 +13,30 @@ def check_version(found: int, newest: int) -> None:
         raise ValueError(f"its format, {found}, needs a newer jgnnmi")
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write results to {path}: {error.strerror}; what was there is intact"
+        ) from error
+
+
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     partial = path.with_name(f"{path.name}.partial")
-    partial.unlink(missing_ok=True)  # a leftover would keep its own permissions
-    with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-    if os.name == "posix":  # a charge to a ledger must outlast a power cut
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)  # a leftover would keep its own permissions
+        try:
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        if os.name == "posix":  # a charge to a ledger must outlast a power cut
+            folder = os.open(path.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)

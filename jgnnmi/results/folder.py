@@ -1,12 +1,11 @@
 """The results folder: CSV tables, the flags that repeat the run, and a manifest."""
 
-import contextlib
 import importlib.metadata
 import json
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from jgnnmi.version import __version__
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 FLAGS = "run.flags"
+UNFINISHED = "unfinished"
 
 _LIBRARIES = (
     "jax",
@@ -38,33 +38,12 @@ _LIBRARIES = (
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
-@contextlib.contextmanager
-def claimed(out: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Iterator[Path | None]:
-    """Takes an empty or new folder before any work is done, and frees it if nothing is saved."""
-    if out is None:
-        yield None
-        return
-    folder = Path(out).expanduser()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty, and is never overwritten; give another --out")
-        with (folder / FLAGS).open("x", encoding="utf-8") as file:
-            file.write(_flag_lines(flags))
-    except OSError as error:
-        raise InputError(f"cannot write results to {folder}: {error.strerror}") from error
-    try:
-        yield folder
-    finally:
-        if list(folder.iterdir()) == [folder / FLAGS]:
-            (folder / FLAGS).unlink()
-
-
 def save_results(folder: Path, results: Results, command: str, **facts: Any) -> None:
     """The manifest goes last, so a folder that has one is whole."""
     for name, table in results.tables.items():
         escaped = _map_text(table, lambda text: _NEEDS_APOSTROPHE.sub("'", text))
-        escaped.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
+        text = escaped.to_csv(index=False, lineterminator="\n")
+        write_atomically(folder / f"{name}.csv", text.encode())
     manifest = {
         "format_version": FORMAT_VERSION,
         "command": command,
@@ -83,11 +62,17 @@ def save_results(folder: Path, results: Results, command: str, **facts: Any) -> 
     write_atomically(folder / MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
 
+def read_manifest(folder: Path) -> Any:
+    return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+
+
 def load_results(folder: str | os.PathLike[str]) -> Results:
     """Opens a results folder that this or an earlier release wrote."""
     folder = Path(folder).expanduser()
+    if (folder / UNFINISHED).is_dir() and not (folder / MANIFEST).exists():
+        raise InputError(f"{folder} is not finished; run its command again with this --out")
     try:
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        manifest = read_manifest(folder)
         check_version(manifest["format_version"], FORMAT_VERSION)
         tables = {
             name: _read_table(folder / Path(f"{name}.csv").name, types)
@@ -104,6 +89,7 @@ def _read_table(path: Path, types: dict[str, Any]) -> pd.DataFrame:
         dtype=types,
         usecols=list(types),
         keep_default_na=False,
+        float_precision="round_trip",
         na_values={column: [""] for column, kind in types.items() if kind != "str"},
     )
     return _map_text(table, lambda text: text.removeprefix("'"))
@@ -118,12 +104,9 @@ def _column_types(table: pd.DataFrame) -> dict[str, str]:
 
 def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
     text = [column for column, kind in _column_types(table).items() if kind == "str"]
-    return table.assign(**{column: table[column].map(change) for column in text})
+    return table.assign(**{column: _map_distinct(table[column], change) for column in text})
 
 
-def _flag_lines(flags: Mapping[str, Any]) -> str:
-    def spelled(value: Any) -> str:
-        text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        return " ".join(text.splitlines())  # a line break in a path must not start another flag
-
-    return "".join(f"--{k}={spelled(value)}\n" for k, value in flags.items() if value is not None)
+def _map_distinct(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    changed = {text: change(text) for text in column.unique()}
+    return column if all(old == new for old, new in changed.items()) else column.map(changed)

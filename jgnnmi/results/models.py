@@ -11,6 +11,7 @@ import safetensors
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import METHODS, settings_of
@@ -33,6 +34,13 @@ class SavedModel:
     features: int
     weights: Any
     guarantee: Guarantee | None
+    columns: str | None = None
+
+
+def columns_digest(graph: Graph) -> str | None:
+    """Of the features' names, if it has them. The names themselves may be private."""
+    names = graph.feature_names
+    return None if names is None else _digest({"names": [name.casefold() for name in names]})
 
 
 def save_model(folder: Path, model: SavedModel) -> str:
@@ -45,6 +53,7 @@ def save_model(folder: Path, model: SavedModel) -> str:
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        **({"columns_sha256": model.columns} if model.columns else {}),
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -52,7 +61,6 @@ def save_model(folder: Path, model: SavedModel) -> str:
         **core,
         "sha256": _digest(core),
     }
-    folder.mkdir(parents=True)
     write_atomically(folder / WEIGHTS, weights)
     write_atomically(folder / DESCRIPTION, json.dumps(_spelled(description), indent=2).encode())
     return str(core["weights_sha256"])
@@ -76,6 +84,7 @@ def load_model(folder: Path) -> tuple[SavedModel, str]:
             core["features"],
             unflatten_dict(safetensors.numpy.load(weights), sep="/"),
             core["guarantee"] and _guarantee_from_json(core["guarantee"]),
+            core.get("columns_sha256"),
         )
         return model, core["weights_sha256"]
     except (

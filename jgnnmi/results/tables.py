@@ -21,6 +21,16 @@ CELL = (
     "attack",
 )
 
+TARGET = CELL[:6]
+
+# Each column of node_signals that compares two query graphs, and those two.
+KL_PAIRS = {
+    f"kl_{first}_{second}": (first, second)
+    for first, second in [("all_edges", "no_graph"), ("orig", "no_graph"), ("orig", "all_edges")]
+}
+
+VIOLATED, NO_VIOLATION = "violated", "no violation found"
+
 _SAME_IN_A_CELL = ("blind_of", "delta", "noise_multiplier", "unit", "for_release", "synthetic")
 
 # The figures that get a spread and an interval, with the values that each can take.

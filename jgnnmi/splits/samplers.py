@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 import math
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -66,6 +67,34 @@ class PerClass:
                 )
             members[nodes[:each]] = compared[nodes[: 2 * each]] = True
         return Split(members, induced_edges(graph, members), compared)
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnSampler:
+    """A user's function, which gives the members' rows or mask, and may give their edges too."""
+
+    name: str
+    function: Callable[[np.random.Generator, Graph, int], Any]
+
+    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
+        drawn, nodes = self.function(rng, graph, budget), np.arange(graph.num_nodes)
+        with_edges = isinstance(drawn, tuple) and len(drawn) == 2 and np.ndim(drawn[0]) == 1
+        rows = np.asarray(list(drawn[0] if with_edges else drawn))
+        if rows.dtype == bool and rows.shape == nodes.shape:
+            rows = nodes[rows]
+        members = np.isin(nodes, rows)
+        if rows.dtype.kind not in "iu" or rows.shape != (members.sum(),) or len(rows) > budget:
+            raise InputError(
+                f"sampler {self.name} must return at most {budget} distinct rows from 0 to "
+                f"{nodes[-1]}, or a Boolean mask of them"
+            )
+        if not with_edges:
+            return Split(members, induced_edges(graph, members))
+        edges, allowed = np.sort(np.reshape(drawn[1], (-1, 2))), induced_edges(graph, members)
+        codes = (pairs @ np.array([len(nodes), 1]) for pairs in (edges, allowed))
+        if not np.isin(*codes).all() or not np.isin(edges, rows).all():
+            raise InputError(f"sampler {self.name} returned an edge that no two members have")
+        return Split(members, canonical_edges(edges.astype(np.int32), len(nodes)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -70,6 +70,10 @@ def induced_edges(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     return graph.edges[nodes[graph.edges].all(axis=1)]
 
 
+def orig_edges(graph: Graph, split: Split) -> np.ndarray:
+    return np.concatenate([split.edges, induced_edges(graph, ~split.members)])
+
+
 def training_view(
     graph: Graph, split: Split, setting: str
 ) -> tuple[np.ndarray, scipy.sparse.csr_array]:
@@ -84,7 +88,5 @@ def query_graph(graph: Graph, split: Split, edge_access: str) -> QueryGraph:
     """The edges that the attacker's queries carry; the same in both settings."""
     if edge_access == "all_edges":
         return QueryGraph(graph.adjacency)
-    edges = graph.edges[:0]
-    if edge_access == "orig":
-        edges = np.concatenate([split.edges, induced_edges(graph, ~split.members)])
+    edges = orig_edges(graph, split) if edge_access == "orig" else graph.edges[:0]
     return QueryGraph(adjacency_matrix(edges, graph.num_nodes))

@@ -70,6 +70,16 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
+def from_writer(content: bytes) -> bytes:
+    """On every host, the writer's `content`."""
+    if jax.process_count() == 1:
+        return content
+    with watching_hosts():
+        length = int(multihost_utils.broadcast_one_to_all(np.int32(len(content))))
+        padded = np.frombuffer(content[:length].ljust(1 << length.bit_length()), np.uint8)
+        return multihost_utils.broadcast_one_to_all(padded).astype(np.uint8).tobytes()[:length]
+
+
 def require_one_host(work: str) -> None:
     if jax.process_count() > 1:
         raise InputError(f"{work} draws secret noise, which hosts do not share; run it on one")

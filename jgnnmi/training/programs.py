@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import os
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jgnnmi.memory import check_room, host_memory
 from jgnnmi.training.hosts import watching_hosts
 
 _MEMORY_SHARE = 0.6  # the rest is for the graph, the results, and the chunks that wait
@@ -38,6 +38,7 @@ class Program:
             if needed <= budget or width == 1:
                 break
             self._rows = max(1, width * budget // needed) * devices
+        check_room(needed, "one run of this size", budget / _MEMORY_SHARE)
         self.at_once = max(1, budget // max(needed, 1))
 
     def __call__(self, inputs: Any, shared: tuple[Any, ...]) -> Any:
@@ -77,8 +78,7 @@ def memory_budget() -> int:
     """Bytes for each device. CPU devices share the host's memory."""
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return int(_MEMORY_SHARE * limit)
-    pages = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return int(_MEMORY_SHARE * pages / jax.local_device_count())
+    return int(_MEMORY_SHARE * host_memory() / jax.local_device_count())
 
 
 @dataclasses.dataclass(frozen=True)

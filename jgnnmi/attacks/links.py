@@ -1,0 +1,53 @@
+"""Link inference: a score for each pair of some nodes, where a higher one says "edge"."""
+
+import numpy as np
+import scipy.sparse
+import scipy.special
+
+from jgnnmi.data.graph import Features
+from jgnnmi.metrics.roc import roc_auc
+
+POSTERIOR, INFLUENCE, FEATURES = "posterior", "influence", "features"
+LINK_ATTACKS = (POSTERIOR, INFLUENCE, FEATURES)
+
+# By how much a node's features are scaled up. LinkTeller's 1e-4 would drown in float32's rounding.
+NUDGE = 0.01
+
+
+def posterior_similarity(logits: np.ndarray) -> np.ndarray:
+    """The correlation of two posteriors, the best distance of He et al. 2021's Attack-0.
+
+    With two classes that is always 1 or -1, so their distance is taken instead.
+    """
+    posteriors = scipy.special.softmax(logits.astype(float), axis=1)
+    if posteriors.shape[1] == 2:
+        return -np.abs(posteriors[:, :1] - posteriors[:, 0])
+    return feature_similarity(posteriors)
+
+
+def feature_similarity(features: Features) -> np.ndarray:
+    """The correlation of two rows, or 0 for a constant one. It reads no model."""
+    rows = scipy.sparse.csr_array(features, dtype=float)
+    sums = rows.sum(axis=1)
+    covariances = (rows @ rows.T).toarray() - np.outer(sums, sums) / rows.shape[1]
+    spreads = np.sqrt(np.maximum(np.diag(covariances), 1e-30))
+    return np.clip(covariances / np.outer(spreads, spreads), -1, 1) * np.outer(
+        *[spreads > 1e-7] * 2
+    )
+
+
+def influence(logits: np.ndarray, nudged: np.ndarray) -> np.ndarray:
+    """LinkTeller (Wu et al. 2022). `nudged[i]` are the logits once node i's features are nudged."""
+    moved = np.linalg.norm(nudged.astype(float) - logits, axis=-1) / NUDGE
+    return moved + moved.T
+
+
+def link_figures(scores: np.ndarray, linked: np.ndarray) -> dict[str, float]:
+    """Over every pair. Precision is among as many guesses as there are edges; ties share alike."""
+    pairs = np.triu_indices(len(scores), 1)
+    scores, linked = scores[pairs], linked[pairs]
+    edges = int(linked.sum())
+    last = np.sort(scores)[-edges]
+    above, tied = scores > last, scores == last
+    found = linked[above].sum() + (edges - above.sum()) * linked[tied].mean()
+    return {"auc": roc_auc(scores, linked), "precision": float(found / edges)}

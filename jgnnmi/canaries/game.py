@@ -1,0 +1,71 @@
+"""A game: runs of some private code, with and without canaries, and what an attacker sees."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.methods.protocol import Method
+from jgnnmi.privacy.claims import Claim
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee
+from jgnnmi.training.sweeping import sweep
+
+# Far past any bound, so that a missing normalisation or clip stands out.
+CANARY_NORM = 1000.0
+
+_CHUNK = 500
+
+# Makes that many independent runs, each with the canaries of the mask. It returns a row for each
+# run and canary, of outputs that the guarantee covers.
+Observe = Callable[[np.random.Generator, np.ndarray, int], np.ndarray]
+
+
+class Game(NamedTuple):
+    claim: Claim
+    observe: Observe
+
+
+@dataclasses.dataclass(frozen=True)
+class Suspect:
+    """A method under test, with the noise that it would add to a graph of the games' size."""
+
+    method: Method
+    guarantee: Guarantee
+    backend: str
+
+    @property
+    def hides_nodes(self) -> bool:
+        return self.guarantee.unit == NODE
+
+    @property
+    def probes(self) -> int:
+        """A canary's neighbours: one at edge level, and else all that the bound allows."""
+        return self.guarantee.max_degree or 1
+
+    def modules(self, kind: type[Any]) -> list[Any]:
+        return [m for m in self.guarantee.mechanisms.values() if isinstance(m, kind) and m.count]
+
+    def claim(self, mechanisms: list[Any]) -> Claim:
+        return Claim.of(mechanisms, self.guarantee.delta, self.guarantee.accountant)
+
+    def stars(self, included: np.ndarray, first: int = 0) -> np.ndarray:
+        """The edges of the included canaries. From `first` on, each is followed by its probes."""
+        centres = first + np.flatnonzero(included) * (1 + self.probes)
+        probes = centres[:, None] + 1 + np.arange(self.probes)
+        return np.stack([probes.ravel(), np.repeat(centres, self.probes)], axis=1)
+
+    def adjacency(self, edges: np.ndarray, nodes: int) -> scipy.sparse.csr_array:
+        """Where one direction is protected, the second node of a pair only sends to the first."""
+        ones = np.ones(len(edges), np.float32)
+        one_way = scipy.sparse.csr_array((ones, tuple(edges.T)), shape=(nodes, nodes))
+        return one_way if self.guarantee.unit == DIRECTED_EDGE else one_way + one_way.T
+
+
+def draw_keys(rng: np.random.Generator, runs: int) -> np.ndarray:
+    return rng.integers(2**32, size=(runs, 2), dtype=np.uint32)
+
+
+def vmapped(run: Callable[..., Any], keys: np.ndarray, *shared: Any) -> np.ndarray:
+    return np.asarray(sweep(run, keys, *shared, chunk_size=_CHUNK))

@@ -1,0 +1,56 @@
+"""A canary gradient in DP-SGD, under a method's own batches, clip and noise."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
+
+from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
+from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.nn.layers import Linear
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
+from jgnnmi.training.private_sgd import train_privately
+
+
+def gradient_game(suspect: Suspect) -> Game | None:
+    """All of a method's phases, one after the other. No other example has a gradient."""
+    phases = suspect.modules(PrivateSgd)
+
+    def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
+        labels = [_labels(phase, included.item()) for phase in phases]
+        return vmapped(_trained_weights, draw_keys(rng, runs), phases, labels)
+
+    return Game(suspect.claim(phases), observe) if phases else None
+
+
+def _labels(phase: PrivateSgd, included: bool) -> np.ndarray:
+    labels = np.full(phase.population, UNLABELLED, np.int32)
+    if isinstance(phase, NeighbourhoodSgd):  # the worst node turns its neighbours' gradients around
+        labels[: phase.max_degree] = included
+    labels[-1] = 1 if included else UNLABELLED
+    return labels
+
+
+class _SteadyGradient(nn.Module):
+    """Its logits are always zero, so an example's gradient is the same at every step."""
+
+    @nn.compact
+    def __call__(self, row: Array, training: bool = False) -> Array:
+        logits = Linear(2)(row)
+        return logits - jax.lax.stop_gradient(logits)
+
+
+def _trained_weights(key: Array, phases: list[PrivateSgd], labels: list[Array]) -> Array:
+    def train(key: Array, phase: PrivateSgd, labels: Array) -> Any:
+        def example_at(place: Array) -> tuple[Array, Array]:
+            return jnp.full(1, CANARY_NORM * max(1, phase.clip_norm)), labels[place]
+
+        start = jnp.zeros(2, jnp.uint32)
+        return train_privately(_SteadyGradient(), start, key, example_at, phase, optax.sgd(1.0))
+
+    return ravel_pytree(list(map(train, jax.random.split(key, len(phases)), phases, labels)))[0]

@@ -1,0 +1,25 @@
+"""Canary edges under randomised response, seen in the perturbed graph itself."""
+
+import math
+
+import numpy as np
+
+from jgnnmi.canaries.game import Game, Suspect
+from jgnnmi.privacy.mechanisms import RandomisedResponse
+
+_FEWEST_NODES = 16
+
+
+def perturbation_game(suspect: Suspect) -> Game | None:
+    """Half of all pairs are edges, since the answers of a sparse graph are mostly thinned away."""
+
+    def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
+        nodes = max(_FEWEST_NODES, math.isqrt(2 * len(included)) + 2)
+        pairs = np.argwhere(np.tri(nodes, k=-1))
+        present = np.r_[included, np.arange(len(pairs) - len(included)) % 2 == 0]
+        adjacency, canaries = suspect.adjacency(pairs[present], nodes), pairs[: len(included)]
+        answers = (suspect.guarantee.usable_edges(rng, adjacency).toarray() for _ in range(runs))
+        return np.concatenate([answer[canaries, canaries[:, ::-1]] for answer in answers])
+
+    modules = suspect.modules(RandomisedResponse)
+    return Game(suspect.claim(modules), observe) if modules else None

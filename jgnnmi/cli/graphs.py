@@ -1,0 +1,67 @@
+"""The flags that name a graph."""
+
+import dataclasses
+import sys
+import warnings
+
+from jgnnmi.cli.flags import Given, Groups
+from jgnnmi.data.catalog import SOURCES
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.loading import load
+from jgnnmi.data.notes import LoadingWarning
+from jgnnmi.data.own_tables import TableConfig, load_tables
+from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
+from jgnnmi.errors import InputError
+from jgnnmi.options import Options, option, path, whole
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Named(Options):
+    dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a path")
+    data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
+    min_class_size: int | None = option(
+        None, whole(1), "the smallest class kept of facebook100/NAME, reddit, ogbn-products, a path"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Tables(Options):
+    edges: str | None = option(None, path, "your own graph: a table of the ids of each edge's ends")
+    nodes: str | None = option(None, path, "and a table of each node's id, label and features")
+    features: str | None = option(None, path, "more features: a table, .npy, sparse .npz or .json")
+
+
+GRAPH: Groups = {_Named: "", _Tables: "", TableConfig: "", DemoConfig: FLAG_PREFIX}
+
+
+def names_a_graph(given: Given) -> bool:
+    return bool("dataset" in given[_Named] or given[_Tables] or given[DemoConfig])
+
+
+def graph_of(given: Given) -> Graph:
+    """Loads it, and says on standard error what loading changed."""
+    with warnings.catch_warnings(action="ignore", category=LoadingWarning):
+        graph = _from_tables(given) if given[_Tables] or given[TableConfig] else _by_name(given)
+    for note in graph.notes:
+        print(f"loading: {note}", file=sys.stderr)
+    return graph
+
+
+def _from_tables(given: Given) -> Graph:
+    files = _Tables(**given[_Tables])
+    if not (files.edges and files.nodes):
+        flag = next(iter(given[_Tables] or given[TableConfig]))
+        raise InputError(f"--{flag} is for a graph of tables, which needs both --edges and --nodes")
+    others = [*given[_Named], *(FLAG_PREFIX + name for name in given[DemoConfig])]
+    if flags := [name for name in others if name != "data_dir"]:
+        raise InputError(f"--{flags[0]} does not go with --edges and --nodes; give one graph")
+    return load_tables(files.edges, files.nodes, files.features, TableConfig(**given[TableConfig]))
+
+
+def _by_name(given: Given) -> Graph:
+    named = _Named(**given[_Named])
+    if not given[DemoConfig]:
+        return load(named.dataset, named.data_dir, min_class_size=named.min_class_size)
+    if named.dataset.lower() != "demo":
+        raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {named.dataset}")
+    return generate(DemoConfig(**given[DemoConfig]))

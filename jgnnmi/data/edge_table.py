@@ -1,0 +1,70 @@
+"""A user's table of edges, between the ids of their nodes."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.data.limits import check_size
+from jgnnmi.data.node_table import rows_of_ids
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.table import Table, looks_numeric, plain
+
+_ENDS = [
+    (before + first + after, before + second + after)
+    for first, second in [
+        *[("source", "target"), ("src", "dst"), ("from", "to"), ("u", "v"), ("start", "end")],
+        *[("source", "destination"), ("src", "dest"), ("sender", "receiver")],
+    ]
+    for before, after in itertools.product(["", "node"], ["", "id", "node", "nodeid"])
+] + [(f"{stem}1", f"{stem}2") for stem in ("id", "node", "nodeid", "user")]
+_MOST_UNNAMED_COLUMNS = 4
+
+
+def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np.ndarray:
+    """Pairs of rows. `nodes` is where the ids come from."""
+
+    def is_header(cells: list[str]) -> bool:
+        names = {plain(cell) for cell in cells if cell not in ids}
+        return any(names.issuperset(ends) for ends in _ENDS)
+
+    table = Table.read(given, "edges", is_header)
+    if table.may_have_header:
+        first = table.first_row
+        names = not any(cell in ids or looks_numeric(cell) for cell in first[:2])
+        if names or (len(first) > 2 and not first[0]):
+            notes.tell(f"{table.source}: row {table.frame.index[0]} was read as the header")
+            table = table.below_header()
+    check_size(table.source, edges=len(table.frame))
+    if not len(table.frame):
+        return np.empty((0, 2), np.int32)
+    ends = _end_columns(table, ids)
+    if others := [
+        c for c in table.columns if c not in ends and (not table.names or table.names[c])
+    ]:
+        notes.warn(
+            f"{table.source}: weights and other data of edges are ignored "
+            f"({table.listed(others)}); every row is an edge"
+        )
+    return np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
+
+
+def _end_columns(table: Table, ids: pd.Index) -> list[int]:
+    if table.names is None:
+        found = [0, 1] if 2 <= len(table.columns) <= _MOST_UNNAMED_COLUMNS else []
+    else:
+        named = (sorted(table.named([a]) + table.named([b])) for a, b in _ENDS)
+        found = next((pair for pair in named if len(pair) == 2), None) or [
+            column for column in table.columns if table.names[column]
+        ]
+        if len(found) > 2:
+            found = [
+                column
+                for column in found
+                if plain(table.names[column]) not in ("weight", "id", "index")
+                and table.distinct(column)[1].isin(ids).mean() > 0.5
+            ]
+    if len(found) != 2:
+        raise table.unclear("give an edge a row, with its ends in columns named source and target")
+    return found

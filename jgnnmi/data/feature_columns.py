@@ -1,0 +1,111 @@
+"""Features from a table's columns: numbers as they are, and categories one-hot."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from jgnnmi.data.graph import DEGREE_FEATURE, Features
+from jgnnmi.data.limits import check_size
+from jgnnmi.data.node_table import ID_LIKE, in_natural_order
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.table import Table
+from jgnnmi.errors import InputError
+
+_FEW_CATEGORIES, _MOST_CATEGORIES = 20, 1000
+
+
+class Block(NamedTuple):
+    """Some features, a row a node, and their names if they have any."""
+
+    values: Features
+    names: Sequence[str] | None = None
+
+
+def column_features(
+    table: Table, columns: list[int], categorical: Collection[int], notes: LoadingNotes
+) -> list[Block]:
+    """The numeric columns come first, in their order."""
+    kinds: dict[str, list[int]] = {"numeric": [], "vector": [], "categorical": [], "text": []}
+    for column in columns:
+        kinds["categorical" if column in categorical else _kind(table, column)].append(column)
+    blocks = [_vectors(table, column) for column in kinds["vector"]]
+    blocks += [_one_hot(table, column, notes) for column in kinds["categorical"]]
+    if kinds["categorical"]:
+        notes.tell(f"{table.source}: one-hot encoded {table.listed(kinds['categorical'])}")
+    if kinds["text"]:
+        notes.warn(
+            f"{table.source}: left out {table.listed(kinds['text'])}, as ids, free text or empty; "
+            "categorical_columns keeps a column"
+        )
+    if numeric := kinds["numeric"]:
+        blocks.insert(
+            0, Block(table.numbers(numeric), table.names and list(map(table.name, numeric)))
+        )
+    return blocks
+
+
+def _kind(table: Table, column: int) -> str:
+    cells = table.frame[column]
+    if table.names and (not table.names[column] or ID_LIKE.fullmatch(table.names[column])):
+        return "text"
+    if cells.dtype == object and any(np.ndim(cell) for cell in cells):
+        return "vector"
+    if table.is_numeric(column):
+        return "numeric"
+    codes, texts = table.distinct(column)
+    filled, distinct = np.sum((texts != "")[codes]), np.sum(texts != "")
+    rare = distinct == filled or distinct > max(_FEW_CATEGORIES, min(filled / 2, _MOST_CATEGORIES))
+    return "text" if rare else "categorical"
+
+
+def _one_hot(table: Table, column: int, notes: LoadingNotes) -> Block:
+    codes, texts = table.distinct(column)
+    values = in_natural_order([text for text in texts.tolist() if text])
+    places = pd.Index(values, dtype=str).get_indexer(texts)[codes]
+    if empty := np.sum(places < 0):
+        notes.tell(f"{table.source}: {table.name(column)} is empty, so all 0, in {empty:,} rows")
+    rows = np.flatnonzero(places >= 0)
+    entries = np.ones(len(rows), np.float32), (rows, places[rows])
+    matrix = scipy.sparse.csr_array(entries, shape=(len(codes), len(values)))
+    return Block(matrix, [f"{table.name(column)}={value}" for value in values])
+
+
+def _vectors(table: Table, column: int) -> Block:
+    def as_row(cell: Any) -> np.ndarray:
+        try:
+            return np.asarray(cell, np.float32)
+        except (TypeError, ValueError):
+            return np.array(np.nan)
+
+    rows = list(map(as_row, table.frame[column]))
+    wrong = [r.ndim != 1 or r.shape != rows[0].shape or not np.isfinite(r).all() for r in rows]
+    if any(wrong):
+        raise table.fault(wrong, f"{table.name(column)} must hold lists of numbers, of one length")
+    return Block(np.stack(rows), [f"{table.name(column)}[{at}]" for at in range(len(rows[0]))])
+
+
+def degree_block(degrees: np.ndarray) -> Block:
+    """log(1 + degree), and the degree's power of two, one-hot."""
+    powers = np.minimum(np.frexp(degrees)[1], 15)
+    values = np.column_stack([np.log1p(degrees), powers[:, None] == np.arange(16)])
+    return Block(
+        values.astype(np.float32), [DEGREE_FEATURE, *(f"degree bit {n}" for n in range(16))]
+    )
+
+
+def joined(blocks: Sequence[Block], source: str) -> Block:
+    if not blocks:
+        raise InputError(
+            f"{source} has no column to use as a feature; give features, or ask for degree_features"
+        )
+    check_size(source, features=sum(block.values.shape[1] for block in blocks))
+    names = None
+    if any(block.names for block in blocks):
+        names = [name for b in blocks for name in b.names or [""] * b.values.shape[1]]
+    parts: list[Any] = [block.values for block in blocks]
+    if any(map(scipy.sparse.issparse, parts)):
+        return Block(scipy.sparse.hstack(list(map(scipy.sparse.csr_array, parts)), "csr"), names)
+    return Block(np.hstack(parts), names)

@@ -1,0 +1,109 @@
+"""Features that come apart from the node table: a matrix, JSON lists of indices, or a table."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from jgnnmi.data.archives import read_matrix
+from jgnnmi.data.delimited import read_text
+from jgnnmi.data.feature_columns import Block
+from jgnnmi.data.graph import checked_features
+from jgnnmi.data.limits import MAX_FEATURES
+from jgnnmi.data.node_table import ID_NAMES, read_ids, rows_of_ids
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.outputs import as_numbers
+from jgnnmi.data.table import Table, plain
+from jgnnmi.errors import InputError
+
+FEATURE_ORDERS = ("table", "id")
+
+
+def rows_in_order(source: str, rows: int, ids: pd.Index, order: str | None) -> np.ndarray:
+    """For each node, its row among features that have no ids."""
+    if rows != len(ids):
+        raise InputError(f"{source} has {rows:,} rows without ids, for {len(ids):,} nodes")
+    by_id = pd.Index(np.arange(rows).astype(str), dtype=str).get_indexer(ids)
+    numbered, by_place = (by_id >= 0).all(), np.arange(rows)
+    if order == "id" and not numbered:
+        raise InputError(f"feature_order id needs the node ids to be 0 to {rows - 1}")
+    if order is None and numbered and (by_id != by_place).any():
+        raise InputError(
+            f"the node table lists the ids 0 to {rows - 1} out of order, so row i of {source} may "
+            "belong to its row i or to node i; give feature_order, as table or id"
+        )
+    return by_id if order == "id" else by_place
+
+
+def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -> Block:
+    if isinstance(given, Path):
+        given = read_matrix(given) if given.suffix.lower() == ".npz" else as_numbers(given, source)
+    try:
+        values = checked_features(given)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    return Block(values[rows_in_order(source, values.shape[0], ids, order)])
+
+
+def index_features(given: Any, source: str, ids: pd.Index, notes: LoadingNotes) -> Block:
+    """From a mapping, or a JSON file of one, of each id to the features that are 1."""
+    pairs = list(given.items()) if isinstance(given, Mapping) else _read_pairs(given)
+    rows = ids.get_indexer(pd.Index([str(name) for name, _ in pairs], dtype=str))
+    for (name, indices), row, again in zip(pairs, rows, pd.Index(rows).duplicated(), strict=True):
+        if row < 0 or again:
+            raise InputError(f"{source}: {name!r} is {'no node' if row < 0 else 'listed twice'}")
+        for index in indices if isinstance(indices, list | np.ndarray) else [str(indices)]:
+            whole = isinstance(index, int | np.integer) and not isinstance(index, bool)
+            if not whole or not 0 <= index < MAX_FEATURES:
+                raise InputError(
+                    f"{source}: node {name!r} has {repr(index)[:40]}; give a list of feature "
+                    f"indices, each a whole number below the limit of {MAX_FEATURES:,}"
+                )
+    columns = np.array([index for _, indices in pairs for index in indices], int)
+    lengths = [len(indices) for _, indices in pairs]
+    if not len(columns):
+        raise InputError(f"{source} lists no feature")
+    if len(set(lengths)) == 1 and lengths[0] > columns.max() + 1:
+        raise InputError(f"{source} seems to hold feature values; give each node's feature indices")
+    entries = np.ones(len(columns), bool), (np.repeat(rows, lengths), columns)
+    matrix = scipy.sparse.csr_array(entries, shape=(len(ids), columns.max() + 1))
+    if missing := len(ids) - len(pairs):
+        notes.warn(f"{source} leaves out {missing:,} nodes, whose features are all 0")
+    if repeats := len(columns) - matrix.nnz:
+        notes.tell(f"{source}: {repeats:,} repeated indices count once")
+    return Block(matrix.astype(np.float32))
+
+
+def _read_pairs(path: Path) -> list[tuple[str, Any]]:
+    text = read_text(path)
+    try:
+        pairs = json.loads(text, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path} as JSON: {error}") from error
+    if not isinstance(pairs, tuple):
+        raise InputError(f"{path} must hold one JSON object, from node ids to lists of indices")
+    return list(pairs)
+
+
+def matched_rows(
+    table: Table, ids: pd.Index, id_name: str, order: str | None, notes: LoadingNotes
+) -> tuple[np.ndarray, list[int]]:
+    """For each node its row in a table of features, and the column of ids if there is one."""
+    named = table.named([plain(id_name)]) or table.named(ID_NAMES)
+    first = table.distinct(0)[1]
+    counts_rows = table.separator is None and first.equals(
+        pd.Index(np.arange(len(table.frame)).astype(str))
+    )
+    if not named and (counts_rows or 2 * first.isin(ids).sum() <= max(len(ids), 4)):
+        notes.tell(f"{table.source} has no ids, so its rows were taken in order")
+        return rows_in_order(table.source, len(table.frame), ids, order), []
+    column = named[0] if named else 0
+    own = read_ids(table, column, notes)
+    rows_of_ids(table, column, ids, "the node table")
+    if len(missing := ids.difference(own)):
+        raise InputError(f"{table.source} has no row for node {missing[0]!r}")
+    return own.get_indexer(ids), [column]

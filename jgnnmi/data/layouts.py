@@ -1,0 +1,56 @@
+"""Recognises a published layout in a folder or a file."""
+
+from pathlib import Path
+
+from jgnnmi.data import archives
+from jgnnmi.data.geom_gcn import NODES_FILE, read_geom_gcn
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.own_tables import load_tables
+from jgnnmi.data.planetoid import read_planetoid
+from jgnnmi.errors import InputError
+
+_MARKS = (NODES_FILE, "ind.*.graph", "*.content", "*.mat", "edge.csv.gz", "*.npz")
+_LAYOUTS = (
+    f"Planetoid's ind.NAME.*, Geom-GCN's {NODES_FILE}, LINQS's NAME.content and NAME.cites, a "
+    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, or OGB's raw/*.csv.gz"
+)
+
+
+def main_file(path: Path) -> Path:
+    """The file that tells the layout. PyTorch Geometric and OGB keep theirs under raw/."""
+    if path.is_file():
+        if any(map(path.match, (*_MARKS, "*.cites"))):
+            return path
+        raise InputError(f"{path} is none of {_LAYOUTS}; give tables as --edges and --nodes")
+    matches = (
+        [file for file in folder.glob(mark) if file.name != archives.REDDIT_FILES[1]]
+        for folder in (path, path / "raw")
+        for mark in _MARKS
+    )
+    found = next(filter(None, matches), [])
+    if len(found) > 1:
+        names = ", ".join(sorted(file.name for file in found)[:8])
+        raise InputError(f"{path} must hold one graph, and has {names}; give the path of one")
+    if not found:
+        raise InputError(
+            f"{path} must hold one graph, as {_LAYOUTS}; give tables as --edges and --nodes"
+        )
+    return found[0]
+
+
+def read_layout(file: Path) -> Graph:
+    folder = file.parent
+    name = (folder.parent if folder.name == "raw" else folder).name
+    if file.name == NODES_FILE:
+        return read_geom_gcn(folder, name)
+    if file.name == "edge.csv.gz":
+        return archives.read_ogb_files(folder, name)
+    if file.name == archives.REDDIT_FILES[0]:
+        return archives.read_reddit(folder, name)
+    if file.suffix == ".graph":
+        return read_planetoid(folder, file.stem.removeprefix("ind."))
+    if file.suffix == ".mat":
+        return archives.read_facebook100(folder, file.stem)
+    if file.suffix == ".npz":
+        return archives.read_npz(file, file.stem)
+    return load_tables(file.with_suffix(".cites"), file.with_suffix(".content"))

@@ -1,0 +1,81 @@
+"""From what the attacks found on each target to a study's tables."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.data.graph import Graph
+from jgnnmi.experiments.attacking import ADDED, Attacked
+from jgnnmi.experiments.planning import Notes
+from jgnnmi.experiments.signals import node_signals, signal_tables
+from jgnnmi.metrics.risk import Risk, node_facts
+from jgnnmi.metrics.roc import CURVE_FPRS
+from jgnnmi.results.pieces import Piece
+from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
+
+
+def target_piece(graph: Graph, views: Sequence[Attacked], notes: Notes) -> Piece:
+    """All that is kept of one target. A cell's first also keeps each node's signals."""
+    arrays, risks = {}, []
+    for view in views:
+        for attack, risk in view.risks.items():
+            arrays[f"risk/{len(risks)}"] = risk.sums
+            risks.append([view.subject.names["edge_access"], attack])
+    first = views[0].subject
+    logits = {v.subject.names["edge_access"]: o.logits for v in views if (o := v.subject.outputs)}
+    if first.names["split"] == first.names["seed"] == 0 and logits:
+        signals = node_signals(graph, first.draw.split, logits)
+        arrays |= {f"signal/{name}": values for name, values in signals.items()}
+    rows = [row for view in views for row in view.rows]
+    return Piece({"rows": rows, "risks": risks, "notes": notes.texts()}, arrays)
+
+
+def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[str, pd.DataFrame]:
+    """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
+    rows, signals = [], []
+    risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
+    for facts, arrays in pieces:
+        rows += facts["rows"]
+        target = tuple(rows[-1][name] for name in TARGET)
+        for place, view in enumerate(facts["risks"]):
+            risks[*target, *view].sums += arrays[f"risk/{place}"]
+        found = {k.removeprefix("signal/"): v for k, v in arrays.items() if k.startswith("signal/")}
+        signals += [(rows[-1], found)] * bool(found)
+        for text in facts["notes"]:
+            notes.tell(text)
+
+    every = pd.DataFrame(rows)
+    every = every[[*CELL, *every.columns.drop(list(CELL))]]
+    for_added = (every["attack"] == ADDED) | (every["blind_of"] == ADDED)
+    runs = every[~for_added].reset_index(drop=True)
+    curves = _mean_curves(runs)
+    tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
+    tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
+    return tables | ({"added": summarise_added(every[for_added])} if for_added.any() else {})
+
+
+def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The mean TPR at each FPR that every run of the cell has enough non-members for."""
+    keys, rows = [*CELL, "blind_of"], []
+    for names, cell in runs[~runs["diverged"]].groupby(keys, sort=False):
+        means = np.mean(cell["curve"].tolist(), axis=0)
+        resolved = CURVE_FPRS * cell["scored_non_members"].min() >= 1
+        rows += [
+            (*names, *point) for point in zip(CURVE_FPRS[resolved], means[resolved], strict=True)
+        ]
+    return {"roc": pd.DataFrame(rows, columns=[*keys, "fpr", "tpr"])} if rows else {}
+
+
+def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
+    if not risks:
+        return {}
+    facts = node_facts(graph)
+    return {
+        name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
+        .reset_index(list(CELL))
+        .reset_index(drop=True)
+        for name, table in (("risk", Risk.by_node), ("risk_groups", Risk.by_group))
+    }

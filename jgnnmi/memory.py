@@ -1,0 +1,27 @@
+"""How much memory there is, so that what cannot fit is refused before it is tried."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from jgnnmi.errors import InputError
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def host_memory() -> int:
+    """In bytes: the machine's, or its container's limit if that is lower."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        return min(physical, int(_CONTAINER_LIMIT.read_text()))
+    return physical
+
+
+def check_room(needed: float, what: str, room: float | None = None) -> None:
+    """`needed` is the least number of bytes that `what` takes."""
+    room = room or host_memory()
+    if needed > room:
+        raise InputError(
+            f"{what} would take at least {needed / 1e9:,.1f} GB of memory, and there is "
+            f"{room / 1e9:,.1f} GB"
+        )

@@ -1,0 +1,56 @@
+"""What a guarantee promises about any test of two neighbours: its trade-off curve."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import dp_accounting
+import numpy as np
+import scipy.special
+
+from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
+from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum
+
+_POINTS = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    """(epsilon, delta)-privacy, and whatever more is known of the curve.
+
+    Attributes:
+        mu: The shift of the curve, if it is exactly Gaussian.
+        also: Further pairs of epsilon and delta that hold as well.
+    """
+
+    epsilon: float
+    delta: float
+    mu: float | None = None
+    also: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def gaussian(cls, epsilon: float, delta: float) -> "Claim":
+        return cls(epsilon, delta, 1 / dp_accounting.get_sigma_gaussian(epsilon, delta))
+
+    @classmethod
+    def of(cls, mechanisms: Iterable[Mechanism], delta: float, accountant: str) -> "Claim":
+        used = tuple(mechanism for mechanism in mechanisms if mechanism.count)
+        epsilon = epsilon_of(used, delta, accountant)
+        gaussians = tuple(mechanism for mechanism in used if isinstance(mechanism, Gaussian))
+        if not used or gaussians != used:
+            return cls(epsilon, delta)
+        if all(isinstance(mechanism, NoisySum) for mechanism in gaussians):
+            return cls(epsilon, delta, unsampled_mu(gaussians))
+        epsilons = np.linspace(0, epsilon, _POINTS).tolist()
+        return cls(
+            epsilon, delta, also=tuple(zip(epsilons, deltas_of(gaussians, epsilons), strict=True))
+        )
+
+    def least_fnr(self, fpr: np.ndarray) -> np.ndarray:
+        """No test with this false positive rate may miss the canary less often."""
+        epsilons, deltas = np.transpose([(self.epsilon, self.delta), *self.also])
+        odds, fpr = np.exp(np.minimum(epsilons, 700)), np.asarray(fpr)
+        lines = 1 - deltas - odds * fpr[..., None], (1 - deltas - fpr[..., None]) / odds
+        least = np.maximum(*lines).max(axis=-1).clip(0)
+        if self.mu is None:
+            return least
+        return np.maximum(least, scipy.special.ndtr(-scipy.special.ndtri(fpr) - self.mu))

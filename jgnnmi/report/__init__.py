@@ -1,0 +1,54 @@
+"""Figures and the page, from saved tables alone.
+
+Each `plot_*` takes `Results` and returns a matplotlib figure, or raises `InputError` if those
+results have nothing for it.
+"""
+
+from jgnnmi.report.export import to_latex, to_markdown
+from jgnnmi.report.leakage_plots import (
+    plot_advantage,
+    plot_gap,
+    plot_gap_against_advantage,
+    plot_published,
+    plot_risk,
+    plot_roc,
+)
+from jgnnmi.report.privacy_plots import (
+    plot_ablations,
+    plot_accuracy,
+    plot_attack_against_epsilon,
+    plot_links,
+    plot_predictions,
+    plot_verification,
+)
+from jgnnmi.report.structure_plots import (
+    plot_class_coverage,
+    plot_degrees,
+    plot_js_divergence,
+    plot_kl_divergence,
+    plot_log_odds,
+)
+from jgnnmi.report.writing import redraw
+
+__all__ = [
+    "plot_ablations",
+    "plot_accuracy",
+    "plot_advantage",
+    "plot_attack_against_epsilon",
+    "plot_class_coverage",
+    "plot_degrees",
+    "plot_gap",
+    "plot_gap_against_advantage",
+    "plot_js_divergence",
+    "plot_kl_divergence",
+    "plot_links",
+    "plot_log_odds",
+    "plot_predictions",
+    "plot_published",
+    "plot_risk",
+    "plot_roc",
+    "plot_verification",
+    "redraw",
+    "to_latex",
+    "to_markdown",
+]

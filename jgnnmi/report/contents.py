@@ -1,0 +1,77 @@
+"""What a report holds: its title and findings by command, and its figures and tables in order."""
+
+from jgnnmi.report import guarantee_findings as privacy
+from jgnnmi.report import leakage_plots, privacy_plots, structure_plots
+from jgnnmi.report.membership_findings import membership_findings
+
+COMMANDS = {
+    "study": ("Membership inference", membership_findings),
+    "reproduce": ("The published study, reproduced", membership_findings),
+    "audit": ("Audit of a model", membership_findings),
+    "train": ("Accuracy and privacy", privacy.training_findings),
+    "predict": ("Predictions", privacy.prediction_findings),
+    "links": ("Link inference", privacy.link_findings),
+    "verify": ("A test of a privacy claim", privacy.verification_findings),
+}
+
+# A figure's caption is its function's docstring.
+FIGURES = {
+    "Advantage": leakage_plots.plot_advantage,
+    "Advantage against epsilon": privacy_plots.plot_attack_against_epsilon,
+    "Generalisation gap": leakage_plots.plot_gap,
+    "Gap against advantage": leakage_plots.plot_gap_against_advantage,
+    "Ours against the published cells": leakage_plots.plot_published,
+    "ROC curves": leakage_plots.plot_roc,
+    "Who is at risk": leakage_plots.plot_risk,
+    "Degrees under sampling": structure_plots.plot_degrees,
+    "Coverage of the classes": structure_plots.plot_class_coverage,
+    "What edges do to a posterior": structure_plots.plot_kl_divergence,
+    "How alike neighbours' posteriors are": structure_plots.plot_js_divergence,
+    "Confidence in the true class": structure_plots.plot_log_odds,
+    "Accuracy against epsilon": privacy_plots.plot_accuracy,
+    "Ablations": privacy_plots.plot_ablations,
+    "Link inference": privacy_plots.plot_links,
+    "Lower bounds on epsilon": privacy_plots.plot_verification,
+    "Predicted classes": privacy_plots.plot_predictions,
+}
+# These compare data sets. The others are drawn for each data set apart.
+ACROSS_DATASETS = (leakage_plots.plot_gap_against_advantage, leakage_plots.plot_published)
+
+_NAMES = (
+    "dataset setting train_fraction sampler model epsilon hops max_degree encoder edge_access "
+    "attack blind_of check "
+)
+
+# Each table's heading, and those of its columns that a reader gets, after the names of its cells.
+TABLES = {
+    name: (heading, (_NAMES + columns).split())
+    for name, heading, columns in [
+        (
+            "summary",
+            "Results",
+            "train_acc test_acc gap advantage published_advantage null_advantage auc precision "
+            "chance_precision verdict epsilon_lower bound confidence trials cached epsilon_spent",
+        ),
+        (
+            "agreement",
+            "Difference from the paper",
+            "figure cells mean_absolute_difference largest_absolute_difference",
+        ),
+        (
+            "added",
+            "What the model adds",
+            "added_advantage added_advantage_low added_advantage_high added_auc",
+        ),
+        ("controls", "Controls", "advantage null_advantage auc"),
+        ("bounds", "Bounds on the advantage", "heldout_advantage bound value applies reason"),
+        ("exchangeability", "Exchangeability", "exchangeable reason"),
+        (
+            "sampling",
+            "Sampled graphs",
+            "train_share train_degree train_degree_std graph_degree hub_bias classes_covered",
+        ),
+        ("degrees", "The paper's Table II", "train_degree train_degree_std published_train_degree"),
+        ("guarantees", "Guarantees", "unit delta epsilon_spent module noise_std module_epsilon"),
+        ("attacks", "What the inputs allow", "allowed needs"),
+    ]
+}

@@ -1,0 +1,62 @@
+"""Cells and numbers in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.errors import InputError
+from jgnnmi.results.tables import Results
+
+CONTROLS = ("degree", "prior", "blind")
+SPLIT = ["dataset", "setting", "train_fraction", "sampler"]
+MODEL = ["model", "epsilon"]
+
+
+class NothingToDrawError(InputError):
+    """These results do not hold what a figure shows."""
+
+
+def table_with(results: Results, name: str, *columns: str) -> pd.DataFrame:
+    table = results.tables.get(name)
+    if table is None or table.empty or not set(columns) <= set(table.columns):
+        raise NothingToDrawError(f"this figure needs a {name} table with {', '.join(columns)}")
+    return table
+
+
+def groups(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Each group's first row, and its rows, in the table's order."""
+    for _, rows in table.groupby(list(keys), sort=False, dropna=False):
+        yield rows.iloc[0], rows
+
+
+def real_attacks(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[~cells["attack"].isin(CONTROLS)]
+
+
+def split_name(row: Any) -> str:
+    setting = ", transductive" * (row.get("setting") == "transductive")
+    sample = f"{shortened(row['sampler'])} {100 * row['train_fraction']:.3g}%"
+    return f"{shortened(row['dataset'], 22)}, {sample}{setting}"
+
+
+def model_name(row: Any) -> str:
+    budget = f" ε={row['epsilon']:g}" if row["epsilon"] < math.inf else ""
+    return shortened(row["model"]) + budget
+
+
+def shortened(name: object, length: int = 14) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def with_interval(row: Any, figure: str, percent: bool = False) -> str:
+    mean, low, high = (
+        format(row[figure + end], ".1%" if percent else "z.2f") for end in ("", "_low", "_high")
+    )
+    return mean if math.isnan(row[f"{figure}_low"]) else f"{mean} (95% interval {low} to {high})"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

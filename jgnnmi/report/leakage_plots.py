@@ -1,0 +1,210 @@
+"""What the membership attacks found."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jgnnmi.report.labels import (
+    MODEL,
+    SPLIT,
+    NothingToDrawError,
+    groups,
+    model_name,
+    real_attacks,
+    shortened,
+    split_name,
+    table_with,
+)
+from jgnnmi.report.palette import GREY, INK, nth_style, query_style
+from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
+from jgnnmi.results.tables import CELL, TARGET, Results
+
+_CONTROL_MARKERS = {"degree": "D", "prior": "p", "blind": "X"}
+_DODGE = 0.27
+
+RowName = Callable[[Any], str]
+
+
+def plot_gap(results: Results) -> Figure:
+    """How far accuracy on non-members falls below that on members, with 95% intervals."""
+    cells = table_with(results, "summary", "gap", "edge_access")
+    targets = cells[cells["blind_of"] == ""].drop_duplicates([*TARGET, "edge_access"])
+
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
+        _dot_rows(canvas, rows, "gap", model_name)
+        canvas.axes.set_xlim(_limits(targets, "gap"))
+        canvas.label("gap, % of train accuracy")
+
+    panels = one_each(groups(targets, SPLIT), split_name, draw)
+    return sheet(panels, left=1.25, rows=len(targets.drop_duplicates(MODEL)), row_height=0.36)
+
+
+def plot_advantage(results: Results) -> Figure:
+    """The paper's advantage, with 95% intervals. Random scores reach the null level, and the
+    controls never read the target: what they match is not shown to be the model's doing."""
+    table_with(results, "summary", "advantage", "edge_access")
+    cells = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
+    real = real_attacks(cells) if len(real_attacks(cells)) else cells
+    several = real["attack"].nunique() > 1
+    name: RowName = (lambda row: shortened(row["attack"])) if several else model_name
+
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
+        rows = _dot_rows(canvas, rows, "advantage", name)
+        null = {"color": GREY, "marker": "|", "markersize": 8, "markeredgewidth": 1.5}
+        canvas.dots(rows["null_advantage"], rows["place"], "null level", **null)
+        beside = rows.merge(cells, on=[*TARGET, "edge_access"], suffixes=("_real", ""))
+        beside = beside[(beside["blind_of"] == "") | (beside["blind_of"] == beside["attack_real"])]
+        for control, marker in _CONTROL_MARKERS.items():
+            if len(found := beside[beside["attack"] == control]):
+                style = {
+                    "color": INK,
+                    "marker": marker,
+                    "fillstyle": "none",
+                    "markeredgewidth": 0.7,
+                }
+                canvas.dots(found["advantage"], found["place"], f"control: {control}", **style)
+        canvas.axes.set_xlim(-0.03, 1.03)
+        canvas.label("advantage")
+
+    def title(row: Any) -> str:
+        detail = model_name(row) if several else f"attack: {shortened(row['attack'])}"
+        return f"{split_name(row)}\n{detail}"
+
+    rows = real["attack"].nunique() if several else len(real.drop_duplicates(MODEL))
+    panels = one_each(groups(real, TARGET if several else SPLIT), title, draw)
+    return sheet(panels, left=1.25, rows=rows, row_height=0.42)
+
+
+def _dot_rows(canvas: Canvas, rows: pd.DataFrame, figure: str, name: RowName) -> pd.DataFrame:
+    """A row for each name, and in it a dot for each query graph. Adds each dot's `place`."""
+    codes, names = pd.factorize(pd.Series([name(row) for _, row in rows.iterrows()]))
+    views, graphs = pd.factorize(rows["edge_access"])
+    rows = rows.assign(place=codes + _DODGE * (views - (len(graphs) - 1) / 2))[codes < MOST_ROWS]
+    for first, part in groups(rows, ["edge_access"]):
+        style = query_style(first["edge_access"])
+        canvas.spans(part[f"{figure}_low"], part[f"{figure}_high"], part["place"], style["color"])
+        canvas.dots(part[figure], part["place"], first["edge_access"], **style)
+    canvas.rows(names[:MOST_ROWS].tolist())
+    return rows
+
+
+def _limits(table: pd.DataFrame, figure: str) -> tuple[float, float]:
+    values = np.r_[0, table.filter(regex=f"^{figure}(_low|_high)?$").to_numpy().ravel()]
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = 0.05 * (high - low) or 1
+    return low - margin, high + margin
+
+
+def plot_gap_against_advantage(results: Results) -> Figure:
+    """A dot for each cell, with Pearson's r and Spearman's rank correlation. Cells share splits
+    and targets, so these describe the grid and test nothing."""
+    cells = table_with(results, "summary", "gap", "advantage", "edge_access")
+    cells = real_attacks(cells).dropna(subset=["gap", "advantage"])
+
+    def title(rows: pd.DataFrame) -> str:
+        pair, attack = rows[["gap", "advantage"]], f"attack: {shortened(rows['attack'].iloc[0])}"
+        if len(pair) < 3 or pair.nunique().min() < 2:
+            return f"{attack}\ntoo few different cells for a correlation"
+        r, rank = (pair.corr(method).iloc[0, 1] for method in ("pearson", "spearman"))
+        return f"{attack}\nr = {r:.2f}, rank correlation {rank:.2f}, {len(pair)} cells"
+
+    def draw(rows: pd.DataFrame, canvas: Canvas) -> None:
+        _scatter(canvas, rows, "gap", "advantage")
+        canvas.axes.set(xlim=_limits(rows[["gap"]], "gap"), ylim=(-0.03, 1.03))
+        canvas.label("gap, % of train accuracy", "advantage")
+
+    return sheet(
+        [Panel(title(r), functools.partial(draw, r)) for _, r in groups(cells, ["attack"])]
+    )
+
+
+def plot_published(results: Results) -> Figure:
+    """Our cells against those of arXiv 2601.17130v1. Its snowball gaps are derived from its
+    accuracies, since the printed ones are an erratum."""
+    cells = table_with(results, "summary", "published_advantage")
+    names = {"train_acc": "train accuracy", "test_acc": "test accuracy", "gap": "gap, %"}
+
+    def panel(figure: str) -> Panel:
+        published, name = f"published_{figure}", names.get(figure, figure)
+
+        def draw(canvas: Canvas) -> None:
+            ends = np.nanmin(cells[[figure, published]]), np.nanmax(cells[[figure, published]])
+            canvas.line(ends, ends, "equal", color=GREY, linewidth=1)
+            _scatter(canvas, cells, published, figure)
+            canvas.label(f"published {name}", f"our {name}")
+
+        apart = (cells[figure] - cells[published]).abs().mean()
+        return Panel(f"{name}\nmean absolute difference {apart:.2g}", draw)
+
+    return sheet([panel(figure) for figure in (*names, "advantage")])
+
+
+def _scatter(canvas: Canvas, rows: pd.DataFrame, x: str, y: str) -> None:
+    for first, part in groups(rows, ["edge_access"]):
+        style = query_style(first["edge_access"])
+        canvas.dots(part[x], part[y], first["edge_access"], alpha=0.8, markersize=4, **style)
+
+
+def plot_roc(results: Results) -> Figure:
+    """Mean ROC curves on log axes, down to the smallest false positive rate that the scored
+    non-members resolve. The lower left shows whether anyone is identified with confidence."""
+    curves = real_attacks(table_with(results, "roc", "fpr", "tpr"))
+    attacks = list(dict.fromkeys(curves["attack"]))
+    low = 10 ** np.floor(np.log10(min([*curves["fpr"], 0.1])))
+
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
+        canvas.line([low, 1], [low, 1], "chance", color=GREY, linewidth=1)
+        for first, part in groups(rows, ["edge_access", "attack"]):
+            style, label = query_style(first["edge_access"]), first["edge_access"]
+            if len(attacks) > 1:
+                own, label = nth_style(attacks.index(first["attack"])), None
+                canvas.legend.setdefault(shortened(first["attack"]), own | {"color": INK})
+                style |= own
+            canvas.line(part["fpr"], part["tpr"], label, markevery=4, markersize=3.5, **style)
+        canvas.logarithmic("xy", low, 1.1)
+        canvas.label("false positive rate", "true positive rate")
+
+    def title(row: Any) -> str:
+        detail = row["edge_access"] if len(attacks) > 1 else f"attack: {shortened(attacks[0])}"
+        return f"{split_name(row)}\n{model_name(row)}, {detail}"
+
+    keys = [*TARGET, "edge_access"] if len(attacks) > 1 else TARGET
+    return sheet(one_each(groups(curves, keys), title, draw))
+
+
+def plot_risk(results: Results) -> Figure:
+    """Which members are exposed, in the cell with the highest AUC. A member's risk is the share
+    of non-members that it outscores, and 0.5 is chance."""
+    risks = table_with(results, "risk_groups", "risk")
+    best = real_attacks(results.summary).nlargest(1, "auc")
+    risks = risks.merge(best[list(CELL)], on=list(CELL))
+    if risks.empty:
+        raise NothingToDrawError("no attack has scored any member")
+    classes = results.tables.get("class_coverage", pd.DataFrame(columns=["class", "class_name"]))
+    class_names = dict(zip(classes["class"].astype(str), classes["class_name"], strict=True))
+
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
+        rows, by = (
+            rows.loc[rows["nodes"].nlargest(MOST_ROWS).index.sort_values()],
+            rows["by"].iloc[0],
+        )
+        names = rows["group"].replace(class_names) if by == "class" else rows["group"]
+        canvas.line([0.5, 0.5], [-1, len(rows)], "chance", color=GREY, linewidth=1)
+        access = rows["edge_access"].iloc[0]
+        canvas.dots(rows["risk"], range(len(rows)), access, **query_style(access))
+        canvas.rows(
+            [f"{shortened(n, 13)} ({k:,})" for n, k in zip(names, rows["nodes"], strict=True)]
+        )
+        canvas.axes.set_xlim(-0.03, 1.03)
+        canvas.label("mean risk")
+
+    def title(row: Any) -> str:
+        detail = f"{model_name(row)}, {shortened(row['attack'])}: by {row['by']} (members)"
+        return f"{split_name(row)}\n{detail}"
+
+    panels = one_each(groups(risks, ["by"]), title, draw)
+    return sheet(panels, left=1.45, rows=risks["by"].value_counts().max(), row_height=0.18)

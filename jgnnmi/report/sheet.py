@@ -1,0 +1,227 @@
+"""A figure as a grid of panels that each stand alone, so that a page can reflow them on a phone.
+
+The layout is fixed, in inches. matplotlib's own would draw everything twice more.
+"""
+
+import dataclasses
+import functools
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.image import imsave
+from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from jgnnmi.report.labels import NothingToDrawError, shortened
+from jgnnmi.report.palette import GREY, INK
+
+MOST_PANELS, MOST_ROWS = 48, 24
+WIDTH = 3.4
+
+_DPI = 150
+_TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.46, 0.52, 0.2, 0.18
+_STYLE = {
+    "font.size": 8.5,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "text.color": INK,
+    # Users' names are text, never formulas.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "pdf.fonttype": 42,
+}
+
+
+class Panel(NamedTuple):
+    title: str
+    draw: Callable[["Canvas"], None]
+
+
+@dataclasses.dataclass
+class Canvas:
+    """A panel's axes, and the legend that all panels share."""
+
+    axes: Axes
+    legend: dict[str, dict[str, Any]]
+
+    def line(self, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
+        self.axes.plot(np.asarray(x, float), np.asarray(y, float), **style)
+        if label:
+            self.legend.setdefault(label, style)
+
+    def dots(self, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
+        self.line(x, y, label, linestyle="none", **style)
+
+    def spans(self, lows: Any, highs: Any, places: Any, color: str, upright: bool = False) -> None:
+        """Intervals, as one line with gaps."""
+        ends = np.c_[lows, highs, np.full(len(places), np.nan)].ravel(), np.repeat(places, 3)
+        self.line(*ends[:: -1 if upright else 1], color=color, linewidth=1)
+
+    def label(self, x: str, y: str = "") -> None:
+        self.axes.set(xlabel=x, ylabel=y)
+
+    def rows(self, names: Sequence[object]) -> None:
+        """Names down the side, the first at the top."""
+        room = self.axes.get_position().width * self.axes.figure.bbox.width / _DPI
+        labels = [_fitted(shortened(name, 40), WIDTH - _RIGHT - room - 0.18, 8.5) for name in names]
+        self.axes.set_yticks(range(len(names)), labels)
+        self.axes.set_ylim(len(names) - 0.5, -0.5)
+        self.axes.tick_params(axis="y", length=0)
+        between = np.arange(len(names) - 1) + 0.5
+        self.axes.hlines(
+            between, 0, 1, "#e4e4e4", lw=0.6, transform=self.axes.get_yaxis_transform()
+        )
+
+    def logarithmic(self, which: str, low: float, high: float, ticks: Sequence[float] = ()) -> None:
+        for name in which:
+            self.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
+            axis = getattr(self.axes, f"{name}axis")
+            axis.set_major_locator(LogLocator(numticks=6))
+            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter(
+                FuncFormatter(lambda value, _: f"{value:g}".replace("e-0", "e-"))
+            )
+            if ticks:
+                axis.set_ticks(ticks[:: math.ceil(len(ticks) / 7)])
+
+
+class Sheet(Figure):
+    """`tiles` are the legend's parts and the panels: a title, and a left, top and height."""
+
+    tiles: list[tuple[str, float, float, float]]
+    left_out: int = 0
+
+
+def sheet(
+    panels: Sequence[Panel], left: float = 0.68, rows: int = 0, row_height: float = 0.3
+) -> Sheet:
+    """`left` is the margin for labels, and `rows` how many names the fullest panel lists."""
+    if not panels:
+        raise NothingToDrawError("these results have nothing for this figure")
+    shown, legend = panels[:MOST_PANELS], dict[str, dict[str, Any]]()
+    columns = 2 if len(shown) == 4 else min(3, len(shown))
+    height = max(1.9, _TOP + _BOTTOM + min(rows, MOST_ROWS) * row_height) if rows else 2.7
+    places = [(at % columns * WIDTH, at // columns * height) for at in range(len(shown))]
+
+    def arrange(top: float) -> float:
+        size = np.array([columns * WIDTH, top + places[-1][1] + height])
+        figure.set_size_inches(*size)
+        for axes, (x, y) in zip(figure.axes, places, strict=True):
+            box = (
+                x + left,
+                size[1] - top - y - height + _BOTTOM,
+                WIDTH - left - _RIGHT,
+                height - _TOP - _BOTTOM,
+            )
+            axes.set_position(tuple(box / np.tile(size, 2)))
+        return size[1]
+
+    with matplotlib.rc_context(_STYLE), _without_glyph_warnings():
+        figure = Sheet(dpi=_DPI, layout="none", facecolor="white")
+        for _ in shown:
+            figure.add_axes((0, 0, 1, 1))
+        arrange(0)
+        for axes, panel in zip(figure.axes, shown, strict=True):
+            lines = [_fitted(line, WIDTH - 0.2, 9) for line in panel.title.splitlines()[:2]]
+            axes.set_title("\n".join(lines), loc="left", x=(0.1 - left) / (WIDTH - left - _RIGHT))
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            # Fixed places spare the measuring of every tick label.
+            axes.xaxis.set_label_coords(0.5, -0.29 / (height - _TOP - _BOTTOM))
+            axes.yaxis.set_label_coords((0.22 - left) / (WIDTH - left - _RIGHT), 0.5)
+            panel.draw(Canvas(axes, legend))
+
+        each = math.ceil(len(legend) / columns)
+        top = each and 0.1 + _LEGEND_LINE * each
+        whole, figure.tiles = arrange(top), []
+        for column in range(math.ceil(len(legend) / max(each, 1))):
+            part = list(legend.items())[column * each : (column + 1) * each]
+            figure.legend(
+                [Line2D([], [], **style) for _, style in part],
+                [_fitted(name, WIDTH - 0.75, 8.5) for name, _ in part],
+                loc="upper left",
+                bbox_to_anchor=(column / columns, 1 - 0.02 / whole),
+                frameon=False,
+                borderaxespad=0.2,
+                labelspacing=0.3,
+                handlelength=2.8,
+            )
+            figure.tiles.append(("Legend: " + "; ".join(dict(part)), column * WIDTH, 0, top))
+    figure.tiles += [(p.title, x, top + y, height) for p, (x, y) in zip(shown, places, strict=True)]
+    figure.left_out = len(panels) - len(shown)
+    return figure
+
+
+class Rendered(NamedTuple):
+    png: bytes
+    pdf: bytes
+    tiles: list[tuple[str, bytes]]
+
+
+def render(figure: Sheet) -> Rendered:
+    def encoded(pixels: np.ndarray) -> bytes:
+        imsave(
+            file := io.BytesIO(), pixels, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3}
+        )
+        return file.getvalue()
+
+    with matplotlib.rc_context(_STYLE), _without_glyph_warnings():
+        (canvas := FigureCanvasAgg(figure)).draw()
+        pixels = np.array(canvas.buffer_rgba())
+        figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    tiles = [
+        (
+            title,
+            encoded(
+                pixels[
+                    round(y * _DPI) : round((y + height) * _DPI),
+                    round(x * _DPI) : round((x + WIDTH) * _DPI),
+                ]
+            ),
+        )
+        for title, x, y, height in figure.tiles
+    ]
+    return Rendered(encoded(pixels), pdf.getvalue(), tiles)
+
+
+def _fitted(text: str, inches: float, points: float) -> str:
+    def too_wide(text: str) -> bool:
+        font = FontProperties(size=points)
+        return text_to_path.get_text_width_height_descent(text, font, False)[0] > 72 * inches
+
+    while len(text) > 1 and too_wide(text):
+        text = text.removesuffix("…")[:-1] + "…"
+    return text
+
+
+def _without_glyph_warnings() -> Any:
+    """A letter that the font lacks is drawn as a box. The page's own text has it."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
+
+
+def one_each(
+    table: Iterator[tuple[Any, Any]],
+    title: Callable[[Any], str],
+    draw: Callable[[Canvas, Any], None],
+) -> list[Panel]:
+    """A panel for each group of rows."""
+    return [Panel(title(first), functools.partial(_draw_rows, draw, rows)) for first, rows in table]
+
+
+def _draw_rows(draw: Callable[[Canvas, Any], None], rows: Any, canvas: Canvas) -> None:
+    draw(canvas, rows)

@@ -1,0 +1,132 @@
+"""Writes a results folder's figures, its tables for papers, and its page."""
+
+import base64
+import importlib.resources
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from jgnnmi.errors import InputError
+from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
+from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
+from jgnnmi.report.labels import NothingToDrawError
+from jgnnmi.report.sheet import render
+from jgnnmi.results.claiming import sole_writer
+from jgnnmi.results.files import write_atomically
+from jgnnmi.results.folder import FLAGS, load_results, read_manifest
+from jgnnmi.results.tables import Results
+
+PAGE = "report.html"
+
+_MOST_ROWS = 300
+
+
+def redraw(folder: str | os.PathLike[str]) -> Path:
+    """Draws `figures/`, `tables/` and `report.html` from a results folder's tables alone.
+
+    Returns the page's path.
+    """
+    folder = Path(folder).expanduser()
+    results = load_results(folder)
+    with sole_writer(folder):
+        try:
+            write_report(folder, results)
+        except (KeyError, IndexError) as error:
+            raise InputError(f"cannot draw {folder}: its tables lack {error}") from error
+    return folder / PAGE
+
+
+def write_report(folder: Path, results: Results) -> None:
+    """The page goes last, so a folder that has one has its figures too."""
+    manifest, summary = read_manifest(folder), results.summary
+    heading, findings = COMMANDS[manifest["command"]]
+    datasets = list(dict.fromkeys(summary.get("dataset", ())))
+    limits = " ".join(dict.fromkeys(results.tables.get("guarantees", {}).get("not_covered", ())))
+    versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
+    flags = folder / FLAGS
+    template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
+    page = (
+        jinja2.Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            title=f"{heading}: {', '.join(datasets)}" if datasets else heading,
+            synthetic=any(summary.get("synthetic", ())),
+            query_graphs="edge_access" in summary,
+            findings=list(findings(results)),
+            notes=results.notes,
+            figures=list(_figures(folder, results, datasets)),
+            tables=list(_tables(folder, results)),
+            not_covered=list(dict.fromkeys(filter(None, re.split(r"(?<=\.) ", limits)))),
+            loading=[note for graph in manifest["data"] for note in graph.get("notes", ())],
+            flags=flags.read_text("utf-8-sig", "replace") if flags.exists() else "",
+            versions=", ".join(f"{name} {version}" for name, version in versions.items()),
+        )
+    )
+    write_atomically(folder / PAGE, page.encode())
+
+
+def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[dict[str, Any]]:
+    apart = {name: _only(results, name) for name in datasets} if len(datasets) > 1 else {}
+    for heading, plot in FIGURES.items():
+        for dataset, part in (
+            apart if apart and plot not in ACROSS_DATASETS else {"": results}
+        ).items():
+            try:
+                figure: Any = plot(part)
+            except NothingToDrawError:
+                continue
+            name = plot.__name__.removeprefix("plot_") + re.sub(
+                r"\W", "_", dataset and f"_{dataset}"
+            )
+            drawn = render(figure)
+            write_atomically(folder / "figures" / f"{name}.png", drawn.png)
+            write_atomically(folder / "figures" / f"{name}.pdf", drawn.pdf)
+            tiles = [(text, base64.b64encode(png).decode()) for text, png in drawn.tiles]
+            panels = len(figure.axes)
+            left_out = f" {figure.left_out} more panels are left out." * bool(figure.left_out)
+            yield {
+                "name": name,
+                "heading": heading + f": {dataset}" * bool(dataset),
+                "caption": f"{inspect.getdoc(plot) or ''}{left_out}",
+                "parts": [tiles[:-panels], tiles[-panels:]],
+            }
+
+
+def _only(results: Results, dataset: str) -> Results:
+    tables = results.tables.items()
+    return Results({name: t[t["dataset"] == dataset] for name, t in tables if "dataset" in t})
+
+
+def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
+    for name, (heading, wanted) in TABLES.items():
+        if name not in results.tables:
+            continue
+        table = results.tables[name].filter(wanted)
+        table = table.loc[:, [_is_filled(table[column]) for column in table]]
+        write_atomically(folder / "tables" / f"{name}.tex", to_latex(table).encode())
+        write_atomically(folder / "tables" / f"{name}.md", to_markdown(table).encode())
+        shared = [
+            c for c in table.columns[:-1] if len(table) > 1 and table[c].nunique(dropna=False) == 1
+        ]
+        shown = table.drop(columns=shared).head(_MOST_ROWS)
+        yield {
+            "name": name,
+            "heading": heading,
+            "shared": ", ".join(
+                f"{c.replace('_', ' ')} {cell_text(table[c].iloc[0])}" for c in shared
+            ),
+            "columns": [column.replace("_", " ") for column in shown.columns],
+            "numeric": numeric_columns(shown),
+            "rows": [list(map(cell_text, row)) for row in shown.itertuples(index=False)],
+            "cut": len(table) > len(shown),
+        }
+
+
+def _is_filled(column: pd.Series) -> bool:
+    return not set(map(cell_text, column.unique())) <= {"", "inf"}

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.spatial.distance
+import scipy.special
+from helpers import dense, random_params
+from sklearn.metrics import roc_auc_score
+
+import jgnnmi
+from jgnnmi.attacks import links
+from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.methods.registry import build_method
+from jgnnmi.nn import GCN, to_jraph
+
+
+def test_similarities_are_scipys_correlation(awkward):
+    logits = np.random.default_rng(0).normal(size=(9, 4))
+    posteriors = scipy.special.softmax(logits, axis=1)
+    expected = 1 - scipy.spatial.distance.cdist(posteriors, posteriors, "correlation")
+    np.testing.assert_allclose(links.posterior_similarity(logits), expected, atol=1e-9)
+    rows = awkward.features.astype(float)
+    expected = np.nan_to_num(1 - scipy.spatial.distance.cdist(rows, rows, "correlation"))
+    np.testing.assert_allclose(
+        links.feature_similarity(scipy.sparse.csr_array(rows)), expected, atol=1e-9
+    )
+
+
+def test_auc_is_scikit_learns_and_tied_guesses_share_the_precision():
+    linked, pairs = np.zeros((5, 5), bool), np.triu_indices(5, 1)
+    linked[0, 1] = linked[2, 3] = True
+    scores = np.zeros((5, 5))
+    scores[0, 1] = 1
+    assert links.link_figures(scores, linked) == pytest.approx(
+        {"auc": roc_auc_score(linked[pairs], scores[pairs]), "precision": (1 + 1 / 9) / 2}
+    )
+
+
+@pytest.mark.parametrize("backend", ["csr", "jraph"])
+def test_a_nudged_query_equals_one_with_scaled_features(small, backend):
+    graph, nodes = to_jraph(small, "jraph"), np.array([3, 50, 199])
+    weights = random_params(GCN(3), graph)
+    model = TrainedModel(Querier(small, backend), build_method("gcn", 3, {}), weights, None, ())
+    for node, found in zip([-1, *nodes], model.ask_nudged(nodes, 0.5), strict=True):
+        features = dense(small.features) * np.where(np.arange(200) == node, 1.5, 1)[:, None]
+        expected = GCN(3).apply(weights, graph._replace(nodes=features.astype("f4")))
+        np.testing.assert_allclose(found, expected[nodes], atol=1e-4)
+
+
+def test_influence_finds_edges_only_where_a_model_reads_them_without_noise(small):
+    settings = {"epsilons": (1, "inf"), "hops": 1, "encoder": "on", "epochs": 10, "hidden": 4}
+    config = jgnnmi.LinkConfig(models="gap_edp", repeats=2, probed_edges=40, **settings)
+    summary = jgnnmi.infer_links(small, config).summary.set_index(["epsilon", "attack"])
+    assert summary["precision"][np.inf, "influence"] > 0.99
+    assert summary["auc"][1, "influence"] == pytest.approx(0.5, abs=0.08)
+    assert summary["auc"][1, "features"] == summary["auc"][np.inf, "features"]
+    assert summary["epsilon_spent"][1, "posterior"] == pytest.approx(1)
+    assert summary["epsilon_spent"][1, "influence"] > 8
+
+
+def test_a_graph_without_edges_has_none_to_infer(small):
+    with pytest.raises(jgnnmi.InputError, match="needs both edges and pairs without"):
+        jgnnmi.infer_links(jgnnmi.Graph(features=small.features, labels=small.labels, edges=[]))

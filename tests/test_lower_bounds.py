@@ -1,0 +1,118 @@
+"""The statistics of `verify`, and a user's own mechanisms, whose true epsilon is known."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+import scipy.stats
+
+import jgnnmi
+from jgnnmi import InputError, VerifyConfig
+from jgnnmi.canaries import judging
+from jgnnmi.canaries.game import Game
+from jgnnmi.privacy.claims import Claim
+from jgnnmi.privacy.lower_bounds import one_run_epsilon, upper_rate
+from jgnnmi.privacy.mechanisms import NoisySum, PoissonSgd
+
+
+@pytest.mark.parametrize("errors", [0, 7, 49, 50])
+def test_the_upper_rate_is_clopper_and_pearsons(errors):
+    interval = scipy.stats.binomtest(errors, 50).proportion_ci(0.95)
+    assert upper_rate(errors, 50, 0.025) == pytest.approx(interval.high)
+
+
+@pytest.mark.parametrize(
+    ("canaries", "delta", "expected"), [(100, 0, 0.702), (100, 1e-4, 0.699), (1000, 1e-4, 0.673)]
+)
+def test_the_one_run_bound_gives_the_examples_of_steinke_et_al(canaries, delta, expected):
+    assert one_run_epsilon(canaries, 100, 75, delta, 0.05) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_claimed_curve_from_the_accountant_is_the_gaussian_one_without_sampling():
+    fpr = np.array([0.001, 0.1, 0.5, 0.9])
+    exact = scipy.stats.norm.cdf(scipy.stats.norm.isf(fpr) - 1)
+    steps = PoissonSgd(count=4, population=5, batch_size=5, clip_norm=1, noise_std=2.0)
+    sums = NoisySum(count=2, rows_changed=2, noise_std=2.0)
+    assert Claim.of([sums], 1e-7, "tight").least_fnr(fpr) == pytest.approx(exact)
+    sampled = Claim.of([steps], 1e-7, "tight").least_fnr(fpr)
+    assert (sampled <= exact).all()
+    assert sampled == pytest.approx(exact, abs=0.002)
+
+
+def test_dp_sgds_renyi_curve_is_dp_accountings():
+    orders = np.array([1.5, 2, 3, 64, 700])
+    for noise in (0.6, 30.0):
+        steps = PoissonSgd(count=70, population=900, batch_size=50, clip_norm=1, noise_std=noise)
+        assert steps.rdp(orders) == pytest.approx(super(PoissonSgd, steps).rdp(orders), rel=1e-7)
+
+
+@pytest.mark.parametrize("judge", [judging.judge_pair, judging.judge_one_run])
+def test_on_pure_noise_the_bound_is_positive_no_more_often_than_allowed(judge):
+    def noise(rng, included, runs):
+        return rng.normal(size=(runs * len(included), 3))
+
+    rng, game = np.random.default_rng(0), Game(Claim(0.0, 1e-7, 0.0), noise)
+    findings = [judge(game, rng, 300, 0.2) for _ in range(150)]
+    for wrong in (sum(f.epsilon_lower > 0 for f in findings), sum(f.violated for f in findings)):
+        assert 0 < wrong <= 0.2 * 150 + 8  # the one-run bound is exact, so it varies around 30
+
+
+def laplace(rng, total):
+    return total + rng.laplace(scale=0.5)
+
+
+def gaussian_sum(key, rows):
+    return {"sum": rows.sum(axis=0) + jax.random.normal(key, (3,))}
+
+
+def test_a_numpy_mechanism_is_bounded_just_under_its_epsilon():
+    def verified(epsilon):
+        config = VerifyConfig(epsilons=epsilon, trials=5000)
+        return jgnnmi.verify_mechanism(
+            laplace, config, neighbours=(0.0, 1.0), traced=False
+        ).summary.iloc[0]
+
+    honest, boastful = verified(2), verified(1.5)
+    assert (honest["verdict"], boastful["verdict"]) == ("no violation found", "violated")
+    assert 1.7 < honest["epsilon_lower"] < 2
+
+
+def test_only_the_gaussian_curve_shows_a_small_fault():
+    rows = np.zeros((2, 3), "f4"), np.array([[0, 0, 0], [0.6, 0, -0.8]], "f4")  # so mu is 1
+    config = VerifyConfig(epsilons=4, delta=1e-7)  # which claims 0.77
+    verdicts = [
+        jgnnmi.verify_mechanism(gaussian_sum, config, neighbours=rows, gaussian=gaussian)
+        .summary["verdict"]
+        .item()
+        for gaussian in (False, True)
+    ]
+    assert verdicts == ["no violation found", "violated"]
+
+
+def test_one_run_bounds_randomised_response():
+    def answers(rng, included):
+        return included ^ (rng.random(len(included)) < 1 / (1 + math.e))
+
+    config = VerifyConfig(epsilons=1, game="one_run")
+    row = jgnnmi.verify_mechanism(answers, config, traced=False).summary.iloc[0]
+    assert row["verdict"] == "no violation found"
+    assert 0.9 < row["epsilon_lower"] < 1
+
+
+@pytest.mark.parametrize("game", ["pair", "one_run"])
+def test_the_trials_that_the_message_asks_for_are_just_enough(game):
+    def verified(trials):
+        config, pair = VerifyConfig(epsilons=3, trials=trials, game=game), (0, 1)
+        given = {"neighbours": pair if game == "pair" else None, "traced": False}
+        return jgnnmi.verify_mechanism(lambda _, secret: secret, config, **given)
+
+    with pytest.raises(InputError, match=r"give at least \d+ trials") as caught:
+        verified(10)
+    fewest = int(str(caught.value).partition("at least ")[2].split()[0])
+    with pytest.raises(InputError, match=f"at least {fewest} trials"):
+        verified(fewest - 1)
+    # In one run the coins do not fall evenly, so some guesses are wrong even so.
+    assert (
+        verified(fewest if game == "pair" else 4 * fewest).summary["verdict"].item() == "violated"
+    )
