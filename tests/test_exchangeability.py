@@ -1,4 +1,4 @@
-"""The verdicts against Definition 2's joint distribution, enumerated; and the bounds that follow."""
+"""The verdicts against Definition 2's joint distribution, enumerated, and the bounds."""
 
 import collections
 import itertools

@@ -27,6 +27,7 @@ MOST_TRIALS = 10_000_000
 
 _BLOCK = 5000  # runs whose outputs are held at once
 _FEWEST_REHEARSED = 250
+_CHOOSING_RISK = 1e-6  # so small that, of hundreds of choices, none wins by a few lucky guesses
 _SHARES = scipy.special.expit(np.linspace(-8, 8, 65))  # of the scores, below a threshold
 
 
@@ -51,7 +52,8 @@ def judge_pair(game: Game, rng: np.random.Generator, trials: int, risk: float) -
         return [finite(game.observe(rng, np.array([side]), block)) for side in (False, True)]
 
     weights = directions(*runs())
-    columns, thresholds = _chosen_tests(claim, *(side @ weights for side in runs()), risk)
+    without, with_canary = (side @ weights for side in runs())
+    columns, thresholds = _chosen_tests(claim, without, with_canary, risk)
     blocks = (
         [side @ weights[:, columns] > thresholds for side in runs()]
         for _ in range(0, trials, block)
@@ -122,7 +124,9 @@ def judge_one_run(game: Game, rng: np.random.Generator, canaries: int, risk: flo
     seen, included = run()
     counts = np.unique(np.geomspace(1, canaries // 2, 60).astype(int))
     right = right_guesses(seen @ weights, included)[counts - 1]
-    wrong = [upper_rate(2 * k - row, 2 * k, risk) for k, row in zip(counts, right, strict=True)]
+    wrong = [
+        upper_rate(2 * k - row, 2 * k, _CHOOSING_RISK) for k, row in zip(counts, right, strict=True)
+    ]
     row, column = np.unravel_index(np.argmin(wrong), right.shape)
 
     seen, included = run()

@@ -22,6 +22,7 @@ _SPACES = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
 # A mark and a space, so that an id such as #7 is no comment. Spreadsheets quote some comments.
 _COMMENT = re.compile(r'^[ \t]*"?(?:#+|%+|//)(?:[ \t].*|[,;"]*)$', re.MULTILINE)
+_EMPTY_ROW = re.compile(r"^[,;|\t ]+$", re.MULTILINE)  # it may be wider than the table
 _FILLED_LINE = re.compile(r'^.*[^\s,;|"].*$', re.MULTILINE)
 
 IsHeader = Callable[[list[str]], bool]
@@ -69,7 +70,7 @@ def read_delimited(path: Path, is_header: IsHeader) -> tuple[pd.DataFrame, str]:
     )
     frame = _parsed(
         path,
-        body,
+        _EMPTY_ROW.sub("", body),
         separator,
         max(width, *(len(_cells(s, separator)) for s in sample)),
         start + bool(header),

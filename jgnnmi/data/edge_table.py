@@ -55,7 +55,7 @@ def _end_columns(table: Table, ids: pd.Index) -> list[int]:
         found = [0, 1] if 2 <= len(table.columns) <= _MOST_UNNAMED_COLUMNS else []
     else:
         named = (sorted(table.named([a]) + table.named([b])) for a, b in _ENDS)
-        found = next((pair for pair in named if len(pair) == 2), None) or [
+        found = next((pair for pair in named if len(pair) == 2), []) or [
             column for column in table.columns if table.names[column]
         ]
         if len(found) > 2:

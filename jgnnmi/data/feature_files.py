@@ -58,7 +58,7 @@ def index_features(given: Any, source: str, ids: pd.Index, notes: LoadingNotes) 
             raise InputError(f"{source}: {name!r} is {'no node' if row < 0 else 'listed twice'}")
         for index in indices if isinstance(indices, list | np.ndarray) else [str(indices)]:
             whole = isinstance(index, int | np.integer) and not isinstance(index, bool)
-            if not whole or not 0 <= index < MAX_FEATURES:
+            if not whole or not 0 <= int(index) < MAX_FEATURES:
                 raise InputError(
                     f"{source}: node {name!r} has {repr(index)[:40]}; give a list of feature "
                     f"indices, each a whole number below the limit of {MAX_FEATURES:,}"

@@ -25,7 +25,7 @@ def keep_large_classes(graph: Graph, minimum: int) -> Graph:
         graph,
         features=graph.features[np.flatnonzero(kept)],
         labels=np.searchsorted(classes, graph.labels[kept]),
-        class_names=names and [names[label] for label in classes],
+        class_names=names and [names[label] for label in classes.tolist()],
         ids=None if graph.ids is None else graph.ids[kept],
         edges=(np.cumsum(kept, dtype=np.int32) - 1)[edges],
     )

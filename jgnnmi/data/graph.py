@@ -164,7 +164,7 @@ def checked_features(given: Any) -> Features:
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"features must be real numbers, not {matrix.dtype}")
     check_size("the matrix of features", nodes=matrix.shape[0], features=matrix.shape[1])
-    check_room(4.0 * (matrix.nnz if sparse else matrix.size), "the matrix of features")
+    check_room(4.0 * matrix.size, "the matrix of features")  # a sparse one counts stored values
     with np.errstate(over="ignore"):  # reported below, with its place
         features = matrix.astype(np.float32)
     if sparse:

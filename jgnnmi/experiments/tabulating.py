@@ -19,7 +19,7 @@ from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
 
 def target_piece(graph: Graph, views: Sequence[Attacked], notes: Notes) -> Piece:
     """All that is kept of one target. A cell's first also keeps each node's signals."""
-    arrays, risks = {}, []
+    arrays, risks = {}, list[pd.DataFrame]()
     for view in views:
         for attack, risk in view.risks.items():
             arrays[f"risk/{len(risks)}"] = risk.sums

@@ -153,7 +153,7 @@ def _plan_cells(config: VerifyConfig, notes: Notes) -> list[_Cell]:
 def _check_level(model: str, asked: str | None) -> None:
     def level(name: str) -> str | None:
         guarantee = sample_guarantee(name)
-        return guarantee and ("node" if guarantee.unit == NODE else "edge")
+        return None if guarantee is None else "node" if guarantee.unit == NODE else "edge"
 
     if level(model) is None or asked not in (None, level(model)):
         would_do = [name for name in METHODS if level(name) and asked in (None, level(name))]

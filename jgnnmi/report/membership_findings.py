@@ -118,7 +118,7 @@ def bound_findings(results: Results) -> list[str]:
         return []
     every = bounds.dropna(subset=["heldout_advantage", "value"])
     bounds, controls = real_attacks(every), every[every["attack"].isin(CONTROLS)]
-    compared, reasons = [], {}
+    compared, reasons = [], dict[str, None]()
     for first, rows in groups(bounds, _VIEW):
         rows = rows[rows["applies"]] if rows["applies"].any() else rows[rows["bound"] != "yeom"]
         row = rows.sort_values(["value", "heldout_advantage"], ascending=[True, False]).iloc[0]

@@ -30,7 +30,9 @@ WIDTH = 3.4
 
 _DPI = 150
 _TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.46, 0.52, 0.2, 0.18
-_STYLE = {
+_STYLE: Any = {
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.titley": 1.0,
@@ -70,7 +72,8 @@ class Canvas:
     def spans(self, lows: Any, highs: Any, places: Any, color: str, upright: bool = False) -> None:
         """Intervals, as one line with gaps."""
         ends = np.c_[lows, highs, np.full(len(places), np.nan)].ravel(), np.repeat(places, 3)
-        self.line(*ends[:: -1 if upright else 1], color=color, linewidth=1)
+        x, y = ends[:: -1 if upright else 1]
+        self.line(x, y, color=color, linewidth=1)
 
     def label(self, x: str, y: str = "") -> None:
         self.axes.set(xlabel=x, ylabel=y)
@@ -132,7 +135,7 @@ def sheet(
         return size[1]
 
     with matplotlib.rc_context(_STYLE), _without_glyph_warnings():
-        figure = Sheet(dpi=_DPI, layout="none", facecolor="white")
+        figure = Sheet(dpi=_DPI, facecolor="white")
         for _ in shown:
             figure.add_axes((0, 0, 1, 1))
         arrange(0)
