@@ -7,11 +7,30 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def run_examples(page):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+        exec(block, names)
+    return names
+
+
+def test_an_own_model_sampler_attack_and_splits_run_as_shown():
+    names = run_examples("extending.md")
+    mine, given = (names[name].summary.iloc[0] for name in ("mine", "given"))
+    assert mine[["model", "sampler", "attack"]].tolist() == ["OneHop", "hubs_first", "margin"]
+    assert (mine["exchangeable"], given["sampler"]) == ("no", "given")
+    assert min(mine["auc"], given["auc"]) > 0.6
+
+
+def test_an_own_mechanism_is_caught_as_shown():
+    (row,) = run_examples("verify.md")["checked"].summary.itertuples()
+    assert row.verdict == "violated"
+    assert 1.5 < row.epsilon_lower < 2
+
+
 def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S):
-        exec(block, names)
+    names = run_examples("library.md")
     assert names["trained"].losses.shape == names["swept"].losses.shape == (4, 50)
     assert names["trained"].losses == pytest.approx(names["swept"].losses, abs=1e-3)
     assert names["logits"].shape == (300, 5)

@@ -18,11 +18,18 @@ def test_similarities_are_scipys_correlation(awkward):
     posteriors = scipy.special.softmax(logits, axis=1)
     expected = 1 - scipy.spatial.distance.cdist(posteriors, posteriors, "correlation")
     np.testing.assert_allclose(links.posterior_similarity(logits), expected, atol=1e-9)
-    rows = awkward.features.astype(float)
+    rows = np.tile(awkward.features.astype(float), 3)
     expected = np.nan_to_num(1 - scipy.spatial.distance.cdist(rows, rows, "correlation"))
     np.testing.assert_allclose(
         links.feature_similarity(scipy.sparse.csr_array(rows)), expected, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("scales", [[1], [1, 1000], [1, 1, 0]])
+def test_the_control_finds_edges_that_a_few_features_decide(scales):
+    points = np.random.default_rng(0).random((60, len(scales))) * (np.array(scales) > 0)
+    linked = scipy.spatial.distance.cdist(points, points) < 0.2
+    assert links.link_figures(links.feature_similarity(points * scales), linked)["auc"] > 0.99
 
 
 def test_auc_is_scikit_learns_and_tied_guesses_share_the_precision():
@@ -46,15 +53,17 @@ def test_a_nudged_query_equals_one_with_scaled_features(small, backend):
         np.testing.assert_allclose(found, expected[nodes], atol=1e-4)
 
 
-def test_influence_finds_edges_only_where_a_model_reads_them_without_noise(small):
-    settings = {"epsilons": (1, "inf"), "hops": 1, "encoder": "on", "epochs": 10, "hidden": 4}
-    config = jgnnmi.LinkConfig(models="gap_edp", repeats=2, probed_edges=40, **settings)
-    summary = jgnnmi.infer_links(small, config).summary.set_index(["epsilon", "attack"])
-    assert summary["precision"][np.inf, "influence"] > 0.99
-    assert summary["auc"][1, "influence"] == pytest.approx(0.5, abs=0.08)
-    assert summary["auc"][1, "features"] == summary["auc"][np.inf, "features"]
-    assert summary["epsilon_spent"][1, "posterior"] == pytest.approx(1)
-    assert summary["epsilon_spent"][1, "influence"] > 8
+def test_influence_finds_edges_through_a_normalised_row_until_noise_hides_them(small):
+    settings = {"epsilons": (1, 200, "inf"), "hops": 1, "encoder": "off", "epochs": 10}
+    config = jgnnmi.LinkConfig(models="gap_edp", repeats=1, probed_edges=40, hidden=4, **settings)
+    with pytest.warns(match="epsilon 200"):
+        summary = jgnnmi.infer_links(small, config).summary.set_index(["attack", "epsilon"])
+    assert summary["precision"]["influence", np.inf] > 0.99
+    assert summary["auc"]["influence", 200] > 0.7
+    assert summary["auc"]["influence", 1] == pytest.approx(0.5, abs=0.15)
+    assert summary["auc"]["features"].nunique() == 1
+    assert summary["epsilon_spent"]["posterior", 1] == pytest.approx(1)
+    assert summary["epsilon_spent"]["influence", 1] > 8
 
 
 def test_a_graph_without_edges_has_none_to_infer(small):

@@ -32,7 +32,8 @@ def test_the_saved_flags_repeat_a_library_run(small, tmp_path):
     assert main(["study", f"--flagfile={first / 'run.flags'}", f"--out={second}"]) == 0
     assert (first / "summary.csv").read_bytes() == (second / "summary.csv").read_bytes()
     manifest = json.loads((second / "manifest.json").read_text())
-    assert manifest["data"] == [{"name": "demo", "synthetic": True, "sha256": fingerprint(small)}]
+    (data,) = manifest["data"]
+    assert data == {"name": "demo", "synthetic": True, "sha256": fingerprint(small), "notes": []}
     assert {"format_version", "device", "versions"} <= set(manifest)
 
 

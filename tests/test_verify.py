@@ -118,3 +118,10 @@ def test_a_whole_training_of_gap_shows_missing_noise(sabotage):
 def test_what_cannot_be_verified_says_what_would_do(settings, message):
     with pytest.raises(InputError, match=message):
         jgnnmi.verify(VerifyConfig(**settings))
+
+
+def test_a_folder_of_an_own_mechanism_is_not_taken_for_a_methods(tmp_path):
+    config = VerifyConfig(epsilons=1, trials=100, report=False)
+    jgnnmi.verify_mechanism(lambda _, x: x, config, neighbours=(0, 1), traced=False, out=tmp_path)
+    with pytest.raises(InputError, match="the mechanism was <lambda>"):
+        jgnnmi.verify(config, out=tmp_path)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse
+import scipy.spatial.distance
 import scipy.special
 
 from jgnnmi.data.graph import Features
@@ -10,8 +11,11 @@ from jgnnmi.metrics.roc import roc_auc
 POSTERIOR, INFLUENCE, FEATURES = "posterior", "influence", "features"
 LINK_ATTACKS = (POSTERIOR, INFLUENCE, FEATURES)
 
-# By how much a node's features are scaled up. LinkTeller's 1e-4 would drown in float32's rounding.
-NUDGE = 0.01
+# The share of a node's features that is added to them, which flips their sign. LinkTeller's tiny
+# step drowns in any noise, and a normalised row ignores a positive factor.
+NUDGE = -2.0
+
+_FEWEST_CORRELATED = 33  # features; a correlation across a few says little, and across one nothing
 
 
 def posterior_similarity(logits: np.ndarray) -> np.ndarray:
@@ -22,11 +26,20 @@ def posterior_similarity(logits: np.ndarray) -> np.ndarray:
     posteriors = scipy.special.softmax(logits.astype(float), axis=1)
     if posteriors.shape[1] == 2:
         return -np.abs(posteriors[:, :1] - posteriors[:, 0])
-    return feature_similarity(posteriors)
+    return _correlations(posteriors)
 
 
 def feature_similarity(features: Features) -> np.ndarray:
-    """The correlation of two rows, or 0 for a constant one. It reads no model."""
+    """The correlation of two wide rows, and the closeness of two narrow ones. It reads no model."""
+    if features.shape[1] >= _FEWEST_CORRELATED:
+        return _correlations(features)
+    rows = scipy.sparse.csr_array(features, dtype=float).toarray()
+    standard = rows / np.maximum(rows.std(axis=0), 1e-12)
+    return -scipy.spatial.distance.cdist(standard, standard)
+
+
+def _correlations(features: Features) -> np.ndarray:
+    """Of each two rows, or 0 for a constant one."""
     rows = scipy.sparse.csr_array(features, dtype=float)
     sums = rows.sum(axis=1)
     covariances = (rows @ rows.T).toarray() - np.outer(sums, sums) / rows.shape[1]
@@ -38,7 +51,7 @@ def feature_similarity(features: Features) -> np.ndarray:
 
 def influence(logits: np.ndarray, nudged: np.ndarray) -> np.ndarray:
     """LinkTeller (Wu et al. 2022). `nudged[i]` are the logits once node i's features are nudged."""
-    moved = np.linalg.norm(nudged.astype(float) - logits, axis=-1) / NUDGE
+    moved = np.linalg.norm(nudged.astype(float) - logits, axis=-1)
     return moved + moved.T
 
 

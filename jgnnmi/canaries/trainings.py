@@ -13,7 +13,6 @@ CLASSES = 2
 
 _TRAINED, _BYSTANDERS = 31, 40  # the other bystanders are for validation
 _FEWEST_FEATURES, _MOST_FEATURES = 8, 256
-_CANARY_SCALE = 10
 _REACH = 9  # along the ring of linked bystanders, which makes it nearly a clique
 _CHUNK = 250
 
@@ -43,7 +42,7 @@ def _task(suspect: Suspect, included: np.ndarray) -> Task:
     """A star for each canary, beside bystanders whose class is whether they have neighbours.
 
     So a network learns to read the sums, where a canary shows. A canary node has features unlike
-    any other's, which its probes share.
+    any other's, which its probes share. Larger ones would saturate the loss, and give no gradient.
     """
     star, width = 1 + suspect.probes, np.clip(len(included), _FEWEST_FEATURES, _MOST_FEATURES)
     ring, centres = np.arange(_BYSTANDERS), _BYSTANDERS + np.arange(len(included)) * star
@@ -52,9 +51,9 @@ def _task(suspect: Suspect, included: np.ndarray) -> Task:
     labels[ring] = ring % CLASSES
     if suspect.hides_nodes:
         signs = seeded_rng("canaries").choice([-1, 1], (len(included), width))
-        features[_BYSTANDERS:] = _CANARY_SCALE * np.repeat(signs, star, axis=0)
+        features[_BYSTANDERS:] = np.repeat(signs, star, axis=0)
         features[centres[~included]] = 0
-        labels[centres[included]] = 1
+        labels[centres[included]] = 0
 
     linked, reach = (
         ring[1::CLASSES],

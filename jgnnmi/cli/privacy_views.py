@@ -100,7 +100,8 @@ def show_verification(results: Results, out: Path) -> None:
     ]
     show_table("Epsilon of each part", header, rows, text_columns=3)
     legend = (
-        f"A method's verdicts and bounds hold together at {100 * first.confidence:g}% confidence, "
+        "For each method, budget and setting, the verdicts and bounds hold together at "
+        f"{100 * first.confidence:g}% confidence, "
         f"from {first.trials:,} {'trials a side' if first.game == 'pair' else 'canaries'}. A "
         "violation is an attack that beats the claimed trade-off curve. A gaussian bound assumes "
         "that the curve has that shape; runs.csv also has the general one."

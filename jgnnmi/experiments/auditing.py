@@ -182,7 +182,7 @@ class _Audit:
         (variant,) = plan_variants(
             [str(config.models)], config, graph.num_classes, sizes, self.notes
         )
-        check_fits(graph, [variant], self.notes)
+        check_fits(graph, [variant])
         (guarantee,) = variant.guarantees
         budget = budget_of(config, guarantee.budget) if guarantee else None
         return Recipe(self.draw.sampling, config.setting, variant.model, variant.method, budget)

@@ -56,7 +56,7 @@ class HoldoutGrid:
         self._sizes = largest_sizes([self._task])
         variants = plan_variants(config.models, config, graph.num_classes, self._sizes, self.notes)
         check_batch_size(config, variants, self._sizes)
-        check_fits(graph, variants, self.notes)
+        check_fits(graph, variants)
         self.cells = [self._cell(v, g, release) for v in variants for g in v.guarantees]
         self.repeats = [Repeat(c, r) for c in range(len(self.cells)) for r in range(repeats)]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -101,14 +102,14 @@ def sample_guarantee(model: str) -> Guarantee | None:
     return build_method(model, 2, {}).guarantee(budget, sizes)
 
 
-def check_fits(graph: Graph, variants: Iterable[Variant], notes: Notes) -> None:
-    """Refuses what cannot fit in memory, by what the host alone must hold."""
+def check_fits(graph: Graph, variants: Iterable[Variant]) -> None:
+    """Refuses a model that cannot read this graph, or by the host's share alone cannot fit."""
     nodes, features = graph.features.shape
     for variant in variants:
         if isinstance(variant.model, Own):
             check_module(variant.model, variant.model.thing, features, graph.num_classes)
-        if any(variant.guarantees):
-            note_degree_features(graph, notes)
+        for guarantee in variant.guarantees:
+            refuse_degree_features(graph, variant.model, guarantee)
         settings = settings_of(variant.method)
         width = settings["hidden"] * settings.get("heads", 1) * (settings.get("layers", 2) > 1)
         floats = nodes * (features * variant.method.dense_features + width + graph.num_classes)
@@ -118,9 +119,12 @@ def check_fits(graph: Graph, variants: Iterable[Variant], notes: Notes) -> None:
         )
 
 
-def note_degree_features(graph: Graph, notes: Notes) -> None:
-    if graph._features_from_edges:
-        notes.warn("degree features are made of the edges without noise, so no epsilon here holds")
+def refuse_degree_features(graph: Graph, model: str, guarantee: Guarantee | None) -> None:
+    if graph._features_from_edges and guarantee and guarantee.epsilon < math.inf:
+        raise InputError(
+            f"degree features are made of the edges without noise, so no epsilon of {model} would "
+            "hold; give the graph features of its own, or use a model without privacy"
+        )
 
 
 def check_batch_size(config: Privacy, variants: list[Variant], sizes: Sizes) -> None:

@@ -11,7 +11,7 @@ import scipy.special
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
-from jgnnmi.experiments.planning import Notes, guarantee_table, note_degree_features
+from jgnnmi.experiments.planning import Notes, guarantee_table, refuse_degree_features
 from jgnnmi.experiments.recording import Pieces, graph_flags, recorded
 from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import predicted_classes
@@ -50,8 +50,9 @@ def predict(
             f"the features of {graph.name} are not the model's: their columns or categories have "
             "other names, or another order"
         )
-    if model.guarantee:
-        note_degree_features(graph, notes)
+    if columns and not model.columns:
+        notes.tell("this model keeps no names of features, so only their number was checked")
+    refuse_degree_features(graph, model.name, model.guarantee)
     # A hash of the graph would let anyone test a guess at an edge.
     hashed = [] if model.guarantee and model.guarantee.for_release else [graph]
 

@@ -13,8 +13,7 @@ from jgnnmi.experiments.draws import Draw, draw_cells
 from jgnnmi.experiments.planning import Notes, check_graph
 from jgnnmi.metrics.degrees import sampled_degree_distribution
 from jgnnmi.results.tables import Results
-from jgnnmi.splits.exchangeability import Verdict, known_verdict, tested_verdict, verdict_in
-from jgnnmi.splits.samplers import OwnSampler
+from jgnnmi.splits.exchangeability import known_verdict, tested_verdict, verdict_in
 
 _TESTED_DRAWS = 10
 
@@ -114,14 +113,13 @@ def _class_coverage(draws: list[Draw]) -> pd.DataFrame:
 
 def _exchangeability(draws: list[Draw], views: list[tuple[str, str]]) -> pd.DataFrame:
     sampling = draws[0].sampling
-    verdict: Verdict | None
     if sampling.given:  # such splits may depend on each other, as folds do
         verdict = tested_verdict(sampling.graph, [draws[0].split.members])
-    elif isinstance(sampling.sampler, OwnSampler):
+    elif known := known_verdict(sampling.sampler):
+        verdict = known
+    else:
         fresh = [sampling.draw("exchangeability", index).members for index in range(_TESTED_DRAWS)]
         verdict = tested_verdict(sampling.graph, fresh)
-    else:
-        verdict = known_verdict(sampling.sampler)
     return pd.DataFrame(
         {
             "setting": setting,

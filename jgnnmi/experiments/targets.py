@@ -89,7 +89,7 @@ def plan_cells(
         for draws in drawn:
             sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
             variants = plan_variants(config.models, config, graph.num_classes, sizes, notes)
-            check_fits(graph, variants, notes)
+            check_fits(graph, variants)
             for variant in variants:
                 for guarantee in variant.guarantees:
                     budget = budget_of(config, guarantee.budget) if guarantee else None

@@ -94,7 +94,8 @@ def _save(out: Path, graph: Graph, cell: Cell, outcome: Outcome) -> str:
         graph.features.shape[1],
         outcome.weights,
         cell.guarantee,
-        columns_digest(graph),
+        # A hash of the names would let anyone test a guess at a rare category.
+        None if cell.guarantee and cell.guarantee.for_release else columns_digest(graph),
     )
     folder = out / "models" / name
     weights_digest = save_model(folder, model)

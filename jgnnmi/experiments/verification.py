@@ -214,7 +214,8 @@ def _judged(
 
     # No flag names a user's mechanism, and an empty list fails rather than verify another.
     flags = {"models": ""} if own_code else {}
-    return recorded(out, "verify", config, work, (), flags, own_code=own_code)
+    inputs = {"the mechanism": cells[0].names["model"]} if own_code else {}
+    return recorded(out, "verify", config, work, (), flags, inputs=inputs, own_code=own_code)
 
 
 def _check_trials(needed: list[int | None], config: VerifyConfig) -> None:

@@ -21,8 +21,6 @@ Findings = Iterator[tuple[str, str]]
 
 def guarantee_finding(results: Results) -> str:
     cells = results.summary
-    if void := [note for note in results.notes if "no epsilon here holds" in note]:
-        return f"None: {void[0]}."
     private = cells[cells["epsilon_spent"] < math.inf]
     if private.empty:
         if (cells["model"] == "audited").all():

@@ -149,16 +149,24 @@ def _against_bound(row: pd.Series, controls: pd.DataFrame) -> str:
     if not row["applies"]:
         above = f"{measured} above {bound}. That bound does not apply, since {row['reason']}."
         same = controls[(controls[[*_VIEW, "bound"]] == row[[*_VIEW, "bound"]]).all(axis=1)]
-        if not same["exceeded"].any():
-            return f"{above} So the excess does not show a broken mechanism; verify tests that."
-        control = same.loc[same["heldout_advantage"].idxmax()]
-        return (
-            f"{above} The excess is the sampler's doing, not a broken mechanism: the "
-            f"{control['attack']} control reaches {control['heldout_advantage']:.2f} without the "
-            "target."
-        )
+        return f"{above} {_cause(row, same)}"
     if row["exceeded"]:
         return f"{measured} above {bound}, which applies. Test the mechanism with verify."
-    if row["heldout_advantage"] > row["value"]:
-        return f"{measured} not surely above {bound}, which applies."
-    return f"{measured} within {bound}, which applies."
+    if row["heldout_advantage_high"] <= row["value"]:
+        return f"{measured} within {bound}, which applies."
+    return f"{measured} which is too unsure to place above or within {bound}; that bound applies."
+
+
+def _cause(row: pd.Series, controls: pd.DataFrame) -> str:
+    """The mechanism is cleared only if a control, with the bound on top, reaches the attack."""
+    undecided = "cannot tell whether the mechanism is broken; verify tests that."
+    if not controls["exceeded"].any():
+        return f"So this alone {undecided}"
+    control = controls.loc[controls["heldout_advantage"].idxmax()]
+    reached = (
+        f"{control['attack']} control reaches {control['heldout_advantage']:.2f} without the target"
+    )
+    if control["heldout_advantage"] + row["value"] < row["heldout_advantage"]:
+        return f"The {reached}. The rest is unexplained, and this alone {undecided}"
+    cause = "split" if row["sampler"] in ("random", "per_class") else "sampler"
+    return f"The excess is the {cause}'s doing, not a broken mechanism: the {reached}."

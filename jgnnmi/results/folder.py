@@ -84,15 +84,16 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
 
 
 def _read_table(path: Path, types: dict[str, Any]) -> pd.DataFrame:
+    # Python's own parser gives back every bit of a float, and that of pandas before 3.1 does not.
+    floats = {column: kind for column, kind in types.items() if kind.startswith("float")}
     table = pd.read_csv(
         path,
-        dtype=types,
+        dtype=types | dict.fromkeys(floats, object),
         usecols=list(types),
         keep_default_na=False,
-        float_precision="round_trip",
         na_values={column: [""] for column, kind in types.items() if kind != "str"},
     )
-    return _map_text(table, lambda text: text.removeprefix("'"))
+    return _map_text(table.astype(floats), lambda text: text.removeprefix("'"))
 
 
 def _column_types(table: pd.DataFrame) -> dict[str, str]:

@@ -1,0 +1,210 @@
+"""The page in a browser, the figures, and users' names in each thing that a report writes."""
+
+import csv
+import dataclasses
+import math
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import quick_study
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import jgnnmi
+from jgnnmi import InputError, report
+from jgnnmi.cli.main import main
+from jgnnmi.report.contents import FIGURES
+from jgnnmi.report.labels import NothingToDrawError
+from jgnnmi.report.membership_findings import bound_findings, membership_findings
+from jgnnmi.report.palette import QUERY_GRAPHS
+
+STORED = Path(__file__).parent / "stored"
+NAME = "<i id=mine>$x_1$ & \\y|"
+CLASSES = ("=1+1", "$\\oops$", "a very long name of a class, with é and 漢")
+
+
+@pytest.fixture(scope="module")
+def folder(small, tmp_path_factory):
+    graph = dataclasses.replace(small, name=NAME, class_names=CLASSES)
+    out = tmp_path_factory.mktemp("report")
+    quick_study(graph, out, samplers="random", attacks="loss", degree_control=True, report=True)
+    return out
+
+
+def assert_legible(figure):
+    """Every panel has a title and a label, and no text leaves its tile or lies on another."""
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        assert axes.get_title("left")
+        assert axes.get_xlabel()
+    hidden = {
+        tick.label1
+        for axes in figure.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        for tick in set(axis.majorTicks + axis.minorTicks) - set(axis._update_ticks())
+    }
+    texts = [
+        t for t in figure.findobj(Text) if t.get_visible() and t.get_text() and t not in hidden
+    ]
+    boxes = [text.get_window_extent().padded(-1) for text in texts]
+    width, top = (
+        figure.bbox.width / figure.dpi / len({x for _, x, *_ in figure.tiles}),
+        figure.bbox.y1,
+    )
+    for text, box in zip(texts, boxes, strict=True):
+        left, right, high, low = (
+            value / figure.dpi for value in (box.x0, box.x1, top - box.y1, top - box.y0)
+        )
+        assert any(
+            x <= left and right <= x + width and y <= high and low <= y + height
+            for _, x, y, height in figure.tiles
+        ), text
+        assert box.count_overlaps(boxes) == 1, text
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_studys_figures_are_saved_and_legible(folder):
+    results, drawn = jgnnmi.load_results(folder), set()
+    for plot in FIGURES.values():
+        try:
+            figure = plot(results)
+        except NothingToDrawError:
+            continue
+        assert isinstance(figure, Figure)
+        assert_legible(figure)
+        drawn.add(plot.__name__.removeprefix("plot_"))
+    assert drawn == {
+        *("advantage", "gap", "gap_against_advantage", "roc", "risk", "degrees", "class_coverage"),
+        *("kl_divergence", "js_divergence", "log_odds"),
+    }
+    for name in drawn:
+        assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (folder / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_figure_shows_the_tables_values_in_their_query_graphs_colours(folder):
+    results = jgnnmi.load_results(folder)
+    (axes,) = report.plot_advantage(results).axes
+    cells = results.summary[results.summary["attack"] == "loss"]
+    dots = {line.get_color(): line.get_xdata()[0] for line in axes.lines if line.get_ls() == "None"}
+    for cell in cells.itertuples():
+        assert dots[QUERY_GRAPHS[cell.edge_access]] == cell.advantage
+    with pytest.raises(InputError, match="needs a summary table with chance_precision"):
+        report.plot_links(results)
+
+
+def test_the_page_in_a_browser(folder):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    address, asked, complaints = (folder / "report.html").as_uri(), [], []
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(address)
+        images = page.evaluate("[...document.images].map(i => i.naturalWidth > 0 && i.alt != '')")
+        assert len(images) >= 20
+        assert all(images)
+        assert page.inner_text("h1") == f"Membership inference: {NAME}"
+        assert page.locator("#mine").count() == 0
+        headings = page.locator("h2").all_inner_texts()
+        assert (headings[0], headings[-1]) == ("Findings", "Settings and versions")
+        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        for width in (1366, 375):
+            page.set_viewport_size({"width": width, "height": 800})
+            rightmost = "Math.max(...[...document.querySelectorAll('body *')]"
+            assert page.evaluate(rightmost + ".map(e => e.getBoundingClientRect().right))") <= width
+    assert [url for url in asked if not url.startswith("data:")] == [address]
+    assert complaints == []
+
+
+def test_names_stay_text_in_latex_markdown_and_spreadsheets(folder):
+    table = pd.DataFrame({"a_b": [NAME, "[x]~^%#"], "n": [0.12345, 2500]})
+    assert report.to_latex(table).splitlines()[2:6] == [
+        r"a\_b & n \\",
+        r"\midrule",
+        r"\textless{}i id=mine\textgreater{}\$x\_1\$ \& \textbackslash{}y\textbar{} & 0.123 \\",
+        r"{[}x]\textasciitilde{}\textasciicircum{}\%\# & 2,500 \\",
+    ]
+    escaped = r"\<i id=mine\>\$x\_1\$ \& \\y\|"
+    assert report.to_markdown(table).splitlines()[2] == f"| {escaped} | 0.123 |"
+    assert escaped in (folder / "tables/summary.md").read_text()
+    with (folder / "class_coverage.csv").open(encoding="utf-8-sig") as file:
+        assert next(csv.DictReader(file))["class_name"] == "'=1+1"
+    coverage = jgnnmi.load_results(folder).tables["class_coverage"]
+    assert tuple(coverage["class_name"]) == CLASSES
+
+
+def test_the_findings_are_computed_from_the_tables(folder):
+    results = jgnnmi.load_results(folder)
+    best = results.summary[results.summary["attack"] == "loss"].nlargest(1, "auc").iloc[0]
+    findings = dict(membership_findings(results))
+    assert f"{best['edge_access']}) tells" in findings["How much leaks"]
+    assert f"AUC of {best['auc']:.2f}," in findings["How much leaks"]
+    assert f"{best['auc_low']:.2f} to {best['auc_high']:.2f}" in findings["How sure that is"]
+    assert "degree control" in findings["How much of it is the model's"]
+    assert findings["What guarantee holds"].startswith("None")
+
+
+def test_a_private_study_sets_its_advantage_beside_the_bounds_that_apply():
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=60))
+    grid = {"models": "mlp_dp", "epsilons": 0.02, "setting": "transductive", "epochs": 2}
+    grid |= {"edge_access": "all_edges", "attacks": "loss", "train_fractions": 0.5, "splits": 5}
+    results = quick_study(graph, **grid, degree_control=True, accountant="rdp")
+    bounds = results.tables["bounds"]
+    applying = bounds[bounds["applies"]]
+    assert set(applying["sampler"]) == {"random"}
+    assert not applying["exceeded"].any()
+    by_sampler = results.summary.groupby("sampler")["advantage_bound"].min()
+    assert by_sampler["random"] == applying["value"].min()
+    humphries = applying[applying["bound"] == "humphries"]["value"].iloc[0]
+    assert humphries == pytest.approx(math.tanh(0.02), abs=0.003)
+    assert pd.isna(by_sampler["snowball"])
+    guarantee = dict(membership_findings(results))["What guarantee holds"]
+    assert re.search(r"random 50%.* the Gaussian bound of 0.01", guarantee)
+    assert "snowball picks a node for its neighbours" in guarantee
+    figure = report.plot_attack_against_epsilon(results)
+    assert ["no bound applies" in axes.get_title("left") for axes in figure.axes] == [False, True]
+    assert_legible(figure)
+
+
+@pytest.mark.parametrize(
+    ("applies", "attack", "control", "words"),
+    [
+        (True, 0.05, 0, "within the Humphries bound of 0.20, which applies."),
+        (True, 0.15, 0, "too unsure to place"),
+        (True, 0.5, 0, "which applies. Test the mechanism with verify."),
+        (False, 0.5, 0.45, "The excess is the sampler's doing, not a broken mechanism"),
+        (False, 0.9, 0.45, "The rest is unexplained, and this alone cannot tell"),
+        (False, 0.5, 0, "So this alone cannot tell whether the mechanism is broken"),
+    ],
+)
+def test_an_excess_is_blamed_on_the_sampler_only_if_a_control_explains_it(
+    applies, attack, control, words
+):
+    advantage = pd.Series([attack, control])
+    bounds = pd.DataFrame(
+        {"dataset": "g", "setting": "transductive", "train_fraction": 0.5, "sampler": "snowball"}
+        | {"model": "m", "epsilon": 1, "edge_access": "all_edges", "attack": ["loss", "degree"]}
+        | {"unit": "node", "bound": "humphries", "value": 0.2, "applies": applies, "reason": "so"}
+        | {"heldout_advantage": advantage, "exceeded": advantage - 0.1 > 0.2}
+        | {"heldout_advantage_low": advantage - 0.1, "heldout_advantage_high": advantage + 0.1}
+    )
+    (sentence,) = bound_findings(jgnnmi.Results({"summary": bounds, "bounds": bounds}))
+    assert words in sentence
+
+
+@pytest.mark.parametrize(
+    ("stored", "figure"), [("study_format_1", "advantage"), ("train_format_1", "accuracy")]
+)
+def test_report_draws_a_folder_of_an_earlier_release(stored, figure, tmp_path, capsys):
+    folder = shutil.copytree(STORED / stored, tmp_path / "old")
+    assert main(["report", f"--out={folder}"]) == 0
+    assert capsys.readouterr().out.replace("\n", "").endswith("report.html")
+    assert f"figures/{figure}.png" in (folder / "report.html").read_text()
+    for path in (STORED / stored).glob("*.*"):
+        assert path.read_bytes() == (folder / path.name).read_bytes()
