@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+import struct
 import zipfile
 
 import hypothesis
@@ -19,6 +20,7 @@ from helpers import dense, quick_study
 import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.data.graph import fingerprint
+from jgnnmi.data.matlab import read_mat
 from jgnnmi.nn import from_jraph, to_jraph
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
@@ -244,6 +246,29 @@ def test_a_mutated_file_gives_a_graph_or_our_error(tmp_path, name, count=25):
             refused += 1
         file.write_bytes(files[file])
     assert refused
+
+
+def test_files_that_would_crash_scipy_are_refused(tmp_path, awkward):
+    load = school(awkward, tmp_path)
+    whole, values = (tmp_path / "g.mat").read_bytes(), struct.pack("<II", 4, 30 * 7 * 2)
+    for tag, message in {(200, 30 * 7 * 2): "type 200", (4, 2**31): "claims 2,147,483,648"}.items():
+        (tmp_path / "g.mat").write_bytes(whole.replace(values, struct.pack("<II", *tag)))
+        with pytest.raises(InputError, match=message):
+            load()
+    parts = {"data": [1.0], "indices": [0], "indptr": [0, 10**6, 0], "shape": [2, 2]}
+    np.savez(tmp_path / "x.npz", format="csc", **parts)
+    with pytest.raises(InputError, match="index pointers"):
+        jgnnmi.load_tables([(0, 1)], pd.DataFrame({"label": [0, 1]}), tmp_path / "x.npz")
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("dtype", [bool, "u1", "i2", "i8", "f4", "f8"])
+def test_matlab_matrices_come_back(tmp_path, dtype, compressed):
+    matrix = np.array([[0, 1, 0], [3, 0, 2]]).astype(dtype)
+    content = {"note": {"a": "b"}, "dense": matrix, "S": scipy.sparse.csc_array(matrix)}
+    scipy.io.savemat(tmp_path / "g.mat", content, do_compression=compressed)
+    for read in read_mat(tmp_path / "g.mat", ("dense", "S")):
+        assert dense(read).tolist() == matrix.tolist()
 
 
 def test_a_header_that_claims_a_huge_size_is_refused(tmp_path):

@@ -87,6 +87,7 @@ def header(change):
         lambda text: "My graph\n\n" + text,
         lambda text: "My graph,,,\nSaved on 3 May, 2024\n,,,\n" + text,
         lambda text: "# " + text,
+        lambda text: "sep=,\n" + text,
         lambda text: "#" + text,
         header(str.upper),
         header(lambda names: names.replace("id", "Node ID").replace("label", " Class ")),
@@ -169,9 +170,24 @@ def test_loading_says_what_it_changed(capsys):
         ({"nodes": NODES.replace("id,", "who,")}, "id_column; its columns are who, label"),
         ({"nodes": NODES.replace("age", "node")}, "give id_column"),
         ({"nodes": "1,0,1,1\n2,1,0,1\n", "edges": "1,2"}, "label_column; it has no header"),
+        ({"nodes": NODES + "Total,,18.75,"}, "row 6: 'Total' has no edge, and looks like a row of"),
+        ({"nodes": "id,y,x\n1,a,1\n2,b,1\nYhteensä,,2", "edges": "1,2"}, "row 4: .* row of totals"),
+        ({"nodes": NODES + "id,label,age,city"}, "row 6: the header is repeated"),
+        ({"nodes": "id;y;x\n1;a;1.501\n2;b;2", "edges": "1,2"}, "'1.501', whose mark may be"),
+        ({"nodes": "id y x\n1 a 1.500\n2 b 2", "edges": "1,2"}, "'1.500', whose mark may be"),
+        ({"nodes": NODES.replace("Köln", '"Köln')}, "row 2: a quote runs on over the next rows"),
+        ({"nodes": NODES.replace("Köln", '"K\nö"').replace("tea,20", "20")}, "row 3: 3 of 4 cells"),
+        ({"nodes": "Id,Label,class\n1,A,0\n2,B,0\n3,C,1\n4,D,1"}, "Label has 4 values"),
+        ({"nodes": "id,x,y,category\n1,0,0,a\n2,0,1,b"}, "give label_column"),
+        ({"nodes": ",user,label\n0,1,a\n1,0,b"}, "give id_column"),
+        ({"nodes": "0,1,2\n7,a,1.5\nNA,b,2"}, "give id_column; its columns are 0, 1, 2"),
+        ({"edges": "na,zoë\n007,7"}, "row 1: .* no node 'na'"),
+        ({"edges": "0,007,7\n1,NA,Zoë\n2,7,NA"}, "source and target; it has no header"),
+        ({"edges": "7,Zoe\u0308"}, "the same accents in other characters"),
         ({"nodes": NODES.encode("cp1252")}, "not UTF-8"),
         ({"nodes": NODES.encode("utf-16-le")}, "not UTF-8"),
         ({"nodes": "id,label\n7,a\n007,b\nNA,a\nZoë,b"}, "ask for degree_features"),
+        ({"features": pd.DataFrame({"v": [[1, [2]]] * 4})}, "row 1: v must hold lists of numbers"),
         ({"label_column": "class"}, "'class', which names 0 columns"),
         ({"ignore_columns": "town"}, "no column is named 'town'"),
     ],
@@ -179,6 +195,52 @@ def test_loading_says_what_it_changed(capsys):
 def test_a_fault_is_named_with_its_file_row_and_value(files, message):
     with pytest.raises(InputError, match=message):
         load(**files)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"edges": "7,Zoë\n" + EDGES}, "skipped 1 lines as titles or comments, such as '7,Zoë'"),
+        ({"nodes": NODES + "% off,tea,1,Köln"}, "skipped 1 lines .* '% off"),
+        ({"nodes": "id,y,x\n0,a,1\n1,b,1", "edges": "0,1"}, "the header that pandas writes"),
+        ({"nodes": NODES.replace("age", "class")}, "class may also be the label"),
+        ({"nodes": NODES.replace("0.5,Paris", "0.5,paris")}, "only in spelling.*Paris, paris"),
+        ({"nodes": NODES.replace("NA,", "Sum,,1,Köln\nNA,")}, "'Sum' may be a row of totals"),
+        ({"edges": "source,target"}, "has no edge"),
+    ],
+)
+def test_a_doubtful_reading_warns(files, message):
+    with pytest.warns(UserWarning, match=message):
+        load(**files)
+
+
+def test_a_cell_may_hold_other_separators_and_lines_like_comments():
+    nodes = NODES.replace("Köln", '"K;\n# ö"').replace("Paris", "P;x").replace("age", "age_index")
+    graph = load(nodes)
+    assert by_id(graph) == EXPECTED
+    assert graph.feature_names == ("age_index", "city=K;\n# ö", "city=P;x")
+
+
+def test_a_column_that_counts_the_rows_is_no_feature():
+    nodes = pd.DataFrame({"X": range(1, 31), "id": range(50, 80), "y": [0, 1] * 15, "age": 1})
+    assert jgnnmi.load_tables([(50, 51)], nodes.set_index("id", drop=False)).feature_names == (
+        "age",
+    )
+
+
+def test_features_follow_their_ids_wherever_those_stand():
+    frame = pd.DataFrame({"f": [0.5, 1.5, 2.5], "user_id": [2, 0, 1]})
+    frame.to_csv("indexed.csv")
+    frame.to_csv("last.csv", index=False)
+    pd.DataFrame([[1.5], [2.5], [0.5]]).to_csv("numbered.csv")
+    unnamed = pd.DataFrame(frame[["f"]].to_numpy(), index=[2, 0, 1])
+    for features in (frame, unnamed, "indexed.csv", "last.csv", "numbered.csv"):
+        graph = load("id,label\n0,a\n1,b\n2,a", "1,2", features)
+        assert graph.features.tolist() == [[1.5], [2.5], [0.5]]
+    with pytest.raises(InputError, match="give feature_order"):
+        load("id,label\n1,a\n0,b\n2,a", "1,2", "numbered.csv")
+    with pytest.raises(InputError, match="rank may be the ids"):
+        load("id,label\n0,a\n1,b\n2,a", "1,2", frame.rename(columns={"user_id": "rank"}))
 
 
 def test_columns_can_be_named_ignored_and_made_categorical():
@@ -220,6 +282,7 @@ def test_each_kind_of_features_file(tmp_path):
         ("x.json", '{"7": [0, 1, 1], "NA": [1, 0, 0]}', "seems to hold feature values"),
         pytest.param("x.json", "[" * 100_000, "as JSON", id="deep"),
         ("x.csv", "id,f\n7,1\n007,2\nNA,3", "no row for node 'Zoë'"),
+        ("x.csv", "a,1\nb,2\nc,3\nd,4", "row 1: the node table has no node 'a'"),
         ("x.csv", "1,2\n3,4", "2 rows without ids, for 4 nodes"),
     ],
 )
@@ -229,17 +292,13 @@ def test_a_fault_in_the_features_is_named(tmp_path, name, text, message):
         load(features=name)
 
 
-def test_degree_features_warn_and_void_every_guarantee(small, tmp_path):
+def test_degree_features_warn_and_allow_no_guarantee(small, tmp_path):
     nodes = pd.DataFrame({"label": small.labels})
     with pytest.warns(UserWarning, match="degree features expose the edges"):
         graph = jgnnmi.load_tables(small.edges, nodes, config=TableConfig(degree_features=True))
     np.testing.assert_allclose(graph.features[:, 0], np.log1p(small.adjacency.sum(axis=1)), 1e-6)
-    config = jgnnmi.TrainConfig(release=True, delta=1e-6)
-    with (
-        pytest.warns(UserWarning, match="no epsilon here holds"),
-        pytest.raises(InputError, match="for release"),
-    ):
-        jgnnmi.train(dataclasses.replace(graph, name="copy"), config, out=tmp_path / "out")
+    with pytest.raises(InputError, match="no epsilon of gap_edp would hold"):
+        jgnnmi.train(dataclasses.replace(graph, name="copy"), out=tmp_path / "out")
 
 
 def test_a_saved_model_refuses_other_columns(small, tmp_path):
@@ -251,6 +310,9 @@ def test_a_saved_model_refuses_other_columns(small, tmp_path):
     assert jgnnmi.predict(named, model).summary["cached"].item()
     with pytest.raises(InputError, match="other names, or another order"):
         jgnnmi.predict(dataclasses.replace(small, feature_names=range(59, -1, -1)), model)
+    release = dataclasses.replace(config, release=True, delta=1e-6)
+    saved = jgnnmi.train(named, release, out="release").summary["saved_model"][0]
+    assert "columns" not in (tmp_path / "release" / saved / "model.json").read_text()
 
 
 def test_the_saved_flags_load_the_tables_again(small, tmp_path):

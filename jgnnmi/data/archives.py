@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.io
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
-from jgnnmi.data.limits import check_size
+from jgnnmi.data.limits import checked_indices
+from jgnnmi.data.matlab import read_mat
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
@@ -28,11 +28,11 @@ def read_facebook100(folder: Path, name: str) -> Graph:
     """The label is the year, and the features five other fields, one-hot. Zero is missing."""
     path = folder / f"{name.rpartition('/')[2]}.mat"
     with _reading(path):
-        for variable, shape, kind in scipy.io.whosmat(path):
-            check_size(f"its {variable}", nodes=max(shape, default=0))
-            check_room(math.prod(shape) * (kind != "sparse"), f"its {variable}")
-        content = scipy.io.loadmat(path, variable_names=("A", "local_info"))
-        fields = content["local_info"]
+        adjacency, fields = read_mat(path, ("A", "local_info"))
+        if fields.ndim != 2 or fields.shape[1] <= _YEAR:
+            raise ValueError(
+                f"local_info has shape {fields.shape}, and its sixth column is the year"
+            )
         widths = [len(np.unique(field)) for field in fields.T[:_YEAR]]
         check_room(len(fields) * sum(widths), "its one-hot features")
         columns = [field[:, None] == np.unique(field[field > 0]) for field in fields.T[:_YEAR]]
@@ -42,7 +42,7 @@ def read_facebook100(folder: Path, name: str) -> Graph:
             labels=np.where(
                 years > 0, np.searchsorted(np.unique(years[years > 0]), years), UNLABELLED
             ),
-            edges=scipy.sparse.coo_array(_checked(content["A"])),
+            edges=scipy.sparse.coo_array(checked_indices(adjacency)),
             name=name,
         )
 
@@ -53,7 +53,8 @@ def read_npz(path: Path, name: str) -> Graph:
 
         def matrix(prefix: str) -> scipy.sparse.csr_array:
             parts = tuple(arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr"))
-            return _checked(scipy.sparse.csr_array(parts, shape=tuple(arrays[f"{prefix}_shape"])))
+            shape = tuple(arrays[f"{prefix}_shape"])
+            return checked_indices(scipy.sparse.csr_array(parts, shape=shape))
 
         if "node_features" in arrays:
             features, labels, edges = (arrays[k] for k in ("node_features", "node_labels", "edges"))
@@ -73,7 +74,7 @@ def read_matrix(path: Path) -> Any:
     with _opened(path) as arrays:
         if len(arrays) == 1:
             return arrays[arrays.files[0]]
-        return _checked(scipy.sparse.load_npz(path))
+        return checked_indices(scipy.sparse.load_npz(path))
 
 
 def read_reddit(folder: Path, name: str) -> Graph:
@@ -122,13 +123,6 @@ def _opened(path: Path) -> Iterator[Any]:
                     raise ValueError(f"{member.filename} claims a shape of {shape}, and is smaller")
         with np.load(path) as arrays:
             yield arrays
-
-
-def _checked(matrix: Any) -> Any:
-    """SciPy trusts a compressed matrix's indices, and would read past its arrays."""
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    return matrix
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.errors import InputError
 from jgnnmi.memory import host_memory
 
@@ -21,7 +22,9 @@ _SAMPLED = 200
 _SPACES = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
 # A mark and a space, so that an id such as #7 is no comment. Spreadsheets quote some comments.
-_COMMENT = re.compile(r'^[ \t]*"?(?:#+|%+|//)(?:[ \t].*|[,;"]*)$', re.MULTILINE)
+_COMMENT = re.compile(r'^[ \t]*"?(?:(?:#+|%+|//)(?: .*|[,;"\t]*)|sep=."?)$', re.MULTILINE)
+_ODD_QUOTES = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
+_BREAK = "\v"  # stands for a line break in a cell, so that each row is one line
 _EMPTY_ROW = re.compile(r"^[,;|\t ]+$", re.MULTILINE)  # it may be wider than the table
 _FILLED_LINE = re.compile(r'^.*[^\s,;|"].*$', re.MULTILINE)
 
@@ -48,39 +51,76 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_delimited(path: Path, is_header: IsHeader) -> tuple[pd.DataFrame, str]:
+def read_delimited(
+    path: Path, is_header: IsHeader, notes: LoadingNotes
+) -> tuple[pd.DataFrame, str]:
     """Every cell as text, indexed by row number, and the separator.
 
     Comments, empty rows and empty columns are left out. So is a title above a row that
     `is_header` knows by its names. Such a header may be a comment, as NumPy writes one.
     """
     marked = read_text(path)
-    text = _COMMENT.sub("", marked) if any(mark in marked for mark in ("#", "%", "//")) else marked
-    sample = [line[0] for line in itertools.islice(_FILLED_LINE.finditer(text), _SAMPLED)]
-    if not sample:
-        raise InputError(f"{path} is empty")
-    separator, width = _separator(sample)
+    # Any separator may come before a quote, since the one in use is found from whole rows.
+    separator, _ = _separator(_sample(path, _one_line_a_row(marked[: 2**24], "\t;|, ")), is_header)
+    marked = _one_line_a_row(marked, " \t" if separator == _SPACES else separator)
+    has_marks = any(mark in marked for mark in ("#", "%", "//", "sep="))
+    text = _COMMENT.sub("", marked) if has_marks else marked
+    sample = _sample(path, text)
+    separator, width = _separator(sample, is_header)
 
     lines = [line.rstrip("\n") for line in itertools.islice(io.StringIO(marked[: 2**24]), _SAMPLED)]
-    start, header = _start(path, lines, separator, width, is_header)
-    body = (
-        text.split("\n", start + bool(header))[-1]
-        if start + bool(header) <= text.count("\n")
-        else ""
-    )
-    frame = _parsed(
-        path,
-        _EMPTY_ROW.sub("", body),
-        separator,
-        max(width, *(len(_cells(s, separator)) for s in sample)),
-        start + bool(header),
-    )
+    start, header = _start(lines, separator, width, is_header)
+    skipped, width = start + bool(header), len(header) or width
+    if _BREAK in text:
+        _check_breaks(path, text, separator, width, notes)
+    body = _EMPTY_ROW.sub("", (text + "\n").split("\n", skipped)[-1])
+    widest = max(width, *(len(_cells(line, separator)) for line in sample))
+    frame = _parsed(path, body, separator, widest, skipped)
     if header:
         frame = pd.concat([pd.DataFrame([header], [start + 1], dtype=str), frame]).fillna("")
     filled = frame != ""
     frame = frame.loc[filled.any(axis=1)]
-    _check_widths(path, frame, text, separator, len(header) or width)
+    _check_widths(path, frame, text, separator, width)
+
+    left_out = [line for line in lines[:start] if _FILLED_LINE.match(line)]
+    if has_marks:
+        left_out += _COMMENT.findall((marked + "\n").split("\n", skipped)[-1])
+    if left_out:
+        filled_width = len(_trimmed(frame.iloc[0].tolist()))
+        rows = [line for line in left_out if len(_trimmed(_cells(line, separator))) == filled_width]
+        (notes.warn if rows else notes.tell)(
+            f"{path}: skipped {len(left_out):,} lines as titles or comments, such as "
+            f"{(rows or left_out)[0][:60]!r}"
+        )
     return frame.loc[:, filled.any(axis=0)], separator
+
+
+def _one_line_a_row(text: str, marks: str) -> str:
+    """A quote in a comment opens no cell, and a line within a cell is no comment."""
+    if '"' not in text or not _ODD_QUOTES.search(text):
+        return text
+    cell = rf'(?<![^\n{marks}]) *+"(?:[^"]++|"")*+"'
+    comment = _COMMENT.pattern.replace('"?', "", 1)
+    return re.sub(f"(?m){comment}|{cell}", lambda found: found[0].replace("\n", _BREAK), text)
+
+
+def _sample(path: Path, text: str) -> list[str]:
+    lines = (line[0] for line in _FILLED_LINE.finditer(text) if not _COMMENT.match(line[0]))
+    if not (sample := list(itertools.islice(lines, _SAMPLED))):
+        raise InputError(f"{path} is empty")
+    return sample
+
+
+def _check_breaks(path: Path, text: str, separator: str, width: int, notes: LoadingNotes) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    rows = {at: line for at, line in enumerate(text.split("\n"), start=1) if _BREAK in line}
+    between = " +" if separator == _SPACES else re.escape(separator) + "(?! )"  # unlike prose
+    for at, line in rows.items():
+        if all(len(re.findall(between, part)) >= width - 1 for part in line.split(_BREAK)):
+            raise InputError(f"{path}, row {at}: a quote runs on over the next rows; close it")
+    notes.warn(
+        f"{path}: a cell runs over several lines in {len(rows):,} rows, such as row {min(rows)}"
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -96,22 +136,28 @@ def _cells(line: str, separator: str) -> list[str]:
         return line.split(mark)
 
 
-def _separator(sample: list[str]) -> tuple[str, int]:
-    """The first that splits at least half of the lines, and how many cells it mostly gives."""
+def _separator(sample: list[str], is_header: IsHeader) -> tuple[str, int]:
+    """The first that splits at least half of the lines, and how many cells it mostly gives.
+
+    A later one wins if it alone splits the header: cells may hold lists, such as a;b.
+    """
+    found = []
     for separator in _SEPARATORS:
         # Tabs and spaces at a line's ends alone separate nothing.
-        counts = [
-            len(_cells(line, separator))
-            for line in sample
-            if len(_cells(line.strip(), separator)) > 1
-        ]
-        if 2 * len(counts) >= len(sample) + (separator != "," and len(sample) > 2):
-            return separator, collections.Counter(counts[::-1]).most_common(1)[0][0]
-    return ",", 1
+        split = [line for line in sample if len(_cells(line.strip(), separator)) > 1]
+        if 2 * len(split) < len(sample) + (separator != "," and len(sample) > 2):
+            continue
+        counts = collections.Counter(len(_cells(line, separator)) for line in split[::-1])
+        found.append((separator, width := counts.most_common(1)[0][0]))
+        for line in sample[:10]:
+            alone = not any(earlier in line for earlier, _ in found[:-1])
+            if alone and len(cells := _cells(line, separator)) == width and is_header(cells):
+                return found[-1]
+    return found[0] if found else (",", 1)
 
 
 def _start(
-    path: Path, lines: list[str], separator: str, width: int, is_header: IsHeader
+    lines: list[str], separator: str, width: int, is_header: IsHeader
 ) -> tuple[int, list[str]]:
     """How many lines come before the table, and its header if that is known by its names."""
     rows = [
@@ -157,11 +203,10 @@ def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> 
         )[2]
         raise InputError(f"cannot read {path} as a table: {cause.strip()}") from error
     frame.index += bool(skipped)
-    return (
-        frame.iloc[1:].apply(lambda column: column.str.strip())
-        if len(frame) > 1
-        else frame.iloc[1:]
-    )
+    frame = frame.iloc[1:]
+    if len(frame):
+        frame = frame.apply(lambda column: column.str.strip())
+    return frame.replace(_BREAK, "\n", regex=True) if _BREAK in body else frame
 
 
 def _check_widths(path: Path, frame: pd.DataFrame, text: str, separator: str, width: int) -> None:
@@ -169,16 +214,16 @@ def _check_widths(path: Path, frame: pd.DataFrame, text: str, separator: str, wi
     filled = (frame != "").to_numpy()
     if not len(filled):
         raise InputError(f"{path} is empty")
-    if len(long := frame.index[filled[:, width:].any(axis=1)]):
-        raise InputError(f"{path}, row {long[0]}: more than the {width} cells of the other rows")
-    last = np.flatnonzero(filled.any(axis=0))[-1]
-    suspects = frame.index[~filled[:, last]]
+    long = frame.index[filled[:, width:].any(axis=1)]
+    if not len(long):
+        width = np.flatnonzero(filled.any(axis=0))[-1] + 1
+    suspects = long if len(long) else frame.index[~filled[:, width - 1]]
     lines = text.split("\n") if len(suspects) else []
-    if any(frame[column].str.contains("\n").any() for column in frame if len(suspects)):
-        return  # rows are not lines
     for row in suspects:
-        if (count := len(_cells(lines[row - 1], separator))) <= last:
+        line = lines[row - 1]
+        if len(long) or (count := len(_cells(line, separator))) < width:
+            found = f"more than the {width}" if len(long) else f"{count} of {width}"
             raise InputError(
-                f"{path}, row {row}: {count} of {last + 1} cells, in {lines[row - 1][:60]!r}; if "
-                "it is a title or a comment, begin it with '# '"
+                f"{path}, row {row}: {found} cells, in {line[:60]!r}; the header and the rows must "
+                "match; if it is a title or a comment, begin it with '# '"
             )

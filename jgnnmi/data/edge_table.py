@@ -9,7 +9,7 @@ import pandas as pd
 from jgnnmi.data.limits import check_size
 from jgnnmi.data.node_table import rows_of_ids
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table, looks_numeric, plain
+from jgnnmi.data.table import Table, counts_up, looks_numeric, plain
 
 _ENDS = [
     (before + first + after, before + second + after)
@@ -29,16 +29,14 @@ def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np
         names = {plain(cell) for cell in cells if cell not in ids}
         return any(names.issuperset(ends) for ends in _ENDS)
 
-    table = Table.read(given, "edges", is_header)
-    if table.may_have_header:
-        first = table.first_row
-        names = not any(cell in ids or looks_numeric(cell) for cell in first[:2])
-        if names or (len(first) > 2 and not first[0]):
-            notes.tell(f"{table.source}: row {table.frame.index[0]} was read as the header")
-            table = table.below_header()
+    table = Table.read(given, "edges", is_header, notes)
+    if table.may_have_header and _starts_with_names(table.first_row, ids):
+        table = table.with_guessed_header(notes)
     check_size(table.source, edges=len(table.frame))
     if not len(table.frame):
+        notes.warn(f"{table.source} has no edge")
         return np.empty((0, 2), np.int32)
+    table.note_numbered_row(notes)
     ends = _end_columns(table, ids)
     if others := [
         c for c in table.columns if c not in ends and (not table.names or table.names[c])
@@ -50,9 +48,24 @@ def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np
     return np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
 
 
+def _starts_with_names(first: list[str], ids: pd.Index) -> bool:
+    if len(first) > 2 and not first[0]:  # above pandas' index
+        return True
+    if counts_up(first):
+        return not any(cell in ids for cell in first)
+    # An edge with its ids in another letter case is an error, not a header.
+    ends = [cell.lower() for cell in first[:2]]
+    return not any(map(looks_numeric, ends)) and not ids.str.lower().isin(ends).any()
+
+
 def _end_columns(table: Table, ids: pd.Index) -> list[int]:
     if table.names is None:
         found = [0, 1] if 2 <= len(table.columns) <= _MOST_UNNAMED_COLUMNS else []
+        # Row numbers before two columns of ids, or a source before a target and a weight?
+        numbered = len(table.columns) > 2 and len(table.frame) > 2
+        numbered = numbered and (table.counts_rows(0) or table.counts_rows(0, 1))
+        if numbered and table.distinct(2)[1].isin(ids).all() and table.frame[2].nunique() > 1:
+            found = []
     else:
         named = (sorted(table.named([a]) + table.named([b])) for a, b in _ENDS)
         found = next((pair for pair in named if len(pair) == 2), []) or [

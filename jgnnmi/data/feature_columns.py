@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from pandas.api.types import is_list_like
 
 from jgnnmi.data.graph import DEGREE_FEATURE, Features
 from jgnnmi.data.limits import check_size
-from jgnnmi.data.node_table import ID_LIKE, in_natural_order
+from jgnnmi.data.node_table import ID_LIKE, in_natural_order, note_spellings
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.table import Table
 from jgnnmi.errors import InputError
 
 _FEW_CATEGORIES, _MOST_CATEGORIES = 20, 1000
+_FRACTION = r"[.,]\d*[1-9]"
 
 
 class Block(NamedTuple):
@@ -49,12 +51,21 @@ def column_features(
 
 def _kind(table: Table, column: int) -> str:
     cells = table.frame[column]
-    if table.names and (not table.names[column] or ID_LIKE.fullmatch(table.names[column])):
+    if table.names and not table.names[column]:
         return "text"
-    if cells.dtype == object and any(np.ndim(cell) for cell in cells):
+    if cells.dtype == object and any(map(is_list_like, cells)):
         return "vector"
+    if table.names and ID_LIKE.fullmatch(table.names[column]):
+        # A price_index of 1.5 names nothing.
+        fractions = table.is_numeric(column) and table.distinct(column)[1].str.contains(_FRACTION)
+        return "numeric" if np.any(fractions) else "text"
     if table.is_numeric(column):
-        return "numeric"
+        # An index that was saved, read back and saved again has a name such as X.
+        start = {str(len(cells) - 1): 0, str(len(cells)): 1}.get(str(cells.iloc[-1]))
+        long = len(cells) > _FEW_CATEGORIES
+        return (
+            "text" if long and start is not None and table.counts_rows(column, start) else "numeric"
+        )
     codes, texts = table.distinct(column)
     filled, distinct = np.sum((texts != "")[codes]), np.sum(texts != "")
     rare = distinct == filled or distinct > max(_FEW_CATEGORIES, min(filled / 2, _MOST_CATEGORIES))
@@ -64,6 +75,7 @@ def _kind(table: Table, column: int) -> str:
 def _one_hot(table: Table, column: int, notes: LoadingNotes) -> Block:
     codes, texts = table.distinct(column)
     values = in_natural_order([text for text in texts.tolist() if text])
+    note_spellings(f"{table.source}: {table.name(column)}", values, notes)
     places = pd.Index(values, dtype=str).get_indexer(texts)[codes]
     if empty := np.sum(places < 0):
         notes.tell(f"{table.source}: {table.name(column)} is empty, so all 0, in {empty:,} rows")

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from pandas.api.types import is_list_like
 
 from jgnnmi.data.archives import read_matrix
 from jgnnmi.data.delimited import read_text
 from jgnnmi.data.feature_columns import Block
 from jgnnmi.data.graph import checked_features
-from jgnnmi.data.limits import MAX_FEATURES
-from jgnnmi.data.node_table import ID_NAMES, read_ids, rows_of_ids
+from jgnnmi.data.limits import MAX_FEATURES, check_size
+from jgnnmi.data.node_table import ID_LIKE, ID_NAMES, SAMPLED_COLUMNS, read_ids, rows_of_ids
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.outputs import as_numbers
 from jgnnmi.data.table import Table, plain
@@ -43,6 +44,9 @@ def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -
     if isinstance(given, Path):
         given = read_matrix(given) if given.suffix.lower() == ".npz" else as_numbers(given, source)
     try:
+        if scipy.sparse.issparse(given) and given.shape[0] != len(ids):  # before it is converted
+            check_size("it", nodes=given.shape[0])
+            raise InputError(f"it has {given.shape[0]:,} rows without ids, for {len(ids):,} nodes")
         values = checked_features(given)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
@@ -56,7 +60,7 @@ def index_features(given: Any, source: str, ids: pd.Index, notes: LoadingNotes) 
     for (name, indices), row, again in zip(pairs, rows, pd.Index(rows).duplicated(), strict=True):
         if row < 0 or again:
             raise InputError(f"{source}: {name!r} is {'no node' if row < 0 else 'listed twice'}")
-        for index in indices if isinstance(indices, list | np.ndarray) else [str(indices)]:
+        for index in indices if isinstance(indices, list | tuple | np.ndarray) else [str(indices)]:
             whole = isinstance(index, int | np.integer) and not isinstance(index, bool)
             if not whole or not 0 <= int(index) < MAX_FEATURES:
                 raise InputError(
@@ -93,17 +97,43 @@ def matched_rows(
     table: Table, ids: pd.Index, id_name: str, order: str | None, notes: LoadingNotes
 ) -> tuple[np.ndarray, list[int]]:
     """For each node its row in a table of features, and the column of ids if there is one."""
-    named = table.named([plain(id_name)]) or table.named(ID_NAMES)
-    first = table.distinct(0)[1]
-    counts_rows = table.separator is None and first.equals(
-        pd.Index(np.arange(len(table.frame)).astype(str))
-    )
-    if not named and (counts_rows or 2 * first.isin(ids).sum() <= max(len(ids), 4)):
+    found = table.named([plain(id_name)]) or table.named(ID_NAMES) or _id_columns(table, ids)
+    if len(found) > 1:
+        raise table.unclear(f"{table.listed(found)} may each hold the ids, so name one id")
+    if not found:
         notes.tell(f"{table.source} has no ids, so its rows were taken in order")
         return rows_in_order(table.source, len(table.frame), ids, order), []
-    column = named[0] if named else 0
+    [column] = found
+    notes.tell(f"{table.source}: ids from {table.name(column)}")
     own = read_ids(table, column, notes)
     rows_of_ids(table, column, ids, "the node table")
     if len(missing := ids.difference(own)):
         raise InputError(f"{table.source} has no row for node {missing[0]!r}")
-    return own.get_indexer(ids), [column]
+    return own.get_indexer(ids), found
+
+
+def _id_columns(table: Table, ids: pd.Index) -> list[int]:
+    """Taking the rows in order would give nodes each other's features, so near ids count too."""
+    columns = list(dict.fromkeys([*table.columns[:SAMPLED_COLUMNS], table.columns[-1]]))
+    if table.names and not table.names[0] and table.counts_rows(0):  # pandas' default index
+        columns = columns[1:]
+    if not columns:
+        return []
+    keys = [column for column in columns if table.is_key(column, ids)]
+    whole = [column for column in keys if table.distinct(column)[1].isin(ids).all()]
+    first = columns[0]
+    for column in whole:
+        if (
+            column != first
+            and table.is_numeric(column)
+            and not ID_LIKE.fullmatch(table.name(column))
+        ):
+            raise table.unclear(f"{table.name(column)} may be the ids or a rank; name the ids id")
+    if whole or first in keys:
+        return whole or [first]
+    if is_list_like(table.frame[first].iloc[0]):
+        return []
+    texts = table.distinct(first)[1]
+    near = 2 * texts.isin(ids).sum() > max(len(ids), 4)
+    alike = ID_LIKE.fullmatch(table.name(first)) or not table.is_numeric(first)
+    return [first] if near or (alike and len(texts) == len(table.frame)) else []

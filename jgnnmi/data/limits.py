@@ -1,5 +1,8 @@
 """The largest graph that is accepted. Sizes are checked before anything of that size is made."""
 
+import operator
+from typing import Any
+
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
@@ -17,3 +20,15 @@ def check_size(what: object, *, nodes: int = 0, edges: int = 0, features: int = 
         if count > limit:
             raise InputError(f"{what} has {count:,} {name}, over the limit of {limit:,}")
     check_room(_BYTES_A_NODE * nodes + _BYTES_AN_EDGE * edges, str(what))
+
+
+def checked_indices(matrix: Any) -> Any:
+    """SciPy trusts a compressed matrix's indices, and would read past its arrays."""
+    if hasattr(matrix, "check_format"):
+        # Its own check passes any pointers whose last is not positive.
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("the index pointers of its sparse matrix decrease")
+        if any(map(operator.mod, matrix.shape, getattr(matrix, "blocksize", ()))):
+            raise ValueError("the blocks of its sparse matrix do not fit its shape")
+        matrix.check_format(full_check=True)
+    return matrix

@@ -1,6 +1,7 @@
 """Which columns of a node table are its ids and labels, and what they hold."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -10,25 +11,25 @@ import pandas as pd
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table, looks_numeric, plain
+from jgnnmi.data.table import Table, counts_up, looks_numeric, loosely, plain
 from jgnnmi.errors import InputError
 
-ID_NAMES = frozenset({"id", "node", "nodeid", "vertex", "vertexid"})
+ID_NAMES = frozenset({"id", "node", "nodeid", "vertex", "vertexid", "nodeidx", "nodeindex"})
 ID_LIKE = re.compile(r"(?i:(.*[\s_.-])?(id|uuid|index|idx)|unnamed: \d+)|.*[a-z]I[dD]")
 
-_LABEL_NAMES = (
-    ("label", "labels", "classlabel"),
-    ("class", "y", "target"),
-    ("category", "subject"),
-)
-_MAY_MEAN_NONE = ("-1", "na", "n/a", "#n/a", "nan", "null", "none", "?")
-_SAMPLED_COLUMNS = 50
+_LABEL_NAMES = frozenset({"label", "labels", "classlabel"})
+_ANY_LABEL_NAME = _LABEL_NAMES | {"class", "y", "target", "category", "subject"}
+_MAY_MEAN_NONE = ("-1", "na", "n/a", "#n/a", "nan", "null", "none", "?", "#value!", "#ref!")
+_ROW_NUMBER = re.compile(r"(?i)(.*[\s_.-])?(index|idx)|unnamed: \d+|")
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")
+_FEW_CLASSES = 3
+SAMPLED_COLUMNS = 50
 
 
 def read_node_table(given: Any, what: str, asked: Collection[str], notes: LoadingNotes) -> Table:
     """A table with a row a node, and its header found. `asked` are names of its columns."""
     own = {plain(name) for name in asked if not name.isdecimal()}
-    roles = ID_NAMES | own, {name for tier in _LABEL_NAMES for name in tier} | own
+    roles = ID_NAMES | own, _ANY_LABEL_NAME | own
 
     def is_header(cells: list[str]) -> bool:
         names = set(map(plain, cells))
@@ -36,13 +37,13 @@ def read_node_table(given: Any, what: str, asked: Collection[str], notes: Loadin
             return True
         numbers = [cell for cell in cells if looks_numeric(cell)]
         # Feature columns may be named by their numbers.
-        counted = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+        counted = len(numbers) > 1 and counts_up(numbers)
+        counted |= plain(cells[0]) == "id" and all(map(str.isdecimal, numbers))
         return bool(names & roles[0]) and (counted or not numbers)
 
-    table = Table.read(given, what, is_header)
+    table = Table.read(given, what, is_header, notes)
     if table.may_have_header and _starts_with_names(table):
-        notes.tell(f"{table.source}: row {table.frame.index[0]} was read as the header")
-        table = table.below_header()
+        table = table.with_guessed_header(notes)
     if not len(table.frame):
         raise InputError(f"{table.source} has no row for any node")
     check_size(table.source, nodes=len(table.frame))
@@ -53,12 +54,12 @@ def _starts_with_names(table: Table) -> bool:
     first, rest = table.first_row, table.below_header()
     if not len(rest.frame):
         return False
-    if not first[0]:  # above pandas' index
+    if not first[0] or (len(first) > 2 and counts_up(first)):  # as pandas writes them
         return True
-    numeric = [column for column in table.columns[:_SAMPLED_COLUMNS] if rest.is_numeric(column)]
+    numeric = [column for column in table.columns[:SAMPLED_COLUMNS] if rest.is_numeric(column)]
     if numeric:
         return all(first[column] and not looks_numeric(first[column]) for column in numeric)
-    return not any((rest.frame[c] == first[c]).any() for c in table.columns[1:_SAMPLED_COLUMNS])
+    return not any((rest.frame[c] == first[c]).any() for c in table.columns[1:SAMPLED_COLUMNS])
 
 
 def id_column(table: Table, asked: str | None) -> int:
@@ -66,23 +67,46 @@ def id_column(table: Table, asked: str | None) -> int:
         return table.column(asked, "id_column")
     if table.names is None:
         return 0
-    alike = [at for at, name in enumerate(table.names) if ID_LIKE.fullmatch(name)]
-    index = [0] * (not table.names[0])
-    found = table.named(ID_NAMES) or alike or table.named(["name"]) or index
+    index = [at for at, name in enumerate(table.names) if _ROW_NUMBER.fullmatch(name)]
+    alike = [at for at, n in enumerate(table.names) if ID_LIKE.fullmatch(n) and at not in index]
+    named = table.named(ID_NAMES)
+    found = named or alike or table.named(["name"]) or index[:1]
+    if len(found) == 1 and not named and (ids := table.distinct(found[0])[1]).is_unique:
+        # Edges that name the values of another column would join the wrong nodes.
+        found += [
+            column
+            for column in table.columns[:SAMPLED_COLUMNS]
+            if column not in index + table.named(_ANY_LABEL_NAME)
+            if table.is_key(column, ids) and not table.distinct(column)[1].equals(ids)
+        ]
     if len(found) != 1:
         raise table.unclear("it is not clear which column holds the node ids, so give id_column")
     return found[0]
 
 
-def label_column(table: Table, ids: int, asked: str | None) -> int:
+def label_column(table: Table, ids: int, asked: str | None, notes: LoadingNotes) -> int:
+    problem = "it is not clear which column holds the labels, so give label_column"
+    named = table.named(_ANY_LABEL_NAME)
+    others = [c for c in table.columns if c != ids and (table.names is None or table.names[c])]
     if asked is not None:
         found = [table.column(asked, "label_column")]
+    elif table.names is None:
+        found = _label_like(table, others)
     else:
-        others = [c for c in table.columns if c != ids and (table.names is None or table.names[c])]
-        tiers = (table.named(names) for names in _LABEL_NAMES)
-        found = next(filter(None, tiers), others if table.names else _label_like(table, others))
+        found = table.named(_LABEL_NAMES) or named or others
     if len(found) != 1 or found == [ids]:
-        raise table.unclear("it is not clear which column holds the labels, so give label_column")
+        raise table.unclear(problem)
+    if asked is None:
+        codes, texts = table.distinct(found[0])
+        classes, labelled = np.sum(texts != ""), np.sum((texts != "")[codes])
+        # Gephi's Label is a caption, and y may be a coordinate.
+        if classes > max(_FEW_CLASSES, labelled / 2):
+            raise table.unclear(f"{table.name(found[0])} has {classes:,} values: {problem}")
+        if rivals := [column for column in named if column not in found]:
+            notes.warn(
+                f"{table.source}: {table.listed(rivals)} may also be the label, and was not read "
+                "as it; see label_column and ignore_columns"
+            )
     return found[0]
 
 
@@ -94,7 +118,7 @@ def _label_like(table: Table, columns: list[int]) -> list[int]:
     def values(column: int) -> set[str]:
         return set(table.distinct(column)[1].tolist())
 
-    ends, between = [columns[0], columns[-1]], columns[1:-1][:_SAMPLED_COLUMNS]
+    ends, between = [columns[0], columns[-1]], columns[1:-1][:SAMPLED_COLUMNS]
     if words := [column for column in ends if not table.is_numeric(column)]:
         return words
     whole = [c for c in ends if all(re.fullmatch(r"(-?\d+)?", value) for value in values(c))]
@@ -115,12 +139,38 @@ def read_ids(table: Table, column: int, notes: LoadingNotes) -> pd.Index:
     if (repeated := ids.duplicated()).any():
         first = table.frame.index[np.argmax(ids == ids[repeated][0])]
         raise table.fault(repeated, f"the id {ids[repeated][0]!r} is already in row {first}")
+    for at in np.flatnonzero(ids == table.name(column)):
+        if list(map(str, table.frame.iloc[at])) == table.names:
+            raise table.fault(at, "the header is repeated")
     if table.separator and (marked := ids.str.startswith("#")).any():
         notes.warn(
             f"{table.source}: {marked.sum()} ids begin with #, such as {ids[marked][0]!r}, and "
             "were read as nodes; a comment has a space after its #"
         )
     return ids
+
+
+def check_totals(table: Table, ids: pd.Index, pairs: np.ndarray, notes: LoadingNotes) -> None:
+    """A spreadsheet's row of totals would pass for a node without edges."""
+    alone = np.ones(len(ids), bool)
+    alone[pairs] = False
+    if table.separator and alone[-1]:
+        only_word = len(ids) > 2 and not looks_numeric(ids[-1]) and ids[:-1].str.isdecimal().all()
+        if only_word or _TOTAL.fullmatch(ids[-1]):
+            raise table.fault(
+                -1,
+                f"{ids[-1]!r} has no edge, and looks like a row of totals or a footnote; delete "
+                "it or, if it is a node, move it up",
+            )
+    if total := next(filter(_TOTAL.fullmatch, ids[alone].tolist()), None):
+        notes.warn(f"{table.source}: {total!r} may be a row of totals, and was read as a node")
+
+
+def note_spellings(place: str, names: list[str], notes: LoadingNotes) -> None:
+    alike = pd.Index(map(loosely, names), dtype=object).duplicated(keep=False)
+    if alike.any():
+        shown = ", ".join(pd.Index(names)[alike][:6])
+        notes.warn(f"{place} has values that differ only in spelling, and stay apart: {shown}")
 
 
 def read_labels(table: Table, column: int, notes: LoadingNotes) -> tuple[np.ndarray, list[str]]:
@@ -134,9 +184,7 @@ def read_labels(table: Table, column: int, notes: LoadingNotes) -> tuple[np.ndar
         raise table.fault(broken, "the label has a line break; close its quote")
     if doubtful := [name for name in names if name.lower() in _MAY_MEAN_NONE]:
         notes.warn(f"{place} has the class {doubtful[0]!r}; for no label, leave the cell empty")
-    folded = pd.Index(names, dtype=str).str.casefold().str.replace(r"[.,]0+$", "", regex=True)
-    if len(alike := pd.Index(names)[folded.duplicated(keep=False)]):
-        notes.warn(f"{place} has classes that differ only in spelling: {', '.join(alike[:6])}")
+    note_spellings(place, names, notes)
     classes = pd.Index(names, dtype=str).get_indexer(texts)
     return np.where(texts == "", UNLABELLED, classes)[codes], names
 
@@ -153,9 +201,14 @@ def rows_of_ids(table: Table, column: int, ids: pd.Index, nodes: str) -> np.ndar
     rows = ids.get_indexer(texts).astype(np.int32)[codes]
     if (unknown := rows < 0).any():
         name = texts[codes[np.argmax(unknown)]]
-        near = ids[
-            ids.str.casefold().str.lstrip("0") == name.casefold().removesuffix(".0").lstrip("0")
-        ]
-        hint = f"; it has {near[0]!r}, and ids are compared as text" if name and len(near) else ""
+        wanted = loosely(name)
+        near = next((other for other in ids.tolist() if loosely(other) == wanted), None)
+        hint = (
+            f"; it has {near!r}, and ids are compared as text"
+            if near
+            else f"; its first is {ids[0][:40]!r}"
+        )
+        if near and unicodedata.normalize("NFC", near) == unicodedata.normalize("NFC", name):
+            hint = f"; it has {near!a} for {name!a}, the same accents in other characters"
         raise table.fault(unknown, f"{nodes} has no node {name!r}{hint}")
     return rows

@@ -14,7 +14,7 @@ from jgnnmi.data.edge_table import read_edges
 from jgnnmi.data.feature_columns import Block, column_features, degree_block, joined
 from jgnnmi.data.graph import Graph, canonical_edges, is_path, with_flags
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table, plain
+from jgnnmi.data.table import Table, counts_up, plain
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, one_of, option, several, switch
 
@@ -61,12 +61,14 @@ def load_tables(
     config, notes = config or TableConfig(), LoadingNotes()
     asked = [name for name in (config.id_column, config.label_column) if name is not None]
     table = node_table.read_node_table(nodes, "nodes", asked, notes)
+    table.note_numbered_row(notes)
     id_at = node_table.id_column(table, config.id_column)
-    label_at = node_table.label_column(table, id_at, config.label_column)
+    label_at = node_table.label_column(table, id_at, config.label_column, notes)
     notes.tell(f"{table.source}: ids from {table.name(id_at)}, labels from {table.name(label_at)}")
     ids = node_table.read_ids(table, id_at, notes)
     labels, classes = node_table.read_labels(table, label_at, notes)
     pairs = read_edges(edges, ids, table.source, notes)
+    node_table.check_totals(table, ids, pairs, notes)
 
     reader = _Features(config, ids, notes)
     blocks = reader.of_columns(table, [id_at, label_at])
@@ -122,6 +124,8 @@ class _Features:
         if kind in (".npy", ".npz") or not isinstance(given, Path | pd.DataFrame):
             return [feature_files.matrix_features(given, source, ids, order)]
         table = node_table.read_node_table(given, "features", [id_name], notes)
+        if table.may_have_header and counts_up(table.first_row) and len(table.frame) > len(ids):
+            table = table.with_guessed_header(notes)
         rows, id_column = feature_files.matched_rows(table, ids, id_name, order, notes)
         if labels := table.named([plain(label_name)]):
             notes.warn(f"{source}: left out {table.listed(labels)}, which is the label")

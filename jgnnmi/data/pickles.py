@@ -5,6 +5,7 @@ stands for an inert record. Arrays are built from the records afterwards, and ch
 """
 
 import collections
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.limits import check_size
+from jgnnmi.data.limits import check_size, checked_indices
 from jgnnmi.errors import InputError
 
 
@@ -41,7 +42,12 @@ _ALLOWED = {
 }
 
 
-class _AllowListUnpickler(pickle.Unpickler):
+class _AllowListUnpickler(pickle._Unpickler):
+    """The one written in Python: the one in C allocates whatever sizes a damaged file claims."""
+
+    dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
+    del dispatch[pickle.BYTEARRAY8[0]]  # it does so here too, and no Planetoid file has one
+
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in _ALLOWED:
             raise pickle.UnpicklingError(f"it names {module}.{name}, which is off the allow-list")
@@ -50,14 +56,16 @@ class _AllowListUnpickler(pickle.Unpickler):
 
 def read_pickle(path: Path) -> Any:
     """Returns an array, a CSR matrix or plain Python data."""
-    with path.open("rb") as file:
+    with io.BytesIO(path.read_bytes()) as file:
         try:
             content = _AllowListUnpickler(file, encoding="latin1").load()
             if isinstance(content, _CsrRecord):
                 return _csr_matrix(content.state)
             return _array(content) if isinstance(content, _Record) else content
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise InputError(f"{path} is refused as a Planetoid pickle: {error}") from error
+            raise InputError(
+                f"{path} is refused as a Planetoid pickle: {str(error) or 'cut off'}"
+            ) from error
 
 
 def _array(record: _Record) -> np.ndarray:
@@ -73,5 +81,4 @@ def _csr_matrix(state: dict[str, Any]) -> scipy.sparse.csr_array:
     parts = tuple(_array(state[name]) for name in ("data", "indices", "indptr"))
     matrix = scipy.sparse.csr_array(parts, shape=state["_shape"])
     check_size("its matrix", nodes=matrix.shape[0], features=matrix.shape[1])
-    matrix.check_format(full_check=True)
-    return matrix
+    return checked_indices(matrix)

@@ -2,15 +2,18 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from jgnnmi.data.delimited import IsHeader, read_delimited
 from jgnnmi.data.graph import is_path
+from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
@@ -18,14 +21,24 @@ _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 # Also what is meant as one number and is not written as one, such as 1,234.5 or 12%.
 _NUMBER_LIKE = rf"{_NUMBER}|[-+\u2212(]?[$€£]? ?[-\u2212]?\d[\d.,' \u00a0\u202f]*[%$€£)]?"
 _CODE = re.compile(r"[-+]?0\d+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
-_SHOWN_COLUMNS = 12
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"})
+_SHOWN_COLUMNS, _SAMPLED_ROWS = 12, 100
 
 
 def plain(name: object) -> str:
     """A column's name, whatever its letter case, spaces and underscores."""
     return re.sub(r"[\s_.:-]+", "", str(name)).casefold()
+
+
+def loosely(text: str) -> str | float:
+    """Equal for two spellings of one word or number."""
+    text = unicodedata.normalize("NFKC", text).casefold().strip()
+    return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else text
+
+
+def counts_up(cells: list[str], start: int = 0) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells, start))
 
 
 def looks_numeric(cell: str) -> bool:
@@ -47,29 +60,33 @@ class Table:
     separator: str | None = None
 
     @classmethod
-    def read(cls, given: Any, what: str, is_header: IsHeader) -> "Table":
+    def read(cls, given: Any, what: str, is_header: IsHeader, notes: LoadingNotes) -> "Table":
         if not is_path(given):
             return cls._of_frame(f"the {what}", given)
         path = Path(given).expanduser()
         if path.suffix.lower() in (".parquet", ".pq"):
             return cls._of_frame(str(path), _read_parquet(path))
-        frame, separator = read_delimited(path, is_header)
+        frame, separator = read_delimited(path, is_header, notes)
         table = cls(str(path), frame.set_axis(range(frame.shape[1]), axis=1), None, separator)
         return table.below_header() if is_header(table.first_row) else table
 
     @classmethod
     def _of_frame(cls, source: str, given: Any) -> "Table":
         try:
-            frame = pd.DataFrame(given)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{source} must be a path, a data frame or an array") from error
-        names = None if isinstance(frame.columns, pd.RangeIndex) else list(map(str, frame.columns))
-        frame = frame.set_axis(range(frame.shape[1]), axis=1)
-        if names is not None:
-            names = ["" if name is None else str(name) for name in frame.index.names] + names
-            frame = pd.concat(
-                [frame.index.to_frame(index=False), frame.reset_index(drop=True)], axis=1
-            )
+            frame = None if given is None else pd.DataFrame(given)
+        except (ValueError, TypeError):
+            frame = None
+        if frame is None:
+            raise InputError(f"{source} must be a path, a data frame or an array")
+        names = None
+        # An index of its own may hold the ids, even where the columns have no names.
+        own_index = frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame)))
+        if own_index or not isinstance(frame.columns, pd.RangeIndex):
+            own = list(map(str, frame.columns))
+            names = [str(n) * (n is not None and n not in own) for n in frame.index.names] + own
+            index = frame.index.set_names([None] * frame.index.nlevels).to_frame(index=False)
+            frame = frame.set_axis(range(len(own)), axis=1).reset_index(drop=True)
+            frame = pd.concat([index, frame], axis=1)
         frame = frame.set_axis(range(frame.shape[1]), axis=1)
         return cls(source, frame.set_axis(range(1, len(frame) + 1)), names)
 
@@ -87,6 +104,18 @@ class Table:
 
     def below_header(self) -> "Table":
         return dataclasses.replace(self, frame=self.frame.iloc[1:], names=self.first_row)
+
+    def with_guessed_header(self, notes: LoadingNotes) -> "Table":
+        shown = ", ".join(self.first_row)[:60]
+        notes.tell(f"{self.source}: row {self.frame.index[0]} was read as the header: {shown}")
+        return self.below_header()
+
+    def note_numbered_row(self, notes: LoadingNotes) -> None:
+        if self.may_have_header and counts_up(self.first_row):
+            notes.warn(
+                f"{self.source}: the first row, {', '.join(self.first_row)}, was read as data; if "
+                "it is the header that pandas writes, give the columns names"
+            )
 
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column {column + 1}"
@@ -135,6 +164,21 @@ class Table:
         merged, texts = pd.factorize(pd.Index(map(_as_text, values), dtype=str))
         return merged[codes], texts
 
+    def is_key(self, column: int, among: pd.Index) -> bool:
+        """Whether no value repeats, and most are `among` those."""
+        if is_list_like(self.frame[column].iloc[0]):
+            return False
+        head = dataclasses.replace(self, frame=self.frame.iloc[:_SAMPLED_ROWS])
+        for table in (head, self):  # the first rows rule out most columns
+            texts = table.distinct(column)[1]
+            if len(texts) < len(table.frame) or np.mean(among.get_indexer(texts) >= 0) <= 0.5:
+                return False
+        return True
+
+    def counts_rows(self, column: int, start: int = 0) -> bool:
+        codes, texts = self.distinct(column)
+        return len(texts) == len(codes) and counts_up(texts.tolist(), start)
+
     def is_numeric(self, column: int) -> bool:
         """By most of its values, so that a stray word is an error and not a new category."""
         if self.frame[column].dtype.kind in "biuf":
@@ -154,7 +198,8 @@ class Table:
     def numbers(self, columns: list[int]) -> np.ndarray:
         """Those columns as float32. A file writes all its decimals with points, or with commas."""
         check_room(4.0 * len(self.frame) * len(columns), self.source)
-        values, marks = np.empty((len(self.frame), len(columns)), np.float32), set[str]()
+        values = np.empty((len(self.frame), len(columns)), np.float32)
+        marks: dict[str, InputError | None] = {}
         for place, column in enumerate(columns):
             cells = self.frame[column]
             if cells.dtype.kind in "biuf":
@@ -170,30 +215,40 @@ class Table:
                     "categorical_columns",
                 )
             values[:, place] = parsed
+        for doubt in filter(None, marks.values()):
+            raise doubt
         return values
 
-    def _parsed(self, column: int, marks: set[str]) -> np.ndarray:
+    def _parsed(self, column: int, marks: dict[str, InputError | None]) -> np.ndarray:
+        """`marks` gathers the decimal marks so far, each with any doubt that no number ended."""
         codes, texts = self.distinct(column)
         numbers = [text if re.fullmatch(_NUMBER, text) else "nan" for text in texts.tolist()]
         for mark in ".,":
-            if marked := [at for at, text in enumerate(numbers) if mark in text]:
-                marks.add(mark)
-                may_group = mark == "," and self.separator != ";"
-                if len(marks) > 1 or (
-                    may_group and all(_THOUSANDS.fullmatch(numbers[at]) for at in marked)
-                ):
-                    raise self.fault(
-                        codes == marked[0],
-                        f"{self.name(column)} is {numbers[marked[0]]!r}, whose mark may be for "
-                        "decimals or for thousands; write every number with a decimal point, and "
-                        "nothing between thousands",
-                    )
+            if not (marked := [text for text in numbers if mark in text]):
+                continue
+            doubt = self.fault(
+                codes == numbers.index(marked[0]),
+                f"{self.name(column)} is {marked[0]!r}, whose mark may be for decimals or for "
+                "thousands; write every number with a decimal point and nothing between "
+                "thousands, and separate the cells with commas or tabs",
+            )
+            if marks.keys() - {mark}:
+                raise doubt
+            usual = mark == ("," if self.separator == ";" else ".")
+            # No format writes the decimals 1.5 and 2 as 1.500 and 2.
+            padded = any(t.endswith("0") for t in marked) and any(map(str.isdecimal, numbers))
+            if not all(map(_THOUSANDS.fullmatch, marked)):
+                marks[mark] = None
+            elif padded or not usual:
+                marks.setdefault(mark, doubt)
         return np.array([text.replace(",", ".") for text in numbers], float)[codes]
 
 
 def _as_text(value: Any) -> str:
     """pandas keeps whole numbers as floats once one is missing."""
-    if np.ndim(value) == 0 and pd.isna(value):
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if not is_list_like(value) and pd.isna(value):
         return ""
     return str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
 
