@@ -22,6 +22,13 @@ def test_an_own_model_sampler_attack_and_splits_run_as_shown():
     assert min(mine["auc"], given["auc"]) > 0.6
 
 
+@pytest.mark.filterwarnings("ignore:.*(degree features|weights)")
+def test_the_data_pages_examples_run():
+    names = run_examples("data.md")
+    assert list(names["from_frames"].ids) == ["ann", "bob"]
+    assert (names["karate"].num_nodes, len(names["karate"].edges)) == (34, 78)
+
+
 def test_an_own_mechanism_is_caught_as_shown():
     (row,) = run_examples("verify.md")["checked"].summary.itertuples()
     assert row.verdict == "violated"

@@ -153,6 +153,7 @@ def test_loading_says_what_it_changed(capsys):
         ({"edges": "My edges\n007,7\n7,NA"}, "row 1: .*if it is a title"),
         ({"edges": "a,b,c\n7,NA,007"}, "source and target; its columns are a, b, c"),
         ({"edges": ""}, "edges.csv is empty"),
+        ({"edges": "4 2\n7 NA\n007 7"}, "begins with 4 2, the numbers of nodes and edges"),
         ({"nodes": NODES + "\n7,tea,1,Paris"}, "nodes.csv, row 7: the id '7' is already in row 3"),
         ({"nodes": NODES + ",tea,1,Paris"}, "row 6: the id, in id, is empty"),
         ({"nodes": NODES.replace("20", "")}, "nodes.csv, row 3: age is empty"),
@@ -351,3 +352,8 @@ def test_the_real_sets_by_path_and_as_tables(data_dir, capsys, flags, figures):
     row = json.loads(capsys.readouterr().out)
     found = [row[name] for name in ("nodes", "edges", "classes", "features", "homophily")]
     assert found == pytest.approx(figures, abs=5e-5)
+
+
+def test_the_rule_of_a_markdown_table_is_no_node():
+    nodes = "| id | label | city |\n| --- | :--- | --- |\n| a | x | K |\n| b | y | K |"
+    assert list(load(nodes, "a,b").ids) == ["a", "b"]

@@ -50,8 +50,15 @@ def _correlations(features: Features) -> np.ndarray:
 
 
 def influence(logits: np.ndarray, nudged: np.ndarray) -> np.ndarray:
-    """LinkTeller (Wu et al. 2022). `nudged[i]` are the logits once node i's features are nudged."""
-    moved = np.linalg.norm(nudged.astype(float) - logits, axis=-1)
+    """LinkTeller (Wu et al. 2022). `nudged[i]` are the logits once node i's features are nudged.
+
+    Under noise each node's moves are measured from its typical answer, and against its typical
+    move. Otherwise nodes of low degree, which noise moves most, would seem linked to everyone.
+    Where most nudges leave a node alone, neither changes anything.
+    """
+    typical = np.median(np.concatenate([logits[None], nudged]), axis=0)
+    moved = np.linalg.norm(nudged.astype(float) - typical, axis=-1)
+    moved /= np.median(moved, axis=0) + (0.01 * moved.mean() or 1)
     return moved + moved.T
 
 

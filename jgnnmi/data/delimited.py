@@ -25,7 +25,8 @@ _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
 _COMMENT = re.compile(r'^[ \t]*"?(?:(?:#+|%+|//)(?: .*|[,;"\t]*)|sep=."?)$', re.MULTILINE)
 _ODD_QUOTES = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
 _BREAK = "\v"  # stands for a line break in a cell, so that each row is one line
-_EMPTY_ROW = re.compile(r"^[,;|\t ]+$", re.MULTILINE)  # it may be wider than the table
+# An empty row may be wider than the table. Markdown's rule under a header counts as one.
+_EMPTY_ROW = re.compile(r"^(?:[,;|\t ]+|(?=.*\|)(?=.*---)[-:| ]+)$", re.MULTILINE)
 _FILLED_LINE = re.compile(r'^.*[^\s,;|"].*$', re.MULTILINE)
 
 IsHeader = Callable[[list[str]], bool]

@@ -10,6 +10,7 @@ from jgnnmi.data.limits import check_size
 from jgnnmi.data.node_table import rows_of_ids
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.table import Table, counts_up, looks_numeric, plain
+from jgnnmi.errors import InputError
 
 _ENDS = [
     (before + first + after, before + second + after)
@@ -37,6 +38,7 @@ def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np
         notes.warn(f"{table.source} has no edge")
         return np.empty((0, 2), np.int32)
     table.note_numbered_row(notes)
+    _check_no_counts(table, len(ids))
     ends = _end_columns(table, ids)
     if others := [
         c for c in table.columns if c not in ends and (not table.names or table.names[c])
@@ -46,6 +48,16 @@ def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np
             f"({table.listed(others)}); every row is an edge"
         )
     return np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
+
+
+def _check_no_counts(table: Table, nodes: int) -> None:
+    """Matrix Market and many scripts begin an edge list with its numbers of nodes and edges."""
+    counts = [str(nodes)] * (len(table.columns) - 1) + [str(len(table.frame) - 1)]
+    if table.names is None and table.first_row == counts:
+        raise InputError(
+            f"{table.source} begins with {' '.join(counts)}, the numbers of nodes and edges; "
+            "remove that row or, if it is an edge, put the header source,target above it"
+        )
 
 
 def _starts_with_names(first: list[str], ids: pd.Index) -> bool:
