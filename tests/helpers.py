@@ -3,6 +3,7 @@ import pickle
 import jax
 import numpy as np
 import scipy.sparse
+from matplotlib.text import Text
 
 import jgnnmi
 
@@ -44,3 +45,34 @@ def write_planetoid(folder, name="tiny"):
         (folder / f"ind.{name}.{part}").write_bytes(pickle.dumps(content, protocol=4))
     (folder / f"ind.{name}.test.index").write_text("5\n3\n")
     return folder
+
+
+def assert_legible(figure):
+    """Every panel has a title and a label, and no text leaves its tile or lies on another."""
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        assert axes.get_title("left")
+        assert axes.get_xlabel()
+    hidden = {
+        tick.label1
+        for axes in figure.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        for tick in set(axis.majorTicks + axis.minorTicks) - set(axis._update_ticks())
+    }
+    texts = [
+        t for t in figure.findobj(Text) if t.get_visible() and t.get_text() and t not in hidden
+    ]
+    boxes = [text.get_window_extent().padded(-1) for text in texts]
+    width, top = (
+        figure.bbox.width / figure.dpi / len({x for _, x, *_ in figure.tiles}),
+        figure.bbox.y1,
+    )
+    for text, box in zip(texts, boxes, strict=True):
+        left, right, high, low = (
+            value / figure.dpi for value in (box.x0, box.x1, top - box.y1, top - box.y0)
+        )
+        assert any(
+            x <= left and right <= x + width and y <= high and low <= y + height
+            for _, x, y, height in figure.tiles
+        ), text
+        assert box.count_overlaps(boxes) == 1, text

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
-from helpers import dense, random_params
+from helpers import assert_legible, dense, random_params
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
@@ -11,6 +11,8 @@ from jgnnmi.attacks import links
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GCN, to_jraph
+from jgnnmi.report import plot_links
+from jgnnmi.report.guarantee_findings import link_findings
 
 
 def test_similarities_are_scipys_correlation(awkward):
@@ -57,13 +59,17 @@ def test_influence_finds_edges_through_a_normalised_row_until_noise_hides_them(s
     settings = {"epsilons": (1, 200, "inf"), "hops": 1, "encoder": "off", "epochs": 10}
     config = jgnnmi.LinkConfig(models="gap_edp", repeats=1, probed_edges=40, hidden=4, **settings)
     with pytest.warns(match="epsilon 200"):
-        summary = jgnnmi.infer_links(small, config).summary.set_index(["attack", "epsilon"])
+        results = jgnnmi.infer_links(small, config)
+    summary = results.summary.set_index(["attack", "epsilon"])
     assert summary["precision"]["influence", np.inf] > 0.99
     assert summary["auc"]["influence", 200] > 0.7
     assert summary["auc"]["influence", 1] == pytest.approx(0.5, abs=0.15)
     assert summary["auc"]["features"].nunique() == 1
     assert summary["epsilon_spent"]["posterior", 1] == pytest.approx(1)
     assert summary["epsilon_spent"]["influence", 1] > 8
+    leaks = dict(link_findings(results))["How much leaks"].splitlines()
+    assert [line.split(",")[0] for line in leaks] == [f"Against gap_edp at ε = {e}" for e in "1∞"]
+    assert_legible(plot_links(results))
 
 
 def test_a_graph_without_edges_has_none_to_infer(small):

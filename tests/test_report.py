@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import quick_study
+from helpers import assert_legible, quick_study
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 import jgnnmi
 from jgnnmi import InputError, report
 from jgnnmi.cli.main import main
 from jgnnmi.report.contents import FIGURES
-from jgnnmi.report.labels import NothingToDrawError
+from jgnnmi.report.guarantee_findings import limits_of
+from jgnnmi.report.labels import NothingToDrawError, rounded_down
 from jgnnmi.report.membership_findings import bound_findings, membership_findings
 from jgnnmi.report.palette import QUERY_GRAPHS
 
@@ -32,37 +32,6 @@ def folder(small, tmp_path_factory):
     out = tmp_path_factory.mktemp("report")
     quick_study(graph, out, samplers="random", attacks="loss", degree_control=True, report=True)
     return out
-
-
-def assert_legible(figure):
-    """Every panel has a title and a label, and no text leaves its tile or lies on another."""
-    figure.draw_without_rendering()
-    for axes in figure.axes:
-        assert axes.get_title("left")
-        assert axes.get_xlabel()
-    hidden = {
-        tick.label1
-        for axes in figure.axes
-        for axis in (axes.xaxis, axes.yaxis)
-        for tick in set(axis.majorTicks + axis.minorTicks) - set(axis._update_ticks())
-    }
-    texts = [
-        t for t in figure.findobj(Text) if t.get_visible() and t.get_text() and t not in hidden
-    ]
-    boxes = [text.get_window_extent().padded(-1) for text in texts]
-    width, top = (
-        figure.bbox.width / figure.dpi / len({x for _, x, *_ in figure.tiles}),
-        figure.bbox.y1,
-    )
-    for text, box in zip(texts, boxes, strict=True):
-        left, right, high, low = (
-            value / figure.dpi for value in (box.x0, box.x1, top - box.y1, top - box.y0)
-        )
-        assert any(
-            x <= left and right <= x + width and y <= high and low <= y + height
-            for _, x, y, height in figure.tiles
-        ), text
-        assert box.count_overlaps(boxes) == 1, text
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
@@ -208,3 +177,27 @@ def test_report_draws_a_folder_of_an_earlier_release(stored, figure, tmp_path, c
     assert f"figures/{figure}.png" in (folder / "report.html").read_text()
     for path in (STORED / stored).glob("*.*"):
         assert path.read_bytes() == (folder / path.name).read_bytes()
+
+
+def test_variants_of_one_method_keep_their_whole_names():
+    cells = jgnnmi.load_results(STORED / "train_format_1").summary.query("model == 'gap_ndp'")
+    for name, values in {"encoder": ["on", "off"], "hops": [1, 2], "max_degree": [5, 200]}.items():
+        cells = pd.concat([cells.assign(**{name: value}) for value in values], ignore_index=True)
+    results = jgnnmi.Results({"summary": cells})
+    figure, ablations = report.plot_accuracy(results), report.plot_ablations(results)
+    names = [" ".join(text.get_text().split()) for text in figure.legends[0].texts]
+    assert names[-1] == "gap_ndp, encoder off, hops 2, degree bound 200"
+    assert len(set(names)) == 8
+    assert [axes.get_xlabel() for axes in ablations.axes] == ["encoder", "hops", "degree bound"]
+    assert_legible(figure)
+    assert_legible(ablations)
+
+
+def test_a_limit_of_some_guarantees_names_their_models():
+    limits = limits_of(jgnnmi.load_results(STORED / "train_format_1").tables["guarantees"])
+    assert "sage_edp: Features, labels and which nodes were trained on are not protected." in limits
+    assert any(limit.startswith("Epsilon is for one model") for limit in limits)
+
+
+def test_a_lower_bound_is_never_rounded_up():
+    assert [rounded_down(x) for x in (0, 0.019, 2.579, 12.39, 129.9)] == [0, 0.01, 2.57, 12.3, 129]

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import pandas as pd
 import pytest
+from helpers import assert_legible
 
 import jgnnmi
 from jgnnmi import InputError, VerifyConfig
@@ -34,13 +35,15 @@ def sabotage(monkeypatch):
 
 
 def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys):
-    flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7", "--noreport"]
+    flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7"]
     assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
     (row,) = pd.read_csv(tmp_path / "summary.csv").itertuples()
     assert (row.trials, row.confidence, row.bound) == (20_000, 0.95, "gaussian")
     assert 3.2 <= row.epsilon_lower < 4
     assert row.verdict == "no violation found"
     assert "no proof of privacy" in capsys.readouterr().out
+    assert "gap_edp at ε = 4: no violation found." in (tmp_path / "report.html").read_text()
+    assert_legible(jgnnmi.report.plot_verification(jgnnmi.load_results(tmp_path)))
 
 
 @pytest.mark.parametrize(

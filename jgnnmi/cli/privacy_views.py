@@ -1,6 +1,5 @@
 """Trainings, predictions, calibrations and their guarantees, for the terminal."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from jgnnmi.cli.terminal import (
     show_table,
     with_interval,
 )
+from jgnnmi.report.guarantee_findings import limits_of
+from jgnnmi.report.labels import rounded_down
 from jgnnmi.results.tables import Results
 
 _SETTINGS = ["hops", "max_degree", "encoder"]
@@ -93,7 +94,8 @@ def show_verification(results: Results, out: Path) -> None:
         [
             "\n".join([f"{row.model} ε {row.epsilon:g}", *_named_settings(row, _varying(runs))]),
             *row[["check", "verdict"]],
-            *(number(row[name], 2) for name in ("claimed_epsilon", "epsilon_lower")),
+            number(row.claimed_epsilon, 2),
+            number(rounded_down(row.epsilon_lower), 2),
             row.bound,
         ]
         for _, row in runs.iterrows()
@@ -132,20 +134,7 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
     header = ["Cell", "Protects", "Spent", "Delta", "Reads", "Module", "Noise", "Alone"]
     title = "Guarantees: epsilon spent in all and by each module alone; reads of the edges"
     show_table(title, header, rows, text_columns=2)
-
-    models_of: dict[str, dict[str, None]] = {}
-    for model, text in rows_of(table[["model", "not_covered"]]):
-        for sentence in re.split(r"(?<=\.) ", text):
-            models_of.setdefault(sentence, {})[model] = None
-    show_list(
-        "Not covered",
-        [
-            sentence
-            if len(models) == table["model"].nunique()
-            else f"{', '.join(models)}: {sentence}"
-            for sentence, models in models_of.items()
-        ],
-    )
+    show_list("Not covered", limits_of(table))
 
 
 def _varying(table: pd.DataFrame, axes: Sequence[str] = _SETTINGS) -> list[str]:

@@ -1,12 +1,14 @@
 """Guarantees, trainings, link attacks and verifications, in sentences from their tables."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from jgnnmi.report.labels import counted, groups, with_interval
+from jgnnmi.report.export import cell_text
+from jgnnmi.report.labels import counted, groups, rounded_down, with_interval
 from jgnnmi.results.tables import VIOLATED, Results
 
 _SETTINGS = ("hops", "max_degree", "encoder")
@@ -38,33 +40,48 @@ def guarantee_finding(results: Results) -> str:
         sentences.append("The other cells have no guarantee.")
     if not private.get("for_release", pd.Series(False)).all():
         sentences.append("This run's noise comes from a seed, so its models are not for release.")
-    return " ".join(sentences)
+    return "\n".join(sentences)
+
+
+def limits_of(guarantees: pd.DataFrame) -> list[str]:
+    """What is not covered. A sentence that holds for only some models names them."""
+    models_of: dict[str, dict[str, None]] = {}
+    for model, text in zip(guarantees["model"], guarantees["not_covered"], strict=True):
+        for sentence in re.split(r"(?<=\.) ", text):
+            models_of.setdefault(sentence, {})[model] = None
+    count = guarantees["model"].nunique()
+    return [
+        sentence if len(models) == count else f"{', '.join(models)}: {sentence}"
+        for sentence, models in models_of.items()
+    ]
 
 
 def _span(values: pd.Series) -> str:
-    return " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values.min(), values.max())))
+    return " to ".join(dict.fromkeys(map(cell_text, (values.min(), values.max()))))
 
 
 def _cell(row: Any, cells: pd.DataFrame) -> str:
     same = cells[cells["model"] == row["model"]]
     settings = ", ".join(f"{name} {row[name]}" for name in _SETTINGS if same[name].nunique() > 1)
-    budget = f"at ε = {row['epsilon']:g}" if row["epsilon"] < math.inf else "without privacy"
-    return f"{row['model']} {budget}" + f" ({settings})" * bool(settings)
+    budget = f" at ε = {row['epsilon']:g}" * bool(same["epsilon"].min() < math.inf)
+    return f"{row['model']}{budget.replace('inf', '∞')}" + f" ({settings})" * bool(settings)
+
+
+def _best_at_each_end(cells: pd.DataFrame, figure: str) -> Iterator[pd.Series]:
+    """Each model's best row at its smallest budget, and at its largest."""
+    for _, rows in groups(cells, ["model"]):
+        for end in dict.fromkeys((rows["epsilon"].min(), rows["epsilon"].max())):
+            yield rows.loc[rows[rows["epsilon"] == end][figure].idxmax()]
 
 
 def training_findings(results: Results) -> Findings:
-    cells, sentences = results.summary.dropna(subset="test_acc"), []
-    for _, rows in groups(cells, ["model"]):
-        ends = (
-            rows[rows["epsilon"] == end]["val_acc"].idxmax()
-            for end in (rows["epsilon"].min(), rows["epsilon"].max())
-        )
-        sentences += [
-            f"{_cell(row, cells)} classifies {with_interval(row, 'test_acc', percent=True)} of the "
-            "test nodes rightly."
-            for _, row in rows.loc[list(dict.fromkeys(ends))].iterrows()
-        ]
-    yield "How accurate the models are", " ".join(sentences) or "Every training diverged."
+    cells = results.summary.dropna(subset="test_acc")
+    sentences = [
+        f"{_cell(row, cells)} classifies {with_interval(row, 'test_acc', percent=True)} of the "
+        "test nodes rightly."
+        for row in _best_at_each_end(cells, "val_acc")
+    ]
+    yield "How accurate the models are", "\n".join(sentences) or "Every training diverged."
     repeats = results.summary["repeats"].max()
     yield (
         "How sure that is",
@@ -94,19 +111,17 @@ def prediction_findings(results: Results) -> Findings:
 def link_findings(results: Results) -> Findings:
     cells = results.summary.dropna(subset="auc")
     control, attacks = cells[cells["attack"] == "features"], cells[cells["attack"] != "features"]
-    sentences = []
-    for _, rows in groups(attacks, ["model"]):
-        best = rows.loc[rows["auc"].idxmax()]
-        sentences.append(
-            f"Against {_cell(best, cells)}, the {best['attack']} attack finds edges with an AUC of "
-            f"{with_interval(best, 'auc')}. {best['precision']:.0%} of its best guesses are edges, "
-            f"where {best['chance_precision']:.1%} of the pairs are."
-        )
-    yield "How much leaks", " ".join(sentences) or "No attack on a model has a result."
+    sentences = [
+        f"Against {_cell(best, cells)}, the {best['attack']} attack finds edges with an AUC of "
+        f"{with_interval(best, 'auc')}. {best['precision']:.0%} of its best guesses are edges, "
+        f"where {best['chance_precision']:.1%} of the pairs are."
+        for best in _best_at_each_end(attacks, "auc")
+    ]
+    yield "How much leaks", "\n".join(sentences) or "No attack on a model has a result."
     yield (
         "How sure that is",
         (
-            "Each figure is a model's highest, and a mean over "
+            "Each figure is the highest at that budget, and a mean over "
             f"{counted(results.summary['repeats'].max(), 'training')}, each attacked on other "
             "nodes. A low figure shows that these attacks fail, not that a model is private."
         ),
@@ -133,14 +148,14 @@ def verification_findings(results: Results) -> Findings:
         assuming = ", given a Gaussian trade-off curve" * (row["bound"] == "gaussian")
         sentences.append(
             f"{_cell(row, cells)}: {row['verdict']}{where}. Its epsilon is at least "
-            f"{math.floor(100 * row['epsilon_lower']) / 100:.2f}{assuming}."
+            f"{rounded_down(row['epsilon_lower']):.2f}{assuming}."
         )
     first = cells.iloc[0]
-    yield "The verdict", " ".join(sentences)
+    yield "The verdict", "\n".join(sentences)
     yield (
         "How sure that is",
         (
-            f"Each line holds with {100 * first['confidence']:g}% confidence, from "
+            f"Each verdict holds with {100 * first['confidence']:g}% confidence, from "
             f"{first['trials']:,} {'trials a side' if first['game'] == 'pair' else 'canaries'}. A "
             "test can refute a guarantee, and cannot prove one."
         ),

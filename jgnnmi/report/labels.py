@@ -58,5 +58,11 @@ def with_interval(row: Any, figure: str, percent: bool = False) -> str:
     return mean if math.isnan(row[f"{figure}_low"]) else f"{mean} (95% interval {low} to {high})"
 
 
+def rounded_down(lower_bound: float) -> float:
+    """To the three digits that are shown, so that it is still a lower bound."""
+    scale = 10 ** max(0, 3 - len(str(int(lower_bound))))
+    return math.floor(scale * lower_bound) / scale
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"

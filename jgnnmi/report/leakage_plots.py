@@ -178,7 +178,7 @@ def plot_roc(results: Results) -> Figure:
 
 def plot_risk(results: Results) -> Figure:
     """Which members are exposed, in the cell with the highest AUC. A member's risk is the share
-    of non-members that it outscores, and 0.5 is chance."""
+    of non-members that it outscores, and 0.5 is chance. Brackets count the members."""
     risks = table_with(results, "risk_groups", "risk")
     best = real_attacks(results.summary).nlargest(1, "auc")
     risks = risks.merge(best[list(CELL)], on=list(CELL))
@@ -203,7 +203,7 @@ def plot_risk(results: Results) -> Figure:
         canvas.label("mean risk")
 
     def title(row: Any) -> str:
-        detail = f"{model_name(row)}, {shortened(row['attack'])}: by {row['by']} (members)"
+        detail = f"{model_name(row)}, {shortened(row['attack'])}: by {row['by']}"
         return f"{split_name(row)}\n{detail}"
 
     panels = one_each(groups(risks, ["by"]), title, draw)

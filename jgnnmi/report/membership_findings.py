@@ -27,7 +27,7 @@ def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
         yield "How much leaks", _leak(cells, best)
         yield "How sure that is", _sureness(cells, best)
         yield "How much of it is the model's", _share(results, best)
-    yield "What guarantee holds", " ".join([guarantee_finding(results), *bound_findings(results)])
+    yield "What guarantee holds", "\n".join([guarantee_finding(results), *bound_findings(results)])
     if "agreement" in results.tables:
         apart = results.tables["agreement"].set_index("figure")["mean_absolute_difference"]
         yield (

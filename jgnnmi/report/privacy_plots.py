@@ -22,7 +22,7 @@ from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
 from jgnnmi.results.tables import VIOLATED, Results
 
 _SETTINGS = {"encoder": "encoder", "hops": "hops", "max_degree": "degree bound"}
-_BOUND_DASHES = {"yeom": ":", "humphries": "-", "gaussian": "--"}
+_BOUNDS = {"yeom": (":", "3"), "humphries": ("-", "_"), "gaussian": ("--", "x")}
 
 
 class _EpsilonAxis:
@@ -154,14 +154,9 @@ def plot_attack_against_epsilon(results: Results) -> Figure:
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
         axis = _EpsilonAxis(rows["epsilon"])
         for first, part in groups(applying(rows), ["bound"]):
-            style = {"linestyle": _BOUND_DASHES.get(first["bound"]), "marker": "_", "markersize": 9}
-            canvas.line(
-                part["epsilon"],
-                part["value"],
-                f"{first['bound'].title()} bound",
-                color=GREY,
-                **style,
-            )
+            dashes, marker = _BOUNDS[first["bound"]]
+            style = {"color": GREY, "linestyle": dashes, "marker": marker, "markersize": 7}
+            canvas.line(part["epsilon"], part["value"], f"{first['bound'].title()} bound", **style)
         for first, part in groups(rows, ["attack"]):
             own = nth_style(attacks.index(first["attack"]))
             color = query_style(first["edge_access"])["color"]

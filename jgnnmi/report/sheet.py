@@ -29,13 +29,14 @@ MOST_PANELS, MOST_ROWS = 48, 24
 WIDTH = 3.4
 
 _DPI = 150
-_TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.46, 0.52, 0.2, 0.18
+_TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.5, 0.52, 0.2, 0.18
 _STYLE: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.titley": 1.0,
+    "axes.titlepad": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -149,14 +150,15 @@ def sheet(
             axes.yaxis.set_label_coords((0.22 - left) / (WIDTH - left - _RIGHT), 0.5)
             panel.draw(Canvas(axes, legend))
 
-        each = math.ceil(len(legend) / columns)
-        top = each and 0.1 + _LEGEND_LINE * each
+        entries = [(_wrapped(name, WIDTH - 0.75, 8.5), style) for name, style in legend.items()]
+        each = math.ceil(len(entries) / columns)
+        parts = [dict(entries[at : at + each]) for at in range(0, len(entries), max(each, 1))]
+        top = each and 0.1 + _LEGEND_LINE * max(len("\n".join(part).splitlines()) for part in parts)
         whole, figure.tiles = arrange(top), []
-        for column in range(math.ceil(len(legend) / max(each, 1))):
-            part = list(legend.items())[column * each : (column + 1) * each]
+        for column, part in enumerate(parts):
             figure.legend(
-                [Line2D([], [], **style) for _, style in part],
-                [_fitted(name, WIDTH - 0.75, 8.5) for name, _ in part],
+                [Line2D([], [], **style) for style in part.values()],
+                list(part),
                 loc="upper left",
                 bbox_to_anchor=(column / columns, 1 - 0.02 / whole),
                 frameon=False,
@@ -164,7 +166,7 @@ def sheet(
                 labelspacing=0.3,
                 handlelength=2.8,
             )
-            figure.tiles.append(("Legend: " + "; ".join(dict(part)), column * WIDTH, 0, top))
+            figure.tiles.append(("Legend: " + "; ".join(part), column * WIDTH, 0, top))
     figure.tiles += [(p.title, x, top + y, height) for p, (x, y) in zip(shown, places, strict=True)]
     figure.left_out = len(panels) - len(shown)
     return figure
@@ -203,13 +205,23 @@ def render(figure: Sheet) -> Rendered:
 
 
 def _fitted(text: str, inches: float, points: float) -> str:
-    def too_wide(text: str) -> bool:
-        font = FontProperties(size=points)
-        return text_to_path.get_text_width_height_descent(text, font, False)[0] > 72 * inches
-
-    while len(text) > 1 and too_wide(text):
+    while len(text) > 1 and _width(text, points) > inches:
         text = text.removesuffix("…")[:-1] + "…"
     return text
+
+
+def _wrapped(text: str, inches: float, points: float) -> str:
+    """Names in a legend often differ only at their ends, which must not be cut off."""
+    lines = text.split()[:1]
+    for word in text.split()[1:]:
+        longer = f"{lines[-1]} {word}"
+        lines[-1:] = [longer] if _width(longer, points) <= inches else [lines[-1], word]
+    return "\n".join(_fitted(line, inches, points) for line in lines)
+
+
+def _width(text: str, points: float) -> float:
+    font = FontProperties(size=points)
+    return text_to_path.get_text_width_height_descent(text, font, False)[0] / 72
 
 
 def _without_glyph_warnings() -> Any:

@@ -15,7 +15,8 @@ import pandas as pd
 from jgnnmi.errors import InputError
 from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
 from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
-from jgnnmi.report.labels import NothingToDrawError
+from jgnnmi.report.guarantee_findings import limits_of
+from jgnnmi.report.labels import NothingToDrawError, rounded_down
 from jgnnmi.report.sheet import render
 from jgnnmi.results.claiming import sole_writer
 from jgnnmi.results.files import write_atomically
@@ -47,7 +48,7 @@ def write_report(folder: Path, results: Results) -> None:
     manifest, summary = read_manifest(folder), results.summary
     heading, findings = COMMANDS[manifest["command"]]
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
-    limits = " ".join(dict.fromkeys(results.tables.get("guarantees", {}).get("not_covered", ())))
+    guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
     flags = folder / FLAGS
     template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
@@ -62,7 +63,7 @@ def write_report(folder: Path, results: Results) -> None:
             notes=results.notes,
             figures=list(_figures(folder, results, datasets)),
             tables=list(_tables(folder, results)),
-            not_covered=list(dict.fromkeys(filter(None, re.split(r"(?<=\.) ", limits)))),
+            not_covered=[] if guarantees is None else limits_of(guarantees),
             loading=[note for graph in manifest["data"] for note in graph.get("notes", ())],
             flags=flags.read_text("utf-8-sig", "replace") if flags.exists() else "",
             versions=", ".join(f"{name} {version}" for name, version in versions.items()),
@@ -109,6 +110,8 @@ def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
             continue
         table = results.tables[name].filter(wanted)
         table = table.loc[:, [_is_filled(table[column]) for column in table]]
+        if "epsilon_lower" in table:
+            table = table.assign(epsilon_lower=table["epsilon_lower"].map(rounded_down))
         write_atomically(folder / "tables" / f"{name}.tex", to_latex(table).encode())
         write_atomically(folder / "tables" / f"{name}.md", to_markdown(table).encode())
         shared = [
