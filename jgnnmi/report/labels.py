@@ -11,7 +11,6 @@ from jgnnmi.results.tables import Results
 
 CONTROLS = ("degree", "prior", "blind")
 SPLIT = ["dataset", "setting", "train_fraction", "sampler"]
-MODEL = ["model", "epsilon"]
 
 
 class NothingToDrawError(InputError):
@@ -47,8 +46,9 @@ def model_name(row: Any) -> str:
 
 
 def shortened(name: object, length: int = 14) -> str:
+    """Keeps the end, where a series of names differs."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return text if len(text) <= length else f"{text[: length - 5]}…{text[-4:]}"
 
 
 def with_interval(row: Any, figure: str, percent: bool = False) -> str:

@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jgnnmi.report.labels import (
-    MODEL,
     SPLIT,
     NothingToDrawError,
     groups,
@@ -20,7 +19,7 @@ from jgnnmi.report.labels import (
     table_with,
 )
 from jgnnmi.report.palette import GREY, INK, nth_style, query_style
-from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
+from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
 from jgnnmi.results.tables import CELL, TARGET, Results
 
 _CONTROL_MARKERS = {"degree": "D", "prior": "p", "blind": "X"}
@@ -40,7 +39,8 @@ def plot_gap(results: Results) -> Figure:
         canvas.label("gap, % of train accuracy")
 
     panels = one_each(groups(targets, SPLIT), split_name, draw)
-    return sheet(panels, left=1.25, rows=len(targets.drop_duplicates(MODEL)), row_height=0.36)
+    names = {model_name(row) for _, row in targets.iterrows()}
+    return sheet(panels, left=margin_for(names), rows=len(names), row_height=0.36)
 
 
 def plot_advantage(results: Results) -> Figure:
@@ -74,9 +74,9 @@ def plot_advantage(results: Results) -> Figure:
         detail = model_name(row) if several else f"attack: {shortened(row['attack'])}"
         return f"{split_name(row)}\n{detail}"
 
-    rows = real["attack"].nunique() if several else len(real.drop_duplicates(MODEL))
+    names = {name(row) for _, row in real.iterrows()}
     panels = one_each(groups(real, TARGET if several else SPLIT), title, draw)
-    return sheet(panels, left=1.25, rows=rows, row_height=0.42)
+    return sheet(panels, left=margin_for(names), rows=len(names), row_height=0.42)
 
 
 def _dot_rows(canvas: Canvas, rows: pd.DataFrame, figure: str, name: RowName) -> pd.DataFrame:

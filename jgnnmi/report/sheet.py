@@ -8,7 +8,7 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -170,6 +170,11 @@ def sheet(
     figure.tiles += [(p.title, x, top + y, height) for p, (x, y) in zip(shown, places, strict=True)]
     figure.left_out = len(panels) - len(shown)
     return figure
+
+
+def margin_for(names: Iterable[str]) -> float:
+    """A `left` with room for these names down the side, or for their beginnings."""
+    return min(0.3 + max((_width(name, 8.5) for name in names), default=0), 1.35)
 
 
 class Rendered(NamedTuple):

@@ -17,7 +17,7 @@ from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
 from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
 from jgnnmi.report.guarantee_findings import limits_of
 from jgnnmi.report.labels import NothingToDrawError, rounded_down
-from jgnnmi.report.sheet import render
+from jgnnmi.report.sheet import WIDTH, render
 from jgnnmi.results.claiming import sole_writer
 from jgnnmi.results.files import write_atomically
 from jgnnmi.results.folder import FLAGS, load_results, read_manifest
@@ -64,7 +64,7 @@ def write_report(folder: Path, results: Results) -> None:
             figures=list(_figures(folder, results, datasets)),
             tables=list(_tables(folder, results)),
             not_covered=[] if guarantees is None else limits_of(guarantees),
-            loading=[note for graph in manifest["data"] for note in graph.get("notes", ())],
+            graphs=manifest["data"],
             flags=flags.read_text("utf-8-sig", "replace") if flags.exists() else "",
             versions=", ".join(f"{name} {version}" for name, version in versions.items()),
         )
@@ -95,6 +95,7 @@ def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[di
                 "name": name,
                 "heading": heading + f": {dataset}" * bool(dataset),
                 "caption": f"{inspect.getdoc(plot) or ''}{left_out}",
+                "columns": round(figure.get_figwidth() / WIDTH),
                 "parts": [tiles[:-panels], tiles[-panels:]],
             }
 
