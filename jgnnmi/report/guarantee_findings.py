@@ -87,11 +87,11 @@ def training_findings(results: Results) -> Findings:
         "How sure that is",
         (
             f"Each figure is from {counted(repeats, 'training')} on one split, and another split "
-            "would move it further than any interval here says. Where settings vary, the one that "
+            "could move it further than any interval here says. Where settings vary, the one that "
             "is best on the validation nodes is named."
         ),
     )
-    yield "How much leaks", "No attack was run. study attacks membership, and links the edges."
+    yield "How much leaks", "No attack was run; the commands study and links run them."
     yield "What guarantee holds", guarantee_finding(results)
 
 

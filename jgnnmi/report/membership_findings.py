@@ -137,7 +137,9 @@ def bound_findings(results: Results) -> list[str]:
         sentences.append(
             f"bounds.csv has the other {counted(len(compared) - _MOST_SENTENCES, 'target')}."
         )
-    return sentences + [f"No bound on the advantage applies where {reason}." for reason in reasons]
+    return sentences + [
+        f"Some cells have no bound on the advantage, since {why}." for why in reasons
+    ]
 
 
 def _against_bound(row: pd.Series, controls: pd.DataFrame) -> str:

@@ -217,10 +217,11 @@ def _fitted(text: str, inches: float, points: float) -> str:
 
 def _wrapped(text: str, inches: float, points: float) -> str:
     """Names in a legend often differ only at their ends, which must not be cut off."""
-    lines = text.split()[:1]
-    for word in text.split()[1:]:
-        longer = f"{lines[-1]} {word}"
-        lines[-1:] = [longer] if _width(longer, points) <= inches else [lines[-1], word]
+    first, *rest = text.split(", ")
+    lines = [first]
+    for part in rest:
+        longer = f"{lines[-1]}, {part}"
+        lines[-1:] = [longer] if _width(f"{longer},", points) <= inches else [f"{lines[-1]},", part]
     return "\n".join(_fitted(line, inches, points) for line in lines)
 
 
