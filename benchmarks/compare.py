@@ -25,8 +25,8 @@ def attacker() -> Pair:
     return in_new_process("ours.attacker", case, 256), in_new_process("torch_study.attacker", case)
 
 
-def reproduction(cache: str) -> Pair:
-    seconds, ours = timed(lambda: in_new_process("ours.reproduction", cache))
+def reproduction(cache: str, *flags: str) -> Pair:
+    seconds, ours = timed(lambda: in_new_process("ours.reproduction", cache, *flags))
     return ours._replace(seconds=seconds), _baseline_reproduction()
 
 
@@ -51,6 +51,8 @@ def _inputs() -> Any:
 
 def _rows(cache: str) -> Iterator[tuple[str, Callable[[], Pair]]]:
     yield "reproduce Cora, cold", functools.partial(reproduction, cache)
+    unshared = f"{cache}/other"
+    yield "reproduce Cora, cold, no report", functools.partial(reproduction, unshared, "--noreport")
     yield "reproduce Cora, cached", functools.partial(reproduction, cache)
     for dataset, runs, compared in (("Cora", 10, 2), ("PubMed", 2, 1)):
         for model in ("gcn", "sage", "gat"):

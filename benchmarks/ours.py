@@ -1,6 +1,7 @@
 """Our side of each comparison, through the code that the commands run."""
 
 import contextlib
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import jgnnmi
 from benchmarks.measuring import Measured, timed
 from jgnnmi.attacks.mlp import MlpAttack
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs
-from jgnnmi.cli.main import main
+from jgnnmi.cli.main import start
 from jgnnmi.experiments.draws import draw_cell
 from jgnnmi.methods.preparation import (
     Request,
@@ -73,12 +74,16 @@ def attacker(case: dict[str, Any], runs: int) -> Measured:
     return measured._replace(accuracy=float(np.mean(aucs)))
 
 
-def reproduction(cache: str) -> Measured:
+def reproduction(cache: str, *flags: str) -> Measured:
     """The caller times this whole process, from before Python starts."""
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(None):
-        assert main(["reproduce", "--datasets=cora", f"--out={out}"]) == 0
+        sys.argv[1:] = ["reproduce", "--datasets=cora", f"--out={out}", *flags]
+        try:
+            start()
+        except SystemExit as stop:
+            assert not stop.code
     return Measured(0)
 
 

@@ -128,15 +128,19 @@ def test_sparse_features_are_tiled_and_change_no_output():
     assert_trees_close(*(jax.jit(model.apply)(params, each) for each in (fast, plain)), 1e-4)
 
 
-@pytest.mark.parametrize(("heads", "width", "scale"), [(1, 7, 1), (8, 24, 0.3), (3, 8, 10)])
-def test_both_forms_of_attention_agree_on_a_directed_graph_with_loops(heads, width, scale):
+@pytest.mark.parametrize(
+    ("heads", "width", "scale", "rectify"),
+    [(1, 7, 1, False), (8, 24, 0.3, True), (3, 8, 10, False)],
+)
+def test_both_forms_of_attention_agree_on_a_directed_graph_with_loops(heads, width, scale, rectify):
     """At a scale of 10, a softmax without its shift would overflow."""
     rng = np.random.default_rng(0)
     rows, vectors = (rng.normal(size=(n, heads, width)).astype("f4") for n in (NODES + 1, 2))
+    bias = rng.normal(size=(heads, width)).astype("f4")
 
     def run(csr):
-        form = functools.partial(attend, directed_matrix(0, csr, 0.08)[0])
-        return jax.jit(functools.partial(value_and_gradients, form))(rows, scale * vectors)
+        form = functools.partial(attend, directed_matrix(0, csr, 0.08)[0], rectify=rectify)
+        return jax.jit(functools.partial(value_and_gradients, form))(rows, scale * vectors, bias)
 
     assert_trees_close(run(True), run(False), 1e-4)
 

@@ -1,6 +1,7 @@
 """The entry point: `jgnnmi COMMAND --flag=value`."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -22,6 +23,7 @@ _HELP = {"-h", "--help", "help"}
 
 def start() -> None:
     """What a process of its own may do besides `main`: keep compiled programs, and exit."""
+    gc.freeze()  # or each collection, and the exit, would walk all that the imports made
     if jax.config.values["jax_compilation_cache_dir"] is None:
         # Compiled programs are code, so they are kept where only this user can write.
         cache = pooch.os_cache("jgnnmi") / "compiled"

@@ -19,14 +19,21 @@ from jgnnmi.nn.sparse import SparseMatrix, product
 
 ByHead = Float[Array, "nodes heads width"]
 Vectors = Float[Array, "2 heads width"]
+Bias = Float[Array, "heads width"]
 
 _SLOPE = 0.2
 
 
-def attend(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors) -> ByHead:
+def attend(
+    adjacency: SparseMatrix, rows: ByHead, vectors: Vectors, bias: Bias, rectify: bool
+) -> ByHead:
+    """The bias and a ReLU are part of this, since apart they take a seventh of GAT's step."""
+    floor = jnp.array(0 if rectify else -jnp.inf, rows.dtype)
     if adjacency.csr is None or not len(adjacency.columns):
-        return _by_segments(adjacency, rows, vectors)
-    return _by_kernels(_Senders(adjacency.csr.row_starts, adjacency.columns), rows, vectors)
+        outputs = _by_segments(adjacency, rows, vectors) + bias
+        return nn.relu(outputs) if rectify else outputs
+    senders = _Senders(adjacency.csr.row_starts, adjacency.columns)
+    return _by_kernels(senders, rows, vectors, bias, floor)
 
 
 def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors) -> ByHead:
@@ -78,7 +85,9 @@ def _power(summed: Array, peak: Array, counts: Array) -> Array:
 
 @sequential_vmap
 @kernel
-def _forward(senders: _Senders, rows: ByHead, vectors: Vectors) -> tuple[ByHead, _Softmax]:
+def _forward(
+    senders: _Senders, rows: ByHead, vectors: Vectors, bias: Bias, floor: Array
+) -> tuple[ByHead, _Softmax]:
     blank = jnp.zeros(rows.shape[:2], rows.dtype)
 
     def score(node: Array, scores: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -98,26 +107,30 @@ def _forward(senders: _Senders, rows: ByHead, vectors: Vectors) -> tuple[ByHead,
             return sums[0] + power[:, None] * row_at(rows, sender), sums[1] + power
 
         summed, total = senders.fold(node, add, (jnp.zeros_like(rows[0]), blank[0]))
-        found = summed * (1 / total)[:, None], peak, total
+        found = jnp.maximum(summed * (1 / total)[:, None] + bias, floor), peak, total
         return tuple(with_row(each, node, row) for each, row in zip(results, found, strict=True))
 
-    means, *softmax = jax.lax.fori_loop(0, len(rows), receive, (jnp.zeros_like(rows), blank, blank))
-    return means, _Softmax(scores, *softmax)
+    outputs, *softmax = jax.lax.fori_loop(
+        0, len(rows), receive, (jnp.zeros_like(rows), blank, blank)
+    )
+    return outputs, _Softmax(scores, *softmax)
 
 
 @sequential_vmap
 @kernel
-def _backward(saved: Any, gradient: ByHead) -> tuple[ByHead, Vectors]:
-    senders, rows, vectors, means, softmax = saved
+def _backward(saved: Any, gradient: ByHead) -> tuple[ByHead, Vectors, Bias]:
+    senders, rows, vectors, bias, floor, outputs, softmax = saved
 
     def receive(node: Array, slopes: tuple[Array, ...]) -> tuple[Array, ...]:
-        wanted = row_at(gradient, node)
+        # Where the floor has hidden a mean, nothing is wanted of it.
+        wanted = jnp.where(row_at(outputs, node) <= floor, 0, row_at(gradient, node))
+        usual = row_dots(wanted, row_at(outputs, node) - bias)
 
         def add(sender: Array, counts: Array, slopes: tuple[Array, ...]) -> tuple[Array, ...]:
             summed = _sum_of_scores(softmax.scores, sender, node)
             weight = _power(summed, row_at(softmax.peak, node), counts)
             weight /= row_at(softmax.total, node)
-            gain = row_dots(wanted, row_at(rows, sender) - row_at(means, node))
+            gain = row_dots(wanted, row_at(rows, sender)) - usual
             by_score = weight * gain * jnp.where(summed >= 0, 1, _SLOPE)
             return (
                 added_to_row(slopes[0], sender, weight[:, None] * wanted),
@@ -125,10 +138,10 @@ def _backward(saved: Any, gradient: ByHead) -> tuple[ByHead, Vectors]:
                 added_to_row(slopes[2], node, by_score),
             )
 
-        return senders.fold(node, add, slopes)
+        return *senders.fold(node, add, slopes[:3]), slopes[3] + wanted
 
-    blanks = tuple(map(jnp.zeros_like, (rows, softmax.peak, softmax.peak)))
-    by_rows, *by_scores = jax.lax.fori_loop(0, len(rows), receive, blanks)
+    blanks = tuple(map(jnp.zeros_like, (rows, softmax.peak, softmax.peak, bias)))
+    by_rows, *by_scores, by_bias = jax.lax.fori_loop(0, len(rows), receive, blanks)
 
     def score(node: Array, slopes: tuple[Array, ...]) -> tuple[Array, ...]:
         sending, receiving = (row_at(each, node)[:, None] for each in by_scores)
@@ -141,17 +154,19 @@ def _backward(saved: Any, gradient: ByHead) -> tuple[ByHead, Vectors]:
     by_rows, *by_vectors = jax.lax.fori_loop(
         0, len(rows), score, (by_rows, *jnp.zeros_like(vectors))
     )
-    return by_rows, jnp.stack(by_vectors)
+    return by_rows, jnp.stack(by_vectors), by_bias
 
 
 @jax.custom_vjp
-def _by_kernels(senders: _Senders, rows: ByHead, vectors: Vectors) -> ByHead:
-    return _forward(senders, rows, vectors)[0]
+def _by_kernels(
+    senders: _Senders, rows: ByHead, vectors: Vectors, bias: Bias, floor: Array
+) -> ByHead:
+    return _forward(senders, rows, vectors, bias, floor)[0]
 
 
 def _saving(*operands: Any) -> tuple[ByHead, Any]:
-    means, softmax = _forward(*operands)
-    return means, (*operands, means, softmax)
+    outputs, softmax = _forward(*operands)
+    return outputs, (*operands, outputs, softmax)
 
 
-_by_kernels.defvjp(_saving, lambda saved, gradient: (None, *_backward(saved, gradient)))
+_by_kernels.defvjp(_saving, lambda saved, gradient: (None, *_backward(saved, gradient), None))

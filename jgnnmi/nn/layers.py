@@ -5,6 +5,7 @@ Edge and global features are not read.
 """
 
 import math
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -83,6 +84,7 @@ class GATConv(nn.Module):
 
     features: int
     heads: int = 1
+    _rectified: ClassVar[bool] = False
 
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
@@ -94,8 +96,15 @@ class GATConv(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
 
         by_head = product(graph.nodes, kernel).reshape(-1, self.heads, self.features)
-        nodes = attend(adjacency_of(graph), by_head, attention)
-        return graph._replace(nodes=nodes.reshape(-1, width) + bias)
+        bias = bias.reshape(self.heads, self.features)
+        nodes = attend(adjacency_of(graph), by_head, attention, bias, self._rectified)
+        return graph._replace(nodes=nodes.reshape(-1, width))
+
+
+class RectifiedGATConv(GATConv):
+    """`GATConv` and then a ReLU."""
+
+    _rectified: ClassVar[bool] = True
 
 
 def _propagate(

@@ -5,7 +5,7 @@ import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.errors import InputError
-from jgnnmi.nn.layers import GATConv, GCNConv, Linear, SAGEConv
+from jgnnmi.nn.layers import GATConv, GCNConv, Linear, RectifiedGATConv, SAGEConv
 
 
 class Classifier(nn.Module):
@@ -30,20 +30,24 @@ class Classifier(nn.Module):
         if self.layers < 1:
             raise InputError(f"layers must be at least 1, not {self.layers}")
         for index in range(self.layers - 1):
-            nodes = nn.relu(self._layer(graph, self.hidden, f"layer_{index}", last=False))
+            nodes = self._hidden_layer(graph, f"layer_{index}")
             graph = graph._replace(nodes=nn.Dropout(self.dropout)(nodes, not training))
-        return self._layer(graph, self.classes, f"layer_{self.layers - 1}", last=True)
+        return self._layer(graph, self.classes, f"layer_{self.layers - 1}")
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
         raise NotImplementedError
+
+    @nn.nowrap
+    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str) -> Array:
+        return nn.relu(self._layer(graph, self.hidden, name))
 
 
 class GCN(Classifier):
     """A stack of `GCNConv`."""
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
         return GCNConv(features, name=name)(graph).nodes
 
 
@@ -51,7 +55,7 @@ class GraphSAGE(Classifier):
     """A stack of `SAGEConv`."""
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
         return SAGEConv(features, name=name)(graph).nodes
 
 
@@ -61,13 +65,17 @@ class GAT(Classifier):
     heads: int = 8
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
-        return GATConv(features, 1 if last else self.heads, name=name)(graph).nodes
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+        return GATConv(features, name=name)(graph).nodes
+
+    @nn.nowrap
+    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str) -> Array:
+        return RectifiedGATConv(self.hidden, self.heads, name=name)(graph).nodes
 
 
 class MLP(Classifier):
     """A stack of affine layers. It reads no edge."""
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, last: bool) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
         return Linear(features, name=name)(graph.nodes)
