@@ -1,23 +1,31 @@
 """How time and memory grow with the graph and with the runs, on generated graphs."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import jgnnmi
 from benchmarks.measuring import Measured, in_new_process, timed
+
+
+def _middle_of_three(work: Callable[[], Any]) -> tuple[float, Any]:
+    """The smaller side takes a second or two, which a shared machine can move by a quarter."""
+    return sorted((timed(work) for _ in range(3)), key=lambda each: each[0])[1]
 
 
 def study(nodes: int, seeds: int) -> Measured:
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
     config = jgnnmi.StudyConfig(samplers="random", splits=2, seeds=seeds)
     jgnnmi.study(graph, jgnnmi.StudyConfig(samplers="random", splits=2))
-    seconds, results = timed(lambda: jgnnmi.study(graph, config))
+    seconds, results = _middle_of_three(lambda: jgnnmi.study(graph, config))
     return Measured(seconds, results.summary["test_acc"].mean())
 
 
 def private_training(nodes: int, repeats: int) -> Measured:
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes, features=100, mean_degree=45))
     jgnnmi.train(graph, jgnnmi.TrainConfig(repeats=1))
-    seconds, results = timed(lambda: jgnnmi.train(graph, jgnnmi.TrainConfig(repeats=repeats)))
+    config = jgnnmi.TrainConfig(repeats=repeats)
+    seconds, results = _middle_of_three(lambda: jgnnmi.train(graph, config))
     return Measured(seconds, results.summary["test_acc"].item())
 
 
