@@ -8,8 +8,9 @@ INSTALL ?= $(BIN)/pip install --quiet
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
 
+# One thread a worker: threads that share a core spend their time waiting for each other.
 test: $(VENV)/.installed-test
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -8,7 +8,9 @@ import pytest
 import scipy.special
 import scipy.stats
 from helpers import assert_trees_close, dense
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jgnnmi
 from jgnnmi.attacks.gbase import Flips, Gbase
@@ -16,6 +18,7 @@ from jgnnmi.attacks.mlp import MlpAttack, Weights, attacker_inputs, batch_loss, 
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs, Shadow, ToldAttack, UntoldAttack
 from jgnnmi.attacks.registry import ATTACKS, build_attack
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
+from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.nn.kernels import kernel
@@ -231,3 +234,20 @@ def test_the_attackers_gradient_by_hand_is_the_derived_one(inputs):
     *weights, rows = (rng.normal(size=s) for s in [(inputs, 64), 64, (), (32, inputs)])
     batch = (Weights(*weights), rows / 10, rng.random(32).round(), (np.arange(32) < 20) / 20)
     assert_trees_close(kernel(kernel_gradient)(*batch), jax.jit(jax.grad(batch_loss))(*batch))
+
+
+@pytest.mark.parametrize(("count", "threads"), [(200, 1), (10_000, 2)])
+def test_only_large_trees_use_threads_and_the_callers_setting_stays(monkeypatch, count, threads):
+    def openmp_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp"}
+
+    seen, fit = [], HistGradientBoostingClassifier.fit
+    monkeypatch.setattr(
+        HistGradientBoostingClassifier, "fit", lambda *a: seen.append(openmp_threads()) or fit(*a)
+    )
+    rows = np.random.default_rng(0).normal(size=(count, 2))
+    with threadpool_limits(2, "openmp"):
+        scores = fit_trees(rows, rows[:, 0] > 0, count=3, depth=2, seed=0)(rows)
+        assert openmp_threads() == {2}
+    assert min(seen[0]) == threads
+    assert roc_auc_score(rows[:, 0] > 0, scores) > 0.98

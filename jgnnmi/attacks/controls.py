@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from jgnnmi.attacks.calibrated import fitted_log_odds
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
 from jgnnmi.attacks.signals import log_odds
+from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.roc import roc_auc
 
 
@@ -55,7 +55,5 @@ class ControlsAndOutputs(ToldAttack):
             rows = np.column_stack(
                 [*controls, phi, phi - usual.mean_in, phi - usual.mean_out, usual.log_ratio(phi)]
             )
-            learner = HistGradientBoostingClassifier(
-                max_iter=40, max_depth=3, max_bins=63, early_stopping=False, random_state=0
-            )
-            yield learner.fit(rows[case.known], case.known_membership).decision_function(rows)
+            trees = fit_trees(rows[case.known], case.known_membership, count=40, depth=3, seed=0)
+            yield trees(rows)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.special
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -18,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
 from jgnnmi.attacks.signals import log_odds, shadow_members
+from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.attacks.views import Views, calibrated, with_neighbours
 from jgnnmi.seeding import seeded_rng
 
@@ -115,9 +115,7 @@ def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
 
 def _fit(rows: np.ndarray, is_member: np.ndarray, seed: int) -> Classifier:
     """The mean log-odds of boosted trees and of a small network."""
-    trees = HistGradientBoostingClassifier(
-        max_iter=100, max_depth=4, max_bins=63, early_stopping=False, random_state=seed
-    ).fit(rows, is_member)
+    trees = fit_trees(rows, is_member, count=100, depth=4, seed=seed)
     layers = MLPClassifier(
         64, alpha=0.03, batch_size=min(256, len(rows)), max_iter=20, random_state=seed
     )
@@ -126,6 +124,6 @@ def _fit(rows: np.ndarray, is_member: np.ndarray, seed: int) -> Classifier:
 
     def log_odds_of(rows: np.ndarray) -> np.ndarray:
         chances = network.predict_proba(rows).astype(np.float64).clip(1e-7, 1)
-        return (trees.decision_function(rows) + np.log(chances[:, 1] / chances[:, 0])) / 2
+        return (trees(rows) + np.log(chances[:, 1] / chances[:, 0])) / 2
 
     return log_odds_of
