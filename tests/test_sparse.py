@@ -13,7 +13,7 @@ from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.nn.kernels import kernel, outer_sum, row_dots
 from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.perceptron import selu
-from jgnnmi.nn.sparse import product
+from jgnnmi.nn.sparse import product, sparse_product
 from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
 
 pytestmark = pytest.mark.usefixtures("optimised")
@@ -53,6 +53,21 @@ def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, 
 
     run = jax.jit(value_and_gradients, static_argnums=0)
     assert_trees_close(run(sparse_form, values, dense), run(dense_form, values, dense), 1e-4)
+
+
+@pytest.mark.parametrize(("csr", "short_row"), [(True, 0), (True, ROOM), (False, 0)])
+def test_the_loop_the_native_kernel_and_segments_add_a_diagonal(monkeypatch, csr, short_row):
+    monkeypatch.setattr("jgnnmi.nn.sparse._SHORT_ROW", short_row)
+    matrix, _ = directed_matrix(0, csr, 0.1)
+    full = jnp.zeros(matrix.shape).at[matrix.rows, matrix.columns].add(matrix.values)
+    rng = np.random.default_rng(0)
+    operands = rng.normal(size=(NODES + 1, 20)).astype("f4"), rng.random(NODES + 1, "f4")
+    run = jax.jit(value_and_gradients, static_argnums=0)
+    assert_trees_close(
+        run(functools.partial(sparse_product, matrix), *operands),
+        run(lambda dense, diagonal: (full + jnp.diag(diagonal)) @ dense, *operands),
+        1e-4,
+    )
 
 
 @pytest.mark.parametrize("csr", [True, False])
@@ -100,7 +115,7 @@ def test_segment_sums_in_blocks_are_the_same_and_hold_no_whole_messages(monkeypa
     assert f"{ROOM // block}x{block}x7x" not in text
 
 
-@pytest.mark.parametrize("shape", [(70, 45), (33, 600)])
+@pytest.mark.parametrize("shape", [(300, 75), (33, 600)])
 def test_tiles_match_the_dense_product_and_its_gradient(shape):
     rng = np.random.default_rng(0)
     values = rng.normal(size=shape) * (rng.random(shape) < rng.random((shape[0], 1)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
@@ -40,11 +41,16 @@ def stage(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def row_at(array: Array, index: Any) -> Array:
-    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
+    return jax.lax.dynamic_index_in_dim(array, _unsigned(index), 0, False)
 
 
 def with_row(array: Array, index: Any, row: Array) -> Array:
-    return jax.lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+    return jax.lax.dynamic_update_index_in_dim(array, row, _unsigned(index), 0)
+
+
+def _unsigned(index: Any) -> Any:
+    """XLA clamps every index, and one that cannot be negative in half the instructions."""
+    return np.uint32(index) if isinstance(index, int) else index.astype(jnp.uint32)
 
 
 def added_to_row(array: Array, index: Any, row: Array) -> Array:

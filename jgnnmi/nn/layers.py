@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product
+from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
 
 
 def _uniform(bound: float) -> nn.initializers.Initializer:
@@ -111,11 +111,6 @@ def _propagate(
     weights: SparseMatrix, nodes: Matrix, kernel: Array, own_weight: Array | None = None
 ) -> Array:
     """`(weights + diag(own_weight)) @ nodes @ kernel`, aggregating at the narrower side."""
-
-    def aggregate(rows: Array) -> Array:
-        summed = product(weights, rows)
-        return summed if own_weight is None else summed + own_weight[:, None] * rows
-
     if isinstance(nodes, Sparse) or kernel.shape[1] <= kernel.shape[0]:
-        return aggregate(product(nodes, kernel))
-    return aggregate(nodes) @ kernel
+        return sparse_product(weights, product(nodes, kernel), own_weight)
+    return sparse_product(weights, nodes, own_weight) @ kernel

@@ -1,6 +1,7 @@
 """One sparse product in two forms: CSR kernels for a CPU, jraph's segment sums for any device."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +12,12 @@ from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.nn import kernels
-from jgnnmi.nn.kernels import row_at, with_row
+from jgnnmi.nn.kernels import added_to_row, row_at
 from jgnnmi.nn.tiles import TiledMatrix, tiled_product
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
-# Up to these widths, XLA's library routines lose to plain loops.
-_THIN_DENSE, _THIN_SPARSE = 4, 8
+# Up to these widths, or this many entries a row, XLA's library routines lose to plain loops.
+_THIN_DENSE, _THIN_SPARSE, _SHORT_ROW = 4, 8, 8
 
 
 @struct.dataclass
@@ -85,9 +86,14 @@ def product(
         return tiled_product(matrix, dense)
     if not isinstance(matrix, SparseMatrix):
         return _dense_product(matrix, dense)
+    return sparse_product(matrix, dense)
+
+
+def sparse_product(matrix: SparseMatrix, dense: Array, diagonal: Array | None = None) -> Array:
+    """`(matrix + diag(diagonal)) @ dense`."""
     if matrix.csr is None or not len(matrix.values) or dense.ndim > 2:
-        return _segment_product(matrix, jnp.asarray(dense))
-    return _csr_product(matrix.values, dense, matrix)
+        return _with_diagonal(_segment_product(matrix, jnp.asarray(dense)), diagonal, dense)
+    return _csr_product(matrix.values, diagonal, dense, matrix)
 
 
 def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
@@ -133,47 +139,65 @@ _thin_product.defjvps(
 
 
 @jax.custom_vjp
-def _csr_product(values: Array, dense: Array, matrix: SparseMatrix) -> Array:
+def _csr_product(
+    values: Array, diagonal: Array | None, dense: Array, matrix: SparseMatrix
+) -> Array:
     assert matrix.csr is not None
-    return _csr_kernel(values, matrix.columns, matrix.csr.row_starts, dense)
+    starts = matrix.csr.row_starts
+    if _suits_loop(matrix, dense):
+        return _looped(matrix.rows, matrix.columns, values, starts, diagonal, dense)
+    return _with_diagonal(_native(values, matrix.columns, starts, dense), diagonal, dense)
 
 
-def _csr_forward(
-    values: Array, dense: Array, matrix: SparseMatrix
-) -> tuple[Array, tuple[Array, SparseMatrix]]:
-    return _csr_product(values, dense, matrix), (dense, matrix)
+def _csr_forward(*arguments: Any) -> tuple[Array, tuple[Any, ...]]:
+    return _csr_product(*arguments), arguments
 
 
-def _csr_backward(saved: tuple[Array, SparseMatrix], gradient: Array) -> tuple[Array, Array, None]:
-    dense, matrix = saved
+def _csr_backward(saved: tuple[Any, ...], gradient: Array) -> tuple[Any, ...]:
+    values, diagonal, dense, matrix = saved
     csr = matrix.csr
-    assert csr is not None
-    # The compiler drops this wherever the values are constants, as in every layer here.
+    if _suits_loop(matrix, dense):
+        starts = csr.column_starts
+        by_dense = _looped(matrix.columns, matrix.rows, values, starts, diagonal, gradient)
+    else:
+        by_dense = _native(csr.values_by_column, csr.rows_by_column, csr.column_starts, gradient)
+        by_dense = _with_diagonal(by_dense, diagonal, gradient)
+    # The compiler drops these two wherever they are of constants, as in every layer here.
     by_values = jnp.sum(gradient[matrix.rows] * jnp.asarray(dense)[matrix.columns], axis=1)
-    by_dense = _csr_kernel(csr.values_by_column, csr.rows_by_column, csr.column_starts, gradient)
-    return by_values, by_dense, None
+    by_diagonal = None if diagonal is None else jnp.sum(gradient * dense, axis=1)
+    return by_values, by_diagonal, by_dense, None
 
 
 _csr_product.defvjp(_csr_forward, _csr_backward)
 
 
+def _suits_loop(matrix: SparseMatrix, dense: Array) -> bool:
+    return dense.shape[1] <= _THIN_SPARSE or len(matrix.values) <= _SHORT_ROW * matrix.shape[0]
+
+
+def _with_diagonal(sums: Array, diagonal: Array | None, dense: Array) -> Array:
+    return sums if diagonal is None else sums + diagonal[:, None] * dense
+
+
 # A plain vmap would swap the native kernel for a scatter that is ten times slower.
 @sequential_vmap
-def _csr_kernel(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
+def _native(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
     parts = (values.astype(dense.dtype), columns, starts)
-    if dense.shape[1] <= _THIN_SPARSE:
-        return _thin_csr_kernel(*parts, dense)
     return BCSR(parts, shape=(len(starts) - 1, len(dense))) @ dense
 
 
+@sequential_vmap
 @kernels.kernel
-def _thin_csr_kernel(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
-    def add_entry(at: Array, total: Array) -> Array:
-        return total + row_at(values, at) * row_at(dense, row_at(columns, at))
+def _looped(
+    rows: Array, columns: Array, values: Array, starts: Array, diagonal: Array | None, dense: Array
+) -> Array:
+    """One loop over the entries: a loop for each short row would end where no CPU expects it."""
 
-    def fill_row(row: Array, sums: Array) -> Array:
-        span = row_at(starts, row), row_at(starts, row + 1)
-        return with_row(sums, row, jax.lax.fori_loop(*span, add_entry, jnp.zeros_like(dense[0])))
+    def add_entry(at: Array, sums: Array) -> Array:
+        term = row_at(values, at) * row_at(dense, row_at(columns, at))
+        return added_to_row(sums, row_at(rows, at), term.astype(dense.dtype))
 
     sums = jnp.zeros((len(starts) - 1, dense.shape[1]), dense.dtype)
-    return jax.lax.fori_loop(0, len(sums), fill_row, sums)
+    return jax.lax.fori_loop(
+        0, starts[-1], add_entry, _with_diagonal(sums, diagonal, dense).astype(dense.dtype)
+    )

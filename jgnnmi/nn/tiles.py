@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, Int
 from jgnnmi.nn.kernels import added_to_row, kernel, row_at
 
 _DEPTH = 4
-_CACHED_ROWS = 256  # of the dense operand
+_CACHED_ROWS, _ROWS_IN_TURN = 32, 128  # of the dense operand, and of the result
 
 
 @struct.dataclass
@@ -87,10 +87,10 @@ def _cut(matrix: scipy.sparse.csr_array, height: int, room: int) -> Any:
     firsts = matrix.indptr[rows] + _DEPTH * (
         np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     )
-    if matrix.shape[1] > 2 * matrix.shape[0]:
-        # The dense operand is then the larger, so the rows take turns and read it once, in order.
-        order = np.argsort(matrix.indices[firsts] // _CACHED_ROWS, kind="stable")
-        rows, firsts = rows[order], firsts[order]
+    # Rows take turns at a cached part of the dense operand: all rows, where that is the larger.
+    in_turn = len(counts) if matrix.shape[1] > 2 * matrix.shape[0] else _ROWS_IN_TURN
+    order = np.lexsort((matrix.indices[firsts] // _CACHED_ROWS, rows // in_turn))
+    rows, firsts = rows[order], firsts[order]
     places, last = firsts[:, None] + np.arange(_DEPTH), matrix.indptr[rows + 1, None] - 1
     entries = np.minimum(places, last)  # a filler reads no row that the tile would not
     parts = (
