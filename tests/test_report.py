@@ -5,6 +5,8 @@ import dataclasses
 import math
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -201,3 +203,12 @@ def test_a_limit_of_some_guarantees_names_their_models():
 
 def test_a_lower_bound_is_never_rounded_up():
     assert [rounded_down(x) for x in (0, 0.019, 2.579, 12.39, 129.9)] == [0, 0.01, 2.57, 12.3, 129]
+
+
+def test_the_commands_workers_draw_the_very_same_files(folder, tmp_path):
+    drawn = shutil.ignore_patterns("figures", "report.html")
+    again = shutil.copytree(folder, tmp_path / "again", ignore=drawn)
+    command = [sys.executable, "-m", "jgnnmi", "report", f"--out={again}"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    for file in (folder / "report.html", *folder.glob("figures/*")):
+        assert (again / file.relative_to(folder)).read_bytes() == file.read_bytes()

@@ -14,6 +14,7 @@ import pooch
 from jgnnmi.cli.commands import COMMANDS
 from jgnnmi.cli.flags import flag_help, parse_flags
 from jgnnmi.cli.terminal import show_help
+from jgnnmi.cores import allow_forks
 from jgnnmi.errors import HostError, InputError, known_name
 from jgnnmi.training.hosts import Hardware, is_writer
 from jgnnmi.version import __version__
@@ -22,8 +23,9 @@ _HELP = {"-h", "--help", "help"}
 
 
 def start() -> None:
-    """What a process of its own may do besides `main`: keep compiled programs, and exit."""
+    """What a process of its own may do besides `main`: keep compiled programs, fork, exit."""
     gc.freeze()  # or each collection, and the exit, would walk all that the imports made
+    allow_forks()
     if jax.config.values["jax_compilation_cache_dir"] is None:
         # Compiled programs are code, so they are kept where only this user can write.
         cache = pooch.os_cache("jgnnmi") / "compiled"

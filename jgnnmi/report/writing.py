@@ -1,6 +1,7 @@
 """Writes a results folder's figures, its tables for papers, and its page."""
 
 import base64
+import functools
 import importlib.resources
 import inspect
 import os
@@ -12,6 +13,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from jgnnmi.cores import side_by_side
 from jgnnmi.errors import InputError
 from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
 from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
@@ -74,30 +76,36 @@ def write_report(folder: Path, results: Results) -> None:
 
 def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[dict[str, Any]]:
     apart = {name: _only(results, name) for name in datasets} if len(datasets) > 1 else {}
-    for heading, plot in FIGURES.items():
+    tasks = [
+        functools.partial(_figure, folder, heading, dataset, part)
+        for heading, plot in FIGURES.items()
         for dataset, part in (
             apart if apart and plot not in ACROSS_DATASETS else {"": results}
-        ).items():
-            try:
-                figure: Any = plot(part)
-            except NothingToDrawError:
-                continue
-            name = plot.__name__.removeprefix("plot_") + re.sub(
-                r"\W", "_", dataset and f"_{dataset}"
-            )
-            drawn = render(figure)
-            write_atomically(folder / "figures" / f"{name}.png", drawn.png)
-            write_atomically(folder / "figures" / f"{name}.pdf", drawn.pdf)
-            tiles = [(text, base64.b64encode(png).decode()) for text, png in drawn.tiles]
-            panels = len(figure.axes)
-            left_out = f" {figure.left_out} more panels are left out." * bool(figure.left_out)
-            yield {
-                "name": name,
-                "heading": heading + f": {dataset}" * bool(dataset),
-                "caption": f"{inspect.getdoc(plot) or ''}{left_out}",
-                "columns": round(figure.get_figwidth() / WIDTH),
-                "parts": [tiles[:-panels], tiles[-panels:]],
-            }
+        ).items()
+    ]
+    return filter(None, side_by_side(tasks))
+
+
+def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[str, Any] | None:
+    plot = FIGURES[heading]
+    try:
+        figure: Any = plot(results)
+    except NothingToDrawError:
+        return None
+    name = plot.__name__.removeprefix("plot_") + re.sub(r"\W", "_", dataset and f"_{dataset}")
+    drawn = render(figure)
+    write_atomically(folder / "figures" / f"{name}.png", drawn.png)
+    write_atomically(folder / "figures" / f"{name}.pdf", drawn.pdf)
+    tiles = [(text, base64.b64encode(png).decode()) for text, png in drawn.tiles]
+    panels = len(figure.axes)
+    left_out = f" {figure.left_out} more panels are left out." * bool(figure.left_out)
+    return {
+        "name": name,
+        "heading": heading + f": {dataset}" * bool(dataset),
+        "caption": f"{inspect.getdoc(plot) or ''}{left_out}",
+        "columns": round(figure.get_figwidth() / WIDTH),
+        "parts": [tiles[:-panels], tiles[-panels:]],
+    }
 
 
 def _only(results: Results, dataset: str) -> Results:

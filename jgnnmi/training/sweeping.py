@@ -6,7 +6,6 @@ functions and shapes, and holds only those in flight. Both feed the same dispatc
 
 import collections
 import operator
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -14,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from jgnnmi.cores import usable_cores
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
 from jgnnmi.training.programs import (
@@ -117,7 +117,7 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
         for tag, program, arguments in _with_programs(chunks):
             yield tag, program(*arguments)
         return
-    workers = _usable_cores() if jax.default_backend() == "cpu" and jax.device_count() == 1 else 1
+    workers = usable_cores() if jax.default_backend() == "cpu" and jax.device_count() == 1 else 1
     running: collections.deque[tuple[Tag, Future[Any]]] = collections.deque()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="jgnnmi-sweep")
     try:
@@ -152,9 +152,3 @@ def _addresses(shared: tuple[Any, ...]) -> Hashable:
 def _signature(job: Job[Any]) -> Hashable:
     leaves, structure = jax.tree.flatten((job.inputs, job.shared))
     return by_value(job.run), structure, tuple(jax.typeof(leaf) for leaf in leaves)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

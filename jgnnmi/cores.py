@@ -1,0 +1,67 @@
+"""The cores that this process may use, and plain Python work spread over them."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_MOST_WORKERS = 8
+
+_may_fork = False
+_inherited: Sequence[Callable[[], Any]] = ()
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def allow_forks() -> None:
+    """For a program that knows all its threads. A library does not, and macOS has its own."""
+    global _may_fork
+    _may_fork = sys.platform == "linux"
+
+
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+    """Each task's result, in order. No task may use JAX, whose threads a fork leaves behind.
+
+    A forked worker has the imports and the data already; a new one would load them for seconds.
+    """
+    workers = min(usable_cores(), len(tasks), _MOST_WORKERS)
+    if not _may_fork or workers < 2:
+        yield from (task() for task in tasks)
+        return
+    with ProcessPoolExecutor(
+        workers, multiprocessing.get_context("fork"), _enter, (tasks,)
+    ) as pool:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r".*fork\(\)")
+            results = pool.map(_run, range(len(tasks)))
+        yield from results
+
+
+def _enter(tasks: Sequence[Callable[[], Any]]) -> None:
+    global _inherited
+    _inherited = tasks
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _run(index: int) -> Any:
+    return _inherited[index]()
+
+
+def _end_with_parent() -> None:
+    """Or a killed command's workers would hold the lock on its folder for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
