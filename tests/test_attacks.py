@@ -232,7 +232,8 @@ def test_each_epoch_visits_every_row_once_in_a_new_order():
 def test_the_attackers_gradient_by_hand_is_the_derived_one(inputs):
     rng = np.random.default_rng(0)
     *weights, rows = (rng.normal(size=s) for s in [(inputs, 64), 64, (), (32, inputs)])
-    batch = (Weights(*weights), rows / 10, rng.random(32).round(), (np.arange(32) < 20) / 20)
+    examples = np.column_stack([rows / 10, rng.random(32).round()])
+    batch = (Weights(*weights), examples, (np.arange(32) < 20) / 20)
     assert_trees_close(kernel(kernel_gradient)(*batch), jax.jit(jax.grad(batch_loss))(*batch))
 
 

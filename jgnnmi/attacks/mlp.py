@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
 from jgnnmi.memory import check_room
-from jgnnmi.nn.kernels import kernel, outer_sum, row_at, row_dots, stage, sum_over
+from jgnnmi.nn.kernels import kernel, row_at, row_dots, stage, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam, descend
 from jgnnmi.training.sweeping import Job, stream
@@ -86,7 +86,7 @@ class MlpAttack(ToldAttack):
             def step(examples: Array, weights: Weights, _: None, batch: Array) -> Any:
                 picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
                 shares = (batch >= 0) / jnp.sum(batch >= 0)
-                return gradient(weights, picked[:, :-1], picked[:, -1], shares), None, None
+                return gradient(weights, picked, shares), None, None
 
             return lambda weights, examples, batches: descend(
                 functools.partial(step, examples), adam(self.learning_rate), weights, batches
@@ -99,18 +99,37 @@ class MlpAttack(ToldAttack):
         )
 
 
-def batch_loss(weights: Weights, inputs: Array, targets: Array, shares: Array) -> Array:
-    return optax.sigmoid_binary_cross_entropy(_logits(weights, inputs), targets) @ shares
+def batch_loss(weights: Weights, examples: Array, shares: Array) -> Array:
+    """An example is its inputs and then its membership."""
+    logits = _logits(weights, examples[:, :-1])
+    return optax.sigmoid_binary_cross_entropy(logits, examples[:, -1]) @ shares
 
 
-def kernel_gradient(weights: Weights, inputs: Array, targets: Array, shares: Array) -> Weights:
+def kernel_gradient(weights: Weights, examples: Array, shares: Array) -> Weights:
     """Of `batch_loss`, by hand: one product gives both layers' gradients."""
-    active = jnp.maximum(outer_sum(inputs.T, weights.hidden), 0)
+    active = _active(examples, weights.hidden)
     logits = row_dots(active, weights.output[None]) + weights.bias
-    errors = stage(lambda z, y, share: (jax.nn.sigmoid(z) - y) * share)(logits, targets, shares)
-    moments = outer_sum(inputs, jnp.where(active > 0, errors[:, None], 0))
+    errors = _errors(examples, logits, shares)
+    moments = _moments(examples, jnp.where(active > 0, errors[:, None], 0))
     output = sum_over(len(moments), lambda at: row_at(weights.hidden, at) * row_at(moments, at))
     return Weights(moments * weights.output, output, errors.sum())
+
+
+# These take whole examples: a slice or a transpose would be copied, a number at a time.
+@stage
+def _active(examples: Array, hidden: Array) -> Array:
+    sums = sum_over(len(hidden), lambda at: row_at(examples, at, 1)[:, None] * row_at(hidden, at))
+    return jnp.where(sums < 0, 0, sums)
+
+
+@stage
+def _errors(examples: Array, logits: Array, shares: Array) -> Array:
+    return (jax.nn.sigmoid(logits) - examples[:, -1]) * shares
+
+
+@stage
+def _moments(examples: Array, errors: Array) -> Array:
+    return sum_over(len(examples), lambda at: row_at(examples, at)[:-1, None] * row_at(errors, at))
 
 
 @jax.jit

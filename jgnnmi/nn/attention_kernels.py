@@ -12,11 +12,13 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.nn.kernels import added_to_row, kernel, row_at, row_dots, stage, with_row
+from jgnnmi.nn.kernels import added_to_row, kernel, row_at, row_totals, stage, with_row
 
 ByHead = Float[Array, "nodes heads width"]
 Vectors = Float[Array, "2 heads width"]
 Bias = Float[Array, "heads width"]
+# The gradient by an edge's weight, less that by its receiver's own: a softmax ignores the shift.
+Gains = Float[Array, "edges heads"]
 
 SLOPE = 0.2
 
@@ -68,8 +70,8 @@ def _forward(edges: Edges, rows: ByHead, vectors: Vectors, bias: Bias, floor: Ar
 
 def _backward(saved: Any, gradient: ByHead) -> tuple[Any, ...]:
     edges, rows, vectors, floor, scores, weights, outputs = saved
-    by_rows, by_weights, by_bias = _through_means(edges, weights, rows, floor, outputs, gradient)
-    by_scores = _through_softmax(edges, scores, weights, by_weights)
+    by_rows, gains, by_bias = _through_means(edges, weights, rows, floor, outputs, gradient)
+    by_scores = _through_softmax(edges, scores, weights, gains)
     return None, *_through_scores(rows, vectors, by_scores, by_rows), by_bias, None
 
 
@@ -80,7 +82,7 @@ attend_by_kernels.defvjp(_forward, _backward)
 @kernel
 def _scores(rows: ByHead, vectors: Vectors) -> _Scores:
     def score(node: Array, scores: _Scores) -> _Scores:
-        found = (row_dots(row_at(rows, node), vector) for vector in vectors)
+        found = row_totals(lambda *given: row_at(*given[:2]) * given[2], rows, node, vectors)
         return _Scores(*(with_row(s, node, row) for s, row in zip(scores, found, strict=True)))
 
     blank = jnp.zeros(rows.shape[:2], rows.dtype)
@@ -95,7 +97,8 @@ def _means(edges: Edges, weights: _Weights, rows: ByHead, bias: Bias, floor: Arr
 
     def receive(node: Array, outputs: ByHead) -> ByHead:
         own = row_at(weights.own, node)[:, None] * row_at(rows, node) + bias
-        return with_row(outputs, node, jnp.maximum(edges.fold(add, own, node), floor))
+        mean = edges.fold(add, own, node)
+        return with_row(outputs, node, jnp.where(mean < floor, floor, mean))
 
     return jax.lax.fori_loop(0, len(rows), receive, jnp.zeros_like(rows))
 
@@ -132,25 +135,29 @@ def _softmax(edges: Edges, scores: _Scores) -> _Weights:
 @kernel
 def _through_means(
     edges: Edges, weights: _Weights, rows: ByHead, floor: Array, outputs: ByHead, gradient: ByHead
-) -> tuple[ByHead, _Weights, Bias]:
+) -> tuple[ByHead, Gains, Bias]:
+    @stage
+    def passed(outputs: ByHead, gradient: ByHead, floor: Array, node: Array) -> Array:
+        """Where the floor has hidden a mean, nothing is wanted of it."""
+        return jnp.where(row_at(outputs, node) <= floor, 0, row_at(gradient, node))
+
+    def above_own(wanted: Array, rows: ByHead, receiver: Array, sender: Array) -> Array:
+        return wanted * (row_at(rows, sender) - row_at(rows, receiver))
+
     def receive(node: Array, slopes: tuple[Any, ...]) -> tuple[Any, ...]:
-        by_rows, (by_own, by_edges), by_bias = slopes
-        # Where the floor has hidden a mean, nothing is wanted of it.
-        wanted = jnp.where(row_at(outputs, node) <= floor, 0, row_at(gradient, node))
+        by_rows, gains, by_bias = slopes
+        wanted = passed(outputs, gradient, floor, node)
 
-        def send_back(sender: Array, weight: Array, by_rows: ByHead) -> tuple[ByHead, Array]:
-            by_weight = row_dots(wanted, row_at(rows, sender))
-            return added_to_row(by_rows, sender, weight[:, None] * wanted), by_weight
+        def add(edge: Array, receiver: Array, sender: Array, slopes: tuple[Array, Array]) -> Any:
+            return (
+                added_to_row(slopes[0], sender, row_at(weights.edges, edge)[:, None] * wanted),
+                with_row(slopes[1], edge, row_totals(above_own, wanted, rows, receiver, sender)),
+            )
 
-        def add(edge: Array, _: Array, sender: Array, slopes: tuple[Array, Array]) -> Any:
-            by_rows, by_weight = send_back(sender, row_at(weights.edges, edge), slopes[0])
-            return by_rows, with_row(slopes[1], edge, by_weight)
+        by_rows = added_to_row(by_rows, node, row_at(weights.own, node)[:, None] * wanted)
+        return *edges.fold(add, (by_rows, gains), node), by_bias + wanted
 
-        by_rows, by_weight = send_back(node, row_at(weights.own, node), by_rows)
-        by_rows, by_edges = edges.fold(add, (by_rows, by_edges), node)
-        return by_rows, _Weights(with_row(by_own, node, by_weight), by_edges), by_bias + wanted
-
-    blanks = jax.tree.map(jnp.zeros_like, (rows, weights, rows[0]))
+    blanks = jax.tree.map(jnp.zeros_like, (rows, weights.edges, rows[0]))
     return jax.lax.fori_loop(0, len(rows), receive, blanks)
 
 
@@ -175,22 +182,22 @@ def _through_scores(
 
 @sequential_vmap
 @kernel
-def _through_softmax(edges: Edges, scores: _Scores, weights: _Weights, gains: _Weights) -> _Scores:
+def _through_softmax(edges: Edges, scores: _Scores, weights: _Weights, gains: Gains) -> _Scores:
     def weigh(edge: Array, receiver: Array, _: Array, sums: Array) -> Array:
-        return added_to_row(sums, receiver, row_at(weights.edges, edge) * row_at(gains.edges, edge))
+        return added_to_row(sums, receiver, row_at(weights.edges, edge) * row_at(gains, edge))
 
-    usual = edges.fold(weigh, weights.own * gains.own)
+    usual = edges.fold(weigh, jnp.zeros_like(weights.own))
 
     def by_score(weight: Array, above_usual: Array, score: Array) -> Array:
         return weight * above_usual * jnp.where(score >= 0, 1, SLOPE)
 
     def add(edge: Array, receiver: Array, sender: Array, slopes: _Scores) -> _Scores:
-        above_usual = row_at(gains.edges, edge) - row_at(usual, receiver)
+        above_usual = row_at(gains, edge) - row_at(usual, receiver)
         slope = by_score(row_at(weights.edges, edge), above_usual, scores.of_edge(receiver, sender))
         return _Scores(
             added_to_row(slopes.as_sender, sender, slope),
             added_to_row(slopes.as_receiver, receiver, slope),
         )
 
-    own = by_score(weights.own, gains.own - usual, scores.as_sender + scores.as_receiver)
+    own = by_score(weights.own, -usual, scores.as_sender + scores.as_receiver)
     return edges.fold(add, _Scores(own, own))

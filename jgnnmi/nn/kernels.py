@@ -40,8 +40,8 @@ def stage(function: Callable[..., Any]) -> Callable[..., Any]:
     )[0]
 
 
-def row_at(array: Array, index: Any) -> Array:
-    return jax.lax.dynamic_index_in_dim(array, _unsigned(index), 0, False)
+def row_at(array: Array, index: Any, axis: int = 0) -> Array:
+    return jax.lax.dynamic_index_in_dim(array, _unsigned(index), axis, False)
 
 
 def with_row(array: Array, index: Any, row: Array) -> Array:
@@ -65,20 +65,22 @@ def outer_sum(left: Float[Array, "terms rows"], right: Float[Array, "terms colum
 
 @stage
 def row_dots(left: Float[Array, "rows width"], right: Float[Array, "#rows width"]) -> Array:
-    """`(left * right).sum(axis=1)`, first in vector lanes and then across them."""
-    width = left.shape[1]
-    lanes = 1 if width % _LANES else _LANES
+    return row_totals(jnp.multiply, left, right)
 
-    def folded(left: Array, right: Array) -> Array:
-        def part(array: Array, at: Any) -> Array:
-            return jax.lax.dynamic_slice_in_dim(
-                array, at * lanes, lanes, 1, allow_negative_indices=False
-            )
 
-        return sum_over(width // lanes, lambda at: part(left, at) * part(right, at))
+def row_totals(rows_of: Callable[..., Array], *arguments: Array) -> Array:
+    """`rows_of(*arguments).sum(axis=-1)`, first in vector lanes, and with no copy of the rows."""
 
-    partial = stage(folded)(left, right)
-    return functools.reduce(jnp.add, (partial[:, lane] for lane in range(lanes)))
+    def folded(*arguments: Array) -> Array:
+        rows = rows_of(*arguments)
+        lanes = 1 if rows.shape[-1] % _LANES else _LANES
+        return sum_over(
+            rows.shape[-1] // lanes,
+            lambda at: jax.lax.dynamic_slice_in_dim(rows, _unsigned(at * lanes), lanes, -1),
+        )
+
+    partial = stage(folded)(*arguments)
+    return functools.reduce(jnp.add, (partial[..., lane] for lane in range(partial.shape[-1])))
 
 
 def sum_over(count: int, term: Callable[[Any], Array]) -> Array:
