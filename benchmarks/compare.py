@@ -1,5 +1,6 @@
-"""jgnnmi beside PyTorch Geometric and Opacus. Arguments pick the rows whose names contain them."""
+"""jgnnmi beside PyTorch Geometric and Opacus."""
 
+import argparse
 import functools
 import sys
 import tempfile
@@ -62,24 +63,44 @@ def _rows(cache: str) -> Iterator[tuple[str, Callable[[], Pair]]]:
         yield f"{model}, Berkeley13", functools.partial(private_training, model)
 
 
-def main(picked: list[str]) -> None:
+def _ratio(pair: Pair) -> float:
+    return pair[1].seconds / pair[0].seconds
+
+
+def _table_row(name: str, pairs: list[Pair]) -> str:
+    """The middle round by its ratio, or the lower of two."""
+    pairs = sorted(pairs, key=_ratio)
+    ours, theirs = middle = pairs[(len(pairs) - 1) // 2]
+    cells = [
+        name,
+        f"{ours.seconds:.3g} / {theirs.seconds:.{0 if theirs.seconds > 100 else 1}f}",
+        f"{_ratio(middle):.1f} ({_ratio(pairs[0]):.1f} to {_ratio(pairs[-1]):.1f})",
+        f"{ours.compiling:.1f}",
+        f"{ours.gigabytes:.1f} / {theirs.gigabytes:.1f}",
+        f"{ours.accuracy:.3f} / {theirs.accuracy:.3f}",
+    ]
+    return "| " + " | ".join("" if "nan" in cell else cell for cell in cells) + " |"
+
+
+def main(picked: list[str], rounds: int) -> None:
+    """Whole rounds take turns, since a shared machine's speed drifts over minutes."""
+    measured: dict[str, list[Pair]] = {}
+    for _ in range(rounds):
+        _baseline_reproduction.cache_clear()
+        with tempfile.TemporaryDirectory() as cache:
+            for name, compare in _rows(cache):
+                if not picked or any(part in name for part in picked):
+                    measured.setdefault(name, []).append(compare())
+                    print(_table_row(name, measured[name][-1:]), file=sys.stderr)
     print("Pairs are ours / the baseline's. The baseline of `reproduce` is extrapolated.\n")
     print("| Work | Seconds a run | Times faster | Compiling, s | Peak GB | Accuracy or AUC |")
     print("| --- " * 6 + "|")
-    with tempfile.TemporaryDirectory() as cache:
-        for name, compare in _rows(cache):
-            if not picked or any(part in name for part in picked):
-                ours, theirs = compare()
-                cells = [
-                    name,
-                    f"{ours.seconds:.3g} / {theirs.seconds:.4g}",
-                    f"{theirs.seconds / ours.seconds:.1f}",
-                    f"{ours.compiling:.1f}",
-                    f"{ours.gigabytes:.1f} / {theirs.gigabytes:.1f}",
-                    f"{ours.accuracy:.3f} / {theirs.accuracy:.3f}",
-                ]
-                print("|", " | ".join("" if "nan" in c else c for c in cells), "|", flush=True)
+    for name, pairs in measured.items():
+        print(_table_row(name, pairs))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("picked", nargs="*", help="only the rows whose names contain these")
+    parser.add_argument("--rounds", type=int, default=3)
+    main(**vars(parser.parse_args()))
