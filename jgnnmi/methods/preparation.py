@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 import scipy.sparse
+from jax.flatten_util import ravel_pytree
 
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
 from jgnnmi.methods.protocol import Method, Query, Supervision, Training
@@ -124,8 +125,8 @@ class _Fit:
         fit_key, query_key = jax.random.split(parts.pop("secret_key"))
         run = Training(secret_key=fit_key, graph=graph, **parts)
         weights, diverged, cache = self.method.fit(run)
-        for leaf in jax.tree.leaves(weights):
-            diverged |= ~jnp.isfinite(leaf).all()
+        # All at once, since each reduction is compiled by itself.
+        diverged |= ~jnp.isfinite(ravel_pytree(weights)[0]).all()
         if run.validation is None:
             return Outcome(weights, diverged, None)
         query = Query(query_key, run.mechanisms, graph)

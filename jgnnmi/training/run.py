@@ -9,6 +9,7 @@ import jraph
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.errors import InputError
+from jgnnmi.nn.models import initial_weights
 from jgnnmi.options import non_negative, positive, whole
 from jgnnmi.training.scan import Params, adam, descend, mean_cross_entropy
 
@@ -61,7 +62,7 @@ class Run:
         params, _, losses = descend(
             gradient,
             adam(self.learning_rate, self.weight_decay),
-            self.model.init(init_key, graph, training=False),
+            initial_weights(self.model, init_key, graph),
             jax.random.split(dropout_key, self.epochs),
         )
         return Trained(params, losses)
