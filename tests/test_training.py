@@ -1,5 +1,7 @@
 import dataclasses
 import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +12,13 @@ from helpers import assert_trees_close, dense
 from jgnnmi import InputError
 from jgnnmi.methods.preparation import Request, largest_sizes, membership_task, training_jobs
 from jgnnmi.methods.registry import build_method
-from jgnnmi.nn import GAT, GCN, to_jraph
+from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
+from jgnnmi.nn.models import initial_weights
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import RandomNodes
 from jgnnmi.training import Run, sweep
-from jgnnmi.training.programs import Program
+from jgnnmi.training.programs import Compilation
 from jgnnmi.training.sweeping import Job, stream
 
 
@@ -73,6 +76,37 @@ def test_a_stream_reads_only_a_little_ahead_and_traces_once():
     assert len(traces) == 1
 
 
+def test_a_later_program_compiles_while_an_earlier_one_does(monkeypatch):
+    both, compiled = threading.Barrier(2, timeout=60), jax.stages.Lowered.compile
+
+    def compile_together(*arguments):
+        both.wait()
+        return compiled(*arguments)
+
+    monkeypatch.setattr("jgnnmi.training.sweeping.usable_cores", lambda: 2)
+    monkeypatch.setattr(jax.stages.Lowered, "compile", compile_together)
+    jobs = [Job(n, jnp.negative if n < 5 else jnp.square, np.float32(n)) for n in range(7)]
+    assert [result for _, result in stream(jobs)] == [0, -1, -2, -3, -4, 25, 36]
+
+
+def plus_first(value, shared):
+    return value + shared[0]
+
+
+@pytest.mark.parametrize(("floats", "most_read"), [(1, 22), (2**23, 8)])
+def test_a_slow_compilation_lets_a_stream_read_only_so_far(monkeypatch, floats, most_read):
+    monkeypatch.setattr("jgnnmi.training.sweeping.usable_cores", lambda: 2)
+    monkeypatch.setattr(Compilation, "done", lambda _: False)
+    counter, shared = itertools.count(), (np.zeros(floats, np.float32),)
+    next(stream(Job(n, plus_first, np.float32(n), shared) for n in counter))
+    assert 2 < next(counter) <= most_read
+
+
+def test_a_sweep_is_traced_under_the_callers_jax_settings():
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
+        sweep(lambda row: jnp.ones((3, 3)) + row, np.ones((2, 3)))
+
+
 def trained_weights(graph, split, model, setting, backend):
     method = build_method(model, 3, {"hidden": 4, "heads": 2, "epochs": 5})
     task = membership_task(graph, split, setting)
@@ -120,9 +154,18 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
         return jnp.sort(jnp.sin(seed * jnp.arange(100_000)))[7]
 
     seeds = np.arange(10, dtype=np.float32)
-    whole = Program(run, seeds, ())
+    whole = Compilation(run, seeds, (), ThreadPoolExecutor(1)).program
     monkeypatch.setattr("jgnnmi.training.programs.memory_budget", lambda: 1_500_000)
-    narrow = Program(run, seeds, ())
-    assert 1 < narrow._rows < 4 < whole._rows
+    narrow = Compilation(run, seeds, (), ThreadPoolExecutor(1)).program
+    assert 1 < narrow.rows < 4 < whole.rows
     assert narrow.at_once == 1
     np.testing.assert_allclose(sweep(run, seeds, chunk_size=10), whole(seeds, ()), atol=1e-6)
+
+
+@pytest.mark.usefixtures("optimised")
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+@pytest.mark.parametrize("model", [GCN(3, 2048), GraphSAGE(3, 5, 3), GAT(3, 4, heads=2)])
+def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
+    key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
+    ours = jax.jit(initial_weights, static_argnums=0)(model, key, graph)
+    assert_trees_close(ours, jax.jit(model.init)(key, graph), 1e-7)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Hashable
+from concurrent.futures import Executor, Future
 from typing import Any
 
 import jax
@@ -18,35 +19,55 @@ _MEMORY_SHARE = 0.6  # the rest is for the graph, the results, and the chunks th
 _SPLIT, _WHOLE = PartitionSpec("runs"), PartitionSpec()
 
 
+@dataclasses.dataclass(frozen=True)
 class Program:
     """Maps a chunk's stacked inputs to its stacked results, on the host.
 
-    A chunk whose vmap would not fit the memory budget is run in narrower pieces.
-
-    Attributes:
-        at_once: How many chunks may run side by side.
+    A chunk of more than `rows` runs is run in pieces. `at_once` chunks may run side by side.
     """
 
-    def __init__(self, run: Callable[..., Any], inputs: Any, shared: tuple[Any, ...]) -> None:
-        budget, devices = memory_budget(), jax.device_count()
-        self._rows = run_count(inputs)
-        while True:
-            piece = take_runs(inputs, 0, self._rows)
-            lowered = _jitted(by_value(run)).lower(_placed(piece, _SPLIT), shared)
-            self._compiled = lowered.compile(_compiler_options())
-            needed, width = _bytes_needed(self._compiled), self._rows // devices
-            if needed <= budget or width == 1:
-                break
-            self._rows = max(1, width * budget // needed) * devices
-        check_room(needed, "one run of this size", budget / _MEMORY_SHARE)
-        self.at_once = max(1, budget // max(needed, 1))
+    compiled: Any
+    rows: int
+    at_once: int
 
     def __call__(self, inputs: Any, shared: tuple[Any, ...]) -> Any:
         count = run_count(inputs)
-        pieces = (take_runs(inputs, start, self._rows) for start in range(0, count, self._rows))
+        pieces = (take_runs(inputs, start, self.rows) for start in range(0, count, self.rows))
         with watching_hosts():
-            results = [jax.device_get(self._compiled(_placed(p, _SPLIT), shared)) for p in pieces]
+            results = [jax.device_get(self.compiled(_placed(p, _SPLIT), shared)) for p in pieces]
         return join_runs(results, count)
+
+
+class Compilation:
+    """A program in the making. Tracing stays on the caller's thread, whose JAX settings count."""
+
+    def __init__(
+        self, run: Callable[..., Any], inputs: Any, shared: tuple[Any, ...], compilers: Executor
+    ) -> None:
+        def start(rows: int) -> Future[Any]:
+            piece = _placed(take_runs(inputs, 0, rows), _SPLIT)
+            lowered = _jitted(by_value(run)).lower(piece, shared)
+            return compilers.submit(lowered.compile, _compiler_options())
+
+        self._start, self._rows = start, run_count(inputs)
+        self._compiling = start(self._rows)
+
+    def done(self) -> bool:
+        return self._compiling.done()
+
+    @functools.cached_property
+    def program(self) -> Program:
+        """Waits for it, and narrows its vmap until it fits the memory budget."""
+        budget, devices = memory_budget(), jax.device_count()
+        while True:
+            needed, width = _bytes_needed(self._compiling.result()), self._rows // devices
+            if needed <= budget or width == 1:
+                break
+            self._rows = max(1, width * budget // needed) * devices
+            self._compiling = self._start(self._rows)
+        check_room(needed, "one run of this size", budget / _MEMORY_SHARE)
+        del self._start  # which holds a chunk's arrays
+        return Program(self._compiling.result(), self._rows, max(1, budget // max(needed, 1)))
 
 
 def run_count(inputs: Any) -> int:

@@ -7,7 +7,7 @@ functions and shapes, and holds only those in flight. Both feed the same dispatc
 import collections
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
@@ -17,6 +17,7 @@ from jgnnmi.cores import usable_cores
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
 from jgnnmi.training.programs import (
+    Compilation,
     Program,
     array_module,
     by_value,
@@ -29,6 +30,9 @@ from jgnnmi.training.programs import (
 Tag = TypeVar("Tag")
 
 _ACCELERATOR_CHUNK = 8
+# How far a stream may read past a chunk whose program is not compiled yet.
+_CHUNKS_AHEAD, _BYTES_AHEAD = 16, 2**26
+_MOST_COMPILERS = 4
 
 
 class Job(NamedTuple, Generic[Tag]):
@@ -108,20 +112,20 @@ def _stacked(group: list[Job[Tag]]) -> Job[list[Tag]]:
 
 
 def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
-    """Compiles on this thread, once a shape, while other threads run the earlier chunks.
+    """Traces on this thread, once a shape, while other threads run the earlier chunks.
 
     Threads on one CPU device share a compilation; a device for each core would need one each,
     and a JAX setting that a library must not change.
     """
     if jax.process_count() > 1:  # hosts must meet in one order, which threads would not keep
-        for tag, program, arguments in _with_programs(chunks):
+        for tag, program, arguments in _with_programs(chunks, 0):
             yield tag, program(*arguments)
         return
     workers = usable_cores() if jax.default_backend() == "cpu" and jax.device_count() == 1 else 1
     running: collections.deque[tuple[Tag, Future[Any]]] = collections.deque()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="jgnnmi-sweep")
     try:
-        for tag, program, arguments in _with_programs(chunks):
+        for tag, program, arguments in _with_programs(chunks, _CHUNKS_AHEAD):
             running.append((tag, pool.submit(program, *arguments)))
             room = min(2 * workers, program.at_once - 1)
             while running and (len(running) > room or running[0][1].done()):
@@ -133,15 +137,41 @@ def _dispatch(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _with_programs(chunks: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Program, tuple[Any, Any]]]:
-    programs: dict[Hashable, Program] = {}
+def _with_programs(chunks: Iterable[Job[Tag]], ahead: int) -> Iterator[tuple[Tag, Program, Any]]:
+    """Rather than wait for one program, reads on and starts those of the next chunks."""
+    waiting: collections.deque[tuple[Tag, Compilation, Any]] = collections.deque()
+
+    def is_full() -> bool:
+        arrays = jax.tree.leaves([arguments for *_, arguments in waiting])
+        return len(waiting) > ahead or sum(getattr(a, "nbytes", 0) for a in arrays) > _BYTES_AHEAD
+
+    def first() -> tuple[Tag, Program, Any]:
+        tag, compilation, arguments = waiting.popleft()
+        return tag, compilation.program, arguments
+
+    compilers = ThreadPoolExecutor(min(usable_cores(), _MOST_COMPILERS), "jgnnmi-compiler")
+    try:
+        for started in _with_compilations(chunks, compilers):
+            waiting.append(started)
+            while waiting and (waiting[0][1].done() or is_full()):
+                yield first()
+        while waiting:
+            yield first()
+    finally:
+        compilers.shutdown(wait=False, cancel_futures=True)
+
+
+def _with_compilations(
+    chunks: Iterable[Job[Tag]], compilers: Executor
+) -> Iterator[tuple[Tag, Compilation, Any]]:
+    started: dict[Hashable, Compilation] = {}
     given: Any = None  # kept, so that no new array can take an old one's address
     for chunk in chunks:
         if given is None or _addresses(chunk.shared) != _addresses(given):
             given, shared = chunk.shared, on_every_device(chunk.shared)
-        if (signature := _signature(chunk)) not in programs:
-            programs[signature] = Program(chunk.run, chunk.inputs, shared)
-        yield chunk.tag, programs[signature], (chunk.inputs, shared)
+        if (signature := _signature(chunk)) not in started:
+            started[signature] = Compilation(chunk.run, chunk.inputs, shared, compilers)
+        yield chunk.tag, started[signature], (chunk.inputs, shared)
 
 
 def _addresses(shared: tuple[Any, ...]) -> Hashable:
