@@ -83,7 +83,8 @@ def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[di
             apart if apart and plot not in ACROSS_DATASETS else {"": results}
         ).items()
     ]
-    return filter(None, side_by_side(tasks))
+    # The slowest figures stand last, and would leave the other cores waiting.
+    return filter(None, reversed(list(side_by_side(tasks[::-1]))))
 
 
 def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[str, Any] | None:
