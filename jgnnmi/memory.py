@@ -1,7 +1,9 @@
-"""How much memory there is, so that what cannot fit is refused before it is tried."""
+"""The process's memory: how much there is, what cannot fit, and Python's collector."""
 
 import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from jgnnmi.errors import InputError
@@ -25,3 +27,14 @@ def check_room(needed: float, what: str, room: float | None = None) -> None:
             f"{what} would take at least {needed / 1e9:,.1f} GB of memory, and there is "
             f"{room / 1e9:,.1f} GB"
         )
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()

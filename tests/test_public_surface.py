@@ -45,7 +45,8 @@ import absl.flags, flax.linen, jax, jraph, optax
 state = lambda: (set(absl.flags.FLAGS), dict(jax.config.values))
 before = state()
 import jgnnmi, jgnnmi.cli.main
-import sys
+import gc, sys
+assert gc.isenabled()
 assert not {"torch", "networkx", "matplotlib.pyplot"} & set(sys.modules)
 flags, settings = state()
 assert flags == before[0] and before[1].items() <= settings.items()
