@@ -107,6 +107,13 @@ def test_a_sweep_is_traced_under_the_callers_jax_settings():
         sweep(lambda row: jnp.ones((3, 3)) + row, np.ones((2, 3)))
 
 
+def test_a_sweep_runs_in_the_callers_precision():
+    values = 1 + np.arange(3) * 1e-12
+    with jax.enable_x64():
+        np.testing.assert_array_equal(sweep(jnp.negative, values), -values)
+    np.testing.assert_array_equal(sweep(jnp.negative, values), -np.ones(3, np.float32), strict=True)
+
+
 def trained_weights(graph, split, model, setting, backend):
     method = build_method(model, 3, {"hidden": 4, "heads": 2, "epochs": 5})
     task = membership_task(graph, split, setting)

@@ -24,16 +24,18 @@ class Program:
     """Maps a chunk's stacked inputs to its stacked results, on the host.
 
     A chunk of more than `rows` runs is run in pieces. `at_once` chunks may run side by side.
+    `x64` is the setting that it was traced under, which another thread does not inherit.
     """
 
     compiled: Any
     rows: int
     at_once: int
+    x64: bool
 
     def __call__(self, inputs: Any, shared: tuple[Any, ...]) -> Any:
         count = run_count(inputs)
         pieces = (take_runs(inputs, start, self.rows) for start in range(0, count, self.rows))
-        with watching_hosts():
+        with watching_hosts(), jax.enable_x64(self.x64):
             results = [jax.device_get(self.compiled(_placed(p, _SPLIT), shared)) for p in pieces]
         return join_runs(results, count)
 
@@ -67,7 +69,8 @@ class Compilation:
             self._compiling = self._start(self._rows)
         check_room(needed, "one run of this size", budget / _MEMORY_SHARE)
         del self._start  # which holds a chunk's arrays
-        return Program(self._compiling.result(), self._rows, max(1, budget // max(needed, 1)))
+        at_once = max(1, budget // max(needed, 1))
+        return Program(self._compiling.result(), self._rows, at_once, jax.enable_x64.value)
 
 
 def run_count(inputs: Any) -> int:
