@@ -1,5 +1,6 @@
 """The cores that this process may use, and plain Python work spread over them."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -30,22 +31,43 @@ def allow_forks() -> None:
     _may_fork = sys.platform == "linux"
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     """Each task's result, in order. No task may use JAX, whose threads a fork leaves behind.
 
     A forked worker has the imports and the data already; a new one would load them for seconds.
     """
     workers = min(usable_cores(), len(tasks), _MOST_WORKERS)
     if not _may_fork or workers < 2:
-        yield from (task() for task in tasks)
-        return
-    with ProcessPoolExecutor(
-        workers, multiprocessing.get_context("fork"), _enter, (tasks,)
-    ) as pool:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r".*fork\(\)")
-            results = pool.map(_run, range(len(tasks)))
-        yield from results
+        return [task() for task in tasks]
+    with _ctrl_c_held() as pressed:
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enter, (tasks,))
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", r".*fork\(\)")
+                promised = [pool.submit(_run, index) for index in range(len(tasks))]
+            return [promise.result() for promise in promised if not pressed]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _ctrl_c_held() -> Iterator[list[int]]:
+    """Puts off a first Ctrl-C to the block's end: a fork would lose it, and a pool could hang."""
+    pressed: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        pressed.append(number)
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.getsignal(signal.SIGINT)
+    if callable(usual):  # a background job ignores Ctrl-C
+        signal.signal(signal.SIGINT, hold)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _enter(tasks: Sequence[Callable[[], Any]]) -> None:

@@ -21,47 +21,87 @@ cores.usable_cores = lambda: 2
 cores.allow_forks()
 """
 
+# One Ctrl-C to the whole group, as a terminal sends it, from whichever process comes first.
+PRESSING = """
+import itertools, multiprocessing, signal
+from concurrent import futures
+first = multiprocessing.get_context("fork").Lock()
+def press():
+    if first.acquire(block=False):
+        os.killpg(0, signal.SIGINT)
+def press_in(owner, name, call):
+    method, calls = getattr(owner, name), itertools.count(1)
+    setattr(owner, name, lambda *given: (next(calls) == call and press()) or method(*given))
+"""
+
 
 def started(program):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", PRELUDE + program], process_group=0, **pipes)
 
 
+def ended(command):
+    """Its output and its errors: the pipes close only when the last worker has gone."""
+    try:
+        return command.communicate(timeout=60)
+    except subprocess.TimeoutExpired:
+        os.killpg(command.pid, signal.SIGKILL)
+        raise
+
+
 def test_the_library_does_not_fork():
-    assert list(cores.side_by_side([os.getpid] * 3)) == [os.getpid()] * 3
+    assert cores.side_by_side([os.getpid] * 3) == [os.getpid()] * 3
 
 
-def test_workers_give_results_in_order_and_then_the_first_error():
+def test_workers_give_results_in_order_or_the_first_error():
     program = """
 parent = os.getpid()
 tasks = [lambda n=n: time.sleep(0.05 * (n == 0)) or (n, os.getpid() == parent) for n in range(3)]
-for result in cores.side_by_side([*tasks, lambda: 1 / 0]):
-    print(*result)
+print(cores.side_by_side(tasks))
+cores.side_by_side([*tasks, lambda: 1 / 0, lambda: [][0], *[lambda: time.sleep(0.2)] * 2000])
 """
-    output, errors = started(program).communicate(timeout=60)
-    assert output.splitlines() == ["0 False", "1 False", "2 False"]
+    output, errors = ended(started(program))
+    assert output == "[(0, False), (1, False), (2, False)]\n"
     assert errors.endswith("ZeroDivisionError: division by zero\n")
 
 
 def test_a_worker_that_dies_is_an_error_and_no_hang():
-    program = "list(cores.side_by_side([lambda: os._exit(9)] * 2))"
-    assert "BrokenProcessPool" in started(program).communicate(timeout=60)[1]
+    program = "cores.side_by_side([lambda: None, lambda: os._exit(9)])"
+    assert "BrokenProcessPool" in ended(started(program))[1]
+
+
+def test_no_worker_outlives_a_kill():
+    command = started('cores.side_by_side([lambda: os.write(1, b".") and time.sleep(600)] * 2)')
+    assert command.stdout.read(2) == ".."
+    command.kill()
+    assert ended(command) == ("", "")
 
 
 @pytest.mark.parametrize(
-    ("send", "sent", "work"), [(os.kill, signal.SIGKILL, 600), (os.killpg, signal.SIGINT, 0.2)]
+    "moment",
+    [
+        "os.register_at_fork(after_in_parent=press)",
+        "os.register_at_fork(after_in_child=press)",
+        "press_in(futures.ProcessPoolExecutor, 'submit', call=1000)",
+        "press_in(futures.Future, 'result', call=2)",
+    ],
 )
-def test_no_worker_outlives_a_kill_or_ctrl_c(send, sent, work):
+def test_ctrl_c_at_any_moment_drops_the_waiting_tasks(moment):
     program = f"""
-import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
+{moment}
 try:
-    list(cores.side_by_side([lambda: os.write(1, b"busy\\n") and time.sleep({work})] * 2000))
+    cores.side_by_side([lambda: time.sleep(0.1)] * 2000)
 except KeyboardInterrupt:
-    pass
+    print("interrupted", signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 """
-    command = started(program)
-    assert [command.stdout.readline() for _ in range(2)] == ["busy\n"] * 2
-    send(command.pid, sent)
-    # The pipes close only when the last worker has gone.
-    assert command.communicate(timeout=60)[1] == ""
+    assert ended(started(PRESSING + program)) == ("interrupted True\n", "")
+
+
+def test_a_job_that_ignores_ctrl_c_loses_no_result():
+    program = """
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+press_in(futures.Future, "result", call=1)
+print(cores.side_by_side([int] * 3))
+"""
+    assert ended(started(PRESSING + program)) == ("[0, 0, 0]\n", "")

@@ -84,7 +84,7 @@ def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[di
         ).items()
     ]
     # The slowest figures stand last, and would leave the other cores waiting.
-    return filter(None, reversed(list(side_by_side(tasks[::-1]))))
+    return filter(None, reversed(side_by_side(tasks[::-1])))
 
 
 def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[str, Any] | None:
