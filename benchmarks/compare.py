@@ -1,15 +1,12 @@
 """jgnnmi beside PyTorch Geometric and Opacus."""
 
-import argparse
 import functools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks.measuring import Measured, in_new_process, timed
-
-Pair = tuple[Measured, Measured]
+from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
 
 _SCHOOL = "facebook100/Berkeley13"
 
@@ -63,18 +60,12 @@ def _rows(cache: str) -> Iterator[tuple[str, Callable[[], Pair]]]:
         yield f"{model}, Berkeley13", functools.partial(private_training, model)
 
 
-def _ratio(pair: Pair) -> float:
-    return pair[1].seconds / pair[0].seconds
-
-
 def _table_row(name: str, pairs: list[Pair]) -> str:
-    """The middle round by its ratio, or the lower of two."""
-    pairs = sorted(pairs, key=_ratio)
-    ours, theirs = middle = pairs[(len(pairs) - 1) // 2]
+    (ours, theirs), ratios = middle_round(pairs)
     cells = [
         name,
         f"{ours.seconds:.3g} / {theirs.seconds:.{0 if theirs.seconds > 100 else 1}f}",
-        f"{_ratio(middle):.1f} ({_ratio(pairs[0]):.1f} to {_ratio(pairs[-1]):.1f})",
+        ratios,
         f"{ours.compiling:.1f}",
         f"{ours.gigabytes:.1f} / {theirs.gigabytes:.1f}",
         f"{ours.accuracy:.3f} / {theirs.accuracy:.3f}",
@@ -100,7 +91,4 @@ def main(picked: list[str], rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("picked", nargs="*", help="only the rows whose names contain these")
-    parser.add_argument("--rounds", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    main(**chosen_rows(__doc__))

@@ -1,5 +1,6 @@
 """Runs one side of a comparison in a new process: its start is cold, and its peak its own."""
 
+import argparse
 import concurrent.futures
 import importlib
 import multiprocessing
@@ -16,6 +17,27 @@ class Measured(NamedTuple):
     accuracy: float = float("nan")
     compiling: float = float("nan")
     gigabytes: float = float("nan")
+
+
+Pair = tuple[Measured, Measured]
+
+
+def chosen_rows(description: str) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("picked", nargs="*", help="only the rows whose names contain these")
+    parser.add_argument("--rounds", type=int, default=3)
+    return vars(parser.parse_args())
+
+
+def middle_round(pairs: list[Pair]) -> tuple[Pair, str]:
+    """The middle pair by its ratio of times, or the lower of two; and that ratio with the range."""
+
+    def ratio(pair: Pair) -> float:
+        return pair[1].seconds / pair[0].seconds
+
+    pairs = sorted(pairs, key=ratio)
+    middle = pairs[(len(pairs) - 1) // 2]
+    return middle, f"{ratio(middle):.1f} ({ratio(pairs[0]):.1f} to {ratio(pairs[-1]):.1f})"
 
 
 def in_new_process(function: str, *arguments: Any) -> Measured:

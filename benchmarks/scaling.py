@@ -1,11 +1,10 @@
 """How time and memory grow with the graph and with the runs, on generated graphs."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import jgnnmi
-from benchmarks.measuring import Measured, in_new_process, timed
+from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
 
 
 def _middle_of_three(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -50,22 +49,25 @@ _GROWTH = {
 }
 
 
-def main(picked: list[str]) -> None:
+def main(picked: list[str], rounds: int) -> None:
     def wanted(name: str) -> bool:
         return not picked or any(part in name for part in picked)
 
+    measured: dict[str, list[Pair]] = {name: [] for name in _GROWTH if wanted(name)}
+    for name in list(measured) * rounds:
+        work, *sizes = _GROWTH[name]
+        few, many = (in_new_process(f"scaling.{work}", *size) for size in sizes)
+        measured[name].append((few, many))
     print("| Ten times the work | Seconds | Times the time | Peak GB | Times the memory |")
     print("| --- " * 5 + "|")
-    for name, (work, *sizes) in _GROWTH.items():
-        if wanted(name):
-            few, many = (in_new_process(f"scaling.{work}", *size) for size in sizes)
-            print(
-                f"| {name} | {few.seconds:.1f} to {many.seconds:.1f} "
-                f"| {many.seconds / few.seconds:.1f} "
-                f"| {few.gigabytes:.2f} to {many.gigabytes:.2f} "
-                f"| {many.gigabytes / few.gigabytes:.2f} |",
-                flush=True,
-            )
+    for name, pairs in measured.items():
+        (few, many), ratios = middle_round(pairs)
+        print(
+            f"| {name} | {few.seconds:.1f} to {many.seconds:.1f} | {ratios} "
+            f"| {few.gigabytes:.2f} to {many.gigabytes:.2f} "
+            f"| {many.gigabytes / few.gigabytes:.2f} |",
+            flush=True,
+        )
     for backend in ("csr", "jraph"):
         if wanted(name := f"gap_edp on 1.8 million nodes and 81 million edges, {backend}"):
             run = in_new_process("scaling.largest", backend)
@@ -73,4 +75,4 @@ def main(picked: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(**chosen_rows(__doc__))
