@@ -73,14 +73,14 @@ def _table_row(name: str, pairs: list[Pair]) -> str:
     return "| " + " | ".join("" if "nan" in cell else cell for cell in cells) + " |"
 
 
-def main(picked: list[str], rounds: int) -> None:
+def main(wanted: Callable[[str], bool], rounds: int) -> None:
     """Whole rounds take turns, since a shared machine's speed drifts over minutes."""
     measured: dict[str, list[Pair]] = {}
     for _ in range(rounds):
         _baseline_reproduction.cache_clear()
         with tempfile.TemporaryDirectory() as cache:
             for name, compare in _rows(cache):
-                if not picked or any(part in name for part in picked):
+                if wanted(name):
                     measured.setdefault(name, []).append(compare())
                     print(_table_row(name, measured[name][-1:]), file=sys.stderr)
     print("Pairs are ours / the baseline's. The baseline of `reproduce` is extrapolated.\n")
@@ -91,4 +91,4 @@ def main(picked: list[str], rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(**chosen_rows(__doc__))
+    main(*chosen_rows(__doc__))

@@ -22,11 +22,17 @@ class Measured(NamedTuple):
 Pair = tuple[Measured, Measured]
 
 
-def chosen_rows(description: str) -> dict[str, Any]:
+def chosen_rows(description: str) -> tuple[Callable[[str], bool], int]:
+    """From the command line: whether a row's name is wanted, and how many rounds."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("picked", nargs="*", help="only the rows whose names contain these")
     parser.add_argument("--rounds", type=int, default=3)
-    return vars(parser.parse_args())
+    given = parser.parse_args()
+
+    def wanted(name: str) -> bool:
+        return not given.picked or any(part in name for part in given.picked)
+
+    return wanted, given.rounds
 
 
 def middle_round(pairs: list[Pair]) -> tuple[Pair, str]:

@@ -49,10 +49,7 @@ _GROWTH = {
 }
 
 
-def main(picked: list[str], rounds: int) -> None:
-    def wanted(name: str) -> bool:
-        return not picked or any(part in name for part in picked)
-
+def main(wanted: Callable[[str], bool], rounds: int) -> None:
     measured: dict[str, list[Pair]] = {name: [] for name in _GROWTH if wanted(name)}
     for name in list(measured) * rounds:
         work, *sizes = _GROWTH[name]
@@ -75,4 +72,4 @@ def main(picked: list[str], rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(**chosen_rows(__doc__))
+    main(*chosen_rows(__doc__))
