@@ -19,8 +19,8 @@ from jgnnmi.nn.graphs import Layout, pad_graph
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.edges import bound_receivers, bound_senders
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd, _modulo
+from jgnnmi.training.losses import mean_cross_entropy
 from jgnnmi.training.private_sgd import clipped_sum, private_gradient
-from jgnnmi.training.scan import mean_cross_entropy
 
 NODES, KEY = 14, jax.random.key(0)
 SETTINGS = {"classes": 3, "hidden": 4, "dropout": 0.0, "batch_norm": False}

@@ -6,11 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from helpers import assert_trees_close, dense
 
 from jgnnmi import InputError
-from jgnnmi.methods.preparation import Request, largest_sizes, membership_task, training_jobs
+from jgnnmi.methods.preparation import (
+    Outcome,
+    Request,
+    largest_sizes,
+    membership_task,
+    training_jobs,
+)
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
 from jgnnmi.nn.models import initial_weights
@@ -18,6 +25,7 @@ from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import RandomNodes
 from jgnnmi.training import Run, sweep
+from jgnnmi.training.losses import mean_cross_entropy
 from jgnnmi.training.programs import Compilation
 from jgnnmi.training.sweeping import Job, stream
 
@@ -176,3 +184,31 @@ def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
     key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
     ours = jax.jit(initial_weights, static_argnums=0)(model, key, graph)
     assert_trees_close(ours, jax.jit(model.init)(key, graph), 1e-7)
+
+
+@pytest.mark.usefixtures("optimised")
+@pytest.mark.parametrize(("rows", "classes"), [(1, 1), (70, 7), (9, 64), (9, 65), (500_000, 2)])
+def test_the_loss_from_a_kernel_is_optaxs(rows, classes):
+    rng = np.random.default_rng(rows)
+    logits = jnp.asarray(50 + 30 * rng.normal(size=(rows, classes)), jnp.float32)
+    labels = np.append(0, rng.integers(-1, classes, rows - 1))
+
+    def plain(logits):
+        kept = labels >= 0
+        return optax.softmax_cross_entropy_with_integer_labels(logits[kept], labels[kept]).mean()
+
+    ours = jax.jit(jax.value_and_grad(lambda logits: mean_cross_entropy(logits, labels, True)))
+    assert_trees_close(ours(logits), jax.value_and_grad(plain)(logits), 1e-5)
+
+
+@pytest.mark.parametrize("in_kernel", [False, True])
+def test_no_label_gives_no_loss(in_kernel):
+    found = jax.value_and_grad(mean_cross_entropy)(jnp.ones((3, 2)), jnp.full(3, -1), in_kernel)
+    assert_trees_close(found, (0.0, np.zeros((3, 2))), 0)
+
+
+@pytest.mark.parametrize(("weight", "diverged"), [(1, False), (np.inf, True), (np.nan, True)])
+def test_one_weight_that_is_not_finite_means_divergence(weight, diverged):
+    weights = {"count": np.int32(1), "kernel": np.array([0, weight], np.float32)}
+    assert Outcome(weights, np.False_, None).diverged is diverged
+    assert Outcome(weights, np.True_, None).diverged

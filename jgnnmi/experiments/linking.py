@@ -103,7 +103,7 @@ def _row(
         plain, *nudged = model.ask_nudged(nodes, links.NUDGE)
         scores = links.influence(plain, np.array(nudged))
     linked = graph.adjacency[nodes][:, nodes].toarray() > 0
-    diverged = bool(outcome.diverged) or not np.isfinite(scores).all()
+    diverged = outcome.diverged or not np.isfinite(scores).all()
     return {
         "dataset": graph.name,
         **cell.names,

@@ -100,7 +100,7 @@ class Pool:
         missing = [index for index in range(size) if index not in found]
         for index, outcome in stream(self._jobs(missing, chunk_size)):
             split = self._block(index // _BLOCK)[0][index % _BLOCK]
-            found[index] = PooledModel(split, outcome.weights, bool(outcome.diverged))
+            found[index] = PooledModel(split, outcome.weights, outcome.diverged)
             if folder and is_writer():
                 folder.save(index, found[index])
         self._models = [found[index] for index in range(size)]

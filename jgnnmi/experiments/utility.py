@@ -62,7 +62,7 @@ def train(
             for run, outcome in grid.trained(missing):
                 logits = outcome.logits[: graph.num_nodes]
                 # Not judged by the logits, which at node level are outside the guarantee.
-                diverged = bool(outcome.diverged)
+                diverged = outcome.diverged
                 row: dict[str, Any] = {"repeat": run.repeat, "diverged": diverged, "saved": ""}
                 for name, part in zip(_ACCURACIES, grid.parts, strict=True):
                     row[name] = math.nan if diverged else accuracy(logits, graph.labels, part)

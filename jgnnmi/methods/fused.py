@@ -7,19 +7,19 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jgnnmi.methods.networks import Encoder, HopClassifier
-from jgnnmi.nn.blocks import Layer, Norm, Picked, head_loss, hidden_layer, in_blocks
+from jgnnmi.nn.blocks import MOST_CLASSES, Layer, Norm, Picked, head_loss, hidden_layer, in_blocks
 from jgnnmi.nn.perceptron import Network, after_batch, norm_factor
 from jgnnmi.nn.sparse import SparseRows, product
 from jgnnmi.training.scan import Params
 from jgnnmi.training.supervised import Examples, Loss
 
 # A gradient's sums in lanes take 16 times its weights' room, and should stay in the cache.
-_WIDEST, _MOST_CLASSES, _MOST_HOPS = 32, 64, 7
+_WIDEST, _MOST_HOPS = 32, 7
 
 
 def fused_loss(network: Network, train: Examples) -> Loss | None:
     """None where the kernels do not fit. The rows that are present must be the labelled ones."""
-    narrow = network.hidden <= _WIDEST and network.classes <= _MOST_CLASSES
+    narrow = network.hidden <= _WIDEST and network.classes <= MOST_CLASSES
     if network.dropout or not (network.batch_norm and narrow):
         return None
     count = train.present.sum(dtype=jnp.float32)

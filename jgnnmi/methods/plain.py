@@ -6,8 +6,8 @@ from typing import Any
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
 from jgnnmi.privacy.guarantee import Budget, Sizes
+from jgnnmi.training.losses import has_diverged
 from jgnnmi.training.run import Run
-from jgnnmi.training.scan import has_diverged
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

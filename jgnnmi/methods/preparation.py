@@ -6,11 +6,9 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, S
 from typing import Any, Generic, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import jraph
 import numpy as np
 import scipy.sparse
-from jax.flatten_util import ravel_pytree
 
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
 from jgnnmi.methods.protocol import Method, Query, Supervision, Training
@@ -64,8 +62,14 @@ class Outcome(NamedTuple):
     """`logits`, on the training graph, are those that the guarantee's first release pays for."""
 
     weights: Any
-    diverged: Any
+    loss_diverged: Any
     logits: Any
+
+    @property
+    def diverged(self) -> bool:
+        """Read on the host: a reduction over the weights is a tenth of a run's compiling."""
+        finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.weights))
+        return bool(self.loss_diverged) or not finite
 
 
 def training_jobs(
@@ -125,8 +129,6 @@ class _Fit:
         fit_key, query_key = jax.random.split(parts.pop("secret_key"))
         run = Training(secret_key=fit_key, graph=graph, **parts)
         weights, diverged, cache = self.method.fit(run)
-        # All at once, since each reduction is compiled by itself.
-        diverged |= ~jnp.isfinite(ravel_pytree(weights)[0]).all()
         if run.validation is None:
             return Outcome(weights, diverged, None)
         query = Query(query_key, run.mechanisms, graph)

@@ -19,6 +19,8 @@ Blocks = Float[Array, "blocks width rows"]
 Block = Float[Array, "width rows"]
 Shares = Float[Array, "blocks rows"]  # each row's weight in a mean; padding has none
 
+MOST_CLASSES = 64
+
 _ROWS, _LANES = 64, 16
 _SMALLEST_SQUARE = 1e-24
 
@@ -148,7 +150,7 @@ def _head(layer: Layer, blocks: Blocks, shares: Shares, labels: Array) -> tuple[
     def step(at: Array, carried: tuple[Any, ...]) -> tuple[Any, ...]:
         block, share = row_at(blocks, at), row_at(shares, at)
         active = _activated(layer.norm, block)
-        losses, slope = _cross_entropy(_affine(layer, active), row_at(labels, at), share)
+        losses, slope = column_cross_entropy(_affine(layer, active), row_at(labels, at), share)
         return carried[0] + losses, *_pulled_back(layer, at, block, active, slope, *carried[1:])
 
     blanks = jnp.zeros_like(shares[0]), _in_lanes(layer), jnp.zeros_like(blocks)
@@ -213,7 +215,8 @@ def _parts(layer: Layer, block: Block) -> list[Block]:
 
 
 @stage
-def _cross_entropy(logits: Block, labels: Array, share: Array) -> tuple[Array, Block]:
+def column_cross_entropy(logits: Block, labels: Array, share: Array) -> tuple[Array, Block]:
+    """Each column's loss times its share, and the slope of their sum."""
     picked = labels[None] == jnp.arange(len(logits), dtype=labels.dtype)[:, None]
     shifted = logits - stage(lambda rows: functools.reduce(jnp.maximum, rows))(logits)[None]
     powers = stage(jnp.exp)(shifted)

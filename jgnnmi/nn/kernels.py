@@ -27,6 +27,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(lambda *arguments: nested(*jax.lax.optimization_barrier(arguments)))
 
 
+def kernel_if(wanted: bool, function: Callable[..., Any]) -> Callable[..., Any]:
+    """For many small operations. Apart, each costs XLA a fixed time to compile."""
+    return kernel(function) if wanted else function
+
+
 def stage(function: Callable[..., Any]) -> Callable[..., Any]:
     """Only for use inside a kernel: a part that is computed once, and not anew for each use.
 

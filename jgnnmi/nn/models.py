@@ -87,9 +87,13 @@ class MLP(Classifier):
         return Linear(features, name=name)(graph.nodes)
 
 
+def suits_kernels(model: nn.Module, graph: jraph.GraphsTuple) -> bool:
+    """Another module's initialisers, weights or outputs may need what a kernel cannot hold."""
+    return type(model) in (GCN, GraphSAGE, GAT) and adjacency_of(graph).csr is not None
+
+
 def initial_weights(model: nn.Module, key: Array, graph: jraph.GraphsTuple) -> Any:
     """`model.init`. Its draws are a third of a run's compiling, and half of that in one kernel."""
-    # Another module's initialisers may need what a kernel cannot hold.
-    if type(model) not in (GCN, GraphSAGE, GAT) or adjacency_of(graph).csr is None:
+    if not suits_kernels(model, graph):
         return model.init(key, graph, training=False)
     return kernel(lambda key: model.init(key, jax.tree.map(jnp.zeros_like, graph)))(key)

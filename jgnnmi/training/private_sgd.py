@@ -14,7 +14,8 @@ from jaxtyping import Array, Bool, Int
 from jgnnmi.nn.layers import Linear
 from jgnnmi.privacy.mechanisms import PrivateSgd
 from jgnnmi.privacy.noise import standard_normal
-from jgnnmi.training.scan import Params, descend, mean_cross_entropy
+from jgnnmi.training.losses import mean_cross_entropy
+from jgnnmi.training.scan import Params, descend
 
 # A place in the population to that example's inputs and label. A label of -1 gives no gradient.
 ExampleAt = Callable[[Int[Array, ""]], tuple[Any, Int[Array, ""]]]

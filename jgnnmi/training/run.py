@@ -9,9 +9,11 @@ import jraph
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.errors import InputError
-from jgnnmi.nn.models import initial_weights
+from jgnnmi.nn.kernels import kernel_if
+from jgnnmi.nn.models import initial_weights, suits_kernels
 from jgnnmi.options import non_negative, positive, whole
-from jgnnmi.training.scan import Params, adam, descend, mean_cross_entropy
+from jgnnmi.training.losses import mean_cross_entropy
+from jgnnmi.training.scan import Params, adam, descend
 
 
 class Trained(NamedTuple):
@@ -49,20 +51,22 @@ class Run:
         """Trains on the nodes whose label is not -1."""
         if labels.shape != graph.nodes.shape[:1]:
             raise InputError(f"labels have shape {labels.shape} for {graph.nodes.shape[0]} nodes")
+        in_kernels = suits_kernels(self.model, graph)
 
         def loss(params: Params, dropout_key: Array) -> Array:
             logits = self.model.apply(params, graph, training=True, rngs={"dropout": dropout_key})
-            return mean_cross_entropy(logits, labels)
+            return mean_cross_entropy(logits, labels, in_kernels)
 
         def gradient(params: Params, _: None, dropout_key: Array) -> tuple[Params, None, Array]:
             value, gradients = jax.value_and_grad(loss)(params, dropout_key)
             return gradients, None, value
 
-        init_key, dropout_key = jax.random.split(key)
+        init_key, dropout_key = kernel_if(in_kernels, jax.random.split)(key)
         params, _, losses = descend(
             gradient,
             adam(self.learning_rate, self.weight_decay),
             initial_weights(self.model, init_key, graph),
             jax.random.split(dropout_key, self.epochs),
+            in_kernels=in_kernels,
         )
         return Trained(params, losses)

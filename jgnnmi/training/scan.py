@@ -7,14 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int
 
-from jgnnmi.data.graph import UNLABELLED
-from jgnnmi.nn.narrow import row_maxima, row_sums
+from jgnnmi.nn.kernels import kernel_if
 
 Params = Any
 
-_BLOW_UP = 10
 _MEAN_DECAY, _SQUARE_DECAY, _FLOOR = 0.9, 0.999, 1e-8
 
 
@@ -49,6 +46,7 @@ def descend(
     params: Params,
     steps: Any,
     state: Any = None,
+    in_kernels: bool = False,
 ) -> tuple[Params, Any, Any]:
     """Takes one step for each row of `steps`, a pytree of keys or batches.
 
@@ -56,43 +54,15 @@ def descend(
     This returns the last weights, the last state, and the stacked reports.
     """
 
+    def move(gradients: Params, moments: optax.OptState, params: Params) -> tuple[Params, Any]:
+        updates, moments = optimizer.update(gradients, moments, params)
+        return optax.apply_updates(params, updates), moments
+
     def update(carried: tuple[Params, optax.OptState, Any], step: Any) -> tuple[Any, Any]:
         params, moments, state = carried
         gradients, state, report = gradient(params, state, step)
-        updates, moments = optimizer.update(gradients, moments, params)
-        return (optax.apply_updates(params, updates), moments, state), report
+        return (*kernel_if(in_kernels, move)(gradients, moments, params), state), report
 
-    (params, _, state), reports = jax.lax.scan(
-        update, (params, optimizer.init(params), state), steps
-    )
+    moments = kernel_if(in_kernels, optimizer.init)(params)
+    (params, _, state), reports = jax.lax.scan(update, (params, moments, state), steps)
     return params, state, reports
-
-
-@jax.custom_jvp
-def mean_cross_entropy(
-    logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
-) -> Float[Array, ""]:
-    """The mean over labelled nodes; padding is unlabelled."""
-    return _loss_and_slope(logits, labels)[0]
-
-
-@mean_cross_entropy.defjvp
-def _loss_and_tangent(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
-    loss, slope = _loss_and_slope(*primals)
-    return loss, jnp.sum(slope * tangents[0])
-
-
-def _loss_and_slope(logits: Array, labels: Array) -> tuple[Array, Array]:
-    labelled, picked = labels != UNLABELLED, labels[:, None] == jnp.arange(logits.shape[-1])
-    shifted = logits - row_maxima(logits)[:, None]
-    powers = jnp.exp(shifted)
-    totals = row_sums(powers)
-    losses = jnp.log(totals) - row_sums(jnp.where(picked, shifted, 0))
-    share = 1 / jnp.maximum(labelled.sum(), 1).astype(logits.dtype)
-    slope = jnp.where(labelled[:, None], (powers / totals[:, None] - picked) * share, 0)
-    return jnp.where(labelled, losses, 0).sum() * share, slope
-
-
-def has_diverged(losses: Float[Array, "epochs"]) -> Bool[Array, ""]:
-    """Adam's bounded steps seldom reach NaN, so a loss that ends far above its start counts too."""
-    return ~jnp.isfinite(losses).all() | (losses[-1] > _BLOW_UP * jnp.maximum(losses[0], 1))

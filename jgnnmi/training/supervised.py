@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Int
 
-from jgnnmi.training.scan import Params, descend, has_diverged, mean_cross_entropy
+from jgnnmi.training.losses import has_diverged, mean_cross_entropy
+from jgnnmi.training.scan import Params, descend
 
 # From the weights, the running statistics and a dropout key: the loss, and the next statistics.
 Loss = Callable[[Params, Any, Array], tuple[Array, Any]]
