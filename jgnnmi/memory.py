@@ -36,5 +36,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # makes all that is new old, without walking through it
+            gc.freeze()
+            gc.unfreeze()
         if was_running:
             gc.enable()

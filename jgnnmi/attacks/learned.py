@@ -10,10 +10,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.special
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
 from jgnnmi.attacks.signals import log_odds, shadow_members
@@ -115,6 +111,11 @@ def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
 
 def _fit(rows: np.ndarray, is_member: np.ndarray, seed: int) -> Classifier:
     """The mean log-odds of boosted trees and of a small network."""
+    from sklearn.exceptions import ConvergenceWarning  # all slow to import
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     trees = fit_trees(rows, is_member, count=100, depth=4, seed=seed)
     layers = MLPClassifier(
         64, alpha=0.03, batch_size=min(256, len(rows)), max_iter=20, random_state=seed

@@ -1,9 +1,8 @@
 """Link inference: a score for each pair of some nodes, where a higher one says "edge"."""
 
 import numpy as np
+import scipy
 import scipy.sparse
-import scipy.spatial.distance
-import scipy.special
 
 from jgnnmi.data.graph import Features
 from jgnnmi.metrics.roc import roc_auc

@@ -19,7 +19,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.experiments.attacking import DEFAULT_SHADOWS, Subject, attacked, plan_trials
 from jgnnmi.experiments.bounding import with_bounds
 from jgnnmi.experiments.config import AuditConfig
-from jgnnmi.experiments.draws import Draw, attack_splits, sampling_like
+from jgnnmi.experiments.draws import Draw, plan_attack_splits, sampling_like
 from jgnnmi.experiments.foreign import ForeignModels, Predict, Train
 from jgnnmi.experiments.planning import Notes, budget_of, check_fits, check_graph, plan_variants
 from jgnnmi.experiments.pools import Pool, Recipe, pool_parent
@@ -165,7 +165,7 @@ class _Audit:
         self.foreign = ForeignModels(graph, self.notes)
         self.split = Split(members, induced_edges(graph, members))
         sampling = sampling_like(graph, config, config.samplers, members)
-        parts = attack_splits(
+        parts = plan_attack_splits(
             seeded_rng(config.seed, "audit"), graph, self.split, config, "the audit"
         )
         self.draw = Draw(sampling, 0, self.split, parts)

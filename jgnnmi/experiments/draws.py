@@ -2,11 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.members import member_mask
@@ -29,6 +28,8 @@ from jgnnmi.splits.samplers import (
 from jgnnmi.splits.split import Split, induced_edges
 
 _PRIOR_DRAWS = 100
+
+AttackSplits = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,17 +70,17 @@ class Sampling:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Draw:
-    """One split of a cell. Every model and setting gets the same ones, so comparisons are paired.
-
-    Attributes:
-        attack_splits: For each repeat, the nodes whose membership an attacker may be told, and
-            the nodes on which it is then scored.
-    """
+    """One split of a cell. All models and settings get the same ones, so comparisons pair up."""
 
     sampling: Sampling
     index: int
     split: Split
-    attack_splits: list[tuple[np.ndarray, np.ndarray]]
+    cut_attack_splits: Callable[[], AttackSplits]
+
+    @functools.cached_property
+    def attack_splits(self) -> AttackSplits:
+        """For each repeat, the nodes whose membership an attacker may be told, and those scored."""
+        return self.cut_attack_splits()
 
 
 def sampling_of(
@@ -129,7 +130,7 @@ def _given_cell(graph: Graph, config: StudyConfig, splits: Sequence[Any]) -> lis
     sampling, draws = dataclasses.replace(like_first, name="given"), []
     for index, members in enumerate(masks):
         split, rng = Split(members, induced_edges(graph, members)), sampling.rng("split", index)
-        parts = attack_splits(rng, graph, split, config, f"split {index}")
+        parts = plan_attack_splits(rng, graph, split, config, f"split {index}")
         draws.append(Draw(sampling, index, split, parts))
     return draws
 
@@ -141,13 +142,15 @@ def draw_cell(graph: Graph, config: StudyConfig, fraction: float, name: str) -> 
         rng = sampling.rng("split", index)
         split = sampling.sampler(rng, graph, sampling.budget)
         title = f"a {name} split at a train fraction of {fraction}"
-        draws.append(Draw(sampling, index, split, attack_splits(rng, graph, split, config, title)))
+        parts = plan_attack_splits(rng, graph, split, config, title)
+        draws.append(Draw(sampling, index, split, parts))
     return draws
 
 
-def attack_splits(
+def plan_attack_splits(
     rng: np.random.Generator, graph: Graph, split: Split, config: Attacking, title: str
-) -> list[tuple[np.ndarray, np.ndarray]]:
+) -> Callable[[], AttackSplits]:
+    """Checks and seeds them now. They are cut later, so that scikit-learn loads during training."""
     compared = True if split.compared is None else split.compared
     nodes = np.flatnonzero((graph.labels != UNLABELLED) & compared)
     membership, share = split.members[nodes], config.scored_share
@@ -159,10 +162,15 @@ def attack_splits(
             f"non-members; the attacker's {100 - 100 * share:g}/{100 * share:g} split needs "
             f"{fewest} of each"
         )
-    return [
-        train_test_split(nodes, test_size=share, stratify=membership, random_state=state)
-        for state in rng.integers(2**32, size=config.attack_splits)
-    ]
+    states = rng.integers(2**32, size=config.attack_splits)
+
+    def cut() -> AttackSplits:
+        from sklearn.model_selection import train_test_split
+
+        stratified = functools.partial(train_test_split, test_size=share, stratify=membership)
+        return [stratified(nodes, random_state=state) for state in states]
+
+    return cut
 
 
 def _shortfall_note(draws: list[Draw]) -> str | None:

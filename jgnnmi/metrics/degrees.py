@@ -1,7 +1,7 @@
 """What random sampling does to degrees: Equation 8 of arXiv 2601.17130v1."""
 
 import numpy as np
-import scipy.stats
+import scipy
 from numpy.typing import ArrayLike
 
 

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dp_accounting
 import numpy as np
-import scipy.optimize
-from dp_accounting.rdp.rdp_privacy_accountant import compute_delta
+import scipy
 
 from jgnnmi.errors import InputError
+from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
@@ -67,6 +66,7 @@ def unsampled_mu(mechanisms: Sequence[Gaussian]) -> float:
 def deltas_of(mechanisms: tuple[Gaussian, ...], epsilons: Sequence[float]) -> list[float]:
     """An upper bound on delta at each of the rising epsilons."""
     rdp = sum(_rdp(mechanism) for mechanism in mechanisms)
+    compute_delta = dp_accounting.rdp.rdp_privacy_accountant.compute_delta
     deltas = [float(compute_delta(_ORDERS, rdp, e)[0]) for e in epsilons]
     if pld := _pld(mechanisms, epsilons[-1]):
         found = (max(float(pld.get_delta(e)), _SMALLEST_PLD_DELTA) for e in epsilons)

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Iterable
 
-import dp_accounting
 import numpy as np
-import scipy.special
+import scipy
 
 from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
+from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum
 
 _POINTS = 40

@@ -3,12 +3,11 @@
 Each holds only for independent trials, scored by a test that was chosen on other trials.
 """
 
-import dp_accounting
 import numpy as np
-import scipy.optimize
-import scipy.special
-import scipy.stats
+import scipy
 from numpy.typing import ArrayLike
+
+from jgnnmi.privacy.deferred import dp_accounting
 
 
 def upper_rate(errors: ArrayLike, trials: int, risk: float) -> np.ndarray:

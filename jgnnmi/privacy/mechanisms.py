@@ -7,14 +7,14 @@ import dataclasses
 import math
 from typing import Any, ClassVar
 
-import dp_accounting
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
-import scipy.stats
+import scipy
 from flax import struct
 from jaxtyping import Array, Bool
+
+from jgnnmi.privacy.deferred import dp_accounting
 
 
 def _static(**options: Any) -> Any:
@@ -46,7 +46,7 @@ class Gaussian(struct.PyTreeNode, kw_only=True):
             std = np.nextafter(std, np.float32(np.inf))
         return dataclasses.replace(self, noise_std=float(std))
 
-    def event(self) -> dp_accounting.DpEvent | None:
+    def event(self) -> "dp_accounting.DpEvent | None":
         """None if dp-accounting has no event for it."""
         raise NotImplementedError
 
@@ -72,7 +72,7 @@ class NoisySum(Gaussian, kw_only=True):
     def sensitivity(self) -> float:
         return math.sqrt(self.rows_changed)
 
-    def event(self) -> dp_accounting.DpEvent:
+    def event(self) -> "dp_accounting.DpEvent":
         return dp_accounting.GaussianDpEvent(self.multiplier / math.sqrt(self.count))
 
 
@@ -101,7 +101,7 @@ class PoissonSgd(PrivateSgd, kw_only=True):
         last = np.uint32(self.batch_size * 2**32 // self.population - 1)
         return jax.random.bits(key, (self.population,), jnp.uint32) <= last
 
-    def event(self) -> dp_accounting.DpEvent:
+    def event(self) -> "dp_accounting.DpEvent":
         step = dp_accounting.PoissonSampledDpEvent(
             self.batch_size / self.population, dp_accounting.GaussianDpEvent(self.multiplier)
         )
