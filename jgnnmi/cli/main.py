@@ -20,11 +20,13 @@ from jgnnmi.training.hosts import Hardware, is_writer
 from jgnnmi.version import __version__
 
 _HELP = {"-h", "--help", "help"}
+_OBJECTS_A_COLLECTION = 20_000  # tracing and drawing make many small objects, and keep most
 
 
 def start() -> None:
     """What a process of its own may do besides `main`: keep compiled programs, fork, exit."""
     gc.freeze()  # or each collection, and the exit, would walk all that the imports made
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     allow_forks()
     if jax.config.values["jax_compilation_cache_dir"] is None:
         # Compiled programs are code, so they are kept where only this user can write.

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+import scipy.special
 
 CONFIDENCE = 0.95
 
@@ -29,7 +29,8 @@ def student_estimate(values: np.ndarray, limits: tuple[float, float]) -> Estimat
     if len(values) < 2:
         return _without_spread(values)
     mean, std = float(np.mean(values)), float(np.std(values, ddof=1))
-    half = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * std / math.sqrt(len(values))
+    quantile = scipy.special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2)
+    half = quantile * std / math.sqrt(len(values))
     low, high = np.clip([mean - half, mean + half], *limits)
     return Estimate(mean, std, float(low), float(high))
 

@@ -44,6 +44,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
     "text.color": INK,
+    "text.hinting": "no_hinting",  # a tenth of the drawing, and of no use at this resolution
     # Users' names are text, never formulas.
     "text.parse_math": False,
     "text.usetex": False,
