@@ -212,3 +212,10 @@ def test_one_weight_that_is_not_finite_means_divergence(weight, diverged):
     weights = {"count": np.int32(1), "kernel": np.array([0, weight], np.float32)}
     assert Outcome(weights, np.False_, None).diverged is diverged
     assert Outcome(weights, np.True_, None).diverged
+
+
+@pytest.mark.parametrize("kind", [bool, np.uint8, np.float32])
+def test_labels_of_any_type_give_the_same_loss(kind):
+    logits, labels = jnp.arange(6.0).reshape(3, 2), np.array([0, 1, 1])
+    expected = mean_cross_entropy(logits, labels)
+    assert mean_cross_entropy(logits, labels.astype(kind), True) == pytest.approx(expected)

@@ -33,7 +33,7 @@ def _loss_and_tangent(
 
 def _loss_and_slope(logits: Array, labels: Array, in_kernel: bool) -> tuple[Array, Array]:
     if in_kernel and logits.shape[-1] <= MOST_CLASSES:
-        losses, slope = _by_columns(logits, labels)
+        losses, slope = _by_columns(logits, labels.astype(jnp.int32))
         return losses.sum(), slope.reshape(logits.shape)
     labelled, picked = labels != UNLABELLED, labels[:, None] == jnp.arange(logits.shape[-1])
     shifted = logits - row_maxima(logits)[:, None]
