@@ -9,7 +9,7 @@ from helpers import assert_trees_close, random_params
 
 import jgnnmi
 from jgnnmi.nn.attention import attend
-from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
+from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph, pad_rows
 from jgnnmi.nn.kernels import kernel, outer_sum, row_dots
 from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.perceptron import selu
@@ -115,7 +115,27 @@ def test_segment_sums_in_blocks_are_the_same_and_hold_no_whole_messages(monkeypa
     assert f"{ROOM // block}x{block}x7x" not in text
 
 
-@pytest.mark.parametrize("shape", [(300, 75), (33, 600)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_index_by_columns_is_the_transpose(weighted):
+    adjacency = scipy.sparse.random_array((NODES, NODES), density=0.3, rng=0).tocsr()
+    adjacency = adjacency if weighted else adjacency > 0
+    index = pad_graph(np.ones((NODES, 1)), adjacency, Layout(NODES + 1, ROOM, None, True)).edges.csr
+    parts = index.values_by_column, index.rows_by_column, index.column_starts
+    transposed = scipy.sparse.csr_array(parts, shape=(NODES + 1, NODES + 1)).toarray()
+    np.testing.assert_allclose(transposed, np.pad(adjacency.toarray().T, (0, 1)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(0,), (3,), (5, 2)])
+def test_padded_rows_are_numpys_and_reach_the_cpu_without_a_copy(shape):
+    array = np.ones(shape, np.int32)
+    padded = pad_rows(array, 5, -1)
+    widths = [(0, 5 - shape[0])] + [(0, 0)] * (len(shape) - 1)
+    np.testing.assert_array_equal(padded, np.pad(array, widths, constant_values=-1), strict=True)
+    placed = jax.device_put(padded, jax.devices("cpu")[0])
+    assert placed.unsafe_buffer_pointer() == padded.ctypes.data != array.ctypes.data
+
+
+@pytest.mark.parametrize("shape", [(300, 75), (33, 600), (2100, 40)])
 def test_tiles_match_the_dense_product_and_its_gradient(shape):
     rng = np.random.default_rng(0)
     values = rng.normal(size=shape) * (rng.random(shape) < rng.random((shape[0], 1)))

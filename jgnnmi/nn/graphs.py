@@ -23,6 +23,7 @@ BACKENDS = ("auto", "csr", "jraph")
 
 _DENSE_FROM = 0.2  # the share of non-zero features from which a dense product is faster
 _LARGEST_PADDING = 2**16
+_ALIGNMENT = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,8 +136,13 @@ def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix
 
 
 def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
-    padding = [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1)
-    return np.pad(array, padding, constant_values=fill)
+    """A new array, so aligned that JAX on a CPU takes it over without a copy."""
+    shape = (rows, *array.shape[1:])
+    size = math.prod(shape) * array.itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    padded = room[-room.ctypes.data % _ALIGNMENT :][:size].view(array.dtype).reshape(shape)
+    padded[: len(array)], padded[len(array) :] = array, fill
+    return padded
 
 
 def adjacency_of(graph: jraph.GraphsTuple) -> SparseMatrix:
@@ -170,12 +176,12 @@ def _pad_sparse(
     """Padding entries are zeros in the last row and column."""
 
     def indices(array: np.ndarray, length: int, fill: int) -> Any:
-        return pad_rows(array.astype(np.int32), length, fill)
+        return pad_rows(array.astype(np.int32, copy=False), length, fill)
 
     row_of_entry = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
     rows = indices(row_of_entry, entries, shape[0] - 1)
     columns = indices(matrix.indices, entries, shape[1] - 1)
-    values = pad_rows(matrix.data.astype(np.float32), entries)
+    values = pad_rows(matrix.data.astype(np.float32, copy=False), entries)
     if not csr:
         return SparseMatrix(rows, columns, values, shape)
     numbered = (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr)
@@ -185,7 +191,8 @@ def _pad_sparse(
         row_starts=indices(matrix.indptr, shape[0] + 1, matrix.nnz),
         column_starts=indices(by_column.indptr, shape[1] + 1, matrix.nnz),
         column_order=order,
-        rows_by_column=rows[order],
-        values_by_column=values[order],
+        rows_by_column=indices(by_column.indices, entries, shape[0] - 1),
+        # Most graphs have no weights, and a gather over many edges is slow.
+        values_by_column=values if (matrix.data == 1).all() else values[order],
     )
     return SparseMatrix(rows, columns, values, shape, index)

@@ -18,6 +18,7 @@ from jgnnmi.nn.kernels import added_to_row, kernel, row_at
 
 _DEPTH = 4
 _CACHED_ROWS, _ROWS_IN_TURN = 32, 128  # of the dense operand, and of the result
+_FEW_ROWS = 2048
 
 
 @struct.dataclass
@@ -87,9 +88,12 @@ def _cut(matrix: scipy.sparse.csr_array, height: int, room: int) -> Any:
     firsts = matrix.indptr[rows] + _DEPTH * (
         np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     )
-    # Rows take turns at a cached part of the dense operand: all rows, where that is the larger.
-    in_turn = len(counts) if matrix.shape[1] > 2 * matrix.shape[0] else _ROWS_IN_TURN
-    order = np.lexsort((matrix.indices[firsts] // _CACHED_ROWS, rows // in_turn))
+    if matrix.shape[0] <= max(_FEW_ROWS, matrix.shape[1] // 2):
+        # One pass over the dense operand, whose rows are first needed in the order they are stored.
+        lasts = np.minimum(firsts + _DEPTH, matrix.indptr[rows + 1]) - 1
+        order = np.argsort(matrix.indices[lasts], kind="stable")
+    else:  # some rows take turns at a cached part of it
+        order = np.lexsort((matrix.indices[firsts] // _CACHED_ROWS, rows // _ROWS_IN_TURN))
     rows, firsts = rows[order], firsts[order]
     places, last = firsts[:, None] + np.arange(_DEPTH), matrix.indptr[rows + 1, None] - 1
     entries = np.minimum(places, last)  # a filler reads no row that the tile would not
