@@ -48,6 +48,7 @@ import jgnnmi, jgnnmi.cli.main
 import gc, sys
 assert gc.isenabled()
 assert not {"torch", "networkx", "matplotlib.pyplot"} & set(sys.modules)
+assert not {"dp_accounting", "scipy.optimize", "scipy.stats", "sklearn"} & set(sys.modules)
 flags, settings = state()
 assert flags == before[0] and before[1].items() <= settings.items()
 jax.config.update("jax_num_cpu_devices", 3)  # fails once a backend has started

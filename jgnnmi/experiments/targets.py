@@ -120,9 +120,10 @@ def answers(
         on_trained()
         method, guarantee = target.cell.recipe.method, target.cell.guarantee
         model = TrainedModel(querier, method, outcome.weights, guarantee, target.identity)
+        diverged = outcome.diverged  # which reads every weight
         for edge_access in config.edge_access:
             graph = query_graph(querier.graph, target.draw.split, edge_access)
-            yield model.job((target, edge_access, model, graph, outcome.diverged), graph)
+            yield model.job((target, edge_access, model, graph, diverged), graph)
 
     trained = stream(
         job

@@ -88,14 +88,14 @@ def _cut(matrix: scipy.sparse.csr_array, height: int, room: int) -> Any:
     firsts = matrix.indptr[rows] + _DEPTH * (
         np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     )
+    lasts = np.minimum(firsts + _DEPTH, matrix.indptr[rows + 1]) - 1
     if matrix.shape[0] <= max(_FEW_ROWS, matrix.shape[1] // 2):
         # One pass over the dense operand, whose rows are first needed in the order they are stored.
-        lasts = np.minimum(firsts + _DEPTH, matrix.indptr[rows + 1]) - 1
         order = np.argsort(matrix.indices[lasts], kind="stable")
     else:  # some rows take turns at a cached part of it
         order = np.lexsort((matrix.indices[firsts] // _CACHED_ROWS, rows // _ROWS_IN_TURN))
     rows, firsts = rows[order], firsts[order]
-    places, last = firsts[:, None] + np.arange(_DEPTH), matrix.indptr[rows + 1, None] - 1
+    places, last = firsts[:, None] + np.arange(_DEPTH), lasts[order, None]
     entries = np.minimum(places, last)  # a filler reads no row that the tile would not
     parts = (
         rows.astype(np.int32),

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
-import scipy
+import scipy.special
 
 from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
 from jgnnmi.privacy.deferred import dp_accounting
