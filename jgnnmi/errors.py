@@ -1,14 +1,26 @@
 """The errors that end a command without a traceback."""
 
+import errno
 from collections.abc import Collection
+
+_MACHINES_FAULT = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class InputError(ValueError):
     """Bad data or settings. The message names the cause; the command line exits with status 2."""
 
 
+class ResourceError(InputError):
+    """A disk or a server failed, through no mistake of the user's. The exit status is 3."""
+
+
 class HostError(RuntimeError):
-    """Another host of a distributed run was lost. The command line exits with status 1."""
+    """Another host of a distributed run was lost. The command line exits with status 3."""
+
+
+def error_for(cause: Exception) -> type[InputError]:
+    """A full or failing disk is the machine's fault, and a wrong path the user's."""
+    return ResourceError if getattr(cause, "errno", None) in _MACHINES_FAULT else InputError
 
 
 def known_name(kind: str, name: object, known: Collection[str]) -> str:

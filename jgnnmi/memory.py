@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 def host_memory() -> int:
     """In bytes: the machine's, or its container's limit if that is lower."""
+    if not hasattr(os, "sysconf"):  # Windows, where only the allocation itself can fail
+        return sys.maxsize
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with contextlib.suppress(OSError, ValueError):
         return min(physical, int(_CONTAINER_LIMIT.read_text()))

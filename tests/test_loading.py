@@ -15,6 +15,7 @@ from helpers import dense, write_planetoid
 
 import jgnnmi
 from jgnnmi import InputError
+from jgnnmi.cli.main import main
 from jgnnmi.data.catalog import SOURCES, Source
 from jgnnmi.data.graph import fingerprint
 from jgnnmi.data.planetoid import read_planetoid
@@ -206,3 +207,26 @@ def test_offline_it_says_which_files_to_put_where(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=f"Put these files in {tmp_path / 'cora'}") as caught:
             jgnnmi.load("cora", tmp_path)
     assert all(url + file in str(caught.value) for file in SOURCES["cora"].checksums)
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o002, 0o664), (0o077, 0o600)])
+def test_a_download_is_as_readable_as_any_new_file(served, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        jgnnmi.load("tiny")
+    finally:
+        os.umask(before)
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("cache/tiny/*")} == {mode}
+
+
+@pytest.mark.parametrize(
+    ("answers", "status"), [([429], 0), ([503, 502, 429], 0), ([429] * 9, 3), ([404], 2)]
+)
+def test_a_busy_server_is_asked_again(served, monkeypatch, answers, status):
+    handler, waiting = http.server.SimpleHTTPRequestHandler, list(answers)
+    serve = handler.do_GET
+    monkeypatch.setattr(
+        handler, "do_GET", lambda self: self.send_error(waiting.pop()) if waiting else serve(self)
+    )
+    monkeypatch.setattr("jgnnmi.data.download._BACKOFF_SECONDS", 0)
+    assert main(["describe", "--dataset=tiny"]) == status

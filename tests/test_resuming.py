@@ -79,7 +79,7 @@ def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path,
     ("error", "status", "message"),
     [
         (KeyboardInterrupt(), 130, "to resume, run the same command with --out="),
-        (OSError(errno.ENOSPC, "No space left on device"), 2, "No space left on device; what was"),
+        (OSError(errno.ENOSPC, "No space left on device"), 3, "No space left on device; what was"),
     ],
 )
 def test_ctrl_c_or_a_full_disk_keeps_what_is_finished(tmp_path, capsys, error, status, message):

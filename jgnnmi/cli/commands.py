@@ -1,9 +1,10 @@
 """Each command's flags, and its one library call."""
 
+import contextlib
 import dataclasses
 import datetime
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jgnnmi.cli import privacy_views, study_views, terminal
@@ -31,8 +32,9 @@ from jgnnmi.experiments.utility import train
 from jgnnmi.experiments.verification import verify
 from jgnnmi.options import Options, option, path, switch
 from jgnnmi.report.writing import redraw
+from jgnnmi.results.files import writing
 from jgnnmi.results.tables import VIOLATED
-from jgnnmi.training.hosts import Hardware
+from jgnnmi.training.hosts import Hardware, is_writer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,12 +71,35 @@ class Command:
     run: Callable[[Given], int | None]  # returns the exit status, if that is not 0
 
 
-def _out(given: Given, command: str) -> Path:
+@contextlib.contextmanager
+def _out(given: Given, command: str) -> Iterator[Path]:
+    """A default folder is claimed by making it, and is given up if it stays empty."""
     if out := _Output(**given[_Output]).out:
-        return Path(out).expanduser()
-    stem = f"{command}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
-    names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
-    return next(folder for name in names if not (folder := Path("results", name)).exists())
+        yield Path(out).expanduser()
+        return
+    first = Path("results", f"{command}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    if not is_writer():
+        yield first
+        return
+    later = (first.with_name(f"{first.name}-{count}") for count in itertools.count(2))
+    parents = [] if first.parent.exists() else [first.parent]
+    with writing(first):
+        folder = next(filter(_made, itertools.chain([first], later)))
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            for made in (folder, *parents):
+                made.rmdir()
+
+
+def _made(folder: Path) -> bool:
+    folder.parent.mkdir(exist_ok=True)
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        return False
+    return True
 
 
 def _describe(given: Given) -> None:
@@ -82,43 +107,47 @@ def _describe(given: Given) -> None:
 
 
 def _study(given: Given) -> None:
-    config, out = StudyConfig(**given[StudyConfig]), _out(given, "study")
-    study_views.show_study(study(graph_of(given), config, out=out), out)
+    config = StudyConfig(**given[StudyConfig])
+    with _out(given, "study") as out:
+        study_views.show_study(study(graph_of(given), config, out=out), out)
 
 
 def _reproduce(given: Given) -> None:
-    config, out = ReproduceConfig(**given[ReproduceConfig]), _out(given, "reproduce")
-    study_views.show_reproduction(reproduce(config, out=out), out)
+    config = ReproduceConfig(**given[ReproduceConfig])
+    with _out(given, "reproduce") as out:
+        study_views.show_reproduction(reproduce(config, out=out), out)
 
 
 def _train(given: Given) -> None:
-    config, out = TrainConfig(**given[TrainConfig]), _out(given, "train")
-    privacy_views.show_training(train(graph_of(given), config, out=out), out)
+    config = TrainConfig(**given[TrainConfig])
+    with _out(given, "train") as out:
+        privacy_views.show_training(train(graph_of(given), config, out=out), out)
 
 
 def _predict(given: Given) -> None:
-    config, out = PredictConfig(**given[PredictConfig]), _out(given, "predict")
+    config = PredictConfig(**given[PredictConfig])
     if not names_a_graph(given):
         # A forgotten flag must not spend the model's budget on the demo graph.
         raise InputError("predict needs --dataset, or --edges and --nodes: the graph to predict on")
-    privacy_views.show_prediction(predict(graph_of(given), config, out=out), out)
+    with _out(given, "predict") as out:
+        privacy_views.show_prediction(predict(graph_of(given), config, out=out), out)
 
 
 def _audit(given: Given) -> None:
-    config, out = AuditConfig(**given[AuditConfig]), _out(given, "audit")
-    files = _Audited(**given[_Audited])
+    config, files = AuditConfig(**given[AuditConfig]), _Audited(**given[_Audited])
     if not (files.logits and files.members and names_a_graph(given)):
         raise InputError("audit needs --dataset (or --edges and --nodes), --logits and --members")
-    results = audit(
-        graph_of(given),
-        files.members,
-        files.logits,
-        config,
-        shadow_logits=files.shadow_logits,
-        shadow_members=files.shadow_members,
-        out=out,
-    )
-    study_views.show_study(results, out)
+    with _out(given, "audit") as out:
+        results = audit(
+            graph_of(given),
+            files.members,
+            files.logits,
+            config,
+            shadow_logits=files.shadow_logits,
+            shadow_members=files.shadow_members,
+            out=out,
+        )
+        study_views.show_study(results, out)
 
 
 def _calibrate(given: Given) -> None:
@@ -127,15 +156,17 @@ def _calibrate(given: Given) -> None:
 
 
 def _verify(given: Given) -> int:
-    config, out = VerifyConfig(**given[VerifyConfig]), _out(given, "verify")
-    results = verify(config, out=out)
-    privacy_views.show_verification(results, out)
+    config = VerifyConfig(**given[VerifyConfig])
+    with _out(given, "verify") as out:
+        results = verify(config, out=out)
+        privacy_views.show_verification(results, out)
     return int((results.summary["verdict"] == VIOLATED).any())
 
 
 def _links(given: Given) -> None:
-    config, out = LinkConfig(**given[LinkConfig]), _out(given, "links")
-    privacy_views.show_links(infer_links(graph_of(given), config, out=out), out)
+    config = LinkConfig(**given[LinkConfig])
+    with _out(given, "links") as out:
+        privacy_views.show_links(infer_links(graph_of(given), config, out=out), out)
 
 
 def _report(given: Given) -> None:

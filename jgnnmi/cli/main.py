@@ -5,20 +5,23 @@ import gc
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
 import jax
-import pooch
 
 from jgnnmi.cli.commands import COMMANDS
+from jgnnmi.cli.compiled import keep_compiled_programs, repaired
 from jgnnmi.cli.flags import flag_help, parse_flags
+from jgnnmi.cli.streams import guarded_streams
 from jgnnmi.cli.terminal import show_help
 from jgnnmi.cores import allow_forks
-from jgnnmi.errors import HostError, InputError, known_name
+from jgnnmi.errors import HostError, InputError, ResourceError, known_name
 from jgnnmi.training.hosts import Hardware, is_writer
 from jgnnmi.version import __version__
 
+_MISTAKE, _FAILURE, _INTERRUPTED = 2, 3, 130
 _HELP = {"-h", "--help", "help"}
 _OBJECTS_A_COLLECTION = 20_000  # tracing and drawing make many small objects, and keep most
 
@@ -28,38 +31,44 @@ def start() -> None:
     gc.freeze()  # or each collection, and the exit, would walk all that the imports made
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     allow_forks()
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        # Compiled programs are code, so they are kept where only this user can write.
-        cache = pooch.os_cache("jgnnmi") / "compiled"
-        with contextlib.suppress(OSError):
-            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(cache))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    keep_compiled_programs()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no ε
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     if status and jax.distributed.is_initialized():
-        sys.stderr.flush()
         os._exit(status)  # an orderly exit would wait for hosts that will never come
     sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0, 1 for a violation or a lost host, 2 for a mistake, 130 after Ctrl-C."""
+    """The exit status: 0; 1 for a failed verdict; 2, the user's mistake; 3, any other failure."""
+    with guarded_streams() as failures:
+        status = _status_of(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+        if failures:
+            print(f"error: cannot print the output: {failures[0].strerror}", file=sys.stderr)
+        sys.stderr.flush()
+    return status or (_FAILURE if failures else 0)
+
+
+def _status_of(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return _run(*(sys.argv[1:] if arguments is None else arguments))
+            return _run(*arguments)
+    except (HostError, ResourceError) as error:
+        print(f"error: {error}", file=sys.stderr)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
-    except HostError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return _MISTAKE
     except MemoryError as error:
         print(f"error: out of memory: {error}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt as interrupt:
         print("interrupted", *getattr(interrupt, "__notes__", ()), sep="; ", file=sys.stderr)
-        return 130
+        return _INTERRUPTED
+    except Exception:  # Python's own status would be 1, which says that a verdict failed
+        traceback.print_exc()
+    return _FAILURE
 
 
 def _run(name: str = "--help", *arguments: str) -> int:
@@ -85,4 +94,5 @@ def _run(name: str = "--help", *arguments: str) -> int:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    if not repaired(str(message)):
+        print(f"warning: {message}", file=sys.stderr)

@@ -46,7 +46,8 @@ def show_study(results: Results, out: Path) -> None:
     if "bounds" in results.tables:
         show_list("Bounds on the advantage", bound_findings(results))
     if "attacks" in results.tables:
-        lacking = results.tables["attacks"].query("not allowed").groupby("needs", sort=False)
+        attacks = results.tables["attacks"]
+        lacking = attacks[~attacks["allowed"]].groupby("needs", sort=False)
         wanted = [f"{', '.join(rows['attack'])}: {needs}" for needs, rows in lacking]
         show_list("These attacks need more", wanted or ["none"])
     unresolved = ((results.summary["runs"] > 0) & ~results.summary["tpr_at_1pct_resolved"]).any()

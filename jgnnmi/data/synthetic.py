@@ -1,12 +1,13 @@
 """The `demo` graph: a degree-corrected block model with bag-of-words features."""
 
 import dataclasses
+import math
 
 import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph, canonical_edges, with_flags
-from jgnnmi.data.limits import MAX_CLASSES
+from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import with_notes
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, non_negative, number, option, whole
@@ -20,6 +21,7 @@ _DEGREE_TAIL = 2.0  # Pareto index: degrees fall off as in preferential attachme
 _WORDS_PER_NODE = 16
 _TOPICAL_SHARE = 0.25  # of a node's words; low enough that edges help and models overfit
 _EDGE_ROUNDS = 30
+_ENOUGH = 0.9  # of the edges that were asked for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,7 @@ class DemoConfig(Options):
 def generate(config: DemoConfig | None = None) -> Graph:
     """A synthetic graph, the same for the same config."""
     config = config or DemoConfig()
+    _check_fits(config)
     rng = seeded_rng(config.seed, "demo")
     labels = rng.permutation(np.arange(config.nodes) % config.classes)
     graph = Graph(
@@ -104,13 +107,32 @@ def _edges(rng: np.random.Generator, labels: np.ndarray, config: DemoConfig) -> 
             edges = canonical_edges(np.concatenate([edges, drawn]), config.nodes)
             if len(edges) >= 0.999 * count:
                 return edges
-        if len(edges) < 0.9 * count:
-            raise InputError(
-                f"a mean_degree of {config.mean_degree:g} is too dense for {config.nodes} nodes in "
-                f"{config.classes} classes with homophily {config.homophily:g}"
-            )
+        if len(edges) < _ENOUGH * count:
+            raise _too_dense(config)
         return edges
 
+    alike, unlike = _edge_counts(config)
+    return np.concatenate([distinct(alike, True), distinct(unlike, False)])
+
+
+def _edge_counts(config: DemoConfig) -> tuple[int, int]:
+    """Within the classes, and between them."""
     total = round(config.nodes * config.mean_degree / 2)
     alike = round(total * config.homophily)
-    return np.concatenate([distinct(alike, True), distinct(total - alike, False)])
+    return alike, total - alike
+
+
+def _check_fits(config: DemoConfig) -> None:
+    size, larger = divmod(config.nodes, config.classes)
+    within = config.classes * math.comb(size, 2) + larger * size
+    alike, unlike = _edge_counts(config)
+    if _ENOUGH * alike > within or _ENOUGH * unlike > math.comb(config.nodes, 2) - within:
+        raise _too_dense(config)
+    check_size("the demo graph", nodes=config.nodes, edges=alike + unlike)
+
+
+def _too_dense(config: DemoConfig) -> InputError:
+    return InputError(
+        f"a mean_degree of {config.mean_degree:g} is too dense for {config.nodes} nodes in "
+        f"{config.classes} classes with homophily {config.homophily:g}"
+    )

@@ -21,20 +21,19 @@ _SPLIT = ["dataset", "train_fraction", "sampler"]
 _CELL = [*_SPLIT, "model", "edge_access"]
 
 # For each erratum: its name in the `errata` column, the cells that it concerns, and its text.
-_ERRATA = {
+_ERRATA: dict[str, tuple[dict[str, object], str]] = {
     "gap": (
-        "sampler == 'snowball'",
+        {"sampler": "snowball"},
         "the paper's snowball gaps (Tables IX to XIV) repeat its random ones, so published_gap is "
         "derived there from its accuracies; printed_gap is the figure as printed",
     ),
     "share": (
-        "sampler == 'snowball' and dataset == 'pubmed' and train_fraction == 0.5",
+        {"sampler": "snowball", "dataset": "pubmed", "train_fraction": 0.5},
         "snowball for 50% of PubMed runs dry near 39% of the nodes; the mean degree in the paper's "
         "Table II shows that its own samples did too",
     ),
     "advantage": (
-        "sampler == 'snowball' and dataset == 'cora' and train_fraction == 0.5"
-        " and model == 'gcn' and edge_access == 'orig'",
+        dict(zip(_CELL, ("cora", 0.5, "snowball", "gcn", "orig"), strict=True)),
         "for Cora, 50%, snowball, GCN and orig the paper prints 0.31, which its protocol does not "
         "give; the cell is compared as printed",
     ),
@@ -74,11 +73,16 @@ def beside_published(studies: list[Results]) -> Results:
         for name in dict.fromkeys(name for study in studies for name in study.tables)
     }
     cells, runs = joined["summary"], joined["runs"]
-    summary = cells.query("attack == 'mlp'").merge(_published_cells(), on=_CELL)
+    summary = cells[cells["attack"] == "mlp"].merge(_published_cells(), on=_CELL)
     differences = pd.DataFrame(
         {figure: summary[figure] - summary[f"published_{figure}"] for figure in COMPARED}
     )
-    concerned = pd.DataFrame({name: summary.eval(cells) for name, (cells, _) in _ERRATA.items()})
+    concerned = pd.DataFrame(
+        {
+            name: (summary[list(where)] == pd.Series(where)).all(axis=1)
+            for name, (where, _) in _ERRATA.items()
+        }
+    )
     errata = concerned.apply(lambda row: " ".join(row.index[row]), axis=1).rename("errata")
 
     degrees = summary.drop_duplicates(_SPLIT)[
@@ -94,8 +98,8 @@ def beside_published(studies: list[Results]) -> Results:
     )
     tables = joined | {
         "summary": pd.concat([summary, differences.add_suffix("_difference"), errata], axis=1),
-        "runs": runs.query("attack == 'mlp'").reset_index(drop=True),
-        "controls": cells.query("attack != 'mlp'").reset_index(drop=True),
+        "runs": runs[runs["attack"] == "mlp"].reset_index(drop=True),
+        "controls": cells[cells["attack"] != "mlp"].reset_index(drop=True),
         "degrees": degrees,
         "agreement": agreement,
     }

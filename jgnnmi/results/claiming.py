@@ -31,7 +31,8 @@ def sole_writer(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        (folder / _LOCK).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # Windows refuses, and there the release deletes it
+            (folder / _LOCK).unlink()
         lock.release()
 
 

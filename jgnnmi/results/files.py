@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jgnnmi.errors import InputError
+from jgnnmi.errors import error_for
 
 
 def check_version(found: int, newest: int) -> None:
@@ -18,7 +18,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
+        raise error_for(error)(
             f"cannot write results to {path}: {error.strerror}; what was there is intact"
         ) from error
 

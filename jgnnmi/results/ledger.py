@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 
 from jgnnmi.data.graph import Graph, fingerprint
-from jgnnmi.errors import InputError
+from jgnnmi.errors import InputError, error_for
 from jgnnmi.results.files import check_version, write_atomically
 
 FORMAT_VERSION = 1
@@ -60,7 +60,7 @@ def locked(file: Path) -> Iterator[None]:
         with filelock.FileLock(f"{file.resolve()}.lock"):
             yield
     except OSError as error:
-        raise InputError(
+        raise error_for(error)(
             f"cannot keep the ledger in {file}: {error}; give a private_file"
         ) from error
 

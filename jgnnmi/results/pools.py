@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jgnnmi.errors import InputError
+from jgnnmi.errors import InputError, error_for
 from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.splits.split import Split
 
@@ -64,7 +64,8 @@ class PoolFolder:
                     write_atomically(self.path / DESCRIPTION, text.encode())
                 write_atomically(self._file(index), safetensors.numpy.save(arrays))
         except OSError as error:
-            raise InputError(f"cannot save shadows in {self.path}: {error.strerror}") from error
+            message = f"cannot save shadows in {self.path}: {error.strerror}"
+            raise error_for(error)(message) from error
 
     def _file(self, index: int) -> Path:
         return self.path / f"{index:05}.safetensors"
