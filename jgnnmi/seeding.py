@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import secrets
 from typing import NamedTuple
 
 import numpy as np
 
 Identity = tuple[str | int | float, ...]
+
+SHORT_KEY, LONG_KEY = 2, 8  # words of 32 bits
 
 
 def seeded_rng(*identity: str | int | float) -> np.random.Generator:
@@ -14,21 +17,36 @@ def seeded_rng(*identity: str | int | float) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest))
 
 
-def draw_key(rng: np.random.Generator) -> np.ndarray:
-    """A raw JAX key, made on the host so that it costs no compilation."""
-    return rng.integers(2**32, size=2, dtype=np.uint32)
+def draw_key(rng: np.random.Generator, words: int = SHORT_KEY) -> np.ndarray:
+    """A key's raw words, made on the host so that it costs no compilation."""
+    return rng.integers(2**32, size=words, dtype=np.uint32)
+
+
+class Secret(NamedTuple):
+    """The source of noise, batches and bounding. An experiment's is seeded, and its keys short."""
+
+    rng: np.random.Generator
+    key_words: int = SHORT_KEY
+
+    @classmethod
+    def from_entropy(cls) -> "Secret":
+        seed = np.random.SeedSequence(secrets.randbits(32 * LONG_KEY), pool_size=LONG_KEY)
+        return cls(np.random.default_rng(seed), LONG_KEY)
+
+    def draw_key(self) -> np.ndarray:
+        return draw_key(self.rng, self.key_words)
 
 
 class Randomness(NamedTuple):
-    """Two unrelated streams: one for initial weights, and one for noise, batches and bounding."""
+    """Two unrelated streams. The public one gives the initial weights."""
 
     public: np.random.Generator
-    secret: np.random.Generator
+    secret: Secret
 
     @classmethod
     def seeded(cls, *identity: str | int | float) -> "Randomness":
-        return cls(seeded_rng(*identity, "training"), seeded_rng(*identity, "noise"))
+        return cls(seeded_rng(*identity, "training"), Secret(seeded_rng(*identity, "noise")))
 
     @classmethod
     def from_entropy(cls) -> "Randomness":
-        return cls(np.random.default_rng(), np.random.default_rng())
+        return cls(np.random.default_rng(), Secret.from_entropy())

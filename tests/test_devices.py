@@ -18,7 +18,7 @@ from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jo
 from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import METHODS, build_method
 from jgnnmi.privacy.guarantee import Budget
-from jgnnmi.seeding import Randomness, seeded_rng
+from jgnnmi.seeding import Randomness, Secret
 
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
@@ -74,7 +74,7 @@ def test_a_lost_host_ends_the_run_with_an_error(start, tmp_path):
         assert first.poll() is None, first.communicate()
         time.sleep(0.1)
     second.kill()
-    assert "a host was lost" in finish(first, status=1)[1]
+    assert "a host was lost" in finish(first, status=3)[1]
     assert list((tmp_path / "out").iterdir()) == []
 
 
@@ -115,14 +115,14 @@ def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     task = Task(small.features, small.adjacency, small.labels, trained, ~trained)
     method, sizes = build_method(model, 3, {}), largest_sizes([task])
     budget = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant="rdp")
-    request = Request(None, task, method.guarantee(budget, sizes), Randomness.seeded(0))
+    request = Request(None, task, method.guarantee(budget, sizes), Randomness.from_entropy())
     (fit,) = training_jobs(method, [request], lambda task: task, sizes, "jraph", 1)
     lower_for_accelerators(fit.run, fit.inputs, fit.shared)
 
     shapes = jax.eval_shape(fit.run, fit.inputs, *fit.shared).weights
     weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     query = Querier(small, "jraph").job(
-        None, method, weights, request.guarantee, small.adjacency, seeded_rng(0)
+        None, method, weights, request.guarantee, small.adjacency, Secret.from_entropy()
     )
     lower_for_accelerators(query.run, query.inputs, query.shared)
 

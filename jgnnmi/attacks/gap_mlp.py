@@ -10,6 +10,7 @@ import scipy.special
 from jaxtyping import Array
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam
@@ -42,6 +43,8 @@ class GapMlpAttack(ToldAttack):
             Examples(known_rows[part], membership[part], jnp.ones_like(membership[part], bool))
             for part in (slice(held, None), slice(held))
         )
-        weights, _ = train_full_batch(_NETWORK, key, train, validation, adam(0.01), self.epochs)
+        weights, _ = train_full_batch(
+            _NETWORK, as_key(key), train, validation, adam(0.01), self.epochs
+        )
         logits: Any = _NETWORK.apply(weights, rows)
         return logits[:, 1] - logits[:, 0]

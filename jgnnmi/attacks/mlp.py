@@ -14,6 +14,7 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
 from jgnnmi.nn.kernels import kernel, row_at, row_dots, stage, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
@@ -74,7 +75,7 @@ class MlpAttack(ToldAttack):
     def train(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Weights:
         key, rows, membership = inputs
         fan_in = rows.shape[1]
-        drawn = jax.random.uniform(key, (fan_in + 3, self.hidden), jnp.float32, -1, 1)
+        drawn = jax.random.uniform(as_key(key), (fan_in + 3, self.hidden), jnp.float32, -1, 1)
         output = drawn[-2:] * self.hidden**-0.5
         weights = Weights(drawn[:-2] * fan_in**-0.5, output[0], output[1, 0])
         return self.fit(weights, rows, membership, batches)
@@ -85,7 +86,7 @@ class MlpAttack(ToldAttack):
         def descent(gradient: Any) -> Any:
             def step(examples: Array, weights: Weights, _: None, batch: Array) -> Any:
                 picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
-                shares = (batch >= 0) / jnp.sum(batch >= 0)
+                shares = (batch >= 0) / jnp.sum(batch >= 0, dtype=jnp.int32)
                 return gradient(weights, picked, shares), None, None
 
             return lambda weights, examples, batches: descend(

@@ -10,6 +10,7 @@ import scipy.sparse
 from jgnnmi.methods.protocol import Method
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee
+from jgnnmi.seeding import LONG_KEY
 from jgnnmi.training.sweeping import sweep
 
 # Far past any bound, so that a missing normalisation or clip stands out.
@@ -63,8 +64,9 @@ class Suspect:
         return one_way if self.guarantee.unit == DIRECTED_EDGE else one_way + one_way.T
 
 
-def draw_keys(rng: np.random.Generator, runs: int) -> np.ndarray:
-    return rng.integers(2**32, size=(runs, 2), dtype=np.uint32)
+def draw_keys(rng: np.random.Generator, runs: int, words: int = LONG_KEY) -> np.ndarray:
+    """By default such as a release has."""
+    return rng.integers(2**32, size=(runs, words), dtype=np.uint32)
 
 
 def vmapped(run: Callable[..., Any], keys: np.ndarray, *shared: Any) -> np.ndarray:

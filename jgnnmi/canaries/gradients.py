@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
 from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.keys import as_key
 from jgnnmi.nn.layers import Linear
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
 from jgnnmi.training.private_sgd import train_privately
@@ -48,9 +49,10 @@ class _SteadyGradient(nn.Module):
 def _trained_weights(key: Array, phases: list[PrivateSgd], labels: list[Array]) -> Array:
     def train(key: Array, phase: PrivateSgd, labels: Array) -> Any:
         def example_at(place: Array) -> tuple[Array, Array]:
-            return jnp.full(1, CANARY_NORM * max(1, phase.clip_norm)), labels[place]
+            return jnp.full(1, CANARY_NORM * max(1, phase.clip_norm), jnp.float32), labels[place]
 
-        start = jnp.zeros(2, jnp.uint32)
+        start = jax.random.key(0)
         return train_privately(_SteadyGradient(), start, key, example_at, phase, optax.sgd(1.0))
 
-    return ravel_pytree(list(map(train, jax.random.split(key, len(phases)), phases, labels)))[0]
+    keys = jax.random.split(as_key(key), len(phases))
+    return ravel_pytree(list(map(train, keys, phases, labels)))[0]

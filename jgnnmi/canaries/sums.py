@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
+from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import pad_any_edges
 from jgnnmi.methods.protocol import Query
 from jgnnmi.methods.querying import query_secret
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.privacy.guarantee import traced_mechanisms
 from jgnnmi.privacy.mechanisms import NoisySum
-from jgnnmi.seeding import draw_key
 from jgnnmi.splits.split import QueryGraph
 
 _WIDTH = 32  # a wide row's noise has a steady norm, so normalising it hides next to nothing
@@ -39,7 +39,9 @@ def queries_game(suspect: Suspect) -> Game | None:
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
         asked = _graph(suspect, included), _graph(suspect, included & False, with_decoy=True)
         models = rng.integers(2**63, size=runs).tolist()
-        keys = [[draw_key(query_secret((model,), query)) for query, _ in asked] for model in models]
+        keys = [
+            [query_secret((model,), query).draw_key() for query, _ in asked] for model in models
+        ]
         return _observed(suspect, len(included), np.array(keys), [graph for _, graph in asked])
 
     modules = suspect.modules(NoisySum)
@@ -80,7 +82,7 @@ class _Queries:
     def __call__(self, keys: Array, mechanisms: Any, graphs: list[jraph.GraphsTuple]) -> Array:
         """For each hop, how far the rows lean toward what the canary would have sent them."""
         answer, *others = (
-            self._answer(Query(key, mechanisms, graph))
+            self._answer(Query(as_key(key), mechanisms, graph))
             for key, graph in zip(keys, graphs, strict=True)
         )
         if self.hides_nodes:

@@ -6,7 +6,7 @@ import numpy as np
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.data.graph import UNLABELLED, adjacency_matrix
 from jgnnmi.methods.preparation import Outcome, Request, Task, largest_sizes, training_jobs
-from jgnnmi.seeding import Randomness, seeded_rng
+from jgnnmi.seeding import LONG_KEY, Randomness, Secret, seeded_rng
 from jgnnmi.training.sweeping import stream
 
 CLASSES = 2
@@ -26,9 +26,9 @@ def training_game(suspect: Suspect) -> Game:
     """Every run starts from the same weights, which need no secrecy, so only the noise varies."""
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
-        task = _task(suspect, included)
+        task, secret = _task(suspect, included), Secret(rng, LONG_KEY)
         requests = [
-            Request(None, task, suspect.guarantee, Randomness(np.random.default_rng(0), rng))
+            Request(None, task, suspect.guarantee, Randomness(np.random.default_rng(0), secret))
             for _ in range(runs)
         ]
         sizes = largest_sizes([task])

@@ -21,6 +21,7 @@ from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
 from jgnnmi.results.models import SavedModel, columns_digest, load_model
 from jgnnmi.results.tables import Results
+from jgnnmi.seeding import Secret
 from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.sweeping import stream
 
@@ -113,7 +114,7 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
 
 def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
     job = Querier(graph, backend).job(
-        None, model.method, model.weights, model.guarantee, graph.adjacency, np.random.default_rng()
+        None, model.method, model.weights, model.guarantee, graph.adjacency, Secret.from_entropy()
     )
     ((_, logits),) = stream([job])
     return logits[: graph.num_nodes]

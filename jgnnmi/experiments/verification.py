@@ -25,12 +25,13 @@ from jgnnmi.experiments.planning import (
 )
 from jgnnmi.experiments.progress import progress_bars
 from jgnnmi.experiments.recording import Pieces, recorded
+from jgnnmi.keys import as_key
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.guarantee import NODE, Sizes
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import NO_VIOLATION, VIOLATED, Results
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeding import SHORT_KEY, seeded_rng
 
 _DELTA = 1e-7
 _MOST_CANARY_NODES = 1_000_000
@@ -97,7 +98,7 @@ def verify_mechanism(
     claim = Claim.gaussian(epsilon, delta) if gaussian else Claim(epsilon, delta)
 
     def with_raw_key(key: jax.Array, given: Any) -> Any:
-        return flat(mechanism(jax.random.wrap_key_data(key), given), jax.numpy)
+        return flat(mechanism(as_key(key), given), jax.numpy)
 
     def flat(outputs: Any, arrays: Any) -> Any:
         return arrays.concatenate([arrays.ravel(leaf) for leaf in jax.tree.leaves(outputs)])
@@ -105,7 +106,7 @@ def verify_mechanism(
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
         given = neighbours[included.item()] if neighbours else included
         if traced:
-            seen = vmapped(with_raw_key, draw_keys(rng, runs), given)
+            seen = vmapped(with_raw_key, draw_keys(rng, runs, SHORT_KEY), given)
         else:
             seen = np.stack([flat(mechanism(rng, given), np) for _ in range(runs)])
         if seen.shape[1] % len(included):

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
+from jgnnmi.keys import as_key
 from jgnnmi.methods.protocol import Method, Query, Supervision, Training
 from jgnnmi.nn.graphs import (
     Layout,
@@ -105,11 +106,11 @@ def training_jobs(
         task, secret = task_of(request.source), request.randomness.secret
         own = {
             "init_key": draw_key(request.randomness.public),
-            "secret_key": draw_key(secret),
+            "secret_key": secret.draw_key(),
             "mechanisms": traced_mechanisms(request.guarantee),
         }
         common = dict(nodes_of(task))
-        edges = usable_edges(request.guarantee, secret, task.adjacency)
+        edges = usable_edges(request.guarantee, secret.rng, task.adjacency)
         if edges is task.adjacency:
             common["edges"] = edges_of(task)
         else:
@@ -126,8 +127,8 @@ class _Fit:
     def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
         parts = own | common
         graph = parts.pop("edges")._replace(nodes=parts.pop("features"))
-        fit_key, query_key = jax.random.split(parts.pop("secret_key"))
-        run = Training(secret_key=fit_key, graph=graph, **parts)
+        fit_key, query_key = jax.random.split(as_key(parts.pop("secret_key")))
+        run = Training(as_key(parts.pop("init_key")), fit_key, graph=graph, **parts)
         weights, diverged, cache = self.method.fit(run)
         if run.validation is None:
             return Outcome(weights, diverged, None)

@@ -11,12 +11,13 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph
+from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.nn.graphs import Layout, pad_features, shared_layout
 from jgnnmi.nn.tiles import scale_row
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
-from jgnnmi.seeding import Identity, draw_key, seeded_rng
+from jgnnmi.seeding import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job, Tag, stream
 
@@ -44,12 +45,12 @@ class Querier:
         weights: Any,
         guarantee: Guarantee | None,
         adjacency: scipy.sparse.csr_array,
-        secret: np.random.Generator,
+        secret: Secret,
     ) -> Job[Tag]:
         """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
         layout, features = self._padded(method.dense_features)
-        edges = pad_any_edges(usable_edges(guarantee, secret, adjacency), layout)
-        query = Query(draw_key(secret), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
+        edges = pad_any_edges(usable_edges(guarantee, secret.rng, adjacency), layout)
+        query = Query(secret.draw_key(), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
         return Job(tag, _Predict(method), query, (weights, features))
 
     def batched_job(self, method: Method, weights: Any, graph: QueryGraph) -> Job[None]:
@@ -61,9 +62,9 @@ class Querier:
         return Job(None, _Predict(method), query, (weights, features), _MANY)
 
 
-def query_secret(model: Identity, graph: QueryGraph) -> np.random.Generator:
+def query_secret(model: Identity, graph: QueryGraph) -> Secret:
     """Noise that two graphs shared would cancel, and leave their difference bare."""
-    return seeded_rng(*model, "query", graph.digest)
+    return Secret(seeded_rng(*model, "query", graph.digest))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class TrainedModel:
         querier, guarantee = self.querier, self.guarantee
 
         def job(node: int) -> Job[None]:
-            secret = seeded_rng(*self.identity, "nudged", node)
+            secret = Secret(seeded_rng(*self.identity, "nudged", node))
             plain = querier.job(None, self.method, self.weights, guarantee, adjacency, secret)
             inputs = plain.inputs, np.int32(node), np.float32(1 + nudge)
             return Job(None, _PredictNudged(plain.run), inputs, plain.shared)
@@ -115,8 +116,9 @@ class _Predict:
     method: Method
 
     def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
+        graph = query.graph._replace(nodes=features)
         return self.method.predict(
-            weights, query._replace(graph=query.graph._replace(nodes=features))
+            weights, Query(as_key(query.secret_key), query.mechanisms, graph)
         )
 
 

@@ -77,7 +77,8 @@ def _aggregate(
 
 def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: ArrayLike) -> Array:
     """One release. It bounds its own input, and adds noise to isolated nodes too."""
-    return product(adjacency, unit(rows)) + noise_std * standard_normal(key, rows.shape)
+    noise = jnp.asarray(noise_std, jnp.float32) * standard_normal(key, rows.shape)
+    return product(adjacency, unit(rows)) + noise
 
 
 @jax.custom_vjp  # the derived gradient lands in a fusion that is slow on a CPU

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse
 
@@ -146,4 +147,4 @@ class Guarantee:
 
 def traced_mechanisms(guarantee: Guarantee | None) -> dict[str, Any]:
     """The mechanisms as an argument of a pure function."""
-    return {} if guarantee is None else dict(guarantee.mechanisms)
+    return {} if guarantee is None else jax.tree.map(np.float32, dict(guarantee.mechanisms))
