@@ -9,6 +9,7 @@ with _collector_paused():
     from jgnnmi.data.libraries import from_networkx, from_pyg
     from jgnnmi.data.loading import load
     from jgnnmi.data.own_tables import TableConfig, load_tables
+    from jgnnmi.data.schema import Schema
     from jgnnmi.data.statistics import describe
     from jgnnmi.data.synthetic import DemoConfig, generate
     from jgnnmi.errors import InputError
@@ -45,6 +46,7 @@ __all__ = [
     "PredictConfig",
     "ReproduceConfig",
     "Results",
+    "Schema",
     "StudyConfig",
     "TableConfig",
     "TrainConfig",

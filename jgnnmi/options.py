@@ -91,8 +91,11 @@ class Own(str):
         return named
 
 
-def known_or_own(kind: str, known: Collection[str]) -> Parser:
-    """Several names, or callables. A mapping gives those the names that tables will show."""
+def known_or_own(kind: str, known: Collection[str], free: Collection[str] = ()) -> Parser:
+    """Several names, or callables. A mapping gives those the names that tables will show.
+
+    A user's own may have a `free` name: one that was not yet ours in an earlier release.
+    """
 
     def parse_one(_: str, value: Any) -> str:
         if callable(value):
@@ -101,7 +104,7 @@ def known_or_own(kind: str, known: Collection[str]) -> Parser:
             return known_name(kind, value, known)
         if not callable(value.thing):
             raise InputError(f"{kind} {value} must be callable, not {type(value.thing).__name__}")
-        if value.lower() in known:
+        if value.lower() in known and value.lower() not in free:
             raise InputError(f"{value} is a built-in {kind}; name yours in a dict: {{'mine': ...}}")
         return value
 

@@ -1,7 +1,10 @@
+import html
 import pickle
+import re
 
 import jax
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from matplotlib.text import Text
 
@@ -76,3 +79,25 @@ def assert_legible(figure):
             for _, x, y, height in figure.tiles
         ), text
         assert box.count_overlaps(boxes) == 1, text
+
+
+def first_finding(folder):
+    """The heading and the text that the page's findings begin with."""
+    page = html.unescape((folder / "report.html").read_text())
+    return re.search(r"<dt>(.*?)</dt>(.*?)(?=<dt>|</dl>)", page, re.S).groups()
+
+
+def printed(capsys):
+    """What the terminal got, whatever its width."""
+    return " ".join(capsys.readouterr().out.split())
+
+
+def write_tables(folder, graph, nodes=None):
+    """The flags that load it. `nodes` are further columns, or replace some."""
+    table = pd.DataFrame(dense(graph.features)).add_prefix("f")
+    table = table.assign(**{"id": range(len(table)), "label": graph.labels} | (nodes or {}))
+    folder.mkdir(exist_ok=True)
+    table.to_csv(folder / "nodes.csv", index=False)
+    ends = pd.DataFrame(table["id"].to_numpy()[graph.edges], columns=["source", "target"])
+    ends.to_csv(folder / "edges.csv", index=False)
+    return [f"--nodes={folder / 'nodes.csv'}", f"--edges={folder / 'edges.csv'}"]

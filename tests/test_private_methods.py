@@ -17,7 +17,7 @@ from jgnnmi.nn import to_jraph
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.results.tables import FIGURES
-from jgnnmi.seeding import Randomness, seeded_rng
+from jgnnmi.seeding import Randomness, Secret, seeded_rng
 from jgnnmi.training.supervised import Examples, train_full_batch
 from jgnnmi.training.sweeping import stream
 
@@ -31,7 +31,7 @@ def task_of(graph):
 
 def fit(model, task, secret=0):
     method, sizes = build_method(model, 3, {"hidden": 4, "epochs": 3}), largest_sizes([task])
-    randomness = Randomness(seeded_rng(0), seeded_rng(secret))
+    randomness = Randomness(seeded_rng(0), Secret(seeded_rng(secret)))
     request = Request(None, task, method.guarantee(BUDGET, sizes), randomness)
     ((_, outcome),) = stream(training_jobs(method, [request], lambda t: t, sizes, "csr", 1))
     return outcome

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -253,16 +252,3 @@ def test_the_commands_print_the_guarantee(tmp_path, capsys):
     assert main([*calibrate, "--edge_unit=directed", "--json"]) == 0
     row = json.loads(capsys.readouterr().out)
     assert (round(row["noise_multiplier"], 4), row["epsilon"], row["delta"]) == (1.8354, 4, 1e-7)
-
-
-def test_models_of_format_one_still_predict(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / "train_format_1", tmp_path / "copy")
-    graph = jgnnmi.Graph(**json.loads((folder / "graph.json").read_text()))
-    expected = pd.read_csv(folder / "expected.csv")
-    summary = jgnnmi.load_results(folder).summary
-    assert set(summary["model"]) >= {"gcn", "gat", "gap_ndp", "sage_edp", "sage_ndp"}
-    for cell in summary.itertuples():
-        results = predict(graph, folder / cell.saved_model)
-        found = results.tables["predictions"]["probability_0"]
-        np.testing.assert_allclose(found, expected[cell.model], atol=1e-5)
-        assert results.summary["epsilon_spent"].item() == pytest.approx(cell.epsilon_spent)

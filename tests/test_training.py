@@ -119,7 +119,8 @@ def test_a_sweep_runs_in_the_callers_precision():
     values = 1 + np.arange(3) * 1e-12
     with jax.enable_x64():
         np.testing.assert_array_equal(sweep(jnp.negative, values), -values)
-    np.testing.assert_array_equal(sweep(jnp.negative, values), -np.ones(3, np.float32), strict=True)
+    with jax.enable_x64(False):
+        np.testing.assert_array_equal(sweep(jnp.negative, values), -np.ones(3, "f4"), strict=True)
 
 
 def trained_weights(graph, split, model, setting, backend):

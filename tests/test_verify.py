@@ -1,16 +1,20 @@
 """`verify` passes the real methods, and catches each of them when it is broken on purpose."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_legible
+import scipy.sparse
+from helpers import assert_legible, printed
 
 import jgnnmi
 from jgnnmi import InputError, VerifyConfig
 from jgnnmi.cli.main import main
 from jgnnmi.methods import gap, querying
-from jgnnmi.privacy import aggregation
+from jgnnmi.privacy import aggregation, guarantee
 from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.seeding import Secret
 from jgnnmi.training import private_sgd, programs
 
 pytestmark = pytest.mark.usefixtures("optimised")
@@ -49,7 +53,7 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
 @pytest.mark.parametrize(
     ("settings", "checks"),
     [
-        ({"models": "gap_edp", "edge_unit": "directed"}, "aggregation queries"),
+        ({"models": "gap_edp", "edge_unit": "directed"}, "aggregation queries keys"),
         ({"models": "gap_edp", "game": "one_run", "checks": "aggregation"}, "aggregation"),
         ({"models": "sage_edp", "epsilons": 2, "trials": 500}, "perturbation"),
         ({"models": "gap_ndp", "checks": "aggregation,gradient"}, "aggregation gradient"),
@@ -61,7 +65,7 @@ def test_the_real_methods_pass_and_the_canaries_are_seen(settings, checks):
     runs = jgnnmi.verify(VerifyConfig(**{"trials": 2000, "accountant": "rdp"} | settings)).runs
     assert " ".join(runs["check"]) == checks
     assert set(runs["verdict"]) == {"no violation found"}
-    assert (runs["epsilon_lower"] > 0).all()
+    assert (runs["epsilon_lower"] > 0).tolist() == (runs["check"] != "keys").tolist()
 
 
 def test_half_the_noise_is_caught_and_sets_the_exit_status(sabotage, tmp_path):
@@ -88,11 +92,11 @@ def test_a_missing_normalisation_is_caught(sabotage):
 def test_noise_that_two_queries_share_is_caught(monkeypatch):
     seeded = querying.seeded_rng
     monkeypatch.setattr(querying, "seeded_rng", lambda model, *_: seeded(model))
-    assert verdicts(edge_unit="directed") == {"aggregation": False, "queries": True}
+    assert verdicts(edge_unit="directed") == {"aggregation": False, "queries": True, "keys": False}
 
 
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
-    sabotage(private_sgd, "_squared_norms", lambda rows, _: jnp.zeros(len(rows)))
+    sabotage(private_sgd, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
     assert verdicts(models="mlp_dp", checks="gradient,method", trials=500) == {
         "gradient": True,
         "method": True,
@@ -105,6 +109,86 @@ def test_a_whole_training_of_gap_shows_missing_noise(sabotage):
     assert verdicts(checks="method", encoder="off", hops=1, trials=500) == {"method": True}
 
 
+@pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp"])
+def test_a_canary_over_the_degree_bound_shows_that_the_cut_is_not_end_to_end(
+    model, tmp_path, capsys
+):
+    flags = [f"--models={model}", "--checks=bounding", "--accountant=rdp", "--trials=500"]
+    assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
+    results = jgnnmi.load_results(tmp_path)
+    (canary,), (cell,) = results.tables["over_bound"].itertuples(), results.summary.itertuples()
+    assert canary.verdict == "not end to end"
+    assert canary.epsilon_lower > 1.2 * canary.claimed_epsilon
+    assert (cell.verdict, cell.end_to_end) == ("no violation found", False)
+    for text in (printed(capsys), (tmp_path / "report.html").read_text()):
+        assert "is not end to end on a graph over its degree bound" in text
+        assert "It does not cover" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "module", "name", "fault"),
+    [
+        ("gap_ndp", guarantee, "bound_senders", "fit gets a node with 8 edges"),
+        ("sage_ndp", guarantee, "bound_receivers", "fit gets a node with"),
+        ("gap_ndp", querying, "usable_edges", "predict gets a node with 8 edges"),
+    ],
+)
+def test_degree_bounding_that_is_switched_off_is_caught(model, module, name, fault, monkeypatch):
+    monkeypatch.setattr(module, name, lambda *given: next(filter(scipy.sparse.issparse, given)))
+    config = VerifyConfig(models=model, checks="bounding", trials=100, accountant="rdp")
+    (row,) = jgnnmi.verify(config).runs.itertuples()
+    assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
+
+
+def fit_with(change, fit=gap.Gap.fit):
+    return gap.Gap, "fit", lambda self, run: fit(self, change(run))
+
+
+def predict_with(change, predict=gap.Gap.predict):
+    return (
+        gap.Gap,
+        "predict",
+        lambda self, w, query, cache=None: predict(self, w, change(query), cache),
+    )
+
+
+def silent(inputs):
+    return inputs._replace(mechanisms=jax.tree.map(jnp.zeros_like, inputs.mechanisms))
+
+
+def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
+    return jnp.stack([key] * len(split(key, *_, **__)))
+
+
+@pytest.mark.parametrize(
+    ("broken", "fault"),
+    [
+        (fit_with(lambda run: run._replace(secret_key=run.init_key)), "fit draws 0 times"),
+        (predict_with(lambda q: q._replace(secret_key=jax.random.key(0))), "predict draws 0 times"),
+        (fit_with(silent), "fit gives the same result"),
+        (predict_with(silent), "predict gives the same result"),
+        ((jax.random, "split", one_key_for_all_hops), "a secret key is used twice"),
+        ((Secret, "draw_key", lambda _: np.zeros(8, np.uint32)), "a secret key is used twice"),
+        (
+            (Secret, "from_entropy", lambda: Secret(np.random.default_rng())),
+            "the key of fit has 64",
+        ),
+    ],
+)
+def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):
+    jax.config.update("jax_disable_most_optimizations", True)
+    sabotage(*broken)
+    config = VerifyConfig(checks="keys", encoder="off", hidden=2, epochs=1)
+    (row,) = jgnnmi.verify(config).runs.itertuples()
+    assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
+
+
+@pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp", "mlp_dp"])
+def test_the_real_keys_pass(model):
+    jax.config.update("jax_disable_most_optimizations", True)
+    assert verdicts(models=model, checks="keys", hidden=2, epochs=1) == {"keys": False}
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -114,7 +198,7 @@ def test_a_whole_training_of_gap_shows_missing_noise(sabotage):
         ({"epsilons": "inf"}, "claims nothing"),
         ({"trials": 5}, "give at least 1. trials"),
         ({"models": "sage_edp", "epsilons": 25}, "at a lower epsilon"),
-        ({"checks": "gradient"}, "it has aggregation, queries, method"),
+        ({"checks": "gradient"}, "it has aggregation, queries, keys, method"),
         ({"confidence": 95}, "such as 0.95"),
     ],
 )

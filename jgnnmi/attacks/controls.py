@@ -37,6 +37,18 @@ class Prior(_Control):
         return case.knowledge.prior()
 
 
+class Label(_Control):
+    """The share of members among the known nodes of a node's class."""
+
+    def values(self, case: Evidence) -> np.ndarray:
+        _, classes = np.unique(case.knowledge.labels, return_inverse=True)
+        members, known = (
+            np.bincount(classes[case.known], weights, classes.max() + 1)
+            for weights in (case.known_membership, None)
+        )
+        return ((members + case.known_membership.mean()) / (known + 1))[classes]
+
+
 class ControlsAndOutputs(ToldAttack):
     """Boosted trees on the controls and a model's outputs, trained on the known nodes.
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
-from jgnnmi.attacks.signals import log_odds, shadow_members
+from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.attacks.views import Views, calibrated, with_neighbours
 from jgnnmi.seeding import seeded_rng
@@ -87,7 +87,7 @@ class _Rounds:
             references = references[:_MOST_STAND_INS]
             signals = np.array(
                 [
-                    [log_odds(logits, labels) for logits in model.ask(queries)]
+                    [log_odds(tamed(logits), labels) for logits in model.ask(queries)]
                     for model in [outputs, *(shadows[index].outputs for index in references)]
                     if model.ask
                 ]

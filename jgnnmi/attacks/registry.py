@@ -3,7 +3,7 @@
 import dataclasses
 
 from jgnnmi.attacks.calibrated import Base, Lira, Loss, OfflineLira, Rmia
-from jgnnmi.attacks.controls import Degree, Prior
+from jgnnmi.attacks.controls import Degree, Label, Prior
 from jgnnmi.attacks.gap_mlp import GapMlpAttack
 from jgnnmi.attacks.gbase import Gbase
 from jgnnmi.attacks.learned import Learned
@@ -26,6 +26,7 @@ ATTACKS: dict[str, type[Attack]] = {
     "learned": Learned,
     "degree": Degree,
     "prior": Prior,
+    "label": Label,
 }
 BLIND = "blind"  # not an attack of its own: each of the others, on another model
 

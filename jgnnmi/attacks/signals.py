@@ -9,6 +9,8 @@ from jgnnmi.attacks.protocol import Shadow
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
+# A value is wild at this many times the ninth decile of the nodes' variances, or of their logits.
+_WILD_VARIANCE, _WILD_LOGIT = 25, 3
 
 
 def log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -26,6 +28,17 @@ def log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def log_confidence(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """log p of the true class, which keeps its order where p rounds to 1."""
     return -np.logaddexp(0, -log_odds(logits, labels))
+
+
+def tamed(logits: np.ndarray) -> np.ndarray:
+    """Shrinks the wild rows, which would drag along every mean and regression that they enter."""
+    sizes = np.abs(logits).max(axis=1, keepdims=True)
+    limit = _WILD_LOGIT * _ninth_decile(sizes)
+    return logits * (limit / np.maximum(sizes, limit))
+
+
+def _ninth_decile(sizes: np.ndarray) -> float:
+    return float(np.quantile(sizes[sizes > 0], 0.9)) if sizes.any() else 1.0
 
 
 def shadow_logits(shadows: Sequence[Shadow]) -> list[np.ndarray]:
@@ -47,11 +60,13 @@ class Gaussians:
 
     @classmethod
     def fit(cls, signals: np.ndarray, members: np.ndarray, labelled: np.ndarray) -> "Gaussians":
-        """`signals` and `members` have a row a shadow. Only `labelled` nodes are pooled.
+        """`signals` and `members` have a row a shadow. Tame, `labelled` nodes are pooled.
 
         Variances are shrunk toward the pooled one. A node that was never IN, or never OUT, takes
         its other mean, moved by the pooled difference.
         """
+        spreads = signals.var(axis=0)
+        usual = labelled & (spreads <= _WILD_VARIANCE * _ninth_decile(spreads[labelled]))
         sides = np.stack([members, ~members])
         counts = sides.sum(axis=1)
         means = (sides * signals).sum(axis=1) / np.maximum(counts, 1)
@@ -59,16 +74,16 @@ class Gaussians:
         freedom = np.maximum(counts - 1, 0)
 
         seen = counts > 0
-        both = seen.all(axis=0) & labelled
+        both = seen.all(axis=0) & usual
         shift = np.mean(means[0, both] - means[1, both]) if both.any() else 0.0
         means = np.where(seen, means, means[::-1] + np.array([[shift], [-shift]]))
 
         # Without any node twice on a side, the spread between the shadows has to do.
-        pooled_freedom = freedom[:, labelled].sum(axis=1)
+        pooled_freedom = freedom[:, usual].sum(axis=1)
         pooled = np.where(
             pooled_freedom > 0,
-            squares[:, labelled].sum(axis=1) / np.maximum(pooled_freedom, 1),
-            signals[:, labelled].var(axis=0).mean(),
+            squares[:, usual].sum(axis=1) / np.maximum(pooled_freedom, 1),
+            spreads[usual].mean(),
         )
         variances = (squares + _POOLED_WEIGHT * pooled[:, None]) / (freedom + _POOLED_WEIGHT)
         return cls(*means, *np.maximum(variances, _SMALLEST_VARIANCE))

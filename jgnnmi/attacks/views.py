@@ -8,7 +8,7 @@ import scipy.sparse
 import scipy.special
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs
-from jgnnmi.attacks.signals import Gaussians, log_odds
+from jgnnmi.attacks.signals import Gaussians, log_odds, tamed
 from jgnnmi.splits.split import QueryGraph
 
 _MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
@@ -39,7 +39,7 @@ class Views:
         ]
         return np.stack(
             [
-                log_odds(outputs.logits, self._labels),
+                log_odds(tamed(outputs.logits), self._labels),
                 log_odds(alone, self._labels),
                 *(np.sum((centred - part) * self._pull, axis=1) for part in shared),
             ]
@@ -87,9 +87,9 @@ def less_class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _without_edges(outputs: Outputs) -> np.ndarray:
     if outputs.ask is None or not outputs.graph.adjacency.nnz:
-        return outputs.logits
+        return tamed(outputs.logits)
     (logits,) = outputs.ask([outputs.graph.induced(np.zeros(len(outputs.logits), bool))])
-    return logits
+    return tamed(logits)
 
 
 def _weighted_rows(features: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -51,11 +51,12 @@ class Suspect:
     def claim(self, mechanisms: list[Any]) -> Claim:
         return Claim.of(mechanisms, self.guarantee.delta, self.guarantee.accountant)
 
-    def stars(self, included: np.ndarray, first: int = 0) -> np.ndarray:
+    def stars(self, included: np.ndarray, first: int = 0, count: int | None = None) -> np.ndarray:
         """The edges of the included canaries. From `first` on, each is followed by its probes."""
-        centres = first + np.flatnonzero(included) * (1 + self.probes)
-        probes = centres[:, None] + 1 + np.arange(self.probes)
-        return np.stack([probes.ravel(), np.repeat(centres, self.probes)], axis=1)
+        count = count or self.probes
+        centres = first + np.flatnonzero(included) * (1 + count)
+        probes = centres[:, None] + 1 + np.arange(count)
+        return np.stack([probes.ravel(), np.repeat(centres, count)], axis=1)
 
     def adjacency(self, edges: np.ndarray, nodes: int) -> scipy.sparse.csr_array:
         """Where one direction is protected, the second node of a pair only sends to the first."""

@@ -4,17 +4,20 @@ from collections.abc import Callable
 
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.canaries.gradients import gradient_game
+from jgnnmi.canaries.inspections import Inspection, bounding_inspection, keys_inspection
 from jgnnmi.canaries.perturbation import perturbation_game
 from jgnnmi.canaries.sums import aggregation_game, queries_game
 from jgnnmi.canaries.trainings import training_game
 
-WHOLE_METHOD = "method"
+WHOLE_METHOD, BOUNDING = "method", "bounding"
 
-CHECKS: dict[str, Callable[[Suspect], Game | None]] = {
+CHECKS: dict[str, Callable[[Suspect], Game | Inspection | None]] = {
     "aggregation": aggregation_game,
     "queries": queries_game,
     "gradient": gradient_game,
     "perturbation": perturbation_game,
+    BOUNDING: bounding_inspection,
+    "keys": keys_inspection,
     WHOLE_METHOD: training_game,
 }
-PAIR_ONLY = ("gradient",)  # it has room for one canary
+PAIR_ONLY = ("gradient", BOUNDING, "keys")  # they have room for one canary

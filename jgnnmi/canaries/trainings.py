@@ -26,7 +26,7 @@ def training_game(suspect: Suspect) -> Game:
     """Every run starts from the same weights, which need no secrecy, so only the noise varies."""
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
-        task, secret = _task(suspect, included), Secret(rng, LONG_KEY)
+        task, secret = canary_task(suspect, included), Secret(rng, LONG_KEY)
         requests = [
             Request(None, task, suspect.guarantee, Randomness(np.random.default_rng(0), secret))
             for _ in range(runs)
@@ -38,13 +38,14 @@ def training_game(suspect: Suspect) -> Game:
     return Game(suspect.claim(list(suspect.guarantee.spent.values())), observe)
 
 
-def _task(suspect: Suspect, included: np.ndarray) -> Task:
+def canary_task(suspect: Suspect, included: np.ndarray, probes: int | None = None) -> Task:
     """A star for each canary, beside bystanders whose class is whether they have neighbours.
 
     So a network learns to read the sums, where a canary shows. A canary node has features unlike
     any other's, which its probes share. Larger ones would saturate the loss, and give no gradient.
     """
-    star, width = 1 + suspect.probes, np.clip(len(included), _FEWEST_FEATURES, _MOST_FEATURES)
+    probes = probes or suspect.probes
+    star, width = 1 + probes, np.clip(len(included), _FEWEST_FEATURES, _MOST_FEATURES)
     ring, centres = np.arange(_BYSTANDERS), _BYSTANDERS + np.arange(len(included)) * star
     nodes = _BYSTANDERS + len(included) * star
     features, labels = np.ones((nodes, width), np.float32), np.full(nodes, UNLABELLED)
@@ -60,7 +61,7 @@ def _task(suspect: Suspect, included: np.ndarray) -> Task:
         np.clip((suspect.guarantee.max_degree or _BYSTANDERS) // 2, 1, _REACH),
     )
     pairs = np.concatenate([np.c_[linked, np.roll(linked, -by)] for by in range(1, reach + 1)])
-    stars = suspect.adjacency(suspect.stars(included, _BYSTANDERS), nodes)
+    stars = suspect.adjacency(suspect.stars(included, _BYSTANDERS, probes), nodes)
     trained, validated = (
         np.isin(np.arange(nodes), part) for part in (np.r_[:_TRAINED, centres], ring[_TRAINED:])
     )

@@ -40,8 +40,9 @@ def names_a_graph(given: Given) -> bool:
 
 def graph_of(given: Given) -> Graph:
     """Loads it, and says on standard error what loading changed."""
+    tabled = given[_Tables] or given[TableConfig].keys() - {"schema"}
     with warnings.catch_warnings(action="ignore", category=LoadingWarning):
-        graph = _from_tables(given) if given[_Tables] or given[TableConfig] else _by_name(given)
+        graph = _from_tables(given) if tabled else _by_name(given)
     for note in graph.notes:
         print(f"loading: {note}", file=sys.stderr)
     return graph
@@ -60,8 +61,9 @@ def _from_tables(given: Given) -> Graph:
 
 def _by_name(given: Given) -> Graph:
     named = _Named(**given[_Named])
-    if not given[DemoConfig]:
-        return load(named.dataset, named.data_dir, min_class_size=named.min_class_size)
+    if not given[DemoConfig] or given[TableConfig]:
+        options = {"min_class_size": named.min_class_size, **given[TableConfig]}
+        return load(named.dataset, named.data_dir, **options)
     if named.dataset.lower() != "demo":
         raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {named.dataset}")
     return generate(DemoConfig(**given[DemoConfig]))

@@ -10,13 +10,19 @@ from jgnnmi.cli.terminal import (
     dataset_title,
     number,
     rows_of,
+    show_cautions,
     show_footer,
     show_list,
     show_records,
     show_table,
     with_interval,
 )
-from jgnnmi.report.guarantee_findings import limits_of
+from jgnnmi.report.guarantee_findings import (
+    OVER_BOUND,
+    joint_findings,
+    limits_of,
+    over_bound_findings,
+)
 from jgnnmi.report.labels import rounded_down
 from jgnnmi.results.tables import Results
 
@@ -28,6 +34,7 @@ _TRAIN_LEGEND = (
 
 
 def show_training(results: Results, out: Path) -> None:
+    show_cautions(results)
     rows = [
         [
             cell.model + (f"\n{cell.diverged} diverged" if cell.diverged else ""),
@@ -41,7 +48,9 @@ def show_training(results: Results, out: Path) -> None:
     header = ["Model", "Epsilon", "Hops", "Degree", "Encoder", "Noise", "Val.", "Test", "Interval"]
     show_table(dataset_title(results.summary.iloc[0]), header, rows, text_columns=1)
     show_guarantees(results, _SETTINGS)
-    show_footer([_TRAIN_LEGEND], results, out)
+    majority = results.summary["majority_acc"].mean()
+    guess = f"Always naming the commonest class gets {number(100 * majority, 1)} on the test nodes."
+    show_footer([_TRAIN_LEGEND, guess], results, out)
 
 
 def show_prediction(results: Results, out: Path) -> None:
@@ -64,6 +73,7 @@ def show_calibration(results: Results, as_json: bool) -> None:
 
 
 def show_links(results: Results, out: Path) -> None:
+    show_cautions(results)
     summary = results.summary
     rows = [
         [
@@ -94,13 +104,23 @@ def show_verification(results: Results, out: Path) -> None:
         [
             "\n".join([f"{row.model} ε {row.epsilon:g}", *_named_settings(row, _varying(runs))]),
             *row[["check", "verdict"]],
-            number(row.claimed_epsilon, 2),
-            number(rounded_down(row.epsilon_lower), 2),
-            row.bound,
+            *(
+                ["-"] * 3
+                if row.bound == "none"
+                else [
+                    number(row.claimed_epsilon, 2),
+                    number(rounded_down(row.epsilon_lower), 2),
+                    row.bound,
+                ]
+            ),
         ]
         for _, row in runs.iterrows()
     ]
     show_table("Epsilon of each part", header, rows, text_columns=3)
+    if faults := [f"{row.model}: {row.fault}." for row in rows_of(runs) if row.fault]:
+        show_list("Faults", faults)
+    if beyond := over_bound_findings(results):
+        show_list(OVER_BOUND, beyond)
     legend = (
         "For each method, budget and setting, the verdicts and bounds hold together at "
         f"{100 * first.confidence:g}% confidence, "
@@ -123,7 +143,7 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
         rows.append(
             [
                 "\n".join([first.model, *_named_settings(first, names[1:])]),
-                first.unit.replace("_", "\n"),
+                first.unit.replace("_", "\n") + "\nunproved" * bool(first.get("gaps")),
                 *(_text(first[name]) for name in ("epsilon_spent", "delta", "releases")),
                 *(
                     "\n".join(map(_text, modules[name]))
@@ -134,6 +154,8 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
     header = ["Cell", "Protects", "Spent", "Delta", "Reads", "Module", "Noise", "Alone"]
     title = "Guarantees: epsilon spent in all and by each module alone; reads of the edges"
     show_table(title, header, rows, text_columns=2)
+    if joint := joint_findings(results.summary):
+        show_list("In all", joint)
     show_list("Not covered", limits_of(table))
 
 

@@ -12,36 +12,43 @@ from jgnnmi.cli.terminal import (
     dataset_title,
     number,
     rows_of,
+    show_cautions,
     show_footer,
     show_list,
     show_table,
     with_interval,
 )
-from jgnnmi.report.membership_findings import bound_findings
+from jgnnmi.report.membership_findings import bound_findings, private_leaks
 from jgnnmi.results.tables import Results
 
 _STUDY_LEGEND = (
-    "Means over splits; ± is half the width of a 95% interval. Adv. is the paper's advantage, the "
-    "best TPR - FPR over thresholds. Null is what random scores get by that rule. Held is the "
-    "advantage at a threshold chosen on the attacker's training part. TPR is at 1% FPR. The "
-    "controls degree, prior and blind never read the target."
+    "Means over splits; ± is half the width of a 95% interval. Majority is the test accuracy of "
+    "always naming the commonest class, and Balanced the mean recall over the classes. Adv. is the "
+    "paper's advantage, the best TPR - FPR over thresholds. Null is what random scores get by that "
+    "rule. Held is the advantage at a threshold chosen on the attacker's training part. TPR is at "
+    "1% FPR. The controls degree, prior, label and blind never read the target."
 )
 _TARGET = ["model", "epsilon", "edge_access"]
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
 
 
 def show_study(results: Results, out: Path) -> None:
+    show_cautions(results)
     added = dict(_by_split(results.tables["added"])) if "added" in results.tables else {}
     for title, cells in _by_split(results.summary):
         targets = cells.sort_values("blind_of", kind="stable").drop_duplicates(_TARGET)
-        header = ["Model", "Edges", "Train", "Test", "Gap %"]
+        header = ["Model", "Edges", "Train", "Test", "Majority", "Balanced", "Gap %"]
         show_table(title, header, map(_target_row, rows_of(targets)), text_columns=2)
         header = ["Model", "Edges", "Attack", "Adv.", "Null", "Held", "AUC", "TPR"]
         show_table("Attacks", header, _attack_rows(cells), text_columns=3)
         if title in added:
-            header = ["Model", "Edges", "Adv. with target", "With blind", "Model adds", "AUC added"]
+            header = ["Model", "Edges", "Attack", "Adv.", "Without", "Adv. added", "AUC added"]
             rows = map(_added_row, rows_of(added[title]))
-            show_table("What the model adds beyond the controls", header, rows, text_columns=2)
+            show_table(
+                "What the model adds to the controls, at least", header, rows, text_columns=3
+            )
+    if leaks := private_leaks(results):
+        show_list("Private targets that leak more", leaks)
     show_guarantees(results, ["sampler", "train_fraction", "setting", "edge_access"])
     if "bounds" in results.tables:
         show_list("Bounds on the advantage", bound_findings(results))
@@ -55,7 +62,8 @@ def show_study(results: Results, out: Path) -> None:
 
 
 def _target_row(cell: Any) -> list[str]:
-    return [*_names(cell), number(cell.train_acc, 2), number(cell.test_acc, 2), number(cell.gap, 1)]
+    accuracies = cell.train_acc, cell.test_acc, cell.majority_acc, cell.balanced_acc
+    return [*_names(cell), *(number(value, 2) for value in accuracies), number(cell.gap, 1)]
 
 
 def _attack_rows(cells: pd.DataFrame) -> Iterator[list[str]]:
@@ -79,6 +87,7 @@ def _added_row(cell: Any) -> list[str]:
     return [
         cell.model if cell.epsilon == math.inf else f"{cell.model} ε {cell.epsilon:g}",
         cell.edge_access,
+        cell.strongest_attack,
         number(cell.advantage_with_target, 2),
         number(cell.advantage_with_blind, 2),
         with_interval(cell.added_advantage, cell.added_advantage_low, cell.added_advantage_high),
@@ -87,6 +96,7 @@ def _added_row(cell: Any) -> list[str]:
 
 
 def show_reproduction(results: Results, out: Path) -> None:
+    show_cautions(results)
     figures = {"train_acc": 2, "test_acc": 2, "gap": 1, "advantage": 2}
     for title, cells in _by_split(results.summary):
         rows = [

@@ -11,6 +11,7 @@ import rich.box
 from rich.console import Console
 from rich.table import Table
 
+from jgnnmi.report.cautions import HEADING, cautions
 from jgnnmi.report.writing import PAGE
 from jgnnmi.results.tables import Results
 
@@ -70,6 +71,11 @@ def show_list(title: str, items: Iterable[str]) -> None:
         table.add_row("-", item)
     _console().print(title, style="bold")
     _console().print(table, "", sep="\n")
+
+
+def show_cautions(results: Results) -> None:
+    if found := cautions(results):
+        show_list(HEADING, found)
 
 
 def show_footer(legend: list[str], results: Results, out: Path | None) -> None:

@@ -1,16 +1,15 @@
 """Features from a table's columns: numbers as they are, and categories one-hot."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from pandas.api.types import is_list_like
 
 from jgnnmi.data.graph import DEGREE_FEATURE, Features
 from jgnnmi.data.limits import check_size
-from jgnnmi.data.node_table import ID_LIKE, in_natural_order, note_spellings
+from jgnnmi.data.node_table import ID_LIKE, note_spellings, values_of
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.table import Table
 from jgnnmi.errors import InputError
@@ -20,21 +19,31 @@ _FRACTION = r"[.,]\d*[1-9]"
 
 
 class Block(NamedTuple):
-    """Some features, a row a node, and their names if they have any."""
+    """Some features, a row a node; their names if they have any; what their rows have decided."""
 
     values: Features
     names: Sequence[str] | None = None
+    inferred: tuple[str, ...] = ()
 
 
 def column_features(
-    table: Table, columns: list[int], categorical: Collection[int], notes: LoadingNotes
-) -> list[Block]:
-    """The numeric columns come first, in their order."""
+    table: Table,
+    columns: list[int],
+    categorical: Mapping[int, Sequence[str] | None],
+    ranged: Collection[int],
+    notes: LoadingNotes,
+) -> tuple[list[Block], list[str]]:
+    """The features, the numeric columns first; and which columns their content has left out.
+
+    `categorical` has the columns that are known to be so, each with its values if it has declared
+    them. Those that are `ranged` are known to hold numbers.
+    """
     kinds: dict[str, list[int]] = {"numeric": [], "vector": [], "categorical": [], "text": []}
     for column in columns:
-        kinds["categorical" if column in categorical else _kind(table, column)].append(column)
+        kind = "categorical" if column in categorical else _kind(table, column)
+        kinds["numeric" if column in ranged and kind != "vector" else kind].append(column)
     blocks = [_vectors(table, column) for column in kinds["vector"]]
-    blocks += [_one_hot(table, column, notes) for column in kinds["categorical"]]
+    blocks += [_one_hot(table, c, categorical.get(c), notes) for c in kinds["categorical"]]
     if kinds["categorical"]:
         notes.tell(f"{table.source}: one-hot encoded {table.listed(kinds['categorical'])}")
     if kinds["text"]:
@@ -46,7 +55,7 @@ def column_features(
         blocks.insert(
             0, Block(table.numbers(numeric), table.names and list(map(table.name, numeric)))
         )
-    return blocks
+    return blocks, [table.name(column) for column in kinds["text"] if table.name(column)]
 
 
 def _kind(table: Table, column: int) -> str:
@@ -72,17 +81,18 @@ def _kind(table: Table, column: int) -> str:
     return "text" if rare else "categorical"
 
 
-def _one_hot(table: Table, column: int, notes: LoadingNotes) -> Block:
-    codes, texts = table.distinct(column)
-    values = in_natural_order([text for text in texts.tolist() if text])
+def _one_hot(
+    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
+) -> Block:
+    places, values = values_of(table, column, declared, notes)
     note_spellings(f"{table.source}: {table.name(column)}", values, notes)
-    places = pd.Index(values, dtype=str).get_indexer(texts)[codes]
     if empty := np.sum(places < 0):
         notes.tell(f"{table.source}: {table.name(column)} is empty, so all 0, in {empty:,} rows")
     rows = np.flatnonzero(places >= 0)
     entries = np.ones(len(rows), np.float32), (rows, places[rows])
-    matrix = scipy.sparse.csr_array(entries, shape=(len(codes), len(values)))
-    return Block(matrix, [f"{table.name(column)}={value}" for value in values])
+    matrix = scipy.sparse.csr_array(entries, shape=(len(places), len(values)))
+    inferred = () if declared else (f"the categories of {table.name(column)}",)
+    return Block(matrix, [f"{table.name(column)}={value}" for value in values], inferred)
 
 
 def _vectors(table: Table, column: int) -> Block:
@@ -118,6 +128,8 @@ def joined(blocks: Sequence[Block], source: str) -> Block:
     if any(block.names for block in blocks):
         names = [name for b in blocks for name in b.names or [""] * b.values.shape[1]]
     parts: list[Any] = [block.values for block in blocks]
+    inferred = tuple(what for block in blocks for what in block.inferred)
     if any(map(scipy.sparse.issparse, parts)):
-        return Block(scipy.sparse.hstack(list(map(scipy.sparse.csr_array, parts)), "csr"), names)
-    return Block(np.hstack(parts), names)
+        parts = list(map(scipy.sparse.csr_array, parts))
+        return Block(scipy.sparse.hstack(parts, "csr"), names, inferred)
+    return Block(np.hstack(parts), names, inferred)

@@ -53,19 +53,22 @@ def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -
     return Block(values[rows_in_order(source, values.shape[0], ids, order)])
 
 
-def index_features(given: Any, source: str, ids: pd.Index, notes: LoadingNotes) -> Block:
+def index_features(
+    given: Any, source: str, ids: pd.Index, width: int | None, notes: LoadingNotes
+) -> Block:
     """From a mapping, or a JSON file of one, of each id to the features that are 1."""
     pairs = list(given.items()) if isinstance(given, Mapping) else _read_pairs(given)
     rows = ids.get_indexer(pd.Index([str(name) for name, _ in pairs], dtype=str))
+    limit = width or MAX_FEATURES
     for (name, indices), row, again in zip(pairs, rows, pd.Index(rows).duplicated(), strict=True):
         if row < 0 or again:
             raise InputError(f"{source}: {name!r} is {'no node' if row < 0 else 'listed twice'}")
         for index in indices if isinstance(indices, list | tuple | np.ndarray) else [str(indices)]:
             whole = isinstance(index, int | np.integer) and not isinstance(index, bool)
-            if not whole or not 0 <= int(index) < MAX_FEATURES:
+            if not whole or not 0 <= int(index) < limit:
                 raise InputError(
                     f"{source}: node {name!r} has {repr(index)[:40]}; give a list of feature "
-                    f"indices, each a whole number below the limit of {MAX_FEATURES:,}"
+                    f"indices, each a whole number below the limit of {limit:,}"
                 )
     columns = np.array([index for _, indices in pairs for index in indices], int)
     lengths = [len(indices) for _, indices in pairs]
@@ -74,12 +77,12 @@ def index_features(given: Any, source: str, ids: pd.Index, notes: LoadingNotes) 
     if len(set(lengths)) == 1 and lengths[0] > columns.max() + 1:
         raise InputError(f"{source} seems to hold feature values; give each node's feature indices")
     entries = np.ones(len(columns), bool), (np.repeat(rows, lengths), columns)
-    matrix = scipy.sparse.csr_array(entries, shape=(len(ids), columns.max() + 1))
+    matrix = scipy.sparse.csr_array(entries, shape=(len(ids), width or columns.max() + 1))
     if missing := len(ids) - len(pairs):
         notes.warn(f"{source} leaves out {missing:,} nodes, whose features are all 0")
     if repeats := len(columns) - matrix.nnz:
         notes.tell(f"{source}: {repeats:,} repeated indices count once")
-    return Block(matrix.astype(np.float32))
+    return Block(matrix.astype(np.float32), None, () if width else ("indexed_features",))
 
 
 def _read_pairs(path: Path) -> list[tuple[str, Any]]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.notes import with_notes
+from jgnnmi.data.schema import CLASS_FILTER
 from jgnnmi.errors import InputError
 
 
-def keep_large_classes(graph: Graph, minimum: int) -> Graph:
+def keep_large_classes(graph: Graph, minimum: int, private: bool = False) -> Graph:
     """The graph induced by classes of at least `minimum` nodes, less its isolated nodes."""
     sizes = np.bincount(graph.labels[graph.labels != UNLABELLED], minlength=2)
     classes = np.flatnonzero(sizes >= minimum)
@@ -27,6 +28,7 @@ def keep_large_classes(graph: Graph, minimum: int) -> Graph:
         labels=np.searchsorted(classes, graph.labels[kept]),
         class_names=names and [names[label] for label in classes.tolist()],
         ids=None if graph.ids is None else graph.ids[kept],
+        inferred=(*graph.inferred, CLASS_FILTER) if private else graph.inferred,
         edges=(np.cumsum(kept, dtype=np.int32) - 1)[edges],
     )
     dropped = (

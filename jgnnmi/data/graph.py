@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.limits import MAX_CLASSES, check_size
+from jgnnmi.data.schema import CLASSES, EVERY_NUMBER, Schema, as_schema
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
@@ -37,6 +38,9 @@ class Graph:
         feature_names: Each feature's own name. A saved model then refuses other columns.
         name: What the tables call the graph.
         synthetic: Whether it was generated. The tables say so.
+        schema: What you declare public about it. `class_names` declare the classes too.
+        inferred: What a loader has taken from the rows for want of a declaration, such as a
+            column's categories. While there is any, no node-level model is for release.
         notes: What was changed, left out or assumed in making it.
     """
 
@@ -48,6 +52,8 @@ class Graph:
     feature_names: Sequence[str] | None = None
     name: str = "graph"
     synthetic: bool = False
+    schema: Schema | None = None
+    inferred: tuple[str, ...] = ()
     notes: tuple[str, ...] = dataclasses.field(default=(), init=False)
     # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
     _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
@@ -68,6 +74,8 @@ class Graph:
                 object.__setattr__(self, field, tuple(map(str, names)))
                 if len(names) < count:
                     raise InputError(f"{field} must have {count} names, not {len(names)}")
+        if self.schema is not None:
+            object.__setattr__(self, "schema", as_schema(self.schema))
         if self.ids is not None:
             object.__setattr__(self, "ids", _checked_ids(self.ids, self.num_nodes))
 
@@ -104,7 +112,40 @@ def node_ids(graph: Graph) -> np.ndarray:
 
 
 def class_names(graph: Graph) -> list[str]:
-    return list(graph.class_names or map(str, range(graph.num_classes)))[: graph.num_classes]
+    names = graph.class_names or declared_classes(graph) or map(str, range(graph.num_classes))
+    return list(names)[: graph.num_classes]
+
+
+def declared_classes(graph: Graph) -> Sequence[str] | None:
+    """They may be more than the labels use. Too few declare nothing."""
+    names: Any = graph.class_names or (graph.schema and graph.schema.classes) or ()
+    return names if len(names) >= graph.num_classes and CLASSES not in graph.inferred else None
+
+
+def declared_ranges(graph: Graph) -> np.ndarray:
+    """A row a feature: its lowest and highest value, or NaN."""
+    ranges = np.full((graph.features.shape[1], 2), np.nan)
+    given = dict((graph.schema and graph.schema.ranges) or {})
+    if not given:
+        return ranges
+    names = (graph.feature_names or [""] * len(ranges))[: len(ranges)]
+    if EVERY_NUMBER in given:
+        ranges[["=" not in name for name in names]] = given.pop(EVERY_NUMBER)  # but no category
+    # A column of lists gives the features name[0], name[1] and so on.
+    columns = np.array(
+        [name.partition("[")[0].casefold() or str(at) for at, name in enumerate(names)]
+    )
+    for name, ends in given.items():
+        if not (found := columns == name.partition("[")[0].casefold()).any():
+            raise InputError(f"the schema has a range for {name!r}, which is no numeric feature")
+        ranges[found] = ends
+    return ranges
+
+
+def with_schema(graph: Graph, schema: Schema) -> Graph:
+    """For a graph that was just made."""
+    object.__setattr__(graph, "schema", schema)
+    return graph
 
 
 def is_path(given: Any) -> bool:

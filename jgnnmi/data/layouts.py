@@ -5,7 +5,7 @@ from pathlib import Path
 from jgnnmi.data import archives
 from jgnnmi.data.geom_gcn import NODES_FILE, read_geom_gcn
 from jgnnmi.data.graph import Graph
-from jgnnmi.data.own_tables import load_tables
+from jgnnmi.data.own_tables import TableConfig, load_tables
 from jgnnmi.data.planetoid import read_planetoid
 from jgnnmi.errors import InputError
 
@@ -38,7 +38,7 @@ def main_file(path: Path) -> Path:
     return found[0]
 
 
-def read_layout(file: Path) -> Graph:
+def read_layout(file: Path, schema: str | None = None) -> Graph:
     folder = file.parent
     name = (folder.parent if folder.name == "raw" else folder).name
     if file.name == NODES_FILE:
@@ -53,4 +53,5 @@ def read_layout(file: Path) -> Graph:
         return archives.read_facebook100(folder, file.stem)
     if file.suffix == ".npz":
         return archives.read_npz(file, file.stem)
-    return load_tables(file.with_suffix(".cites"), file.with_suffix(".content"))
+    config = TableConfig(schema=schema)
+    return load_tables(file.with_suffix(".cites"), file.with_suffix(".content"), config=config)

@@ -3,14 +3,16 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import pooch
 
 from jgnnmi.data.catalog import FACEBOOK, SMALLEST_SCHOOL_CLASS, SOURCES, Source, school_source
 from jgnnmi.data.download import data_root, fetch_missing
 from jgnnmi.data.filtering import keep_large_classes
-from jgnnmi.data.graph import Graph, fingerprint, with_flags
+from jgnnmi.data.graph import Graph, class_names, fingerprint, with_flags, with_schema
 from jgnnmi.data.layouts import main_file, read_layout
+from jgnnmi.data.schema import as_schema, schema_text
 from jgnnmi.data.synthetic import generate
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.options import whole
@@ -21,6 +23,7 @@ def load(
     data_dir: str | os.PathLike[str] | None = None,
     *,
     min_class_size: int | None = None,
+    schema: Any = None,
 ) -> Graph:
     """Loads a graph.
 
@@ -31,6 +34,7 @@ def load(
             By default `JGNNMI_DATA_DIR`, or else the user's cache.
         min_class_size: The smallest class that is kept, in a path or a set that the GAP paper
             prepares.
+        schema: For a path, a `Schema`, a mapping of its fields, or a JSON file of those.
 
     Raises:
         InputError: The name is unknown, or the files are missing, damaged or not that set's.
@@ -39,21 +43,28 @@ def load(
     name, source = _look_up(os.fspath(dataset), root)
     if min_class_size is not None and (name == "demo" or (source and not source.min_class_size)):
         raise InputError(f"min_class_size is for {FACEBOOK}NAME, reddit, ogbn-products and paths")
+    if schema is not None and (name == "demo" or source):
+        raise InputError(f"a schema is for a graph of your own, and {name} is public already")
+    schema = None if schema is None else schema_text("schema", schema)
     if name == "demo":
         return generate()
     try:
         if source is None:
             file = main_file(Path(name))
-            graph, usual = read_layout(file), SMALLEST_SCHOOL_CLASS * (file.suffix == ".mat")
+            graph = read_layout(file, schema)
+            usual = SMALLEST_SCHOOL_CLASS * (file.suffix == ".mat")
         else:
             graph, usual = _read_named(name, source, root), source.min_class_size or 0
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
     if min_class_size is not None or usual:
         minimum = usual if min_class_size is None else min_class_size
-        graph = keep_large_classes(graph, whole(1)("min_class_size", minimum))
+        graph = keep_large_classes(graph, whole(1)("min_class_size", minimum), source is None)
+    if source or schema:
+        with_schema(graph, as_schema(schema or {"classes": class_names(graph)}))
     data_dir = data_dir and root.resolve()
-    return with_flags(graph, dataset=name, data_dir=data_dir, min_class_size=min_class_size)
+    flags = {"data_dir": data_dir, "min_class_size": min_class_size, "schema": schema}
+    return with_flags(graph, dataset=name, **flags)
 
 
 def _look_up(dataset: str, root: Path) -> tuple[str, Source | None]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi.data.alignment import ids_are_shuffled_rows, ranks_by_id
 from jgnnmi.data.cells import read_cells
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.errors import InputError
@@ -15,7 +16,7 @@ from jgnnmi.errors import InputError
 ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
 
 
-def member_mask(graph: Graph, members: Any) -> np.ndarray:
+def member_mask(graph: Graph, members: Any, row_order: str | None = None) -> np.ndarray:
     """`members` is a Boolean mask, node ids, or the path of a file with one id a line."""
     if is_path(members):
         places, ids = _read_ids(graph, Path(members).expanduser())
@@ -26,6 +27,8 @@ def member_mask(graph: Graph, members: Any) -> np.ndarray:
                 f"members must be node ids, or a Boolean mask of {graph.num_nodes} nodes, "
                 f"not of shape {given.shape}"
             )
+        if given.dtype == bool and row_order == "id" and not has_index(graph, members):
+            return given[ranks_by_id(graph)]
         if given.dtype == bool:
             return in_graph_order(graph, given, members, "members")
         places, ids = [f"members[{at}]" for at in range(len(given))], list(map(str, given))
@@ -36,11 +39,22 @@ def member_mask(graph: Graph, members: Any) -> np.ndarray:
 
 def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np.ndarray:
     """A copy of `rows`. If `source` is from pandas and has an index of its own, that names them."""
-    ordered = rows.copy()
-    index = source.index if isinstance(source, pd.Series | pd.DataFrame) else None
-    if index is not None and not index.equals(pd.RangeIndex(len(rows))):
-        ordered[nodes_named(graph, [f"the index of {what}"] * len(rows), map(str, index))] = rows
+    ordered, places = rows.copy(), [f"the index of {what}"] * len(rows)
+    if has_index(graph, source):
+        ordered[nodes_named(graph, places, map(str, source.index))] = rows
     return ordered
+
+
+def has_index(graph: Graph, source: Any) -> bool:
+    """One that only counts the rows is pandas' default, unless it is named as ids."""
+    if not isinstance(source, pd.Series | pd.DataFrame):
+        return False
+    counts = source.index.equals(pd.RangeIndex(len(source)))
+    return not counts or (names_ids(str(source.index.name)) and ids_are_shuffled_rows(graph))
+
+
+def names_ids(header: str) -> bool:
+    return bool(ID_HEADER.fullmatch(header)) and header.lower() not in ("", "index", "idx")
 
 
 def own_ids(graph: Graph) -> set[str]:

@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.table import Table, counts_up, looks_numeric, loosely, plain
@@ -173,10 +172,30 @@ def note_spellings(place: str, names: list[str], notes: LoadingNotes) -> None:
         notes.warn(f"{place} has values that differ only in spelling, and stay apart: {shown}")
 
 
-def read_labels(table: Table, column: int, notes: LoadingNotes) -> tuple[np.ndarray, list[str]]:
+def values_of(
+    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
+) -> tuple[np.ndarray, list[str]]:
+    """Each row's place among the column's values, or -1 if it has none of them; and the values."""
+    codes, texts = table.distinct(column)
+    values = in_natural_order([text for text in declared or texts.tolist() if text])
+    places = pd.Index(values, dtype=str).get_indexer(texts)
+    if (unknown := (places < 0) & (texts != "")).any():
+        place, example = f"{table.source}: {table.name(column)}", texts[unknown][0][:40]
+        if (places < 0).all():
+            raise InputError(f"{place} has none of the schema's values; it has {example!r}")
+        notes.warn(
+            f"{place} has a value that the schema lacks, such as {example!r}, in "
+            f"{unknown[codes].sum():,} rows; it is read as an empty cell"
+        )
+    return places[codes], values
+
+
+def read_labels(
+    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
+) -> tuple[np.ndarray, list[str]]:
     """Each node's class, and the classes' names in their order. An empty cell is no label."""
     codes, texts = table.distinct(column)
-    names = in_natural_order([text for text in texts.tolist() if text])
+    classes, names = values_of(table, column, declared, notes)
     place = f"{table.source}: {table.name(column)}"
     if len(names) > MAX_CLASSES:
         raise InputError(f"{place} has {len(names):,} classes, over the limit of {MAX_CLASSES:,}")
@@ -185,8 +204,7 @@ def read_labels(table: Table, column: int, notes: LoadingNotes) -> tuple[np.ndar
     if doubtful := [name for name in names if name.lower() in _MAY_MEAN_NONE]:
         notes.warn(f"{place} has the class {doubtful[0]!r}; for no label, leave the cell empty")
     note_spellings(place, names, notes)
-    classes = pd.Index(names, dtype=str).get_indexer(texts)
-    return np.where(texts == "", UNLABELLED, classes)[codes], names
+    return classes, names
 
 
 def in_natural_order(texts: list[str]) -> list[str]:

@@ -4,20 +4,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from jgnnmi.data.alignment import (
+    Order,
+    columns_by_class,
+    ids_are_shuffled_rows,
+    matched,
+    rows_by_node,
+)
 from jgnnmi.data.cells import Row, read_cells
-from jgnnmi.data.graph import Graph, is_path, node_ids
-from jgnnmi.data.members import ID_HEADER, in_graph_order, nodes_named, own_ids
+from jgnnmi.data.graph import Graph, class_names, is_path, node_ids
+from jgnnmi.data.members import (
+    ID_HEADER,
+    has_index,
+    in_graph_order,
+    names_ids,
+    nodes_named,
+    own_ids,
+)
 from jgnnmi.errors import InputError
 
 _ROUNDING = 0.006  # of each probability, as saved with two decimals
 _SMALLEST_PROBABILITY = 1e-45  # the least that float32 holds
 
 
-def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
+def as_logits(
+    graph: Graph, given: Any, what: str, order: Order | None = None
+) -> tuple[np.ndarray, bool]:
     """A row a node and a column a class, and whether they were probabilities."""
+    order, usual = order or Order(), None if has_index(graph, given) else "table"
+    header = list(map(str, given.columns)) if isinstance(given, pd.DataFrame) else None
     if is_path(given) and Path(given).suffix.lower() != ".npy":
-        what, given = str(given), _read_table(graph, Path(given).expanduser())
+        what = str(given)
+        given, header, usual = _read_table(graph, Path(given).expanduser(), order)
     values = as_numbers(given, what).astype(np.float64)
     if values.shape != (graph.num_nodes, graph.num_classes):
         raise InputError(
@@ -28,6 +48,9 @@ def as_logits(graph: Graph, given: Any, what: str) -> tuple[np.ndarray, bool]:
         node, column = wrong[0]
         raise InputError(f"{what} holds {values[node, column]} in row {node}, column {column}")
     values = in_graph_order(graph, values, given, what)
+    values = values[:, columns_by_class(graph, header, order, what)]
+    if usual:
+        values = rows_by_node(graph, values, usual, order, what)
     rounding, sums = min(_ROUNDING * graph.num_classes, 0.1), values.sum(axis=1)
     for whole in (1, 100) if values.min() >= 0 else ():
         is_whole = np.abs(sums / whole - 1) <= rounding
@@ -56,12 +79,14 @@ def as_numbers(given: Any, what: str) -> np.ndarray:
     return values
 
 
-def _read_table(graph: Graph, path: Path) -> np.ndarray:
-    """Rows in the graph's order, or in any order after a first column of node ids."""
+def _read_table(
+    graph: Graph, path: Path, order: Order
+) -> tuple[np.ndarray, list[str] | None, str | None]:
+    """The values, the header above them, and the rows' usual order unless ids have settled it."""
     rows, classes = read_cells(path, own_ids(graph)), graph.num_classes
     if len(rows[-1][1]) == 1:
         rows = [(number, " ".join(cells).split()) for number, cells in rows]
-    header, rows = _below_header(rows, graph.num_nodes, classes)
+    header, rows = _below_header(rows, graph)
     width = len(rows[0][1]) if rows else 0
     for number, cells in rows:
         if len(cells) != width:
@@ -81,21 +106,29 @@ def _read_table(graph: Graph, path: Path) -> np.ndarray:
             values[at] = [_number(cell) for cell in cells[named:]]
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from error
-    if named:
-        places = (f"{path}, line {number}, first column" for number, _ in rows)
-        values[nodes_named(graph, places, first)] = values.copy()
-    return values
+    above = header[-classes:] if classes <= len(header) <= width else None
+    if not named:
+        return values, above, "table"
+    counts = first == list(map(str, range(len(rows))))  # as pandas' default index does
+    headed = len(header) == width and names_ids(header[0])
+    if counts and not headed and (order.rows or ids_are_shuffled_rows(graph)):
+        return values, above, "id"
+    places = (f"{path}, line {number}, first column" for number, _ in rows)
+    values[nodes_named(graph, places, first)] = values.copy()
+    return values, above, None
 
 
-def _below_header(rows: list[Row], nodes: int, classes: int) -> tuple[list[str], list[Row]]:
+def _below_header(rows: list[Row], graph: Graph) -> tuple[list[str], list[Row]]:
     def is_data(cells: list[str]) -> bool:
         """One number is enough, so that a bad cell is reported and not skipped as a title."""
         return len(cells) > 1 and any(map(_is_number, cells))
 
     start = next((at for at, (_, cells) in enumerate(rows) if is_data(cells)), len(rows))
-    # pandas heads unnamed columns with their numbers.
-    if len(rows) - start == nodes + 1:
-        start += rows[start][1][-classes:] == [str(column) for column in range(classes)]
+    # Classes may be named by numbers, and pandas heads unnamed columns with theirs.
+    if len(rows) - start == graph.num_nodes + 1:
+        cells = rows[start][1][-graph.num_classes :]
+        counts = cells == list(map(str, range(graph.num_classes)))
+        start += counts or bool(matched(cells, class_names(graph)))
     return (rows[start - 1][1] if start else []), rows[start:]
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from jgnnmi.data.edge_table import read_edges
 from jgnnmi.data.feature_columns import Block, column_features, degree_block, joined
 from jgnnmi.data.graph import Graph, canonical_edges, is_path, with_flags
 from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.schema import CLASSES, EVERY_NUMBER, Schema, as_schema, schema_text
 from jgnnmi.data.table import Table, counts_up, plain
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, one_of, option, several, switch
@@ -39,6 +40,9 @@ class TableConfig(Options):
         "whether rows of features without ids follow the node table, or the ids: table or id",
     )
     degree_features: bool = option(False, switch, "add features made of degrees; they expose edges")
+    schema: Any = option(
+        None, schema_text, "a JSON file of the public classes, categories and ranges, for a release"
+    )
 
 
 def load_tables(
@@ -59,6 +63,7 @@ def load_tables(
         InputError: With the file, the row and the value at fault.
     """
     config, notes = config or TableConfig(), LoadingNotes()
+    schema: Any = as_schema(config.schema or {})
     asked = [name for name in (config.id_column, config.label_column) if name is not None]
     table = node_table.read_node_table(nodes, "nodes", asked, notes)
     table.note_numbered_row(notes)
@@ -66,11 +71,11 @@ def load_tables(
     label_at = node_table.label_column(table, id_at, config.label_column, notes)
     notes.tell(f"{table.source}: ids from {table.name(id_at)}, labels from {table.name(label_at)}")
     ids = node_table.read_ids(table, id_at, notes)
-    labels, classes = node_table.read_labels(table, label_at, notes)
+    labels, classes = node_table.read_labels(table, label_at, schema.classes, notes)
     pairs = read_edges(edges, ids, table.source, notes)
     node_table.check_totals(table, ids, pairs, notes)
 
-    reader = _Features(config, ids, notes)
+    reader = _Features(config, schema, ids, notes)
     blocks = reader.of_columns(table, [id_at, label_at])
     if features is not None:
         blocks += reader.of_file(features, table.name(id_at), table.name(label_at))
@@ -83,7 +88,7 @@ def load_tables(
         )
         ends = canonical_edges(pairs, len(ids)).ravel()
         blocks.append(degree_block(np.bincount(ends, minlength=len(ids))))
-    values, names = joined(blocks, table.source)
+    values, names, inferred = joined(blocks, table.source)
     graph = Graph(
         features=values,
         labels=labels,
@@ -92,6 +97,8 @@ def load_tables(
         class_names=classes,
         feature_names=names,
         name=Path(nodes).name.partition(".")[0] or "graph" if is_path(nodes) else "graph",
+        schema=schema if config.schema else None,
+        inferred=(*[CLASSES] * (not schema.classes), *inferred, *reader.left_out),
     )
     files = {"edges": edges, "nodes": nodes} | ({} if features is None else {"features": features})
     if all(map(is_path, files.values())):
@@ -101,17 +108,26 @@ def load_tables(
 
 
 class _Features:
-    def __init__(self, config: TableConfig, ids: pd.Index, notes: LoadingNotes) -> None:
-        self._config, self._ids, self._notes = config, ids, notes
-        self._unseen = {*(config.ignore_columns or ()), *(config.categorical_columns or ())}
+    def __init__(
+        self, config: TableConfig, schema: Schema, ids: pd.Index, notes: LoadingNotes
+    ) -> None:
+        self._config, self._schema, self._ids, self._notes = config, schema, ids, notes
+        self._categories = dict.fromkeys(config.categorical_columns or ())
+        self._categories |= schema.categories or {}
+        self._unseen = {*(config.ignore_columns or ()), *self._categories}
+        self.left_out: list[str] = []
 
     def of_columns(self, table: Table, others: list[int]) -> list[Block]:
         left_out = {*others, *self._columns(table, self._config.ignore_columns)}
-        categorical = self._columns(table, self._config.categorical_columns)
+        named = self._columns(table, self._categories)
+        categorical = {column: self._categories[name] for column, name in named.items()}
+        ranged = self._columns(table, set(self._schema.ranges or ()) - {EVERY_NUMBER})
         if table.separator is None and table.names and not table.names[0]:
             left_out.add(0)  # a frame's own index
         columns = [column for column in table.columns if column not in left_out]
-        return column_features(table, columns, categorical, self._notes)
+        blocks, unused = column_features(table, columns, categorical, ranged, self._notes)
+        self.left_out += [f"that {name} is no feature" for name in unused]
+        return blocks
 
     def of_file(self, given: Any, id_name: str, label_name: str) -> list[Block]:
         ids, notes, order = self._ids, self._notes, self._config.feature_order
@@ -120,7 +136,8 @@ class _Features:
             given = Path(given).expanduser()
             source, kind = str(given), Path(given.name.lower().removesuffix(".gz")).suffix
         if kind == ".json" or isinstance(given, Mapping):
-            return [feature_files.index_features(given, source, ids, notes)]
+            width = self._schema.indexed_features
+            return [feature_files.index_features(given, source, ids, width, notes)]
         if kind in (".npy", ".npz") or not isinstance(given, Path | pd.DataFrame):
             return [feature_files.matrix_features(given, source, ids, order)]
         table = node_table.read_node_table(given, "features", [id_name], notes)
@@ -138,11 +155,11 @@ class _Features:
         if self._unseen:
             raise table.unclear(f"no column is named {min(self._unseen)!r}")
 
-    def _columns(self, table: Table, names: tuple[str, ...] | None) -> set[int]:
-        found = set()
+    def _columns(self, table: Table, names: Iterable[str] | None) -> dict[int, str]:
+        found = {}
         for name in names or ():
             try:
-                found.add(table.column(name, "a column"))
+                found[table.column(name, "a column")] = name
             except InputError:
                 continue  # it may be in the other table
             self._unseen.discard(name)

@@ -9,6 +9,7 @@ import scipy.sparse
 from jgnnmi.data.graph import Graph, canonical_edges, with_flags
 from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import with_notes
+from jgnnmi.data.schema import Schema
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, non_negative, number, option, whole
 from jgnnmi.seeding import seeded_rng
@@ -57,6 +58,7 @@ def generate(config: DemoConfig | None = None) -> Graph:
         edges=_edges(rng, labels, config),
         name="demo",
         synthetic=True,
+        schema=Schema(classes=[str(label) for label in range(config.classes)]),
     )
     flags = {FLAG_PREFIX + name: value for name, value in config.given().items()}
     return with_flags(with_notes(graph), dataset="demo", **flags)

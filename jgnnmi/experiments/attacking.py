@@ -25,7 +25,7 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.draws import Draw
 from jgnnmi.experiments.settings import Attacking
-from jgnnmi.metrics.accuracy import accuracy, performance_gap
+from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, Skill, accuracy, performance_gap, skill
 from jgnnmi.metrics.risk import Risk
 from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures, tprs_along_curve
 from jgnnmi.privacy.guarantee import Guarantee
@@ -36,8 +36,10 @@ from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph
 
 DEFAULT_SHADOWS = 8
 ADDED = "controls and outputs"
-_NO_FIGURES = dict.fromkeys([*FIGURES, "null_advantage"], math.nan) | {
-    f"{name}_resolved": False for name in LOW_FPRS
+_NO_FIGURES = {
+    **dict.fromkeys([*FIGURES, "null_advantage"], math.nan),
+    **{f"{name}_resolved": False for name in LOW_FPRS},
+    **UNKNOWN_SKILL._asdict(),
 }
 
 
@@ -61,9 +63,12 @@ class Subject:
 
 
 class Trial(NamedTuple):
+    """One that is not `shown` only serves to measure what the model adds."""
+
     name: str
     attack: Attack
     blind: bool
+    shown: bool = True
 
     def outputs(self, subject: Subject) -> Outputs | None:
         """None where a model that it needs has diverged."""
@@ -82,16 +87,22 @@ def shadow_count(attacks: Sequence[str], asked: int | None) -> int:
     return asked
 
 
-def plan_trials(attacks: Sequence[str], config: Attacking, with_added: bool) -> list[Trial]:
-    """`blind` repeats each attack that reads outputs, or `mlp` if none does."""
-    names = dict.fromkeys([*attacks, *["degree"] * config.degree_control])
+def plan_trials(
+    attacks: Sequence[str], config: Attacking, with_added: bool, draws: Iterable[Draw]
+) -> list[Trial]:
+    """`blind` repeats each attack that reads outputs, or `mlp` if none does.
+
+    `draws` has each cell's first. Members that failed their test may differ by class.
+    """
+    controls = ["degree", *["label"] * any(draw.verdict.refuted for draw in draws)]
+    names = dict.fromkeys([*attacks, *controls * config.degree_control])
     built = {name: build_attack(name, config.attack_epochs) for name in {*names, "mlp"} - {BLIND}}
     trials = [Trial(str(name), built[name], False) for name in names if name != BLIND]
-    if BLIND in names:
-        blinded = [trial.name for trial in trials if not trial.attack.is_control] or ["mlp"]
-        trials += [Trial(name, built[name], True) for name in blinded]
+    real, asked = [trial.name for trial in trials if not trial.attack.is_control], BLIND in names
+    if asked or with_added:
+        trials += [Trial(name, built[name], True, asked) for name in real or ["mlp"] * asked]
     if with_added:
-        trials += [Trial(ADDED, ControlsAndOutputs(), blind) for blind in (False, True)]
+        trials += [Trial(ADDED, ControlsAndOutputs(), blind, False) for blind in (False, True)]
     return trials
 
 
@@ -107,7 +118,9 @@ def attacked(
     graph: Graph, subjects: Iterable[Subject], trials: Sequence[Trial], with_risk: bool = True
 ) -> Iterator[Attacked]:
     for subject, by_trial in _scored(subjects, trials):
-        rows = []
+        rows, own, members = [], UNKNOWN_SKILL, subject.draw.split.members
+        if subject.outputs:
+            own = skill(subject.outputs.logits, graph.labels, ~members)
         risks: dict[str, Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
         for trial, found in zip(trials, by_trial, strict=True):
             told = isinstance(trial.attack, ToldAttack)
@@ -116,9 +129,9 @@ def attacked(
                 scored = parts[1] if told else np.concatenate(parts)
                 row = _row(graph, subject, trial, repeat, scored, found.queries)
                 if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
-                    row |= _figures(graph, subject, trial, scores, parts, scored)
+                    row |= _figures(graph, subject, trial, scores, parts, scored, own)
                     if with_risk and _is_real(trial) and (told or repeat == 0):
-                        risks[trial.name].add(scores, subject.draw.split.members, scored)
+                        risks[trial.name].add(scores, members, scored)
                 rows.append(row)
         yield Attacked(subject, rows, risks)
 
@@ -190,7 +203,7 @@ def _first(subject: Subject) -> int:
 
 
 def _is_real(trial: Trial) -> bool:
-    return not (trial.blind or trial.attack.is_control or trial.name == ADDED)
+    return trial.shown and not (trial.blind or trial.attack.is_control)
 
 
 def _row(
@@ -202,6 +215,7 @@ def _row(
         **subject.names,
         "attack": BLIND if trial.blind else trial.name,
         "blind_of": trial.name if trial.blind else "",
+        "shown": trial.shown,
         "attack_split": repeat,
         "diverged": True,
         **_NO_FIGURES,
@@ -224,6 +238,7 @@ def _figures(
     scores: np.ndarray,
     parts: tuple[np.ndarray, np.ndarray],
     scored: np.ndarray,
+    own: Skill,
 ) -> dict[str, Any]:
     outputs, members = trial.outputs(subject), subject.draw.split.members
     assert outputs is not None
@@ -234,6 +249,8 @@ def _figures(
         "train_acc": train_acc,
         "test_acc": test_acc,
         "gap": performance_gap(train_acc, test_acc),
+        **(skill(outputs.logits, graph.labels, ~members) if trial.blind else own)._asdict(),
+        "target_at_chance": own.target_at_chance,
         "heldout_advantage": heldout_advantage(scores, members, *parts),
         **roc_figures(scores[scored], members[scored]),
         "curve": tprs_along_curve(scores[scored], members[scored]).tolist(),

@@ -14,6 +14,7 @@ from jgnnmi.experiments.planning import (
     plan_variants,
     sample_guarantee,
     variant_names,
+    with_joint,
     with_whole_settings,
 )
 from jgnnmi.privacy.guarantee import NODE, Guarantee, Sizes
@@ -22,6 +23,7 @@ from jgnnmi.results.tables import Results
 from jgnnmi.splits.holdout import holdout_sizes
 
 _CLASSES = 2  # no guarantee depends on it
+_OF_A_TRAINING = ["for_release", "end_to_end", "secret_noise", "gaps"]
 
 
 def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None) -> Results:
@@ -38,7 +40,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
     check_batch_size(config, variants, sizes)
     # No noise is drawn here, so the statement is the one that a release would carry.
     cells = [
-        (variant_names(variant, guarantee), dataclasses.replace(guarantee, for_release=True))
+        (variant_names(variant, guarantee), dataclasses.replace(guarantee, secret_noise=True))
         for variant in variants
         for guarantee in filter(None, variant.guarantees)
     ]
@@ -46,9 +48,10 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
         names | headline(g) | {"train_nodes": sizes.train_nodes if g.batch_size else None}
         for names, g in cells
     ).astype({"train_nodes": "Int64"})
+    tables = with_joint({"summary": summary, **guarantee_table(cells)}, [g for _, g in cells])
     tables = {
-        name: with_whole_settings(table.drop(columns="for_release"))
-        for name, table in {"summary": summary, **guarantee_table(cells)}.items()
+        name: with_whole_settings(table.drop(columns=_OF_A_TRAINING, errors="ignore"))
+        for name, table in tables.items()
     }
     return Results(tables, notes.texts())
 

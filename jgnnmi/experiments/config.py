@@ -1,16 +1,19 @@
 """The experiments' settings. Each field is also the command's flag of that name."""
 
 import dataclasses
+from typing import Any
 
 from jgnnmi.attacks.links import LINK_ATTACKS
 from jgnnmi.attacks.registry import ATTACKS, BLIND
 from jgnnmi.canaries.judging import MOST_TRIALS
 from jgnnmi.canaries.registry import CHECKS
+from jgnnmi.data.alignment import ROW_ORDERS
 from jgnnmi.experiments.settings import (
     MOST_RUNS,
     Ablations,
     Attacking,
     Execution,
+    FeatureScaling,
     Hyperparameters,
     Privacy,
     Reporting,
@@ -33,8 +36,8 @@ from jgnnmi.options import (
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
 SAMPLERS = ("random", "snowball", "per_class")
+PUBLISHED_SAMPLERS = SAMPLERS[:2]
 
-_PUBLISHED_SAMPLERS = SAMPLERS[:2]
 _ATTACKS = (*ATTACKS, BLIND)
 _fraction = number(
     lambda share: 0 < share < 1, "above 0 and below 1, to leave both members and non-members"
@@ -42,7 +45,7 @@ _fraction = number(
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StudyConfig(Attacking, Hyperparameters, Privacy):
+class StudyConfig(Attacking, Hyperparameters, FeatureScaling, Privacy):
     """A grid of targets and attacks. A list may also be one value or comma-separated text.
 
     `models`, `samplers` and `attacks` also take your own, beside names or in a dict by name.
@@ -52,7 +55,7 @@ class StudyConfig(Attacking, Hyperparameters, Privacy):
         ("gcn",), known_or_own("model", METHODS), f"targets: {', '.join(METHODS)}"
     )
     samplers: tuple[str, ...] = option(
-        _PUBLISHED_SAMPLERS, known_or_own("sampler", SAMPLERS), ", ".join(SAMPLERS)
+        PUBLISHED_SAMPLERS, known_or_own("sampler", SAMPLERS), ", ".join(SAMPLERS)
     )
     train_fractions: tuple[float, ...] = option(
         (0.5,), several(_fraction), "shares of the nodes that are members"
@@ -64,14 +67,26 @@ class StudyConfig(Attacking, Hyperparameters, Privacy):
         EDGE_ACCESS, several(one_of("edge access", EDGE_ACCESS)), "query graphs"
     )
     attacks: tuple[str, ...] = option(
-        ("mlp",), known_or_own("attack", _ATTACKS), ", ".join(_ATTACKS)
+        ("mlp",), known_or_own("attack", _ATTACKS, free=["label"]), ", ".join(_ATTACKS)
     )
     splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
     seeds: int = option(1, whole(1, MOST_RUNS), "initialisations for each split")
 
 
+class Unstated(str):
+    """A default that the user has not confirmed."""
+
+
+def _setting(name: str, value: Any) -> str:
+    return value if isinstance(value, Unstated) else one_of("setting", SETTINGS)(name, value)
+
+
+def _name(_: str, value: Any) -> str:
+    return str(value).strip()
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AuditConfig(Attacking, Hyperparameters, Privacy):
+class AuditConfig(Attacking, Hyperparameters, FeatureScaling, Privacy):
     """The attacks on a model trained elsewhere, and how to train shadows like it."""
 
     attacks: tuple[str, ...] | None = option(
@@ -88,7 +103,22 @@ class AuditConfig(Attacking, Hyperparameters, Privacy):
     samplers: str = option(
         "random", one_of("sampler", SAMPLERS), "the one sampler that draws the shadows' members"
     )
-    setting: str = option("inductive", one_of("setting", SETTINGS), "how shadows are trained")
+    setting: str = option(
+        Unstated("inductive"),
+        _setting,
+        "how the model was trained; if it is left out, shadows take the setting that fits",
+    )
+    class_order: tuple[str, ...] | None = option(
+        None, several(_name), "the class of each column of outputs that have no header"
+    )
+    row_order: str | None = option(
+        None,
+        one_of("row order", ROW_ORDERS),
+        "whether outputs and masks without ids follow the node table or the ids: table or id",
+    )
+
+    def given(self) -> dict[str, Any]:
+        return {k: v for k, v in super().given().items() if not isinstance(v, Unstated)}
 
 
 _DATASETS = ("cora", "chameleon", "pubmed")
@@ -108,7 +138,7 @@ class ReproduceConfig(Execution):
         _MODELS, several(one_of("published model", _MODELS)), "targets"
     )
     samplers: tuple[str, ...] = option(
-        _PUBLISHED_SAMPLERS, several(one_of("published sampler", _PUBLISHED_SAMPLERS)), "samplers"
+        PUBLISHED_SAMPLERS, several(one_of("published sampler", PUBLISHED_SAMPLERS)), "samplers"
     )
     train_fractions: tuple[float, ...] = option(
         _FRACTIONS,
@@ -119,7 +149,7 @@ class ReproduceConfig(Execution):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainConfig(Execution, Hyperparameters, Privacy, Ablations):
+class TrainConfig(Execution, Hyperparameters, FeatureScaling, Privacy, Ablations):
     """A grid of methods and budgets, trained on one 75/10/15 split."""
 
     models: tuple[str, ...] = option(("gap_edp",), parse_models, f"methods: {', '.join(METHODS)}")
@@ -197,7 +227,7 @@ class VerifyConfig(Execution, Hyperparameters, Privacy, Ablations):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LinkConfig(Execution, Hyperparameters, Privacy, Ablations):
+class LinkConfig(Execution, Hyperparameters, FeatureScaling, Privacy, Ablations):
     """A grid of methods and budgets, and the attacks on their edges."""
 
     models: tuple[str, ...] = option(("gcn",), parse_models, f"methods: {', '.join(METHODS)}")

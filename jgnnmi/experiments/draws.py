@@ -10,12 +10,13 @@ import numpy as np
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.members import member_mask
 from jgnnmi.errors import InputError
-from jgnnmi.experiments.config import StudyConfig
+from jgnnmi.experiments.config import PUBLISHED_SAMPLERS, StudyConfig
 from jgnnmi.experiments.planning import Notes
 from jgnnmi.experiments.settings import Attacking
 from jgnnmi.memory import check_room
 from jgnnmi.options import Own
 from jgnnmi.seeding import seeded_rng
+from jgnnmi.splits.exchangeability import Verdict, known_verdict, tested_verdict
 from jgnnmi.splits.samplers import (
     OwnSampler,
     PerClass,
@@ -26,8 +27,9 @@ from jgnnmi.splits.samplers import (
     member_budget,
 )
 from jgnnmi.splits.split import Split, induced_edges
+from jgnnmi.splits.strata import is_stratified, stratified_part
 
-_PRIOR_DRAWS = 100
+_PRIOR_DRAWS, _TESTED_DRAWS = 100, 10
 
 AttackSplits = list[tuple[np.ndarray, np.ndarray]]
 
@@ -82,6 +84,15 @@ class Draw:
         """For each repeat, the nodes whose membership an attacker may be told, and those scored."""
         return self.cut_attack_splits()
 
+    @functools.cached_property
+    def verdict(self) -> Verdict:
+        """Whether the members of its cell are exchangeable with the non-members."""
+        sampling = self.sampling
+        if sampling.given:  # such splits may depend on each other, as folds do
+            return tested_verdict(sampling.graph, [self.split.members])
+        fresh = (sampling.draw("exchangeability", index).members for index in range(_TESTED_DRAWS))
+        return known_verdict(sampling.sampler) or tested_verdict(sampling.graph, list(fresh))
+
 
 def sampling_of(
     graph: Graph, config: Attacking, name: str, fraction: float, budget: int
@@ -130,7 +141,7 @@ def _given_cell(graph: Graph, config: StudyConfig, splits: Sequence[Any]) -> lis
     sampling, draws = dataclasses.replace(like_first, name="given"), []
     for index, members in enumerate(masks):
         split, rng = Split(members, induced_edges(graph, members)), sampling.rng("split", index)
-        parts = plan_attack_splits(rng, graph, split, config, f"split {index}")
+        parts = plan_attack_splits(rng, graph, split, config, f"split {index}", True)
         draws.append(Draw(sampling, index, split, parts))
     return draws
 
@@ -142,13 +153,18 @@ def draw_cell(graph: Graph, config: StudyConfig, fraction: float, name: str) -> 
         rng = sampling.rng("split", index)
         split = sampling.sampler(rng, graph, sampling.budget)
         title = f"a {name} split at a train fraction of {fraction}"
-        parts = plan_attack_splits(rng, graph, split, config, title)
+        parts = plan_attack_splits(rng, graph, split, config, title, name not in PUBLISHED_SAMPLERS)
         draws.append(Draw(sampling, index, split, parts))
     return draws
 
 
 def plan_attack_splits(
-    rng: np.random.Generator, graph: Graph, split: Split, config: Attacking, title: str
+    rng: np.random.Generator,
+    graph: Graph,
+    split: Split,
+    config: Attacking,
+    title: str,
+    may_be_stratified: bool,
 ) -> Callable[[], AttackSplits]:
     """Checks and seeds them now. They are cut later, so that scikit-learn loads during training."""
     compared = True if split.compared is None else split.compared
@@ -165,6 +181,11 @@ def plan_attack_splits(
     states = rng.integers(2**32, size=config.attack_splits)
 
     def cut() -> AttackSplits:
+        classes = graph.labels[nodes]
+        if may_be_stratified and is_stratified(classes, membership):
+            masks = (stratified_part(state, classes, membership, share) for state in states)
+            return [(nodes[~scored], nodes[scored]) for scored in masks]
+
         from sklearn.model_selection import train_test_split
 
         stratified = functools.partial(train_test_split, test_size=share, stratify=membership)

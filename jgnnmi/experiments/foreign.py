@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.data.alignment import Order, ranks_by_id
 from jgnnmi.data.graph import UNLABELLED, Features, Graph, is_path
 from jgnnmi.data.outputs import as_logits, as_numbers
 from jgnnmi.errors import InputError
@@ -22,19 +23,23 @@ Train = Callable[[np.ndarray, np.ndarray, np.ndarray], Predict]
 
 
 class ForeignModels:
-    def __init__(self, graph: Graph, notes: Notes) -> None:
-        self._graph, self._notes = graph, notes
+    def __init__(self, graph: Graph, notes: Notes, order: Order) -> None:
+        self._graph, self._notes, self._order = graph, notes, order
 
-    def outputs(self, model: Predict | Any, query: QueryGraph, what: str) -> Outputs:
+    def outputs(
+        self, model: Predict | Any, query: QueryGraph, what: str, order: Order | None = None
+    ) -> Outputs:
         """`model` is a function, or else its outputs on `query`."""
+        order = order or self._order
         if not callable(model):
-            return Outputs(query, self._logits(model, what))
+            return Outputs(query, self._logits(model, what, order))
+        as_asked = order._replace(rows="table")
 
         def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
             for graph in graphs:
                 answer = model(self._features.copy(), _edge_index(graph.adjacency))
                 # Text from a function is no path.
-                yield self._logits([answer] if is_path(answer) else answer, what)
+                yield self._logits([answer] if is_path(answer) else answer, what, as_asked)
 
         return Outputs(query, next(ask([query])), ask)
 
@@ -46,7 +51,7 @@ class ForeignModels:
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
             )
-        return self.outputs(model, query, "a shadow's output")
+        return self.outputs(model, query, "a shadow's output", Order())  # it learned our classes
 
     def saved_shadows(
         self, logits: Any, members: Any, query_of: Callable[[np.ndarray], QueryGraph]
@@ -63,6 +68,8 @@ class ForeignModels:
             )
         if not np.isin(members, (0, 1)).all() or (members == members[0]).all():
             raise InputError("shadow_members must be masks of 0 and 1, and not all the same one")
+        if self._order.rows == "id":
+            members = members[:, ranks_by_id(self._graph)]
         return [
             Shadow(self.outputs(each, query_of(mask), f"shadow {index}'s output"), mask)
             for index, (each, mask) in enumerate(zip(logits, members.astype(bool), strict=True))
@@ -72,8 +79,8 @@ class ForeignModels:
     def _features(self) -> np.ndarray:
         return _dense(self._graph.features)
 
-    def _logits(self, given: Any, what: str) -> np.ndarray:
-        logits, were_probabilities = as_logits(self._graph, given, what)
+    def _logits(self, given: Any, what: str, order: Order) -> np.ndarray:
+        logits, were_probabilities = as_logits(self._graph, given, what, order)
         if were_probabilities:
             self._notes.tell(
                 "outputs whose rows sum to 1 were read as probabilities; rounding them hides some "

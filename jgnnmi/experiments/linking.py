@@ -10,20 +10,27 @@ import numpy as np
 import pandas as pd
 
 from jgnnmi.attacks import links
-from jgnnmi.data.graph import Graph, title
+from jgnnmi.data.graph import Features, Graph, title
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import LinkConfig
+from jgnnmi.experiments.declarations import attackers_features
 from jgnnmi.experiments.holdout_grid import HoldoutGrid, Repeat
-from jgnnmi.experiments.planning import guarantee_table, note_divergence, with_whole_settings
+from jgnnmi.experiments.planning import (
+    guarantee_table,
+    note_chance,
+    note_divergence,
+    with_joint,
+    with_whole_settings,
+)
 from jgnnmi.experiments.progress import progress_bars
 from jgnnmi.experiments.recording import Pieces, graph_flags, recorded
 from jgnnmi.methods.preparation import Outcome
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.metrics.accuracy import accuracy
+from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
 from jgnnmi.metrics.intervals import student_estimate
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.pieces import Piece
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import Results, summarise_skill
 from jgnnmi.seeding import seeded_rng
 
 _FIGURES = ("auc", "precision")
@@ -44,7 +51,7 @@ def infer_links(
     config = config or LinkConfig()
     grid = HoldoutGrid(graph, config, config.repeats)
     probed = [_probed_nodes(graph, config, repeat) for repeat in range(config.repeats)]
-    querier = Querier(graph, config.backend)
+    querier, features = Querier(graph, config.backend), attackers_features(graph, config)
     if links.INFLUENCE in config.attacks and any(cell.guarantee for cell in grid.cells):
         grid.notes.tell(
             "influence queries a private model once for each node, with fresh noise; "
@@ -56,7 +63,7 @@ def infer_links(
             on_attacked = new_bar(f"{title(graph)}: models", len(missing))
             for run, outcome in grid.trained(missing):
                 rows = [
-                    _row(grid, querier, run, outcome, attack, probed[run.repeat])
+                    _row(grid, querier, run, outcome, attack, probed[run.repeat], features)
                     for attack in dict.fromkeys([*config.attacks, links.FEATURES])
                 ]
                 on_attacked()
@@ -90,11 +97,12 @@ def _row(
     outcome: Outcome,
     attack: str,
     nodes: np.ndarray,
+    features: Features,
 ) -> dict[str, Any]:
     graph, cell, queries = grid.graph, grid.cells[run.cell], 0
     logits, guarantee = outcome.logits[: graph.num_nodes], cell.guarantee
     if attack == links.FEATURES:
-        scores = links.feature_similarity(graph.features[nodes])
+        scores = links.feature_similarity(features[nodes])
     elif attack == links.POSTERIOR:
         scores = links.posterior_similarity(logits[nodes])
     else:
@@ -113,6 +121,7 @@ def _row(
         **(dict.fromkeys(_FIGURES, math.nan) if diverged else links.link_figures(scores, linked)),
         "chance_precision": linked.sum() / (len(nodes) * (len(nodes) - 1)),
         "test_acc": math.nan if diverged else accuracy(logits, graph.labels, grid.parts[2]),
+        **(UNKNOWN_SKILL if diverged else skill(logits, graph.labels, grid.parts[2]))._asdict(),
         "nodes": len(nodes),
         "queries": queries,
         **headline(guarantee and dataclasses.replace(guarantee, releases=1 + queries)),
@@ -126,13 +135,15 @@ def _tabulate(grid: HoldoutGrid, runs: pd.DataFrame) -> Results:
         sound, row = cell[~cell["diverged"]], cell.iloc[0][names].to_dict()
         for figure in _FIGURES:
             row |= student_estimate(sound[figure].to_numpy(), (0, 1)).columns(figure)
-        row |= sound[["chance_precision", "test_acc"]].mean().to_dict()
+        row |= sound[["chance_precision", "test_acc"]].mean().to_dict() | summarise_skill(sound)
         row |= {name: cell[name].max() for name in ("queries", "epsilon_spent")}
-        row |= cell.iloc[0][["delta", "unit", "synthetic"]].to_dict()
+        row |= cell.iloc[0][["delta", "unit", "end_to_end", "synthetic"]].to_dict()
         summary.append(row | {"repeats": len(sound), "diverged": len(cell) - len(sound)})
     note_divergence(grid.graph, runs, grid.notes)
     cells = (({"dataset": grid.graph.name, **cell.names}, cell.guarantee) for cell in grid.cells)
     tables = {"summary": pd.DataFrame(summary), "runs": runs, **guarantee_table(cells)}
-    return Results(
-        {k: with_whole_settings(table) for k, table in tables.items()}, grid.notes.texts()
-    )
+    note_chance(grid.graph, tables["summary"], grid.notes)
+    releases = 1 + int(runs["queries"].max())
+    spent = [dataclasses.replace(guarantee, releases=releases) for guarantee in grid.guarantees]
+    tables = {k: with_whole_settings(table) for k, table in with_joint(tables, spent).items()}
+    return Results(tables, grid.notes.texts())

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -18,7 +18,13 @@ from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import build_method, setting_names, settings_of
 from jgnnmi.options import Own
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
-from jgnnmi.privacy.statement import BEYOND_THE_NOISE, headline, module_rows, outruns_the_noise
+from jgnnmi.privacy.statement import (
+    BEYOND_THE_NOISE,
+    headline,
+    joint_columns,
+    module_rows,
+    outruns_the_noise,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +41,7 @@ class Notes:
 
     def __init__(self) -> None:
         self._texts: dict[str, None] = {}
+        self._doubts: dict[str, None] = {}
 
     def tell(self, text: str) -> None:
         self._texts[text] = None
@@ -43,6 +50,14 @@ class Notes:
         if text not in self._texts:
             warnings.warn(text, stacklevel=2)
         self.tell(text)
+
+    def doubt(self, text: str) -> None:
+        """A reason to distrust every figure, which is shown before them."""
+        self.warn(text)
+        self._doubts[text] = None
+
+    def doubt_table(self) -> dict[str, pd.DataFrame]:
+        return {"doubts": pd.DataFrame({"doubt": list(self._doubts)})} if self._doubts else {}
 
     def texts(self) -> tuple[str, ...]:
         return tuple(self._texts)
@@ -144,6 +159,15 @@ def note_divergence(graph: Graph, runs: pd.DataFrame, notes: Notes) -> None:
         )
 
 
+def note_chance(graph: Graph, summary: pd.DataFrame, notes: Notes) -> None:
+    guessing = summary[summary["target_at_chance"] & summary["majority_acc"].notna()]
+    if len(guessing):
+        notes.warn(
+            f"{graph.name}: {', '.join(guessing['model'].unique())} is no better than guessing "
+            "where target_at_chance is true, so a low attack figure there clears nothing"
+        )
+
+
 def variant_names(variant: Variant, guarantee: Guarantee | None) -> dict[str, Any]:
     """The columns that tell the cells of an ablation grid apart; empty where a method lacks one."""
     settings = settings_of(variant.method)
@@ -171,6 +195,17 @@ def guarantee_table(
         for row in module_rows(guarantee)
     ]
     return {"guarantees": pd.DataFrame(rows)} if rows else {}
+
+
+def with_joint(
+    tables: Mapping[str, pd.DataFrame], guarantees: Sequence[Guarantee]
+) -> dict[str, pd.DataFrame]:
+    """Adds to each row what the models of its unit cost together. `guarantees` has one a model."""
+
+    def joined(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(**pd.DataFrame(joint_columns(guarantees, u) for u in table["unit"]))
+
+    return {k: joined(t) if k in ("summary", "guarantees") else t for k, t in tables.items()}
 
 
 def budget_of(config: Privacy, epsilon: float | None) -> Budget:

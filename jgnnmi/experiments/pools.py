@@ -11,6 +11,7 @@ from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.graph import fingerprint
 from jgnnmi.experiments.draws import Sampling
 from jgnnmi.experiments.planning import Notes
+from jgnnmi.experiments.recording import digest_of
 from jgnnmi.experiments.settings import Attacking
 from jgnnmi.memory import check_room
 from jgnnmi.methods.preparation import (
@@ -23,6 +24,7 @@ from jgnnmi.methods.preparation import (
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import REVISION, settings_of
+from jgnnmi.methods.scaling import Scaler
 from jgnnmi.options import Own
 from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
 from jgnnmi.results.pools import PooledModel, PoolFolder
@@ -45,11 +47,14 @@ class Recipe:
     model: str
     method: Method
     budget: Budget | None
+    scaler: Scaler | None = None
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
-        sampling = self.sampling
+        sampling, scaler = self.sampling, self.scaler
+        is_scaled = scaler and scaler(sampling.graph.features)
         return {
+            **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
             "data_sha256": fingerprint(sampling.graph),
             "seed": sampling.seed,
             "sampler": {"name": sampling.name, **vars(sampling.sampler)},
@@ -165,4 +170,6 @@ class Pool:
         return splits, sizes, guarantee
 
     def _task(self, split: Split) -> Task:
-        return membership_task(self._querier.graph, split, self._recipe.setting)
+        return membership_task(
+            self._querier.graph, split, self._recipe.setting, self._recipe.scaler
+        )

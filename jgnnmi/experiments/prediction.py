@@ -11,7 +11,8 @@ import scipy.special
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
-from jgnnmi.experiments.planning import Notes, guarantee_table, refuse_degree_features
+from jgnnmi.experiments.declarations import query_gaps
+from jgnnmi.experiments.planning import Notes, guarantee_table, refuse_degree_features, with_joint
 from jgnnmi.experiments.recording import Pieces, graph_flags, recorded
 from jgnnmi.methods.querying import Querier
 from jgnnmi.metrics.accuracy import predicted_classes
@@ -55,10 +56,11 @@ def predict(
         notes.tell("this model keeps no names of features, so only their number was checked")
     refuse_degree_features(graph, model.name, model.guarantee)
     # A hash of the graph would let anyone test a guess at an edge.
-    hashed = [] if model.guarantee and model.guarantee.for_release else [graph]
+    hashed = [] if model.guarantee and model.guarantee.secret_noise else [graph]
 
     def work(_: Pieces) -> Results:
         guarantee = model.guarantee
+        gaps = list(query_gaps(guarantee, graph)) if guarantee else []
         if guarantee and guarantee.charges_queries:
             file = Path(config.private_file or default_private_file(folder)).expanduser()
             with locked(file):
@@ -70,12 +72,12 @@ def predict(
                 if logits is None:
                     _check_degree(graph, guarantee, config, notes)
                     logits = _query(graph, model, config.backend)
-                    ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config))
+                    ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config), gaps)
                     write_ledger(file, ledger)
             guarantee = _charged(guarantee, ledger, notes)
         else:
             logits, cached = _query(graph, model, config.backend), False
-        return _tabulate(graph, model.name, guarantee, logits, cached, notes)
+        return _tabulate(graph, model, guarantee, logits, cached, notes)
 
     flags = {**graph_flags(graph), "model": folder}
     return recorded(out, "predict", config, work, hashed, flags, resumable=False)
@@ -97,7 +99,10 @@ def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
         notes.warn(caveats[-1].removesuffix("."))
     if ledger.has("disjoint"):
         caveats.append("Graphs declared disjoint were not charged, and that was not checked.")
-    return dataclasses.replace(guarantee, releases=ledger.charged, caveats=tuple(caveats))
+    gaps = tuple(dict.fromkeys([*guarantee.gaps, *ledger.gaps]))
+    return dataclasses.replace(
+        guarantee, releases=ledger.charged, gaps=gaps, caveats=tuple(caveats)
+    )
 
 
 def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, notes: Notes) -> None:
@@ -107,9 +112,9 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
     if not config.bound_degree:
         raise InputError(
             f"{graph.name} has a node of degree {degree}, over the degree bound of {bound}; "
-            "bound_degree cuts the graph to it, and the guarantee is then for the cut graph"
+            "bound_degree cuts the graph to it, which no proof covers"
         )
-    notes.warn(f"{graph.name} is cut to degree {bound}; the guarantee is for the cut graph")
+    notes.warn(f"{graph.name} is cut to degree {bound}, so the guarantee is not end to end")
 
 
 def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
@@ -122,7 +127,7 @@ def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
 
 def _tabulate(
     graph: Graph,
-    model: str,
+    model: SavedModel,
     guarantee: Guarantee | None,
     logits: np.ndarray,
     cached: bool,
@@ -143,7 +148,7 @@ def _tabulate(
     predictions = pd.DataFrame(scipy.special.softmax(logits, axis=1)).add_prefix("probability_")
     predictions.insert(0, "prediction", classes)
     predictions.insert(0, "node", node_ids(graph))
-    names = {"dataset": graph.name, "model": model}
+    names = {"dataset": graph.name, "model": model.name}
     summary = {
         **names,
         **headline(guarantee),
@@ -156,4 +161,11 @@ def _tabulate(
         "predictions": predictions,
         **guarantee_table([(names, guarantee)]),
     }
+    spent = [guarantee, *(model.others or ())] if guarantee else []
+    tables = with_joint(tables, spent)
+    if guarantee and model.others is None:
+        for table in tables.values():
+            table[table.columns.intersection(["epsilon_joint", "delta_joint"])] = np.nan
+    elif model.others:
+        notes.tell("epsilon_joint counts the training's other models, but no later query of them")
     return Results(tables, notes.texts())

@@ -1,5 +1,6 @@
 """Ties an experiment to its results folder: claiming, resuming, saving and reporting."""
 
+import functools
 import hashlib
 import os
 import time
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 
 from jgnnmi.data.graph import Graph, class_names, fingerprint, node_ids
-from jgnnmi.methods.registry import REVISION
+from jgnnmi.data.schema import Schema
 from jgnnmi.nn.graphs import resolve_backend
 from jgnnmi.options import Options
 from jgnnmi.report.writing import PAGE, write_report
@@ -93,7 +94,9 @@ def recorded(
     run = {"command": command, **_decisive(config), **(inputs or {})}
     run["the data"] = ", ".join(f"{each['name']} ({str(each['sha256'])[:16]})" for each in data)
     run["the ids and class names"] = digest_of(*map(node_ids, graphs), *map(class_names, graphs))
-    run["jgnnmi"] = f"{__version__} (revision {REVISION})"
+    if declared := [(vars(g.schema or Schema()), g.inferred) for g in graphs]:
+        run["the schema"] = digest_of(repr(declared))
+    run["jgnnmi"] = f"{__version__} (source {_source_digest()})"
     check_hosts_agree(repr(run), "their flags, their data or their jgnnmi version")
     if out is None or not is_writer():
         return work(Pieces())
@@ -122,6 +125,13 @@ def recorded(
                 interrupt.add_note(f"to resume, run the same command with --out={folder}")
             raise
     return results
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Two copies of one version may differ, and neither may finish what the other began."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest_of(*(file.read_text(encoding="utf-8").encode() for file in files))
 
 
 def _decisive(config: Options) -> dict[str, str]:

@@ -13,9 +13,7 @@ from jgnnmi.experiments.draws import Draw, draw_cells
 from jgnnmi.experiments.planning import Notes, check_graph
 from jgnnmi.metrics.degrees import sampled_degree_distribution
 from jgnnmi.results.tables import Results
-from jgnnmi.splits.exchangeability import known_verdict, tested_verdict, verdict_in
-
-_TESTED_DRAWS = 10
+from jgnnmi.splits.exchangeability import verdict_in
 
 
 def examine_splits(
@@ -112,19 +110,11 @@ def _class_coverage(draws: list[Draw]) -> pd.DataFrame:
 
 
 def _exchangeability(draws: list[Draw], views: list[tuple[str, str]]) -> pd.DataFrame:
-    sampling = draws[0].sampling
-    if sampling.given:  # such splits may depend on each other, as folds do
-        verdict = tested_verdict(sampling.graph, [draws[0].split.members])
-    elif known := known_verdict(sampling.sampler):
-        verdict = known
-    else:
-        fresh = [sampling.draw("exchangeability", index).members for index in range(_TESTED_DRAWS)]
-        verdict = tested_verdict(sampling.graph, fresh)
     return pd.DataFrame(
         {
             "setting": setting,
             "edge_access": access,
-            **verdict_in(verdict, setting, access)._asdict(),
+            **verdict_in(draws[0].verdict, setting, access)._asdict(),
         }
         for setting, access in views
     )

@@ -95,6 +95,15 @@ class Hyperparameters(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class FeatureScaling(Options):
+    feature_scaling: str = option(
+        "auto",
+        one_of("feature scaling", ("auto", "on", "off")),
+        "scale very large or small columns: on, off, or auto, which is on but for named sets",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Privacy(Options):
     """The budget of private methods. Others ignore it."""
 

@@ -1,5 +1,6 @@
 """The membership study: train a grid of targets, attack them, and tabulate."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,12 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from jgnnmi.attacks.protocol import Knowledge
-from jgnnmi.data.graph import Graph, title
+from jgnnmi.data.graph import Features, Graph, title
 from jgnnmi.experiments.attacking import Subject, attacked, plan_trials, shadow_count
 from jgnnmi.experiments.bounding import with_bounds
 from jgnnmi.experiments.config import StudyConfig
+from jgnnmi.experiments.declarations import attackers_features
 from jgnnmi.experiments.draws import draw_cells
-from jgnnmi.experiments.planning import Notes, check_graph, guarantee_table, note_divergence
+from jgnnmi.experiments.planning import (
+    Notes,
+    check_graph,
+    guarantee_table,
+    note_divergence,
+    with_joint,
+)
 from jgnnmi.experiments.pools import Pool, pool_parent
 from jgnnmi.experiments.progress import Advance, NewBar, progress_bars
 from jgnnmi.experiments.recording import Pieces, digest_of, graph_flags, recorded
@@ -22,7 +30,7 @@ from jgnnmi.experiments.targets import Answer, Cell, Target, answers, plan_cells
 from jgnnmi.methods.querying import Querier
 from jgnnmi.options import Own
 from jgnnmi.results.pieces import Piece
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import TARGET, Results
 
 
 def study(
@@ -72,9 +80,14 @@ class Grid:
         check_graph(graph)
         self.graph, self.config, self.notes = graph, config, Notes()
         self.shadows = shadow_count(config.attacks, config.shadows)
-        self.trials = plan_trials(config.attacks, config, with_added=self.shadows > 0)
         self.drawn = draw_cells(graph, config, splits, self.notes)
+        firsts = (draws[0] for draws in self.drawn)
+        self.trials = plan_trials(config.attacks, config, self.shadows > 0, firsts)
         self.cells = plan_cells(graph, config, self.drawn, self.notes)
+
+    @functools.cached_property
+    def _features(self) -> Features:
+        return attackers_features(self.graph, self.config)
 
     def run(
         self, new_bar: NewBar, pieces: Pieces, pools: Path | None = None, with_risk: bool = True
@@ -105,7 +118,10 @@ class Grid:
             for cell in self.cells
             for access in config.edge_access
         )
-        return Results(with_bounds(tables, guarantees) | modules, self.notes.texts())
+        queries = tables["runs"].groupby(list(TARGET))["queries"].max().to_dict()
+        spent = [g.after_training_and(queries[cell]) for cell, g in guarantees.items() if g]
+        tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
+        return Results(tables, self.notes.texts())
 
     def _pieces(
         self, targets: list[Target], on_trained: Advance, pools: Path | None, with_risk: bool
@@ -133,7 +149,7 @@ class Grid:
         )
         knowledge = {
             access: Knowledge(
-                graph.features,
+                self._features,
                 graph.labels,
                 shadow_pool.shadows(access, self.notes),
                 lambda: recipe.sampling.prior,

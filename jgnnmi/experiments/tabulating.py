@@ -9,7 +9,7 @@ import pandas as pd
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.experiments.attacking import ADDED, Attacked
-from jgnnmi.experiments.planning import Notes
+from jgnnmi.experiments.planning import Notes, note_chance
 from jgnnmi.experiments.signals import node_signals, signal_tables
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import CURVE_FPRS
@@ -49,12 +49,12 @@ def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[s
 
     every = pd.DataFrame(rows)
     every = every[[*CELL, *every.columns.drop(list(CELL))]]
-    for_added = (every["attack"] == ADDED) | (every["blind_of"] == ADDED)
-    runs = every[~for_added].reset_index(drop=True)
+    runs = every[every.pop("shown")].reset_index(drop=True)
     curves = _mean_curves(runs)
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
     tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
-    return tables | ({"added": summarise_added(every[for_added])} if for_added.any() else {})
+    note_chance(graph, tables["summary"], notes)
+    return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
 
 
 def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -9,6 +9,7 @@ from typing import Any
 from jgnnmi.attacks.protocol import Outputs
 from jgnnmi.data.graph import Graph
 from jgnnmi.experiments.config import StudyConfig
+from jgnnmi.experiments.declarations import for_graph, note_scaling, scaler_for
 from jgnnmi.experiments.draws import Draw
 from jgnnmi.experiments.planning import Notes, budget_of, check_fits, plan_variants
 from jgnnmi.experiments.pools import Recipe
@@ -91,12 +92,14 @@ def plan_cells(
             variants = plan_variants(config.models, config, graph.num_classes, sizes, notes)
             check_fits(graph, variants)
             for variant in variants:
+                scaler = scaler_for(graph, config, variant.model)
                 for guarantee in variant.guarantees:
                     budget = budget_of(config, guarantee.budget) if guarantee else None
                     recipe = Recipe(
-                        draws[0].sampling, setting, variant.model, variant.method, budget
+                        draws[0].sampling, setting, variant.model, variant.method, budget, scaler
                     )
-                    cells.append(Cell(recipe, guarantee, sizes, draws))
+                    cells.append(Cell(recipe, for_graph(guarantee, graph, scaler), sizes, draws))
+                note_scaling(graph, scaler, notes)
     for cell in cells:
         if cell.guarantee:
             notes.tell(
@@ -141,7 +144,7 @@ def _training_jobs(
     graph: Graph, config: StudyConfig, cell: Cell, wanted: set[Target]
 ) -> Iterator[Job[Target]]:
     def task(draw: Draw) -> Task:
-        return membership_task(graph, draw.split, cell.recipe.setting)
+        return membership_task(graph, draw.split, cell.recipe.setting, cell.recipe.scaler)
 
     requests = [
         Request(target, target.draw, cell.guarantee, Randomness.seeded(*target.identity))

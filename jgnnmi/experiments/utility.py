@@ -8,21 +8,27 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.data.graph import Graph, class_names, title
+from jgnnmi.data.graph import Graph, title
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import TrainConfig
 from jgnnmi.experiments.holdout_grid import Cell, HoldoutGrid, Repeat
-from jgnnmi.experiments.planning import guarantee_table, note_divergence, with_whole_settings
+from jgnnmi.experiments.planning import (
+    guarantee_table,
+    note_chance,
+    note_divergence,
+    with_joint,
+    with_whole_settings,
+)
 from jgnnmi.experiments.progress import progress_bars
 from jgnnmi.experiments.recording import Pieces, graph_flags, recorded
 from jgnnmi.methods.preparation import Outcome
-from jgnnmi.metrics.accuracy import accuracy
+from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
 from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, write_ledger
 from jgnnmi.results.models import SavedModel, columns_digest, save_model
 from jgnnmi.results.pieces import Piece
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import Results, summarise_skill
 from jgnnmi.training.hosts import is_writer, require_one_host
 
 _ACCURACIES = ("train_acc", "val_acc", "test_acc")
@@ -52,8 +58,8 @@ def train(
         if graph._features_from_edges:
             raise InputError("degree features expose the edges, so no model of them is for release")
         grid.notes.tell(
-            "only a model's own folder is for release: not its PRIVATE file, nor the rest of this "
-            "results folder"
+            "share only a model's own folder, and only if it says for_release: not its PRIVATE "
+            "file, nor the rest of this results folder"
         )
 
     def compute(missing: list[Repeat]) -> Iterator[Piece]:
@@ -66,9 +72,11 @@ def train(
                 row: dict[str, Any] = {"repeat": run.repeat, "diverged": diverged, "saved": ""}
                 for name, part in zip(_ACCURACIES, grid.parts, strict=True):
                     row[name] = math.nan if diverged else accuracy(logits, graph.labels, part)
+                learned = UNKNOWN_SKILL if diverged else skill(logits, graph.labels, grid.parts[2])
+                row |= learned._asdict()
                 if out is not None and is_writer() and run.repeat == 0 and not diverged:
                     row["saved"] = _save(
-                        Path(out).expanduser(), graph, grid.cells[run.cell], outcome
+                        Path(out).expanduser(), grid, grid.cells[run.cell], outcome
                     )
                 on_trained()
                 yield Piece(row)
@@ -81,7 +89,8 @@ def train(
     return recorded(out, "train", config, work, [graph], flags, resumable=not config.release)
 
 
-def _save(out: Path, graph: Graph, cell: Cell, outcome: Outcome) -> str:
+def _save(out: Path, grid: HoldoutGrid, cell: Cell, outcome: Outcome) -> str:
+    graph, unit = grid.graph, cell.guarantee and cell.guarantee.unit
     settings = {k: v for k, v in cell.names.items() if k != "model" and v not in (None, "")}
     if cell.guarantee is None:
         del settings["epsilon"]
@@ -95,7 +104,8 @@ def _save(out: Path, graph: Graph, cell: Cell, outcome: Outcome) -> str:
         outcome.weights,
         cell.guarantee,
         # A hash of the names would let anyone test a guess at a rare category.
-        None if cell.guarantee and cell.guarantee.for_release else columns_digest(graph),
+        None if cell.guarantee and cell.guarantee.secret_noise else columns_digest(graph),
+        [g for g in grid.guarantees if g.unit == unit and g is not cell.guarantee],
     )
     folder = out / "models" / name
     weights_digest = save_model(folder, model)
@@ -122,6 +132,7 @@ def _tabulate(grid: HoldoutGrid, rows: pd.DataFrame) -> Results:
                 "repeats": len(sound),
                 "diverged": len(own) - len(sound),
                 "saved_model": own["saved"].iloc[0],
+                **summarise_skill(sound),
             }
         )
     tables = {
@@ -130,6 +141,7 @@ def _tabulate(grid: HoldoutGrid, rows: pd.DataFrame) -> Results:
         **guarantee_table(({"dataset": graph.name, **c.names}, c.guarantee) for c in grid.cells),
     }
     note_divergence(graph, tables["runs"], grid.notes)
-    tables = {name: with_whole_settings(table) for name, table in tables.items()}
-    classes = pd.DataFrame({"class": range(graph.num_classes), "class_name": class_names(graph)})
+    note_chance(graph, tables["summary"], grid.notes)
+    tables = {k: with_whole_settings(t) for k, t in with_joint(tables, grid.guarantees).items()}
+    classes = pd.DataFrame({"class": range(len(grid.classes)), "class_name": grid.classes})
     return Results(tables | {"classes": classes}, grid.notes.texts())

@@ -3,16 +3,16 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
-from jgnnmi.canaries import judging, trainings
+from jgnnmi.canaries import cutting, trainings
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
-from jgnnmi.canaries.registry import CHECKS, PAIR_ONLY, WHOLE_METHOD
+from jgnnmi.canaries.inspections import Inspection
+from jgnnmi.canaries.registry import BOUNDING, CHECKS, PAIR_ONLY, WHOLE_METHOD
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import VerifyConfig
 from jgnnmi.experiments.planning import (
@@ -21,30 +21,22 @@ from jgnnmi.experiments.planning import (
     plan_variants,
     sample_guarantee,
     variant_names,
-    with_whole_settings,
 )
-from jgnnmi.experiments.progress import progress_bars
-from jgnnmi.experiments.recording import Pieces, recorded
+from jgnnmi.experiments.verdicts import Case, judged
 from jgnnmi.keys import as_key
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.guarantee import NODE, Sizes
-from jgnnmi.results.pieces import Piece
-from jgnnmi.results.tables import NO_VIOLATION, VIOLATED, Results
-from jgnnmi.seeding import SHORT_KEY, seeded_rng
+from jgnnmi.results.tables import Results
+from jgnnmi.seeding import SHORT_KEY
 
 _DELTA = 1e-7
 _MOST_CANARY_NODES = 1_000_000
-_NO_PROOF = (
-    f"'{NO_VIOLATION}' is no proof of privacy: it says that these canaries and trials did not "
-    "refute the claim"
+_NOT_COVERED = (
+    "verify tests parts of the code on small graphs. It does not cover your graph's degrees, "
+    "categories or scaling, the accounting at your sizes, the ledger, small errors in DP-SGD's "
+    "noise, or leaks through floating point"
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class _Cell:
-    names: dict[str, Any]
-    games: Mapping[str, Game]
 
 
 def verify(
@@ -56,11 +48,12 @@ def verify(
     """Tests the private methods' own code with canaries. No graph of yours is read.
 
     `summary` has a row for each method and budget, whose `verdict` and `epsilon_lower` hold at
-    the stated confidence over all its checks together. `runs` has a row a check. `out` and
+    the stated confidence over all its checks together. `runs` has a row a check, and
+    `over_bound` one for each canary over a degree bound, where no claim is made. `out` and
     `progress` are as in `study`.
     """
     config, notes = config or VerifyConfig(), Notes()
-    return _judged(_plan_cells(config, notes), config, notes, out, progress, own_code=False)
+    return judged(_plan_cells(config, notes), config, notes, out, progress, own_code=False)
 
 
 def verify_mechanism(
@@ -118,11 +111,11 @@ def verify_mechanism(
     name = getattr(mechanism, "__name__", type(mechanism).__name__)
     names = {"model": name, "epsilon": epsilon, "delta": delta, "unit": "own"}
     names |= {"hops": None, "max_degree": None, "encoder": ""}
-    cells = [_Cell(names, {"mechanism": Game(claim, observe)})]
-    return _judged(cells, config, Notes(), out, progress, own_code=True)
+    cells = [Case(names, {"mechanism": Game(claim, observe)})]
+    return judged(cells, config, Notes(), out, progress, own_code=True)
 
 
-def _plan_cells(config: VerifyConfig, notes: Notes) -> list[_Cell]:
+def _plan_cells(config: VerifyConfig, notes: Notes) -> list[Case]:
     for model in config.models:
         _check_level(model, config.level)
     if math.inf in (config.epsilons or ()):
@@ -145,9 +138,20 @@ def _plan_cells(config: VerifyConfig, notes: Notes) -> list[_Cell]:
                 )
             names = variant_names(variant, guarantee)
             names |= {"delta": guarantee.delta, "unit": guarantee.unit}
-            cells.append(_Cell(names, _games(variant.model, suspect, config)))
-    if not all(WHOLE_METHOD in cell.games for cell in cells):
-        notes.tell(f"add {WHOLE_METHOD} to the checks to test whole trainings too, which is slower")
+            names["end_to_end"] = guarantee.max_degree is None
+            checks = _checks(variant.model, suspect, config)
+            over_bound = cutting.over_bound_game(suspect) if BOUNDING in checks else None
+            if guarantee.max_degree and not over_bound:
+                notes.tell(
+                    f"{variant.model} is not end to end over its degree bound; showing it takes "
+                    f"the {BOUNDING} check, and a max_degree up to {cutting.LARGEST_BOUND}"
+                )
+            cells.append(Case(names, checks, over_bound))
+    notes.tell(_NOT_COVERED)
+    if not all(WHOLE_METHOD in cell.checks for cell in cells):
+        notes.tell(
+            f"only the {WHOLE_METHOD} check, which is slower, measures the noise of whole trainings"
+        )
     return cells
 
 
@@ -164,7 +168,7 @@ def _check_level(model: str, asked: str | None) -> None:
         )
 
 
-def _games(model: str, suspect: Suspect, config: VerifyConfig) -> dict[str, Game]:
+def _checks(model: str, suspect: Suspect, config: VerifyConfig) -> dict[str, Game | Inspection]:
     names = [name for name in CHECKS if config.game == "pair" or name not in PAIR_ONLY]
     games = {name: game for name in names if (game := CHECKS[name](suspect))}
     usual = [name for name in games if name != WHOLE_METHOD] or [WHOLE_METHOD]
@@ -173,75 +177,3 @@ def _games(model: str, suspect: Suspect, config: VerifyConfig) -> dict[str, Game
     raise InputError(
         f"{model} has none of those checks in the {config.game} game; it has {', '.join(games)}"
     )
-
-
-def _judged(
-    cells: list[_Cell],
-    config: VerifyConfig,
-    notes: Notes,
-    out: str | os.PathLike[str] | None,
-    progress: bool,
-    own_code: bool,
-) -> Results:
-    judge, fewest = {
-        "pair": (judging.judge_pair, judging.fewest_pair_trials),
-        "one_run": (judging.judge_one_run, judging.fewest_canaries),
-    }[config.game]
-    checks = [
-        (cell, check, game, (1 - config.confidence) / len(cell.games))
-        for cell in cells
-        for check, game in cell.games.items()
-    ]
-    _check_trials([fewest(game.claim, risk) for _, _, game, risk in checks], config)
-    notes.tell(_NO_PROOF)
-    common = {"game": config.game, "confidence": config.confidence, "trials": config.trials}
-
-    def compute(missing: list[int]) -> Iterator[Piece]:
-        with progress_bars(progress) as new_bar:
-            on_checked = new_bar("checks", len(missing))
-            for cell, check, game, risk in map(checks.__getitem__, missing):
-                rng = seeded_rng(config.seed, "verify", *cell.names.values(), check)
-                finding = judge(game, rng, config.trials, risk)._asdict()
-                row = {**cell.names, "check": check}
-                row["verdict"] = VIOLATED if finding.pop("violated") else NO_VIOLATION
-                row["claimed_epsilon"] = game.claim.epsilon
-                row["claimed_mu"] = game.claim.mu or math.nan
-                on_checked()
-                yield Piece(row | finding | common)
-
-    def work(pieces: Pieces) -> Results:
-        runs = pd.DataFrame(piece.facts for piece in pieces.each(range(len(checks)), compute))
-        return _tabulate(runs, list(cells[0].names), notes)
-
-    # No flag names a user's mechanism, and an empty list fails rather than verify another.
-    flags = {"models": ""} if own_code else {}
-    inputs = {"the mechanism": cells[0].names["model"]} if own_code else {}
-    return recorded(out, "verify", config, work, (), flags, inputs=inputs, own_code=own_code)
-
-
-def _check_trials(needed: list[int | None], config: VerifyConfig) -> None:
-    if None in needed:
-        raise InputError(
-            f"no number of trials up to {judging.MOST_TRIALS:,} could refute so weak a claim; "
-            "verify the same code at a lower epsilon or delta"
-        )
-    if config.trials < (fewest := max(filter(None, needed))):
-        raise InputError(
-            f"with {config.trials:,} trials not even a perfect attacker could refute the claim at "
-            f"a confidence of {config.confidence:g}; give at least {fewest:,} trials, or lower "
-            "the confidence or epsilon"
-        )
-
-
-def _tabulate(runs: pd.DataFrame, names: list[str], notes: Notes) -> Results:
-    kept = [*names, "epsilon_lower", "bound", "confidence", "trials", "game"]
-    summary = pd.DataFrame(
-        checks.loc[checks["epsilon_lower"].idxmax(), kept].to_dict()
-        | {
-            "verdict": VIOLATED if (checks["verdict"] == VIOLATED).any() else NO_VIOLATION,
-            "checks": " ".join(checks["check"]),
-        }
-        for _, checks in runs.groupby(names, sort=False, dropna=False)
-    )
-    tables = {"summary": summary, "runs": runs}
-    return Results({name: with_whole_settings(t) for name, t in tables.items()}, notes.texts())

@@ -13,6 +13,7 @@ import scipy.sparse
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
 from jgnnmi.keys import as_key
 from jgnnmi.methods.protocol import Method, Query, Supervision, Training
+from jgnnmi.methods.scaling import KEY, Scaler, scaled
 from jgnnmi.nn.graphs import (
     Layout,
     pad_edges,
@@ -37,11 +38,13 @@ class Task:
     labels: np.ndarray
     train: np.ndarray
     validation: np.ndarray | None = None
+    scaler: Scaler | None = None
 
 
-def membership_task(graph: Graph, split: Split, setting: str) -> Task:
+def membership_task(graph: Graph, split: Split, setting: str, scaler: Scaler | None = None) -> Task:
     nodes, adjacency = training_view(graph, split, setting)
-    return Task(graph.features[nodes], adjacency, graph.labels[nodes], split.members[nodes])
+    trained = split.members[nodes]
+    return Task(graph.features[nodes], adjacency, graph.labels[nodes], trained, scaler=scaler)
 
 
 def largest_sizes(tasks: Iterable[Task]) -> Sizes:
@@ -126,14 +129,16 @@ class _Fit:
 
     def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
         parts = own | common
-        graph = parts.pop("edges")._replace(nodes=parts.pop("features"))
+        scaling = parts.pop("scaling")
+        graph = parts.pop("edges")._replace(nodes=scaled(parts.pop("features"), scaling))
         fit_key, query_key = jax.random.split(as_key(parts.pop("secret_key")))
         run = Training(as_key(parts.pop("init_key")), fit_key, graph=graph, **parts)
         weights, diverged, cache = self.method.fit(run)
+        kept = {**weights, KEY: scaling} if scaling else weights
         if run.validation is None:
-            return Outcome(weights, diverged, None)
+            return Outcome(kept, diverged, None)
         query = Query(query_key, run.mechanisms, graph)
-        return Outcome(weights, diverged, self.method.predict(weights, query, cache))
+        return Outcome(kept, diverged, self.method.predict(weights, query, cache))
 
 
 def usable_edges(
@@ -157,6 +162,7 @@ def _pad_nodes(task: Task, layout: Layout, sizes: Sizes) -> dict[str, Any]:
     validation = task.validation
     return {
         "features": pad_features(task.features, layout),
+        "scaling": task.scaler and task.scaler(task.features),
         "train": supervision(task.train, sizes.train_nodes),
         "validation": None if validation is None else supervision(validation, validation.sum()),
     }

@@ -14,6 +14,7 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
+from jgnnmi.methods.scaling import KEY, scaled
 from jgnnmi.nn.graphs import Layout, pad_features, shared_layout
 from jgnnmi.nn.tiles import scale_row
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
@@ -116,7 +117,8 @@ class _Predict:
     method: Method
 
     def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
-        graph = query.graph._replace(nodes=features)
+        weights = dict(weights)
+        graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
         return self.method.predict(
             weights, Query(as_key(query.secret_key), query.mechanisms, graph)
         )

@@ -1,16 +1,49 @@
 """How well a target classifies."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED
+
+_LEAST_ERRORS_SAVED = 0.05  # of those that guessing makes
+_LEAST_RECALL_GAINED = 0.1
+
+
+class Skill(NamedTuple):
+    """What naming the commonest class gets; the mean recall; whether a model is no better."""
+
+    majority_acc: float
+    balanced_acc: float
+    target_at_chance: bool
+
+
+UNKNOWN_SKILL = Skill(math.nan, math.nan, True)
 
 
 def accuracy(logits: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> float:
     """The share of the labelled ones among `nodes`, a mask, that are classified rightly."""
     scored = nodes & (labels != UNLABELLED)
     return float(np.mean(predicted_classes(logits[scored]) == labels[scored]))
+
+
+def skill(logits: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> Skill:
+    """To be better is to be so by two standard errors, in accuracy or else in mean recall.
+
+    A model that weighs its rare classes up can be less accurate than the guess, and has learned.
+    """
+    scored = nodes & (labels != UNLABELLED)
+    _, classes, sizes = np.unique(labels[scored], return_inverse=True, return_counts=True)
+    right = predicted_classes(logits[scored]) == labels[scored]
+    majority, gains = sizes.max() / len(right), right.astype(float) - (classes == sizes.argmax())
+    needed = max(2 * gains.std() / math.sqrt(len(right)), _LEAST_ERRORS_SAVED * (1 - majority))
+
+    found = np.bincount(classes, right)
+    balanced, smoothed = np.mean(found / sizes), (found + 1) / (sizes + 2)
+    error = math.sqrt(np.sum(smoothed * (1 - smoothed) / sizes)) / len(sizes)
+    better = gains.mean() > needed or balanced - 2 * error > 1 / len(sizes) + _LEAST_RECALL_GAINED
+    return Skill(float(majority), float(balanced), not better)
 
 
 def predicted_classes(logits: np.ndarray) -> np.ndarray:

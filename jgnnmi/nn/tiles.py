@@ -4,6 +4,7 @@ The CSR kernel loads and stores an output row for every entry, and a tile does s
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -68,6 +69,15 @@ def scale_row(matrix: Array | TiledMatrix, row: Array, factor: Array) -> Array |
     return TiledMatrix(
         dataclasses.replace(tiles, values=scaled(tiles.values, tiles.rows[:, None])),
         dataclasses.replace(transposed, values=scaled(transposed.values, transposed.columns)),
+    )
+
+
+def by_column(matrix: TiledMatrix, change: Callable[[Array, Array], Array]) -> TiledMatrix:
+    """`change` gets stored values and their columns, and must leave zero as it is."""
+    tiles, transposed = matrix.tiles, matrix.transposed
+    return TiledMatrix(
+        dataclasses.replace(tiles, values=change(tiles.values, tiles.columns)),
+        dataclasses.replace(transposed, values=change(transposed.values, transposed.rows[:, None])),
     )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -82,7 +82,8 @@ class Guarantee:
         mechanisms: By the module that they protect.
         max_degree: The bound that the edges are cut to, if the sensitivity needs one.
         releases: How often the edges have been read through the per-query mechanisms.
-        for_release: Whether the noise came from the system's entropy rather than a seed.
+        secret_noise: Whether the noise came from the system's entropy rather than a seed.
+        gaps: Sentences on why it does not hold for the graph as it was given, and what would help.
         caveats: Sentences on what this count of releases may miss.
     """
 
@@ -93,12 +94,21 @@ class Guarantee:
     mechanisms: Mapping[str, Mechanism]
     max_degree: int | None = None
     releases: int = 1
-    for_release: bool = False
+    secret_noise: bool = False
+    gaps: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
 
     @property
     def epsilon(self) -> float:
         return epsilon_of(tuple(self.spent.values()), self.delta, self.accountant)
+
+    @property
+    def end_to_end(self) -> bool:
+        return not self.gaps and self.epsilon < math.inf
+
+    @property
+    def for_release(self) -> bool:
+        return self.secret_noise and self.end_to_end
 
     @property
     def spent(self) -> dict[str, Mechanism]:
@@ -143,6 +153,13 @@ class Guarantee:
                 directed = self.unit == DIRECTED_EDGE
                 adjacency = randomised_response(rng, adjacency, mechanism.epsilon, directed)
         return adjacency
+
+
+def together(guarantees: Sequence[Guarantee]) -> tuple[float, float]:
+    """The epsilon and delta of all these, which protect one unit, at their largest delta."""
+    delta = max(guarantee.delta for guarantee in guarantees)
+    mechanisms = tuple(m for guarantee in guarantees for m in guarantee.spent.values())
+    return epsilon_of(mechanisms, delta, guarantees[0].accountant), delta
 
 
 def traced_mechanisms(guarantee: Guarantee | None) -> dict[str, Any]:

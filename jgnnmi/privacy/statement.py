@@ -1,13 +1,14 @@
 """A guarantee in columns and in plain words. Nothing here may depend on private data."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import scipy.special
 
 from jgnnmi.privacy.accounting import epsilon_of
-from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee
-from jgnnmi.privacy.mechanisms import Gaussian
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, together
+from jgnnmi.privacy.mechanisms import Gaussian, RandomisedResponse
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
 
 BEYOND_THE_NOISE = (
@@ -25,6 +26,7 @@ def headline(guarantee: Guarantee | None) -> dict[str, Any]:
         "epsilon_spent": guarantee.epsilon if guarantee else math.inf,
         "unit": guarantee.unit if guarantee else "none",
         "for_release": bool(guarantee and guarantee.for_release),
+        "end_to_end": bool(guarantee and guarantee.end_to_end),
     }
 
 
@@ -41,17 +43,26 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
             "sensitivity": mechanism.sensitivity if isinstance(mechanism, Gaussian) else math.nan,
             "noise_std": mechanism.noise_std if isinstance(mechanism, Gaussian) else math.nan,
             "module_epsilon": epsilon_of((mechanism,), guarantee.delta, guarantee.accountant),
+            "secret_noise": guarantee.secret_noise,
+            "gaps": " ".join(guarantee.gaps),
             "not_covered": " ".join(not_covered(guarantee)),
         }
         for module, mechanism in guarantee.spent.items()
     ]
 
 
+def joint_columns(guarantees: Sequence[Guarantee], unit: str) -> dict[str, float]:
+    """What those with this unit cost together."""
+    alike = [guarantee for guarantee in guarantees if guarantee.unit == unit]
+    epsilon, delta = together(alike) if alike else (math.inf, math.nan)
+    return {"epsilon_joint": epsilon, "delta_joint": delta}
+
+
 def not_covered(guarantee: Guarantee) -> list[str]:
     if guarantee.epsilon == math.inf:
         return ["At an infinite epsilon no noise is added, and nothing is covered."]
-    sentences = list(guarantee.caveats)
-    if not guarantee.for_release:
+    sentences = [*guarantee.gaps, *guarantee.caveats]
+    if not guarantee.secret_noise:
         sentences.append(
             "Not for release: an experiment's noise comes from a seed, and whoever knows the seed "
             "can remove it."
@@ -68,12 +79,14 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         ]
     else:
         sentences.append("Features, labels and which nodes were trained on are not protected.")
+    if any(isinstance(m, RandomisedResponse) for m in guarantee.mechanisms.values()):
+        sentences.append("Edges are flipped by NumPy's generator, which is not cryptographic.")
     if guarantee.unit == DIRECTED_EDGE:
         sentences.append("One direction of an edge is protected; both together cost more.")
     if guarantee.max_degree is not None:
         sentences.append(
-            f"The guarantee is for the graph after it is cut to degree {guarantee.max_degree}; it "
-            "holds end to end only among graphs that are within that bound already."
+            f"The guarantee holds only among graphs with no degree over {guarantee.max_degree}, so "
+            "that bound must be known without looking at the graph."
         )
     if guarantee.charges_queries:
         sentences.append("A cached answer shows that the graph has not changed since it was given.")
@@ -83,9 +96,9 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         "public.",
         "Nothing done to the data beforehand is covered: sampling, dropping small classes or "
         "isolated nodes, vocabularies, standardising.",
-        "Epsilon is for one model: repeats and other settings on the same data add up.",
-        "The noise is floating-point and its generator is not cryptographic, so it only "
-        "approximates the proof.",
+        "Epsilon is for one model, and epsilon_joint for one of each cell with this unit; repeats "
+        "and other runs on the same data add to it, and a model with another unit may void it.",
+        "The noise is floating-point, so it only approximates the proof.",
     ]
 
 

@@ -49,8 +49,9 @@ TABLES = {
         (
             "summary",
             "Results",
-            "train_acc test_acc gap advantage published_advantage null_advantage auc precision "
-            "chance_precision verdict epsilon_lower bound confidence trials cached epsilon_spent",
+            "train_acc test_acc majority_acc balanced_acc gap advantage published_advantage "
+            "null_advantage auc precision chance_precision verdict epsilon_lower bound confidence "
+            "trials cached epsilon_spent",
         ),
         (
             "agreement",
@@ -59,9 +60,10 @@ TABLES = {
         ),
         (
             "added",
-            "What the model adds",
-            "added_advantage added_advantage_low added_advantage_high added_auc",
+            "What the model adds, at least",
+            "strongest_attack added_advantage added_advantage_low added_advantage_high added_auc",
         ),
+        ("over_bound", "Over the degree bound", "verdict claimed_epsilon epsilon_lower bound"),
         ("controls", "Controls", "advantage null_advantage auc"),
         ("bounds", "Bounds on the advantage", "heldout_advantage bound value applies reason"),
         ("exchangeability", "Exchangeability", "exchangeable reason"),
@@ -71,7 +73,11 @@ TABLES = {
             "train_share train_degree train_degree_std graph_degree hub_bias classes_covered",
         ),
         ("degrees", "The paper's Table II", "train_degree train_degree_std published_train_degree"),
-        ("guarantees", "Guarantees", "unit delta epsilon_spent module noise_std module_epsilon"),
+        (
+            "guarantees",
+            "Guarantees",
+            "unit end_to_end delta epsilon_spent epsilon_joint module noise_std module_epsilon",
+        ),
         ("attacks", "What the inputs allow", "allowed needs"),
     ]
 }

@@ -9,7 +9,9 @@ import pandas as pd
 
 from jgnnmi.report.export import cell_text
 from jgnnmi.report.labels import counted, groups, rounded_down, with_interval
-from jgnnmi.results.tables import VIOLATED, Results
+from jgnnmi.results.tables import NOT_END_TO_END, VIOLATED, Results
+
+OVER_BOUND = "Over the degree bound"
 
 _SETTINGS = ("hops", "max_degree", "encoder")
 _PROTECTS = {
@@ -17,6 +19,8 @@ _PROTECTS = {
     "undirected_edge": "each edge, and no node's membership",
     "directed_edge": "one direction of each edge, and no node's membership",
 }
+
+_NOT_RECORDED = "This folder does not record whether the graph was within the degree bound."
 
 Findings = Iterator[tuple[str, str]]
 
@@ -28,19 +32,51 @@ def guarantee_finding(results: Results) -> str:
         if (cells["model"] == "audited").all():
             return "None is known for a model that was trained elsewhere."
         return "None: no model here was trained with differential privacy."
-    sentences = []
-    for first, rows in groups(private, ["model", "unit"]):
-        delta = f" and δ = {rows['delta'].max():g}" * bool(rows["delta"].max())
-        sentences.append(
-            f"{first['model']} protects {_PROTECTS[first['unit']]}, with a budget of ε = "
-            f"{_span(rows['epsilon'])}{delta}; with its queries it has spent "
-            f"{_span(rows['epsilon_spent'])}."
-        )
+    modules = results.tables["guarantees"]
+    private = private.assign(end_to_end=private.get("end_to_end", private["unit"] != "node"))
+    sentences = [
+        _promise(rows, modules[modules["model"] == first["model"]])
+        for first, rows in groups(private, ["model", "unit", "end_to_end"])
+    ]
+    sentences += joint_findings(cells)
     if len(private) < len(cells):
         sentences.append("The other cells have no guarantee.")
-    if not private.get("for_release", pd.Series(False)).all():
+    noisy = modules[modules["epsilon_spent"] < math.inf]
+    if not noisy.get("secret_noise", noisy["for_release"]).all():
         sentences.append("This run's noise comes from a seed, so its models are not for release.")
     return "\n".join(sentences)
+
+
+def _promise(cells: pd.DataFrame, modules: pd.DataFrame) -> str:
+    first, delta = cells.iloc[0], cells["delta"].max()
+    budget = (
+        f"a budget of ε = {_span(cells['epsilon'])}{f' and δ = {delta:g}' * bool(delta)}; with its "
+        f"queries, one model alone costs {_span(cells['epsilon_spent'])}."
+    )
+    if first["end_to_end"]:
+        return f"{first['model']} protects {_PROTECTS[first['unit']]}, with {budget}"
+    gaps = " ".join(modules["gaps"].unique()).strip() if "gaps" in modules else _NOT_RECORDED
+    return (
+        f"{first['model']} has no proved guarantee for this graph as it was given (end_to_end is "
+        f"false), and is not for release. {gaps} Its noise was set for {budget}"
+    )
+
+
+def joint_findings(cells: pd.DataFrame) -> list[str]:
+    """Where the models of one unit cost more together than any does alone."""
+    if "epsilon_joint" not in cells:
+        return []
+    sentences = []
+    for first, rows in groups(cells[cells["epsilon_spent"] < math.inf], ["unit"]):
+        joint, models = first["epsilon_joint"], f"{first['unit'].replace('_', ' ')} level models"
+        if joint == math.inf:
+            sentences.append(f"Together the {models} have no guarantee, since one has no noise.")
+        elif joint > 1.000001 * rows["epsilon_spent"].max():
+            sentences.append(
+                f"Together the {models} have spent ε = {joint:.2f} at δ = "
+                f"{first['delta_joint']:g} (epsilon_joint)."
+            )
+    return sentences
 
 
 def limits_of(guarantees: pd.DataFrame) -> list[str]:
@@ -138,13 +174,33 @@ def link_findings(results: Results) -> Findings:
     yield "What guarantee holds", guarantee_finding(results)
 
 
+def over_bound_findings(results: Results) -> list[str]:
+    rows, sentences = results.tables.get("over_bound", pd.DataFrame()), []
+    for _, row in rows.iterrows():
+        lower, claimed = rounded_down(row["epsilon_lower"]), row["claimed_epsilon"]
+        assuming = " if the true one is Gaussian" * (row["bound"] == "gaussian")
+        shown = (
+            f"beats the claimed trade-off curve, with an epsilon of at least {lower:.2f}"
+            f"{assuming}, where {claimed:.2f} is claimed for the sums"
+        )
+        if row["verdict"] != NOT_END_TO_END:
+            shown = "did not show it in these trials"
+        sentences.append(
+            f"{_cell(row, rows)} is not end to end on a graph over its degree bound. A canary "
+            f"whose neighbours must each drop an edge {shown}. The verdict is for graphs within "
+            "the bound."
+        )
+    return sentences
+
+
 def verification_findings(results: Results) -> Findings:
     cells, checks, sentences = results.summary, results.runs, []
     for (_, row), (_, own) in zip(
         cells.iterrows(), groups(checks, ["model", "epsilon", *_SETTINGS]), strict=True
     ):
-        broken = own[own["verdict"] == VIOLATED]["check"]
-        where = f" in the {' and '.join(broken)} check" * bool(len(broken))
+        broken = own[own["verdict"] == VIOLATED]
+        where = f" in the {' and '.join(broken['check'])} check" * bool(len(broken))
+        where += "".join(f" ({fault})" for fault in broken.get("fault", ()) if fault)
         assuming = ", given a Gaussian trade-off curve" * (row["bound"] == "gaussian")
         sentences.append(
             f"{_cell(row, cells)}: {row['verdict']}{where}. Its epsilon is at least "
@@ -152,6 +208,8 @@ def verification_findings(results: Results) -> Findings:
         )
     first = cells.iloc[0]
     yield "The verdict", "\n".join(sentences)
+    if beyond := over_bound_findings(results):
+        yield OVER_BOUND, "\n".join(beyond)
     yield (
         "How sure that is",
         (

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from jgnnmi.errors import InputError
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import CONTROLS, TARGET, Results
 
-CONTROLS = ("degree", "prior", "blind")
 SPLIT = ["dataset", "setting", "train_fraction", "sampler"]
+VIEW = [*TARGET, "edge_access"]
 
 
 class NothingToDrawError(InputError):
@@ -38,6 +38,18 @@ def split_name(row: Any) -> str:
     setting = ", transductive" * (row.get("setting") == "transductive")
     sample = f"{shortened(row['sampler'])} {100 * row['train_fraction']:.3g}%"
     return f"{shortened(row['dataset'], 22)}, {sample}{setting}"
+
+
+def target_name(row: Any) -> str:
+    """In full, for a sentence."""
+    budget = f" at ε = {row['epsilon']:g}" if row["epsilon"] < math.inf else ""
+    model = "the audited model" if row["model"] == "audited" else row["model"]
+    if "edge_access" not in row:
+        return model + budget
+    return (
+        f"{model}{budget} ({row['dataset']}, {row['setting']}, {row['sampler']} "
+        f"{100 * row['train_fraction']:.3g}%, queried on {row['edge_access']})"
+    )
 
 
 def model_name(row: Any) -> str:

@@ -22,7 +22,7 @@ from jgnnmi.report.palette import GREY, INK, nth_style, query_style
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
 from jgnnmi.results.tables import CELL, TARGET, Results
 
-_CONTROL_MARKERS = {"degree": "D", "prior": "p", "blind": "X"}
+_CONTROL_MARKERS = {"degree": "D", "prior": "p", "label": "v", "blind": "X"}
 _DODGE = 0.27
 
 RowName = Callable[[Any], str]

@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from jgnnmi.report.guarantee_findings import guarantee_finding
-from jgnnmi.report.labels import CONTROLS, counted, groups, real_attacks, with_interval
-from jgnnmi.results.tables import TARGET, Results
+from jgnnmi.report.labels import (
+    SPLIT,
+    VIEW,
+    counted,
+    groups,
+    real_attacks,
+    target_name,
+    with_interval,
+)
+from jgnnmi.results.tables import CONTROLS, Results
 
-_VIEW = [*TARGET, "edge_access"]
 _MOST_SENTENCES = 6
+_EMPTY_BOUND = 0.99
+_LONE_MARGIN = 0.02  # of an AUC that has no interval
 
 
 def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
@@ -24,7 +32,8 @@ def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
         )
     else:
         best = cells.loc[cells["auc"].idxmax()]
-        yield "How much leaks", _leak(cells, best)
+        leak = _leak(cells, best, _best_control(results, best))
+        yield "How much leaks", "\n".join([leak, *private_leaks(results)])
         yield "How sure that is", _sureness(cells, best)
         yield "How much of it is the model's", _share(results, best)
     yield "What guarantee holds", "\n".join([guarantee_finding(results), *bound_findings(results)])
@@ -40,23 +49,16 @@ def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
         )
 
 
-def _target(row: Any) -> str:
-    budget = f" at ε = {row['epsilon']:g}" if row["epsilon"] < math.inf else ""
-    model = "the audited model" if row["model"] == "audited" else row["model"]
-    return (
-        f"{model}{budget} ({row['dataset']}, {row['setting']}, {row['sampler']} "
-        f"{100 * row['train_fraction']:.3g}%, queried on {row['edge_access']})"
-    )
-
-
-def _leak(cells: pd.DataFrame, best: pd.Series) -> str:
+def _leak(cells: pd.DataFrame, best: pd.Series, control: pd.Series | None) -> str:
     found = f"It finds {best['tpr_at_1pct']:.0%} of the members, and accuses 1% of the others."
     if not best["tpr_at_1pct_resolved"]:
         found = "Too few non-members were scored to say how many members it finds with confidence."
     text = (
-        f"The {best['attack']} attack on {_target(best)} tells members from non-members with an "
-        f"AUC of {best['auc']:.2f}, where guessing gives 0.50 and certainty 1. {found}"
+        f"The {best['attack']} attack on {target_name(best)} tells members from non-members with "
+        f"an AUC of {best['auc']:.2f}, where guessing gives 0.50 and certainty 1. {found}"
     )
+    if control is not None and _matches(control, best) and best["auc"] > 0.55:
+        text += f" But the {control['attack']} control does as well without the model."
     if len(cells) > 1:
         text += (
             f" That is the highest of {len(cells)} cells; the median is "
@@ -82,27 +84,55 @@ def _sureness(cells: pd.DataFrame, best: pd.Series) -> str:
     return f"{text} {caution}"
 
 
-def _share(results: Results, best: pd.Series) -> str:
-    def beside(table: pd.DataFrame | None) -> pd.DataFrame:
-        return pd.DataFrame() if table is None else table[(table[_VIEW] == best[_VIEW]).all(axis=1)]
-
+def private_leaks(results: Results) -> list[str]:
+    """Private targets that the strongest attack does clearly better on than on a plain one."""
+    cells = real_attacks(results.summary).dropna(subset="auc")
+    strongest = cells.sort_values("auc", ascending=False, kind="stable").drop_duplicates(VIEW)
     sentences = []
-    cells = beside(pd.concat([results.summary, results.tables.get("controls")], ignore_index=True))
-    controls = cells[
-        cells["attack"].isin(["degree", "prior"]) | (cells["blind_of"] == best["attack"])
-    ]
-    if controls["auc"].notna().any():
-        control = controls.loc[controls["auc"].idxmax()]
-        verb = "matches that with" if control["auc"] >= best["auc"] - 0.005 else "reaches"
+    for _, rivals in groups(strongest, [*SPLIT, "edge_access"]):
+        is_private = rivals["epsilon"] < math.inf
+        if is_private.all():
+            continue
+        plain, private = rivals[~is_private].iloc[-1], rivals[is_private]
+        above = private["auc_low"].fillna(private["auc"] - _LONE_MARGIN) > plain["auc"]
+        for _, row in private[above].iterrows():
+            why = " An edge-level guarantee hides no member." * (row["unit"] != "node")
+            sentences.append(
+                f"The private {target_name(row)} leaks more than {plain['model']} without privacy: "
+                f"an AUC of {row['auc']:.2f} against {plain['auc']:.2f}.{why}"
+            )
+    return sentences[:_MOST_SENTENCES]
+
+
+def _beside(table: pd.DataFrame | None, cell: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame() if table is None else table[(table[VIEW] == cell[VIEW]).all(axis=1)]
+
+
+def _best_control(results: Results, best: pd.Series) -> pd.Series | None:
+    every = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
+    cells = _beside(every, best).dropna(subset="auc")
+    controls = cells[cells["attack"].isin(CONTROLS) & cells["blind_of"].isin(["", best["attack"]])]
+    return controls.loc[controls["auc"].idxmax()] if len(controls) else None
+
+
+def _matches(control: pd.Series, attack: pd.Series) -> bool:
+    return bool(control["auc"] >= attack["auc"] - 0.005)
+
+
+def _share(results: Results, best: pd.Series) -> str:
+    sentences = []
+    if (control := _best_control(results, best)) is not None:
+        verb = "matches that with" if _matches(control, best) else "reaches"
         sentences.append(
             f"In that cell the {control['attack']} control, which never reads the target, {verb} "
             f"an AUC of {control['auc']:.2f}."
         )
-    added = beside(results.tables.get("added"))
+    added = _beside(results.tables.get("added"), best)
     if len(added) and added["added_auc"].notna().any():
         sentences.append(
-            "Given the controls, the target's own outputs add "
-            f"{with_interval(added.iloc[0], 'added_auc')} to a learner's AUC."
+            "Beyond what the controls and a blind model give, the target's own outputs add at "
+            f"least {with_interval(added.iloc[0], 'added_auc')} to the AUC. A stronger attack "
+            "could show more."
         )
     else:
         sentences.append(
@@ -119,7 +149,7 @@ def bound_findings(results: Results) -> list[str]:
     every = bounds.dropna(subset=["heldout_advantage", "value"])
     bounds, controls = real_attacks(every), every[every["attack"].isin(CONTROLS)]
     compared, reasons = [], dict[str, None]()
-    for first, rows in groups(bounds, _VIEW):
+    for first, rows in groups(bounds, VIEW):
         rows = rows[rows["applies"]] if rows["applies"].any() else rows[rows["bound"] != "yeom"]
         row = rows.sort_values(["value", "heldout_advantage"], ascending=[True, False]).iloc[0]
         if first["unit"] == "node" and (row["applies"] or row["exceeded"]):
@@ -144,14 +174,16 @@ def bound_findings(results: Results) -> list[str]:
 
 def _against_bound(row: pd.Series, controls: pd.DataFrame) -> str:
     measured = (
-        f"For {_target(row)}, the {row['attack']} attack's advantage at a held-out threshold is "
-        f"{with_interval(row, 'heldout_advantage')},"
+        f"For {target_name(row)}, the {row['attack']} attack's advantage at a held-out threshold "
+        f"is {with_interval(row, 'heldout_advantage')},"
     )
     bound = f"the {row['bound'].title()} bound of {row['value']:.2f}"
     if not row["applies"]:
         above = f"{measured} above {bound}. That bound does not apply, since {row['reason']}."
-        same = controls[(controls[[*_VIEW, "bound"]] == row[[*_VIEW, "bound"]]).all(axis=1)]
+        same = controls[(controls[[*VIEW, "bound"]] == row[[*VIEW, "bound"]]).all(axis=1)]
         return f"{above} {_cause(row, same)}"
+    if row["value"] >= _EMPTY_BOUND:
+        return f"{measured} and {bound} is empty: no advantage is over 1, so it rules nothing out."
     if row["exceeded"]:
         return f"{measured} above {bound}, which applies. Test the mechanism with verify."
     if row["heldout_advantage_high"] <= row["value"]:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from jgnnmi.cores import side_by_side
 from jgnnmi.errors import InputError
+from jgnnmi.report.cautions import HEADING, cautions
 from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
 from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
 from jgnnmi.report.guarantee_findings import limits_of
@@ -53,6 +54,7 @@ def write_report(folder: Path, results: Results) -> None:
     guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
     flags = folder / FLAGS
+    first = [(HEADING, "\n".join(found))] if (found := cautions(results)) else []
     template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
     page = (
         jinja2.Environment(autoescape=True)
@@ -61,7 +63,7 @@ def write_report(folder: Path, results: Results) -> None:
             title=f"{heading}: {', '.join(datasets)}" if datasets else heading,
             synthetic=any(summary.get("synthetic", ())),
             query_graphs="edge_access" in summary,
-            findings=list(findings(results)),
+            findings=[*first, *findings(results)],
             notes=results.notes,
             figures=list(_figures(folder, results, datasets)),
             tables=list(_tables(folder, results)),

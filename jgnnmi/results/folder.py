@@ -1,5 +1,7 @@
 """The results folder: CSV tables, the flags that repeat the run, and a manifest."""
 
+import codecs
+import hashlib
 import importlib.metadata
 import json
 import os
@@ -17,7 +19,7 @@ from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.results.tables import Results
 from jgnnmi.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 FLAGS = "run.flags"
 UNFINISHED = "unfinished"
@@ -40,10 +42,12 @@ _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
 
 def save_results(folder: Path, results: Results, command: str, **facts: Any) -> None:
     """The manifest goes last, so a folder that has one is whole."""
+    digests = {}
     for name, table in results.tables.items():
         escaped = _map_text(table, lambda text: _NEEDS_APOSTROPHE.sub("'", text))
-        text = escaped.to_csv(index=False, lineterminator="\n")
-        write_atomically(folder / f"{name}.csv", text.encode())
+        content = escaped.to_csv(index=False, lineterminator="\n").encode()
+        write_atomically(folder / f"{name}.csv", content)
+        digests[name] = _digest(content)
     manifest = {
         "format_version": FORMAT_VERSION,
         "command": command,
@@ -58,6 +62,7 @@ def save_results(folder: Path, results: Results, command: str, **facts: Any) -> 
         "versions": {"jgnnmi": __version__, "python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "tables": {name: _column_types(table) for name, table in results.tables.items()},
+        "sha256": digests,
     }
     write_atomically(folder / MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
@@ -74,13 +79,26 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     try:
         manifest = read_manifest(folder)
         check_version(manifest["format_version"], FORMAT_VERSION)
-        tables = {
-            name: _read_table(folder / Path(f"{name}.csv").name, types)
-            for name, types in manifest["tables"].items()
-        }
+        tables = {name: _whole_table(folder, name, manifest) for name in manifest["tables"]}
         return Results(tables, tuple(manifest["notes"]))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"cannot open {folder} as a results folder: {error}") from error
+
+
+def _whole_table(folder: Path, name: str, manifest: Any) -> pd.DataFrame:
+    path, checked = folder / Path(f"{name}.csv").name, manifest["format_version"] > 1
+    if checked and _digest(path.read_bytes()) != manifest["sha256"][name]:
+        raise ValueError(f"{path.name} is damaged, or was changed after it was saved")
+    table = _read_table(path, manifest["tables"][name])
+    if table.empty and not checked:  # format 1 has no checksums, and no empty table
+        raise ValueError(f"{path.name} is damaged: it has no rows")
+    return table
+
+
+def _digest(content: bytes) -> str:
+    """The same with other line ends, as git and editors may leave a copy."""
+    lines = content.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"").rstrip(b"\n")
+    return hashlib.sha256(lines).hexdigest()
 
 
 def _read_table(path: Path, types: dict[str, Any]) -> pd.DataFrame:

@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import datetime
+import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -16,7 +18,7 @@ from jgnnmi.data.graph import Graph, fingerprint
 from jgnnmi.errors import InputError, error_for
 from jgnnmi.results.files import check_version, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MARK = "PRIVATE: never share this file. It is outside the model's privacy guarantee."
 
@@ -26,7 +28,7 @@ class Ledger:
     """`cache` has the newest logits for each graph, under a hash of its features and edges."""
 
     weights_digest: str
-    releases: tuple[Mapping[str, str], ...] = ()
+    releases: tuple[Mapping[str, Any], ...] = ()
     cache: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
@@ -34,18 +36,31 @@ class Ledger:
         """The most releases that one edge can be in. The training's counts, listed here or not."""
         return 1 + sum(release["kind"] not in ("training", "disjoint") for release in self.releases)
 
+    @property
+    def gaps(self) -> list[str]:
+        return [gap for release in self.releases for gap in release.get("gaps", ())]
+
+    @property
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.weights_digest, self.releases]).encode())
+        for name, logits in sorted(self.cache.items()):
+            digest.update(f"{name} {logits.shape} {logits.dtype}".encode() + logits.tobytes())
+        return digest.hexdigest()
+
     def has(self, kind: str) -> bool:
         return any(release["kind"] == kind for release in self.releases)
 
     def logits_for(self, graph: Graph) -> np.ndarray | None:
         return self.cache.get(fingerprint(graph, labelled=False))
 
-    def with_release(self, graph: Graph, logits: np.ndarray, kind: str) -> "Ledger":
-        """`kind` is training, overlapping or disjoint."""
+    def with_release(
+        self, graph: Graph, logits: np.ndarray, kind: str, gaps: Sequence[str] = ()
+    ) -> "Ledger":
+        """`kind` is training, overlapping or disjoint. `gaps` are as in a guarantee."""
         digest, now = fingerprint(graph, labelled=False), datetime.datetime.now(datetime.UTC)
         release = {"kind": kind, "dataset": graph.name, "graph": digest, "time": now.isoformat()}
         cache = {**self.cache, digest: np.ascontiguousarray(logits)}
-        return Ledger(self.weights_digest, (*self.releases, release), cache)
+        return Ledger(self.weights_digest, (*self.releases, release | {"gaps": gaps}), cache)
 
 
 def default_private_file(model_folder: Path) -> Path:
@@ -71,6 +86,7 @@ def write_ledger(file: Path, ledger: Ledger) -> None:
         "format_version": str(FORMAT_VERSION),
         "weights_sha256": ledger.weights_digest,
         "releases": json.dumps(ledger.releases),
+        "sha256": ledger.digest,
     }
     write_atomically(
         file.resolve(), safetensors.numpy.save(dict(ledger.cache), metadata), mode=0o600
@@ -81,11 +97,21 @@ def read_ledger(file: Path, weights_digest: str) -> Ledger:
     try:
         with safetensors.safe_open(file, "numpy") as stored:
             metadata = stored.metadata()
-            check_version(int(metadata["format_version"]), FORMAT_VERSION)
+            check_version(version := int(metadata["format_version"]), FORMAT_VERSION)
             if metadata["weights_sha256"] != weights_digest:
                 raise ValueError("it belongs to another model")
             releases = tuple(json.loads(metadata["releases"]))
             cache = {release["graph"]: stored.get_tensor(release["graph"]) for release in releases}
-            return Ledger(weights_digest, releases, cache)
+            ledger = Ledger(weights_digest, releases, cache)
+            if version == 1 and "sha256" not in metadata:  # no model answers with zeros alone
+                whole = all(logits.any() for logits in cache.values())
+            else:
+                whole = metadata["sha256"] == ledger.digest
+            if not whole:
+                raise ValueError(
+                    "it is damaged. Restore it from a copy, since a new ledger would miss the "
+                    "releases that this one has charged"
+                )
+            return ledger
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot open {file} as this model's private file: {error}") from error

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +16,34 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import METHODS, settings_of
-from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import KINDS
-from jgnnmi.privacy.statement import module_rows, not_covered
+from jgnnmi.privacy.statement import joint_columns, module_rows, not_covered
 from jgnnmi.results.files import check_version, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 
+_UNCHECKED = (
+    "The model is of format 1, which does not record whether its graph was within the degree bound "
+    "or its classes and categories were declared; train it again."
+)
+_FACTS = ("for_release", "end_to_end", "unit", "epsilon_spent", "delta", "releases")
 _MODULE_FACTS = ("module", "mechanism", "count", "sensitivity", "noise_std", "module_epsilon")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SavedModel:
+    """`others` are the guarantees of its folder's other models with its unit, if they are known."""
+
     name: str
     method: Method
     features: int
     weights: Any
     guarantee: Guarantee | None
     columns: str | None = None
+    others: Sequence[Guarantee] | None = None
 
 
 def columns_digest(graph: Graph) -> str | None:
@@ -52,12 +61,13 @@ def save_model(folder: Path, model: SavedModel) -> str:
         "settings": settings_of(model.method),
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
+        "others": list(map(_guarantee_as_json, model.others or ())),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         **({"columns_sha256": model.columns} if model.columns else {}),
     }
     description = {
         "format_version": FORMAT_VERSION,
-        "statement": _statement(model.guarantee),
+        "statement": _statement(model.guarantee, model.others or ()),
         **core,
         "sha256": _digest(core),
     }
@@ -85,6 +95,7 @@ def load_model(folder: Path) -> tuple[SavedModel, str]:
             unflatten_dict(safetensors.numpy.load(weights), sep="/"),
             core["guarantee"] and _guarantee_from_json(core["guarantee"]),
             core.get("columns_sha256"),
+            list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
         )
         return model, core["weights_sha256"]
     except (
@@ -98,16 +109,15 @@ def load_model(folder: Path) -> tuple[SavedModel, str]:
         raise InputError(f"cannot open {folder} as a model's folder: {error}") from error
 
 
-def _statement(guarantee: Guarantee | None) -> dict[str, Any]:
+def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict[str, Any]:
     """For whoever reads the file."""
     if guarantee is None:
-        return {"for_release": False, "not_covered": ["This model is not private."]}
+        nothing = {"for_release": False, "end_to_end": False, **joint_columns([], "none")}
+        return nothing | {"not_covered": ["This model is not private."]}
     rows = module_rows(guarantee)
     return {
-        **{
-            name: rows[0][name]
-            for name in ("for_release", "unit", "epsilon_spent", "delta", "releases")
-        },
+        **{name: rows[0][name] for name in _FACTS},
+        **joint_columns([guarantee, *others], guarantee.unit),
         "modules": [{name: row[name] for name in _MODULE_FACTS} for row in rows],
         "not_covered": not_covered(guarantee),
     }
@@ -123,7 +133,11 @@ def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
     for stored in fields["mechanisms"]:
         module, kind = stored.pop("module"), KINDS[stored.pop("kind")]
         mechanisms[module] = kind(**_with_infinities(stored))
-    return Guarantee(**_with_infinities(fields | {"mechanisms": mechanisms}))
+    if "for_release" in fields:  # format 1
+        fields["secret_noise"] = fields.pop("for_release")
+        fields["gaps"] = [_UNCHECKED] * (fields["unit"] == NODE)
+    parts = {"mechanisms": mechanisms, "gaps": tuple(fields["gaps"])}
+    return Guarantee(**_with_infinities(fields | parts))
 
 
 def _with_infinities(fields: dict[str, Any]) -> dict[str, Any]:

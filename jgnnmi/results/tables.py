@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.metrics.accuracy import Skill
 from jgnnmi.metrics.intervals import student_estimate
 from jgnnmi.metrics.roc import LOW_FPRS
 
@@ -30,8 +31,18 @@ KL_PAIRS = {
 }
 
 VIOLATED, NO_VIOLATION = "violated", "no violation found"
+NOT_END_TO_END = "not end to end"
+CONTROLS = ("degree", "prior", "label", "blind")
 
-_SAME_IN_A_CELL = ("blind_of", "delta", "noise_multiplier", "unit", "for_release", "synthetic")
+_SAME_IN_A_CELL = (
+    "blind_of",
+    "delta",
+    "noise_multiplier",
+    "unit",
+    "for_release",
+    "end_to_end",
+    "synthetic",
+)
 
 # The figures that get a spread and an interval, with the values that each can take.
 FIGURES = {
@@ -71,25 +82,41 @@ def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def summarise_skill(sound: pd.DataFrame) -> dict[str, Any]:
+    """A cell is at chance if at least half of its runs are, or if it has none."""
+    means = sound[list(Skill._fields)].astype(float).mean().to_dict()
+    return means | {"target_at_chance": not means["target_at_chance"] < 0.5}
+
+
 def summarise_added(runs: pd.DataFrame) -> pd.DataFrame:
-    """One learner's figures with the target's outputs less those with a blind model's, by split."""
+    """The strongest attack on the target less the strongest that never reads it, by split.
+
+    The latter are the controls, and every attack on a blind model.
+    """
     keys, rows = list(CELL[:-1]), []
     for names, cell in runs.groupby(keys, sort=False):
-        row = dict(zip(keys, names, strict=True))
+        row: dict[str, Any] = dict(zip(keys, names, strict=True))
+        arm = (cell["attack"] + " " + cell["blind_of"]).str.strip()
+        by_split = cell.groupby(["split", arm], sort=False)
+        real = list(arm[~cell["attack"].isin(CONTROLS)].unique())
+        aucs = by_split["auc"].mean().unstack()
+        strongest = _highest(aucs[real])
         for figure in ("advantage", "auc"):
-            pairs = cell.assign(arm=cell["blind_of"] != "").pivot(
-                index=["split", "seed", "attack_split"], columns="arm", values=figure
-            )
-            target, blind = pairs.dropna().groupby("split").mean().to_numpy().T
+            arms = by_split[figure].mean().unstack()
+            control = _highest(arms.drop(columns=real))
+            target, blind = arms[[strongest, control]].dropna().to_numpy().T
             row[f"{figure}_with_target"] = student_estimate(target, (0, 1)).mean
             row[f"{figure}_with_blind"] = student_estimate(blind, (0, 1)).mean
             row |= student_estimate(target - blind, (-1, 1)).columns(f"added_{figure}")
-        share, synthetic = (
-            cell.drop_duplicates("split")["train_share"].mean(),
-            cell["synthetic"].any(),
-        )
-        rows.append(row | {"train_share": share, "splits": len(target), "synthetic": synthetic})
+        row |= {"strongest_attack": strongest, "strongest_control": control}
+        share = cell.drop_duplicates("split")["train_share"].mean()
+        row |= {"train_share": share, "splits": len(target), "synthetic": cell["synthetic"].any()}
+        rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _highest(arms: pd.DataFrame) -> Any:
+    return arms.mean().fillna(-1).idxmax()
 
 
 def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
@@ -103,6 +130,7 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
         row[f"{name}_resolved"] = bool(len(sound) and sound[f"{name}_resolved"].all())
     drawn = cell.drop_duplicates("split")
     return row | {
+        **summarise_skill(sound),
         "train_share": drawn["train_share"].mean(),
         "train_degree": drawn["train_degree"].mean(),
         "train_degree_std": drawn["train_degree"].std(),

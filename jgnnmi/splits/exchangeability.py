@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.graph import UNLABELLED, Graph, class_names
 from jgnnmi.data.statistics import node_homophily
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.samplers import PerClass, RandomNodes, Sampler, Snowball
 
 YES, NO, UNKNOWN = "yes", "no", "unknown"
 
-_LEVEL = 0.01
+LEVEL = 0.01
+
 _PERMUTATIONS = 499
 _MOST_NODES, _MOST_EDGES, _MOST_CLASSES = 20_000, 100_000, 20
 
@@ -29,6 +30,10 @@ class Verdict(NamedTuple):
     exchangeable: str
     reason: str
     p_value: float = math.nan
+
+    @property
+    def refuted(self) -> bool:
+        return self.p_value <= LEVEL
 
 
 def known_verdict(sampler: Sampler) -> Verdict | None:
@@ -76,7 +81,7 @@ def tested_verdict(graph: Graph, draws: Sequence[np.ndarray]) -> Verdict:
     values = np.array([statistics(given), *map(statistics, shuffled)]).round(6)
     scores = np.abs(values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-3)
     p_value = float(np.mean(scores.max(axis=1) >= scores[0].max()))
-    if p_value > _LEVEL:
+    if p_value > LEVEL:
         reason = f"a permutation test did not refute it (p = {p_value:.2f}), and cannot prove it"
         return Verdict(UNKNOWN, reason, p_value)
     most = [*names, "edges among members", "how often a node is drawn"][np.argmax(scores[0])]
@@ -95,5 +100,6 @@ def _traits(graph: Graph, nodes: np.ndarray) -> tuple[list[str], np.ndarray]:
         "row order": np.linspace(0, 1, graph.num_nodes),
     }
     commonest = np.argsort(-np.bincount(graph.labels[nodes]), kind="stable")[:_MOST_CLASSES]
-    traits |= {f"the share of class {label}": graph.labels == label for label in commonest}
+    names = class_names(graph)
+    traits |= {f"the share of class {names[label]}": graph.labels == label for label in commonest}
     return list(traits), np.column_stack([trait[nodes] for trait in traits.values()])

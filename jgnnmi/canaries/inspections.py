@@ -1,0 +1,115 @@
+"""Checks with a certain answer, on the very jobs that `train --release` and `predict` would run."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jgnnmi.canaries.game import Suspect
+from jgnnmi.canaries.trainings import canary_task
+from jgnnmi.data.graph import Graph
+from jgnnmi.keys import chacha_bits, chacha_generator
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.querying import Querier
+from jgnnmi.privacy.mechanisms import Gaussian, NeighbourhoodSgd, NoisySum, PrivateSgd
+from jgnnmi.seeding import LONG_KEY, Randomness, Secret
+from jgnnmi.training.sweeping import Job
+
+_FEWEST_BITS = 128
+
+# Gives the fault that it finds, or empty text.
+Inspection = Callable[[], str]
+
+
+def bounding_inspection(suspect: Suspect) -> Inspection | None:
+    """A star with twice the leaves that the bound allows must reach the method within the bound."""
+    bound = suspect.guarantee.max_degree
+
+    def inspect() -> str:
+        assert bound
+        task = canary_task(suspect, np.array([True]), probes=2 * bound)
+        graphs = _inputs(_training(suspect, task))["edges"], _query(suspect, task).inputs.graph
+        for name, edges in zip(("fit", "predict"), graphs, strict=True):
+            sides = [edges.senders, *[edges.receivers] * bool(suspect.modules(NeighbourhoodSgd))]
+            degree = max(np.bincount(side[: edges.n_edge[0]]).max() for side in sides)
+            if degree > bound:
+                return f"{name} gets a node with {degree} edges, over the degree bound of {bound}"
+        return ""
+
+    return inspect if bound else None
+
+
+def keys_inspection(suspect: Suspect) -> Inspection | None:
+    """Watches every draw from the secret keys of two trainings, and of a query of each."""
+    # Dropout needs no secrecy, and its draws would be counted with the others.
+    method: Any = dataclasses.replace(suspect.method, dropout=0.0)  # type: ignore[type-var]
+    suspect = dataclasses.replace(suspect, method=method)
+    sums = suspect.modules(NoisySum)
+    # A step draws its batch and its noise. A training ends with its first query.
+    due = {"predict": sum(module.count for module in sums)}
+    due["fit"] = due["predict"] + sum(2 * module.count for module in suspect.modules(PrivateSgd))
+
+    def inspect() -> str:
+        task, watch = canary_task(suspect, np.array([True])), _Watch()
+        outputs: dict[str, list[Any]] = {"fit": [], "predict": []}
+        for _ in range(2):
+            for name, seen in outputs.items():
+                weights = outputs["fit"][0].weights if name == "predict" else None
+                job = _query(suspect, task, weights) if weights else _training(suspect, task)
+                if (bits := 32 * len(_inputs(job)["secret_key"])) < _FEWEST_BITS:
+                    return f"the key of {name} has {bits} bits, fewer than {_FEWEST_BITS}"
+                before = len(watch.drawn)
+                seen.append(watch.run(job))
+                if (draws := len(watch.drawn) - before) < due[name]:
+                    return f"{name} draws {draws} times from its secret key, not {due[name]}"
+        if len(set(watch.drawn)) < len(watch.drawn):
+            return "a secret key is used twice"
+        for name, (first, second) in outputs.items():
+            if due[name] and jax.tree.all(jax.tree.map(np.array_equal, first, second)):
+                return f"{name} gives the same result under another secret key"
+        return ""
+
+    return inspect if suspect.modules(Gaussian) else None
+
+
+def _training(suspect: Suspect, task: Task) -> Job[None]:
+    """Its initial weights are always the same, so only the secret varies."""
+    randomness = Randomness.from_entropy()._replace(public=np.random.default_rng(0))
+    request, sizes = Request(None, task, suspect.guarantee, randomness), largest_sizes([task])
+    return next(training_jobs(suspect.method, [request], lambda t: t, sizes, suspect.backend, 1))
+
+
+def _query(suspect: Suspect, task: Task, weights: Any = None) -> Job[None]:
+    graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
+    return Querier(graph, suspect.backend).job(
+        None, suspect.method, weights, suspect.guarantee, graph.adjacency, Secret.from_entropy()
+    )
+
+
+def _inputs(job: Job[None]) -> dict[str, Any]:
+    return job.inputs | job.shared[0] if isinstance(job.inputs, dict) else job.inputs._asdict()
+
+
+class _Watch:
+    """Runs jobs with a generator that notes the key of each draw."""
+
+    def __init__(self) -> None:
+        self.drawn: list[bytes] = []
+        self._generator = chacha_generator("watched", self._bits)
+        self._programs: dict[Any, Any] = {}
+
+    def run(self, job: Job[None]) -> Any:
+        words: Any = np.resize(_inputs(job)["secret_key"], LONG_KEY)
+        watched = {"secret_key": jax.random.wrap_key_data(words, impl=self._generator)}
+        is_training = isinstance(job.inputs, dict)
+        inputs = job.inputs | watched if is_training else job.inputs._replace(**watched)
+        outputs = self._programs.setdefault(job.run, jax.jit(job.run))(inputs, *job.shared)
+        outputs = jax.device_get(outputs)
+        jax.effects_barrier()
+        return outputs
+
+    def _bits(self, key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
+        jax.debug.callback(lambda words: self.drawn.append(np.asarray(words).tobytes()), key)
+        return chacha_bits(key, width, shape)

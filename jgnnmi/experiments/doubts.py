@@ -1,0 +1,66 @@
+"""Signs that an audit's inputs do not line up, which would make a leaking model look safe."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from jgnnmi.attacks.signals import log_odds
+from jgnnmi.data.alignment import ids_are_shuffled_rows, ranks_by_id
+from jgnnmi.data.graph import UNLABELLED, Graph, class_names
+from jgnnmi.metrics.accuracy import accuracy, skill
+from jgnnmi.metrics.roc import roc_auc
+
+_BETTER_ACCURACY = 0.05
+_CLEARLY = 4  # standard errors
+
+
+def doubts_about(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+    trained = skill(logits, graph.labels, members)
+    if trained.target_at_chance:
+        yield (
+            f"the model classifies {accuracy(logits, graph.labels, members):.1%} of its own "
+            f"members rightly, and guessing gets {trained.majority_acc:.1%}; if it did learn, "
+            "check the order of the rows (row_order) and of the classes (class_order)"
+        )
+    yield from _other_columns(graph, members, logits)
+    if ids_are_shuffled_rows(graph):
+        yield from _other_members(graph, members, logits)
+
+
+def _other_columns(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+    """The order of the classes under which the model is most accurate."""
+    labelled, classes = graph.labels != UNLABELLED, graph.num_classes
+    confusion = np.zeros((classes, classes))
+    np.add.at(confusion, (graph.labels[labelled], logits[labelled].argmax(axis=1)), 1)
+    kept = confusion + np.eye(classes) / classes  # a tie moves no column
+    _, columns = scipy.optimize.linear_sum_assignment(kept, maximize=True)
+    gained = confusion[np.arange(classes), columns].sum() - confusion.trace()
+    moved = confusion[columns != np.arange(classes)].sum()
+    clearly = gained > max(_CLEARLY * math.sqrt(moved), _BETTER_ACCURACY * moved)
+    if clearly and not skill(logits[:, columns], graph.labels, labelled).target_at_chance:
+        now, then = (accuracy(z, graph.labels, members) for z in (logits, logits[:, columns]))
+        names = class_names(graph)
+        yield (
+            f"the outputs' columns were read as {','.join(names)}, which gives the members an "
+            f"accuracy of {now:.1%}; as {','.join(names[at] for at in np.argsort(columns))} it "
+            f"would be {then:.1%}, so give that as class_order if it is the model's"
+        )
+
+
+def _other_members(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+    labelled, ranks = graph.labels != UNLABELLED, ranks_by_id(graph)
+    confidence, count = log_odds(logits, graph.labels)[labelled], members[labelled].sum()
+    error = math.sqrt((1 / count + 1 / (len(confidence) - count)) / 12)  # of an AUC near 0.5
+    now = roc_auc(confidence, members[labelled])
+    for other, how in (
+        (members[ranks], "a mask in the order of the ids (row_order)"),
+        (members[np.argsort(ranks)], "the table's row numbers, and not as ids"),
+    ):
+        then = roc_auc(confidence, other[labelled]) if np.ptp(other[labelled] * 1) else 0
+        if then > max(now, 0.5) + _CLEARLY * error:
+            yield (
+                f"the node table lists the ids out of order, and with the members read as {how} "
+                f"the loss attack's AUC would be {then:.2f}, not {now:.2f}"
+            )

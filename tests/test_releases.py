@@ -1,0 +1,211 @@
+"""A model is for release only under a guarantee that is proved for the graph as it was given."""
+
+import dataclasses
+import json
+import math
+
+import dp_accounting
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import dense, printed, quick_study, write_tables
+
+import jgnnmi
+from jgnnmi import InputError, PredictConfig, Schema, TableConfig, TrainConfig
+from jgnnmi.cli.main import main
+from jgnnmi.report.guarantee_findings import guarantee_finding
+
+QUICK = {"hidden": 4, "epochs": 1, "accountant": "rdp", "delta": 1e-5, "report": False}
+FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
+SCHEMA = {"classes": ["0", "1", "2", "3"], "categories": {"city": ["Oslo", "Lima", "Tromsø"]}}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
+
+
+def release(graph, out, **settings):
+    config = TrainConfig(**QUICK | {"models": "mlp_dp", "release": True} | settings)
+    return jgnnmi.train(graph, config, out=out)
+
+
+def description(out):
+    """All of the first model.json but the hashes of its noisy weights."""
+    file = min(out.glob("models/*/model.json"))
+    return json.loads(file.read_text()) | {"sha256": None, "weights_sha256": None}
+
+
+def ring(graph):
+    return dataclasses.replace(graph, edges=np.c_[np.arange(200), np.roll(np.arange(200), 1)])
+
+
+def test_one_nodes_city_or_class_shows_in_no_model_that_is_for_release(small, tmp_path, capsys):
+    cities = np.resize(["Oslo", "Lima"], 199)
+    neighbours = {
+        "rare": {"city": ["Tromsø", *cities], "label": [3, *small.labels[1:]]},
+        "unlisted": {"city": ["Bern", *cities], "label": [9, *small.labels[1:]]},
+        "blanked": {"city": ["", *cities], "label": ["", *small.labels[1:]]},
+    }
+    (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
+    declared = []
+    for name, nodes in neighbours.items():
+        folder = tmp_path / name
+        train = [
+            "train",
+            "--release",
+            "--models=mlp_dp",
+            *FLAGS,
+            *write_tables(folder, small, nodes),
+        ]
+        assert main([*train, f"--out={folder / 'inferred'}"]) == 0
+        assert not description(folder / "inferred")["statement"]["for_release"]
+        told = printed(capsys)
+        assert "The classes were inferred from private rows; declare them in a schema" in told
+        assert "inferred the categories of city from private rows" in told
+        assert (
+            main([*train, f"--schema={tmp_path / 'schema.json'}", f"--out={folder / 'out'}"]) == 0
+        )
+        declared.append(description(folder / "out"))
+    assert declared[0] == declared[1] == declared[2]
+    assert (declared[0]["features"], declared[0]["settings"]["classes"]) == (63, 4)
+    assert declared[0]["statement"]["for_release"] is declared[0]["statement"]["end_to_end"] is True
+    assert (
+        main(["train", f"--flagfile={folder / 'out/run.flags'}", f"--out={folder / 'again'}"]) == 0
+    )
+    assert description(folder / "again") == declared[0]
+
+
+def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path):
+    edges = pd.DataFrame(small.edges, columns=["source", "target"])
+    nodes = pd.DataFrame({"id": range(200), "label": small.labels, "age": np.arange(200) % 2})
+    words = {node: [node % 7] for node in range(200)}
+    notes = nodes.assign(bio=[f"text {node}" for node in range(200)])
+    arrays = jgnnmi.Graph(features=small.features, labels=small.labels, edges=small.edges)
+
+    def tables(nodes, features=None, ignore_columns=None, **schema):
+        config = TableConfig(ignore_columns=ignore_columns, schema=Schema(classes=3, **schema))
+        return jgnnmi.load_tables(edges, nodes, features, config)
+
+    with pytest.warns(UserWarning, match="left out bio"):
+        cases = [
+            ("classes were inferred", arrays, dataclasses.replace(arrays, class_names="abcd")),
+            ("indexed_features", tables(nodes, words), tables(nodes, words, indexed_features=9)),
+            ("that bio is no feature", tables(notes), tables(notes, ignore_columns="bio")),
+        ]
+    for at, (message, inferred, declared) in enumerate(cases):
+        with pytest.warns(UserWarning, match=f"mlp_dp is not for release.*{message}"):
+            results = release(inferred, tmp_path / f"{at}", models="mlp_dp,gap_edp")
+        assert results.summary["for_release"].tolist() == [False, True]
+        assert release(declared, tmp_path / f"declared {at}").summary["for_release"].all()
+    assert description(tmp_path / "declared 0")["settings"]["classes"] == 4
+    assert description(tmp_path / "declared 1")["features"] == 1 + 9
+
+
+def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):
+    arrays = {"node_features": dense(small.features), "node_labels": small.labels}
+    np.savez(tmp_path / "own.npz", **arrays, edges=small.edges)
+    graph = jgnnmi.load(tmp_path / "own.npz", schema={"classes": 3})
+    assert release(graph, tmp_path / "whole").summary["for_release"].all()
+    filtered = jgnnmi.load(tmp_path / "own.npz", min_class_size=2, schema={"classes": 3})
+    with pytest.warns(UserWarning, match="dropped small classes and isolated nodes"):
+        results = release(filtered, tmp_path / "filtered", models="mlp_dp,gap_edp")
+    assert not results.summary["for_release"].any()
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"class": ["a"]}, "it has 'class', and may have classes"),
+        ({"classes": "ab"}, "must be a list"),
+        ({"classes": ["a", "a"]}, "once each"),
+        ({"classes": ["x", "y"]}, "none of the schema's values"),
+        ({"categories": {"town": ["a"]}}, "no column is named 'town'"),
+        ({"ranges": {"age": [3, 1]}}, "a low and a higher number"),
+        ({"ranges": {"age": [0, math.inf]}}, "finite"),
+        ({"ranges": {"height": [0, 1]}}, "no column is named 'height'"),
+        ('{"classes": 2, "classes": 3}', "stands twice"),
+        ('{"classes": [', "cannot read"),
+        ("absent.json", "absent.json"),
+    ],
+)
+def test_a_bad_schema_is_refused(schema, message):
+    nodes = pd.DataFrame({"id": [0, 1], "label": ["a", "b"], "age": [30, 40]})
+    edges = pd.DataFrame({"source": [0], "target": [1]})
+    with pytest.raises(InputError, match=message):
+        jgnnmi.load_tables(edges, nodes, config=TableConfig(schema=schema))
+
+
+@pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp"])
+def test_a_graph_over_the_degree_bound_gets_no_claim(small, model, tmp_path):
+    settings = {"models": model, "max_degree": 2}
+    with pytest.warns(UserWarning, match="not for release.*over the degree bound of 2"):
+        over = release(small, tmp_path / "over", **settings)
+    within = release(ring(small), tmp_path / "within", **settings)
+    for name, results, holds in (("over", over, False), ("within", within, True)):
+        statement = description(tmp_path / name)["statement"]
+        for facts in (statement, results.summary.iloc[0], results.tables["guarantees"].iloc[0]):
+            assert facts["for_release"] == facts["end_to_end"] == holds
+        assert ("protects each node" in guarantee_finding(results)) == holds
+        assert "seed" not in guarantee_finding(results)
+
+    config = PredictConfig(model=tmp_path / "within" / within.summary["saved_model"][0])
+    assert jgnnmi.predict(ring(small), config).summary["end_to_end"].item()
+    with pytest.warns(UserWarning, match="not end to end"):
+        cut = jgnnmi.predict(small, dataclasses.replace(config, bound_degree=True))
+    assert "protects each node" not in guarantee_finding(cut)
+    assert not jgnnmi.predict(ring(small), config).summary["end_to_end"].item()
+
+
+def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small):
+    settings = {"models": "gap_ndp,gap_edp", "max_degree": 2, "epsilons": (1, 2), **QUICK}
+    studied = quick_study(small, **settings, splits=1, samplers="random", attacks="loss")
+    with pytest.warns(UserWarning, match="no guarantee for the graph as given"):
+        config = jgnnmi.LinkConfig(**settings, repeats=1, attacks="posterior")
+        linked = jgnnmi.infer_links(small, config)
+    for results in (studied, linked):
+        for table in (results.summary, results.tables["guarantees"]):
+            assert table["end_to_end"].tolist() == (table["model"] == "gap_edp").tolist()
+            assert (table["epsilon_joint"] > table["epsilon_spent"]).all()
+        assert "protects each node" not in guarantee_finding(results)
+
+
+def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys):
+    flags = ["--release", "--models=gap_ndp", "--epsilons=1,4,8", f"--out={tmp_path}"]
+    assert main(["train", "--dataset=cora", *flags]) == 0
+    assert "have spent ε = 9.43" in printed(capsys)
+    page = (tmp_path / "report.html").read_text()
+    assert "have spent ε = 9.43" in page
+    assert "protects each node" not in page
+    table = pd.read_csv(tmp_path / "guarantees.csv")
+    assert set(table["epsilon_joint"].round(2)) == {9.43}
+    assert not (table["for_release"] | table["end_to_end"]).any()
+    assert round(description(tmp_path)["statement"]["epsilon_joint"], 2) == 9.43
+
+
+def test_the_joint_epsilon_is_the_composition_within_each_unit(small, tmp_path):
+    settings = {"models": "gap_edp,sage_edp,mlp_dp,mlp", "accountant": "tight"}
+    with pytest.warns(UserWarning, match="mlp without noise"):
+        summary = release(small, tmp_path / "out", epsilons=(1, 2), **settings).summary
+    mu = math.sqrt(sum(2 * 2 / summary["noise_multiplier"][:2] ** 2))
+    edges = dp_accounting.get_epsilon_gaussian(1 / mu, 1e-5) + 1 + 2
+    joint = summary["epsilon_joint"].tolist()
+    assert joint[:4] == pytest.approx([edges] * 4)
+    assert 2 < joint[4] == joint[5] < 3
+    assert joint[6] == math.inf
+
+    config = PredictConfig(model=tmp_path / "out" / summary["saved_model"][2])
+    assert jgnnmi.predict(small, config).summary["epsilon_joint"].item() == pytest.approx(edges)
+    later = jgnnmi.predict(ring(small), config).summary["epsilon_joint"].item()
+    assert later == pytest.approx(edges + 1)
+    with pytest.warns(UserWarning, match="without noise"):
+        bare = release(small, tmp_path / "bare", models="gap_edp", epsilons=(1, "inf"))
+    assert "no guarantee, since one has no noise" in guarantee_finding(bare)
+
+
+def test_a_releases_keys_are_long_even_where_it_is_not_for_release(small, tmp_path, monkeypatch):
+    lengths, draw = [], jgnnmi.seeding.Secret.draw_key
+    monkeypatch.setattr(
+        jgnnmi.seeding.Secret, "draw_key", lambda s: lengths.append(s.key_words) or draw(s)
+    )
+    with pytest.warns(UserWarning, match="not for release"):
+        results = release(small, tmp_path, models="gap_ndp", max_degree=2)
+    jgnnmi.predict(ring(small), PredictConfig(model=tmp_path / results.summary["saved_model"][0]))
+    assert lengths == [8, 8]
