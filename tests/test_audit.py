@@ -43,7 +43,14 @@ def audit(graph, members, model, **settings):
 
 def test_outputs_alone_allow_few_attacks_and_say_what_the_rest_need(small, logits):
     results = audit(small, MEMBERS, logits)
-    assert results.summary["attack"].tolist() == ["mlp", "gap_mlp", "loss", "degree", "prior"]
+    assert results.summary["attack"].tolist() == [
+        "mlp",
+        "gap_mlp",
+        "loss",
+        "degree",
+        "prior",
+        "label",
+    ]
     p = scipy.special.softmax(logits, axis=1)[np.arange(200), small.labels]
     assert results.summary["auc"][2] == pytest.approx(roc_auc_score(MEMBERS, p))
     assert results.tables["attacks"].set_index("attack")["needs"]["lira"] == "shadows"
@@ -91,7 +98,15 @@ def test_shadows_get_as_many_labels_as_the_model(small, logits):
         counts.append(((labels >= 0).sum(), len(labels)))
         return lambda *_: logits
 
-    audit(sparse, [*range(30), 199], logits, train=train, attacks="lira", shadows=2)
+    audit(
+        sparse,
+        [*range(30), 199],
+        logits,
+        train=train,
+        attacks="lira",
+        shadows=2,
+        setting="inductive",
+    )
     assert counts == [(30, 31)] * 3
 
 

@@ -3,8 +3,10 @@
 import dataclasses
 import json
 import math
+import warnings
 
 import dp_accounting
+import networkx
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ from jgnnmi.report.guarantee_findings import guarantee_finding
 QUICK = {"hidden": 4, "epochs": 1, "accountant": "rdp", "delta": 1e-5, "report": False}
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 SCHEMA = {"classes": ["0", "1", "2", "3"], "categories": {"city": ["Oslo", "Lima", "Tromsø"]}}
+SCHEMA["ranges"] = {"*": [0, 1]}
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
@@ -78,17 +81,36 @@ def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path)
     nodes = pd.DataFrame({"id": range(200), "label": small.labels, "age": np.arange(200) % 2})
     words = {node: [node % 7] for node in range(200)}
     notes = nodes.assign(bio=[f"text {node}" for node in range(200)])
+    prices = nodes.assign(price_index=[1.5] + [1] * 199)
+    nodes.to_csv(tmp_path / "indexed.csv")
+    nodes.to_csv(tmp_path / "bare.csv", index=False, header=False)
     arrays = jgnnmi.Graph(features=small.features, labels=small.labels, edges=small.edges)
 
-    def tables(nodes, features=None, ignore_columns=None, **schema):
-        config = TableConfig(ignore_columns=ignore_columns, schema=Schema(classes=3, **schema))
+    def tables(nodes, features=None, ignore_columns=None, label=None, **schema):
+        declared = Schema(**{"classes": 3, "ranges": {"*": (0, 1)}} | schema)
+        config = TableConfig(ignore_columns=ignore_columns, schema=declared, label_column=label)
         return jgnnmi.load_tables(edges, nodes, features, config)
 
-    with pytest.warns(UserWarning, match="left out bio"):
+    with pytest.warns(UserWarning, match="left out"):
         cases = [
             ("classes were inferred", arrays, dataclasses.replace(arrays, class_names="abcd")),
             ("indexed_features", tables(nodes, words), tables(nodes, words, indexed_features=9)),
             ("that bio is no feature", tables(notes), tables(notes, ignore_columns="bio")),
+            (
+                "that age is numeric",
+                tables(nodes, ranges={}),
+                tables(nodes, ranges={"Age": (0, 1)}),
+            ),
+            (
+                "price_index is numeric",
+                tables(prices),
+                tables(prices, ignore_columns="price_index"),
+            ),
+            (
+                "which column",
+                tables(tmp_path / "bare.csv", label="2"),
+                tables(tmp_path / "indexed.csv"),
+            ),
         ]
     for at, (message, inferred, declared) in enumerate(cases):
         with pytest.warns(UserWarning, match=f"mlp_dp is not for release.*{message}"):
@@ -97,6 +119,36 @@ def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path)
         assert release(declared, tmp_path / f"declared {at}").summary["for_release"].all()
     assert description(tmp_path / "declared 0")["settings"]["classes"] == 4
     assert description(tmp_path / "declared 1")["features"] == 1 + 9
+
+
+def test_with_a_schema_no_node_decides_the_order_of_networkx_attributes():
+    schema = {"classes": ["a", "b"], "categories": {"city": ["x"], "job": ["y"]}}
+    names = set()
+    for first in ({"city": "x", "job": "y", "label": "a"}, {}):
+        graph = networkx.path_graph(3)
+        others = {1: {"job": "y", "label": "b"}, 2: {"city": "x", "label": "a"}}
+        networkx.set_node_attributes(graph, {0: first} | others)
+        names.add(jgnnmi.from_networkx(graph, TableConfig(schema=schema)).feature_names)
+    assert names == {("city=x", "job=y")}
+
+
+def test_a_release_does_not_tell_why_its_neighbour_in_the_folder_is_none(small, tmp_path):
+    texts = []
+    for name, graph in {"within": ring(small), "over": small}.items():
+        with warnings.catch_warnings(action="ignore"):
+            results = release(graph, tmp_path / name, models="mlp_dp,gap_ndp", max_degree=2)
+        file = tmp_path / name / results.summary["saved_model"][0] / "model.json"
+        texts.append(json.loads(file.read_text()) | {"sha256": 0, "weights_sha256": 0})
+        assert ("which is not proved" in guarantee_finding(results)) == (name == "over")
+    assert texts[0] == texts[1]
+    assert texts[0]["statement"]["for_release"]
+
+
+def test_a_query_with_inferred_categories_is_not_end_to_end(small, tmp_path):
+    config = PredictConfig(model=tmp_path / release(small, tmp_path).summary["saved_model"][0])
+    inferred = dataclasses.replace(small, inferred=("the categories of city",))
+    summaries = [jgnnmi.predict(graph, config).summary for graph in (small, inferred)]
+    assert [summary["end_to_end"].item() for summary in summaries] == [True, False]
 
 
 def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):

@@ -12,7 +12,7 @@ from helpers import dense, quick_study
 import jgnnmi
 from jgnnmi import PredictConfig, TrainConfig
 from jgnnmi.experiments.declarations import scaler_for
-from jgnnmi.methods.scaling import Scaler, scaled
+from jgnnmi.methods.scaling import INFER, Scaler, scaled
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.nn.tiles import untiled
 
@@ -37,7 +37,7 @@ def with_column(graph, column, **changes):
 
 
 def scaling_of(features):
-    return Scaler(np.full((features.shape[1], 2), np.nan), True)(features)
+    return Scaler(np.full((features.shape[1], 2), np.nan), INFER)(features)
 
 
 def saved_weights(graph, out, **settings):
@@ -115,6 +115,16 @@ def test_a_node_level_experiment_that_infers_a_scale_is_not_end_to_end(graph):
     with pytest.warns(UserWarning, match="The scales of feature 100 were inferred"):
         results = jgnnmi.train(with_column(graph, COLUMNS["year"]), config)
     assert results.summary["end_to_end"].tolist() == [False, True]
+
+
+def test_a_node_level_experiment_that_is_end_to_end_reads_no_scale(graph, tmp_path):
+    declared = with_column(graph, COLUMNS["year"], schema={"classes": 3, "ranges": {100: (0, 3e3)}})
+    features = np.c_[declared.features, np.zeros(600), np.linspace(0, 1, 600)]
+    weights = saved_weights(
+        dataclasses.replace(declared, features=features), tmp_path, models="mlp_dp", epochs=1
+    )
+    assert weights["scaling/scale"][100:].tolist() == [3e3, 0, 0]
+    assert jgnnmi.load_results(tmp_path).summary["end_to_end"].all()
 
 
 def test_named_sets_keep_the_papers_features(data_dir):

@@ -132,12 +132,13 @@ def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
 def test_blanking_a_node_moves_no_other_and_changes_no_mechanism(small, tmp_path):
     features, labels = small.features.toarray(), small.labels.copy()
     features[7], labels[7] = 0, -1
-    blanked = jgnnmi.Graph(features=features, labels=labels, edges=[])
+    blanked = dataclasses.replace(small, features=features, labels=labels, edges=[])
     np.testing.assert_array_equal(*(holdout_split(seeded_rng(0), g) for g in (small, blanked)))
     features[7] = 3.4e38  # overflows its own outputs, which must decide nothing
     huge = dataclasses.replace(small, features=features)
     models = [
-        saved(g, tmp_path / str(n), models="mlp_dp") for n, g in enumerate((small, blanked, huge))
+        saved(g, tmp_path / str(n), models="mlp_dp", feature_scaling="off")
+        for n, g in enumerate((small, blanked, huge))
     ]
     first, *others = (
         json.loads((model / "model.json").read_text())["guarantee"] for model in models
@@ -186,7 +187,7 @@ def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
     description = (other / "model.json").read_text()
     for old, new, message in [
         ('"rows_changed": 2', '"rows_changed": 1', "was changed"),
-        ('"format_version": 1', '"format_version": 9', "newer jgnnmi"),
+        ('"format_version": 2', '"format_version": 9', "newer jgnnmi"),
     ]:
         (other / "model.json").write_text(description.replace(old, new))
         with pytest.raises(InputError, match=message):

@@ -11,6 +11,7 @@ from helpers import assert_legible, printed
 import jgnnmi
 from jgnnmi import InputError, VerifyConfig
 from jgnnmi.cli.main import main
+from jgnnmi.keys import as_key
 from jgnnmi.methods import gap, querying
 from jgnnmi.privacy import aggregation, guarantee
 from jgnnmi.privacy.mechanisms import NoisySum
@@ -156,6 +157,10 @@ def silent(inputs):
     return inputs._replace(mechanisms=jax.tree.map(jnp.zeros_like, inputs.mechanisms))
 
 
+def with_short_key(key):
+    return as_key(key[:2] if key.ndim else key)
+
+
 def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
     return jnp.stack([key] * len(split(key, *_, **__)))
 
@@ -165,14 +170,15 @@ def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
     [
         (fit_with(lambda run: run._replace(secret_key=run.init_key)), "fit draws 0 times"),
         (predict_with(lambda q: q._replace(secret_key=jax.random.key(0))), "predict draws 0 times"),
-        (fit_with(silent), "fit gives the same result"),
-        (predict_with(silent), "predict gives the same result"),
+        (fit_with(silent), "fit depends on 0 bits"),
+        (predict_with(silent), "predict depends on 0 bits"),
         ((jax.random, "split", one_key_for_all_hops), "a secret key is used twice"),
         ((Secret, "draw_key", lambda _: np.zeros(8, np.uint32)), "a secret key is used twice"),
         (
             (Secret, "from_entropy", lambda: Secret(np.random.default_rng())),
-            "the key of fit has 64",
+            "fit depends on 64 bits",
         ),
+        ((querying, "as_key", with_short_key), "predict depends on 64 bits"),
     ],
 )
 def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):

@@ -1,4 +1,4 @@
-"""Checks with a certain answer, on the very jobs that `train --release` and `predict` would run."""
+"""Checks with a certain answer, on jobs that are made as a release and `predict` make theirs."""
 
 import dataclasses
 from collections.abc import Callable
@@ -53,23 +53,17 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
 
     def inspect() -> str:
         task, watch = canary_task(suspect, np.array([True])), _Watch()
-        outputs: dict[str, list[Any]] = {"fit": [], "predict": []}
-        for _ in range(2):
-            for name, seen in outputs.items():
-                weights = outputs["fit"][0].weights if name == "predict" else None
-                job = _query(suspect, task, weights) if weights else _training(suspect, task)
-                if (bits := 32 * len(_inputs(job)["secret_key"])) < _FEWEST_BITS:
-                    return f"the key of {name} has {bits} bits, fewer than {_FEWEST_BITS}"
-                before = len(watch.drawn)
-                seen.append(watch.run(job))
-                if (draws := len(watch.drawn) - before) < due[name]:
-                    return f"{name} draws {draws} times from its secret key, not {due[name]}"
-        if len(set(watch.drawn)) < len(watch.drawn):
-            return "a secret key is used twice"
-        for name, (first, second) in outputs.items():
-            if due[name] and jax.tree.all(jax.tree.map(np.array_equal, first, second)):
-                return f"{name} gives the same result under another secret key"
-        return ""
+        outputs: dict[str, Any] = {}
+        for name in ("fit", "predict") * 2:
+            weights = outputs["fit"].weights if name == "predict" else None
+            job = _query(suspect, task, weights) if weights else _training(suspect, task)
+            before = len(watch.drawn)
+            outputs[name] = watch.run(job)
+            if (draws := len(watch.drawn) - before) < due[name]:
+                return f"{name} draws {draws} times from its secret key, not {due[name]}"
+            if due[name] and (bits := watch.bits_that_matter(job)) < _FEWEST_BITS:
+                return f"{name} depends on {bits} bits of its key, fewer than {_FEWEST_BITS}"
+        return "a secret key is used twice" * (len(set(watch.drawn)) < len(watch.drawn))
 
     return inspect if suspect.modules(Gaussian) else None
 
@@ -102,9 +96,18 @@ class _Watch:
 
     def run(self, job: Job[None]) -> Any:
         words: Any = np.resize(_inputs(job)["secret_key"], LONG_KEY)
-        watched = {"secret_key": jax.random.wrap_key_data(words, impl=self._generator)}
-        is_training = isinstance(job.inputs, dict)
-        inputs = job.inputs | watched if is_training else job.inputs._replace(**watched)
+        return self._with_key(job, jax.random.wrap_key_data(words, impl=self._generator))
+
+    def bits_that_matter(self, job: Job[None]) -> int:
+        """Counts the words of the key, given as a release gives them, that change the result."""
+        words = _inputs(job)["secret_key"]
+        flips = np.eye(1 + len(words), len(words), -1, np.uint32)
+        usual, *others = (self._with_key(job, words ^ flip) for flip in flips)
+        return 32 * sum(not jax.tree.all(jax.tree.map(np.array_equal, usual, o)) for o in others)
+
+    def _with_key(self, job: Job[None], key: Any) -> Any:
+        change, is_training = {"secret_key": key}, isinstance(job.inputs, dict)
+        inputs = job.inputs | change if is_training else job.inputs._replace(**change)
         outputs = self._programs.setdefault(job.run, jax.jit(job.run))(inputs, *job.shared)
         outputs = jax.device_get(outputs)
         jax.effects_barrier()

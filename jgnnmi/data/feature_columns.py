@@ -33,7 +33,7 @@ def column_features(
     ranged: Collection[int],
     notes: LoadingNotes,
 ) -> tuple[list[Block], list[str]]:
-    """The features, the numeric columns first; and which columns their content has left out.
+    """The features, the numeric columns first; and the kinds of column that content has decided.
 
     `categorical` has the columns that are known to be so, each with its values if it has declared
     them. Those that are `ranged` are known to hold numbers.
@@ -55,7 +55,20 @@ def column_features(
         blocks.insert(
             0, Block(table.numbers(numeric), table.names and list(map(table.name, numeric)))
         )
-    return blocks, [table.name(column) for column in kinds["text"] if table.name(column)]
+    inferred = [
+        f"that {table.name(column)} is {what}"
+        for what, found in (("no feature", kinds["text"]), ("numeric", numeric + kinds["vector"]))
+        for column in found
+        if column not in ranged and table.names and table.names[column]
+    ]
+    return blocks, inferred
+
+
+def plainly_numeric(table: Table, column: int) -> bool:
+    """Whether it has numbers, or lists of them, under a name that suggests no id."""
+    if not table.names or not table.names[column] or ID_LIKE.fullmatch(table.names[column]):
+        return False
+    return _kind(table, column) == "vector" or table.is_numeric(column)
 
 
 def _kind(table: Table, column: int) -> str:

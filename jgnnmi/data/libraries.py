@@ -20,6 +20,8 @@ def from_networkx(graph: Any, config: TableConfig | None = None) -> Graph:
     if not (hasattr(graph, "nodes") and callable(getattr(graph, "edges", None))):
         raise InputError(f"a networkx graph is needed, not {type(graph).__name__}")
     nodes = pd.DataFrame([{_NODE: str(node), **facts} for node, facts in graph.nodes(data=True)])
+    if config and config.schema:  # or the first node's attributes would decide the order
+        nodes = nodes[sorted(nodes, key=str)]
     listed = list(graph.edges(data=True))
     edges = pd.DataFrame([(str(u), str(v)) for u, v, _ in listed], columns=["source", "target"])
     notes = LoadingNotes()

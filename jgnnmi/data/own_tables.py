@@ -11,10 +11,16 @@ import pandas as pd
 
 from jgnnmi.data import feature_files, node_table
 from jgnnmi.data.edge_table import read_edges
-from jgnnmi.data.feature_columns import Block, column_features, degree_block, joined
+from jgnnmi.data.feature_columns import (
+    Block,
+    column_features,
+    degree_block,
+    joined,
+    plainly_numeric,
+)
 from jgnnmi.data.graph import Graph, canonical_edges, is_path, with_flags
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.schema import CLASSES, EVERY_NUMBER, Schema, as_schema, schema_text
+from jgnnmi.data.schema import CLASSES, COLUMNS, EVERY_NUMBER, Schema, as_schema, schema_text
 from jgnnmi.data.table import Table, counts_up, plain
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, one_of, option, several, switch
@@ -98,7 +104,7 @@ def load_tables(
         feature_names=names,
         name=Path(nodes).name.partition(".")[0] or "graph" if is_path(nodes) else "graph",
         schema=schema if config.schema else None,
-        inferred=(*[CLASSES] * (not schema.classes), *inferred, *reader.left_out),
+        inferred=(*[CLASSES] * (not schema.classes), *inferred, *reader.inferred),
     )
     files = {"edges": edges, "nodes": nodes} | ({} if features is None else {"features": features})
     if all(map(is_path, files.values())):
@@ -115,7 +121,7 @@ class _Features:
         self._categories = dict.fromkeys(config.categorical_columns or ())
         self._categories |= schema.categories or {}
         self._unseen = {*(config.ignore_columns or ()), *self._categories}
-        self.left_out: list[str] = []
+        self.inferred: list[str] = []
 
     def of_columns(self, table: Table, others: list[int]) -> list[Block]:
         left_out = {*others, *self._columns(table, self._config.ignore_columns)}
@@ -125,8 +131,10 @@ class _Features:
         if table.separator is None and table.names and not table.names[0]:
             left_out.add(0)  # a frame's own index
         columns = [column for column in table.columns if column not in left_out]
-        blocks, unused = column_features(table, columns, categorical, ranged, self._notes)
-        self.left_out += [f"that {name} is no feature" for name in unused]
+        if EVERY_NUMBER in (self._schema.ranges or ()):
+            ranged |= {c: "" for c in columns if c not in named and plainly_numeric(table, c)}
+        blocks, kinds = column_features(table, columns, categorical, ranged, self._notes)
+        self.inferred += kinds + [COLUMNS] * (table.names is None or table.guessed)
         return blocks
 
     def of_file(self, given: Any, id_name: str, label_name: str) -> list[Block]:

@@ -18,6 +18,7 @@ EVERY_NUMBER = "*"
 # Entries of `Graph.inferred` that other code asks for.
 CLASSES = "the classes"
 CLASS_FILTER = "which nodes are kept"
+COLUMNS = "which column is which"
 
 _bound = number(lambda value: abs(value) < 3e38, "two finite numbers")
 
@@ -34,6 +35,7 @@ class Schema:
         categories: For each column of categories, its values.
         ranges: For a numeric column, its usual lowest and highest value, which set its scaling.
             Without names a feature is given by its number, from 0; "*" stands for all the others.
+            A table's column needs one to count as declared to be numeric.
         indexed_features: How many features there are, where they are given as lists of indices.
     """
 

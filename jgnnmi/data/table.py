@@ -52,12 +52,14 @@ class Table:
     Attributes:
         names: The header, or None if there is none or if it may still be the first row.
         separator: None if the cells did not come from text.
+        guessed: Whether the other rows have decided that the first is the header.
     """
 
     source: str
     frame: pd.DataFrame
     names: list[str] | None
     separator: str | None = None
+    guessed: bool = False
 
     @classmethod
     def read(cls, given: Any, what: str, is_header: IsHeader, notes: LoadingNotes) -> "Table":
@@ -108,7 +110,7 @@ class Table:
     def with_guessed_header(self, notes: LoadingNotes) -> "Table":
         shown = ", ".join(self.first_row)[:60]
         notes.tell(f"{self.source}: row {self.frame.index[0]} was read as the header: {shown}")
-        return self.below_header()
+        return dataclasses.replace(self.below_header(), guessed=True)
 
     def note_numbered_row(self, notes: LoadingNotes) -> None:
         if self.may_have_header and counts_up(self.first_row):

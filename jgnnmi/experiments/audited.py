@@ -80,7 +80,7 @@ class Audited:
         check_fits(graph, [variant])
         (guarantee,) = variant.guarantees
         budget = budget_of(config, guarantee.budget) if guarantee else None
-        model, method, scaler = variant.model, variant.method, scaler_for(graph, config)
+        model, method, scaler = variant.model, variant.method, scaler_for(graph, config, variant)
         note_scaling(graph, scaler, self.notes)
         return Recipe(self.draw.sampling, setting, model, method, budget, scaler)
 
@@ -112,6 +112,7 @@ class Audited:
             shadows = [
                 s._replace(outputs=dataclasses.replace(s.outputs, ask=None)) for s in shadows
             ]
+            blind = blind and dataclasses.replace(blind, ask=None)
         if shadows:
             self._compare_accuracy(target, shadows)
         self.notes.tell("one model gives no interval, since its nodes are not independent")

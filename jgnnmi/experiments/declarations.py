@@ -8,10 +8,10 @@ import numpy as np
 
 from jgnnmi.data.catalog import is_named
 from jgnnmi.data.graph import Features, Graph, declared_classes, declared_ranges
-from jgnnmi.data.schema import CLASS_FILTER, CLASSES
-from jgnnmi.experiments.planning import Notes
+from jgnnmi.data.schema import CLASS_FILTER, CLASSES, COLUMNS
+from jgnnmi.experiments.planning import Notes, Variant
 from jgnnmi.experiments.settings import FeatureScaling
-from jgnnmi.methods.scaling import Scaler, scaled
+from jgnnmi.methods.scaling import INFER, KEEP, SQUASH, Scaler, scaled
 from jgnnmi.options import Own
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
@@ -20,13 +20,18 @@ _MOST_NAMED = 6
 
 
 def scaler_for(
-    graph: Graph, config: FeatureScaling, model: str = "", reads_rows: bool = True
+    graph: Graph, config: FeatureScaling, variant: Variant | None = None, release: bool = False
 ) -> Scaler | None:
     """A named set keeps the papers' features, and a user's module may expect its own."""
-    as_given = is_named(graph) or isinstance(model, Own)
+    as_given = is_named(graph) or isinstance(variant and variant.model, Own)
     if {"auto": as_given, "on": False, "off": True}[config.feature_scaling]:
         return None
-    return Scaler(declared_ranges(graph), reads_rows)
+    scaler = Scaler(declared_ranges(graph), INFER)
+    if not (variant and any(g and g.unit == NODE for g in variant.guarantees)):
+        return scaler
+    # Reading rows costs a node-level model its guarantee, which only an experiment can spare.
+    others = SQUASH if release else INFER if scaler.wanted(graph.features).any() else KEEP
+    return dataclasses.replace(scaler, others=others)
 
 
 def attackers_features(graph: Graph, config: FeatureScaling) -> Features:
@@ -38,7 +43,7 @@ def attackers_features(graph: Graph, config: FeatureScaling) -> Features:
 def note_scaling(graph: Graph, scaler: Scaler | None, notes: Notes) -> None:
     if scaler is None or not (wanted := scaler.wanted(graph.features)).any():
         return
-    if scaler.reads_rows:
+    if scaler.others == INFER:
         notes.tell(f"the models scale {_named(graph, wanted)}; see feature_scaling")
     else:
         notes.warn(
@@ -62,8 +67,8 @@ def for_graph(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) 
             "The classes were inferred from private rows; declare them in a schema (--schema), or "
             "as the Graph's class_names."
         )
-    reads_rows = guarantee.unit == NODE and scaler and scaler.reads_rows
-    if reads_rows and scaler and (wanted := scaler.wanted(graph.features)).any():
+    if guarantee.unit == NODE and scaler and scaler.others == INFER:
+        wanted = scaler.wanted(graph.features)
         gaps.append(
             f"The scales of {_named(graph, wanted)} were inferred from private rows; "
             "declare their ranges in a schema (--schema)."
@@ -83,11 +88,16 @@ def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:
             "Loading dropped small classes and isolated nodes, which reads private labels and "
             "edges; give the graph as tables or arrays instead."
         )
-    inferred = [what for what in graph.inferred if what not in (CLASSES, CLASS_FILTER)]
+    inferred = [what for what in graph.inferred if what not in (CLASSES, CLASS_FILTER, COLUMNS)]
+    if COLUMNS in graph.inferred and guarantee.unit == NODE:
+        yield (
+            "Loading inferred from private rows which column is which; give each table a header "
+            "that names its id column."
+        )
     if inferred and guarantee.unit == NODE:
         yield (
-            f"Loading inferred {_listed(inferred)} from private rows; declare that in a schema "
-            "(--schema), and name in ignore_columns what is no feature."
+            f"Loading inferred {_listed(inferred)} from private rows; give categories and ranges "
+            "in a schema (--schema), and name in ignore_columns what is no feature."
         )
 
 

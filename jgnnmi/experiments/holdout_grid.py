@@ -22,7 +22,7 @@ from jgnnmi.experiments.planning import (
 )
 from jgnnmi.methods.preparation import Outcome, Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.scaling import Scaler
-from jgnnmi.privacy.guarantee import NODE, Guarantee
+from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.seeding import Identity, Randomness, seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 from jgnnmi.training.sweeping import Job, stream
@@ -77,8 +77,7 @@ class HoldoutGrid:
         return stream(self._jobs(set(wanted)))
 
     def _scaler(self, variant: Variant, release: bool) -> Scaler | None:
-        hides_nodes = any(guarantee and guarantee.unit == NODE for guarantee in variant.guarantees)
-        scaler = scaler_for(self.graph, self.config, variant.model, not (release and hides_nodes))
+        scaler = scaler_for(self.graph, self.config, variant, release)
         note_scaling(self.graph, scaler, self.notes)
         return scaler
 

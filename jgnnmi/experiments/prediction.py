@@ -74,9 +74,12 @@ def predict(
                     logits = _query(graph, model, config.backend)
                     ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config), gaps)
                     write_ledger(file, ledger)
-            guarantee = _charged(guarantee, ledger, notes)
+            guarantee, gaps = _charged(guarantee, ledger, notes), ledger.gaps
         else:
             logits, cached = _query(graph, model, config.backend), False
+        if guarantee:
+            gaps = list(dict.fromkeys([*guarantee.gaps, *gaps]))
+            guarantee = dataclasses.replace(guarantee, gaps=tuple(gaps))
         return _tabulate(graph, model, guarantee, logits, cached, notes)
 
     flags = {**graph_flags(graph), "model": folder}
@@ -99,10 +102,7 @@ def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
         notes.warn(caveats[-1].removesuffix("."))
     if ledger.has("disjoint"):
         caveats.append("Graphs declared disjoint were not charged, and that was not checked.")
-    gaps = tuple(dict.fromkeys([*guarantee.gaps, *ledger.gaps]))
-    return dataclasses.replace(
-        guarantee, releases=ledger.charged, gaps=gaps, caveats=tuple(caveats)
-    )
+    return dataclasses.replace(guarantee, releases=ledger.charged, caveats=tuple(caveats))
 
 
 def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, notes: Notes) -> None:

@@ -92,7 +92,7 @@ def plan_cells(
             variants = plan_variants(config.models, config, graph.num_classes, sizes, notes)
             check_fits(graph, variants)
             for variant in variants:
-                scaler = scaler_for(graph, config, variant.model)
+                scaler = scaler_for(graph, config, variant)
                 for guarantee in variant.guarantees:
                     budget = budget_of(config, guarantee.budget) if guarantee else None
                     recipe = Recipe(

@@ -15,6 +15,7 @@ from jgnnmi.data.graph import Features
 from jgnnmi.nn.tiles import TiledMatrix, by_column
 
 KEY = "scaling"  # in a model's weights
+INFER, SQUASH, KEEP = "infer", "squash", "keep"
 
 # A `centre` and a `scale` for each feature. A scale of zero leaves its feature as it is.
 Scaling = dict[str, Any]
@@ -30,18 +31,19 @@ class Scaler:
 
     Attributes:
         ranges: A row a feature: its declared lowest and highest value, or NaN.
-        reads_rows: If not, a feature without a range only has its large values squashed.
+        others: For the features without a range: `INFER` their scales from the rows, only `SQUASH`
+            their large values, or `KEEP` them.
     """
 
     ranges: np.ndarray
-    reads_rows: bool
+    others: str
 
     def __call__(self, features: Features) -> Scaling | None:
         low, high = self.ranges.T
         middle, half = (low + high) / 2, (high - low) / 2
         far = np.abs(middle) > _FAR * half
         declared = np.where(far, [middle, half], [0 * half, np.abs(middle) + half])
-        others = inferred(features) if self.reads_rows else np.array([[0], [1]])
+        others = inferred(features) if self.others == INFER else np.c_[[0, self.others == SQUASH]]
         centre, scale = np.where(np.isnan(half), others, declared).astype(np.float32)
         return {"centre": centre, "scale": scale} if scale.any() else None
 

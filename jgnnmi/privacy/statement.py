@@ -96,8 +96,9 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         "public.",
         "Nothing done to the data beforehand is covered: sampling, dropping small classes or "
         "isolated nodes, vocabularies, standardising.",
-        "Epsilon is for one model, and epsilon_joint for one of each cell with this unit; repeats "
-        "and other runs on the same data add to it, and a model with another unit may void it.",
+        "Epsilon is for one model, and epsilon_joint for one of each cell with this unit, provided "
+        "that each is end to end; repeats and other runs on the same data add to it, and sharing a "
+        "model with another unit may void it.",
         "The noise is floating-point, so it only approximates the proof.",
     ]
 

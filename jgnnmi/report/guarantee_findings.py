@@ -20,7 +20,10 @@ _PROTECTS = {
     "directed_edge": "one direction of each edge, and no node's membership",
 }
 
-_NOT_RECORDED = "This folder does not record whether the graph was within the degree bound."
+_NOT_RECORDED = (
+    "This folder does not record whether the classes and categories were declared, or whether the "
+    "graph was within any degree bound."
+)
 
 Findings = Iterator[tuple[str, str]]
 
@@ -54,7 +57,8 @@ def _promise(cells: pd.DataFrame, modules: pd.DataFrame) -> str:
         f"queries, one model alone costs {_span(cells['epsilon_spent'])}."
     )
     if first["end_to_end"]:
-        return f"{first['model']} protects {_PROTECTS[first['unit']]}, with {budget}"
+        where = " where end_to_end is true" * any(modules.get("gaps", ()))
+        return f"{first['model']} protects {_PROTECTS[first['unit']]}{where}, with {budget}"
     gaps = " ".join(modules["gaps"].unique()).strip() if "gaps" in modules else _NOT_RECORDED
     return (
         f"{first['model']} has no proved guarantee for this graph as it was given (end_to_end is "
@@ -72,9 +76,13 @@ def joint_findings(cells: pd.DataFrame) -> list[str]:
         if joint == math.inf:
             sentences.append(f"Together the {models} have no guarantee, since one has no noise.")
         elif joint > 1.000001 * rows["epsilon_spent"].max():
+            unproved = not rows.get("end_to_end", pd.Series(True)).all()
+            limit = ", which is not proved for this graph as it was given" * unproved
+            if "cached" in cells:  # a prediction, which knows the others only as they were trained
+                limit += ", if the others are end to end and have not been queried since"
             sentences.append(
                 f"Together the {models} have spent ε = {joint:.2f} at δ = "
-                f"{first['delta_joint']:g} (epsilon_joint)."
+                f"{first['delta_joint']:g} (epsilon_joint){limit}."
             )
     return sentences
 

@@ -56,12 +56,13 @@ def save_model(folder: Path, model: SavedModel) -> str:
     """Returns the SHA-256 of the weights, by which a private file names its model."""
     flat = flatten_dict(model.weights, sep="/")
     weights = safetensors.numpy.save({name: array.copy() for name, array in flat.items()})
-    core = {
+    core: dict[str, Any] = {
         "model": model.name,
         "settings": settings_of(model.method),
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
-        "others": list(map(_guarantee_as_json, model.others or ())),
+        # Another model's gaps tell of the data, and this one may be for release.
+        "others": [_guarantee_as_json(other) | {"gaps": []} for other in model.others or ()],
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         **({"columns_sha256": model.columns} if model.columns else {}),
     }
