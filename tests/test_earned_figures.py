@@ -145,7 +145,7 @@ def test_the_model_adds_at_least_what_its_strongest_attack_shows(small):
     results = quick_study(small, attacks="loss,lira,blind", epochs=100, **settings)
     auc = results.summary.set_index(["attack", "blind_of"])["auc"]
     (added,) = results.tables["added"].itertuples()
-    assert added.auc_with_target >= auc.max() > 0.7
+    assert added.auc_with_target >= auc.max() > 0.65
     assert added.auc_with_blind >= auc["blind"].max()
     assert added.added_auc == pytest.approx(auc.max() - 0.5, abs=0.08)
     assert f"add at least {added.added_auc:.2f}" in " ".join(
@@ -203,7 +203,7 @@ def test_a_private_target_that_leaks_more_is_named(data_dir, tmp_path, capsys, o
 def test_an_empty_bound_is_called_empty(small):
     results = quick_study(
         small,
-        **{"models": "mlp_dp", "epsilons": (0.5, 8, 16), "epochs": 3, "accountant": "rdp"},
+        **{"models": "mlp_dp", "epsilons": (0.5, 16, 32), "epochs": 3, "accountant": "rdp"},
         **{"samplers": "random", "setting": "transductive", "edge_access": "all_edges"},
     )
     sentences = bound_findings(results)

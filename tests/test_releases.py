@@ -62,7 +62,7 @@ def test_one_nodes_city_or_class_shows_in_no_model_that_is_for_release(small, tm
         assert not description(folder / "inferred")["statement"]["for_release"]
         told = printed(capsys)
         assert "The classes were inferred from private rows; declare them in a schema" in told
-        assert "inferred the categories of city from private rows" in told
+        assert "Loading inferred the categories of city" in told
         assert (
             main([*train, f"--schema={tmp_path / 'schema.json'}", f"--out={folder / 'out'}"]) == 0
         )
@@ -172,7 +172,7 @@ def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):
         ({"categories": {"town": ["a"]}}, "no column is named 'town'"),
         ({"ranges": {"age": [3, 1]}}, "a low and a higher number"),
         ({"ranges": {"age": [0, math.inf]}}, "finite"),
-        ({"ranges": {"height": [0, 1]}}, "no column is named 'height'"),
+        ({"ranges": {"height": [0, 1]}}, "a range for 'height', which is no numeric feature"),
         ('{"classes": 2, "classes": 3}', "stands twice"),
         ('{"classes": [', "cannot read"),
         ("absent.json", "absent.json"),
@@ -220,8 +220,8 @@ def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small)
 
 
 def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys):
-    flags = ["--release", "--models=gap_ndp", "--epsilons=1,4,8", f"--out={tmp_path}"]
-    assert main(["train", "--dataset=cora", *flags]) == 0
+    flags = ["--release", "--models=gap_ndp", "--epsilons=1,4,8", "--delta=1e-5"]
+    assert main(["train", "--dataset=cora", *flags, f"--out={tmp_path}"]) == 0
     assert "have spent ε = 9.43" in printed(capsys)
     page = (tmp_path / "report.html").read_text()
     assert "have spent ε = 9.43" in page

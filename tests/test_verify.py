@@ -45,7 +45,7 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
     (row,) = pd.read_csv(tmp_path / "summary.csv").itertuples()
     assert (row.trials, row.confidence, row.bound) == (20_000, 0.95, "gaussian")
     assert 3.2 <= row.epsilon_lower < 4
-    assert row.verdict == "no violation found"
+    assert (row.verdict, row.checks) == ("no violation found", "aggregation queries keys")
     assert "no proof of privacy" in capsys.readouterr().out
     assert "gap_edp at ε = 4: no violation found." in (tmp_path / "report.html").read_text()
     assert_legible(jgnnmi.report.plot_verification(jgnnmi.load_results(tmp_path)))
@@ -54,7 +54,7 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
 @pytest.mark.parametrize(
     ("settings", "checks"),
     [
-        ({"models": "gap_edp", "edge_unit": "directed"}, "aggregation queries keys"),
+        ({"edge_unit": "directed", "checks": "aggregation,queries"}, "aggregation queries"),
         ({"models": "gap_edp", "game": "one_run", "checks": "aggregation"}, "aggregation"),
         ({"models": "sage_edp", "epsilons": 2, "trials": 500}, "perturbation"),
         ({"models": "gap_ndp", "checks": "aggregation,gradient"}, "aggregation gradient"),
@@ -66,7 +66,7 @@ def test_the_real_methods_pass_and_the_canaries_are_seen(settings, checks):
     runs = jgnnmi.verify(VerifyConfig(**{"trials": 2000, "accountant": "rdp"} | settings)).runs
     assert " ".join(runs["check"]) == checks
     assert set(runs["verdict"]) == {"no violation found"}
-    assert (runs["epsilon_lower"] > 0).tolist() == (runs["check"] != "keys").tolist()
+    assert (runs["epsilon_lower"] > 0).all()
 
 
 def test_half_the_noise_is_caught_and_sets_the_exit_status(sabotage, tmp_path):
@@ -93,7 +93,8 @@ def test_a_missing_normalisation_is_caught(sabotage):
 def test_noise_that_two_queries_share_is_caught(monkeypatch):
     seeded = querying.seeded_rng
     monkeypatch.setattr(querying, "seeded_rng", lambda model, *_: seeded(model))
-    assert verdicts(edge_unit="directed") == {"aggregation": False, "queries": True, "keys": False}
+    found = verdicts(edge_unit="directed", checks="aggregation,queries")
+    assert found == {"aggregation": False, "queries": True}
 
 
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
@@ -184,7 +185,7 @@ def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
 def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):
     jax.config.update("jax_disable_most_optimizations", True)
     sabotage(*broken)
-    config = VerifyConfig(checks="keys", encoder="off", hidden=2, epochs=1)
+    config = VerifyConfig(checks="keys", encoder="off", hidden=2, epochs=1, backend="jraph")
     (row,) = jgnnmi.verify(config).runs.itertuples()
     assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
 

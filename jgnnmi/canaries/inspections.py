@@ -1,6 +1,7 @@
 """Checks with a certain answer, on jobs that are made as a release and `predict` make theirs."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from jgnnmi.seeding import LONG_KEY, Randomness, Secret
 from jgnnmi.training.sweeping import Job
 
 _FEWEST_BITS = 128
+_QUICKLY = {"xla_backend_optimization_level": 0}  # these programs run for a moment
 
 # Gives the fault that it finds, or empty text.
 Inspection = Callable[[], str]
@@ -55,7 +57,7 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
         task, watch = canary_task(suspect, np.array([True])), _Watch()
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
-            weights = outputs["fit"].weights if name == "predict" else None
+            weights = outputs["fit"] if name == "predict" else None
             job = _query(suspect, task, weights) if weights else _training(suspect, task)
             before = len(watch.drawn)
             outputs[name] = watch.run(job)
@@ -103,15 +105,17 @@ class _Watch:
         words = _inputs(job)["secret_key"]
         flips = np.eye(1 + len(words), len(words), -1, np.uint32)
         usual, *others = (self._with_key(job, words ^ flip) for flip in flips)
-        return 32 * sum(not jax.tree.all(jax.tree.map(np.array_equal, usual, o)) for o in others)
+        same = functools.partial(np.array_equal, equal_nan=True)
+        return 32 * sum(not jax.tree.all(jax.tree.map(same, usual, other)) for other in others)
 
     def _with_key(self, job: Job[None], key: Any) -> Any:
         change, is_training = {"secret_key": key}, isinstance(job.inputs, dict)
         inputs = job.inputs | change if is_training else job.inputs._replace(**change)
-        outputs = self._programs.setdefault(job.run, jax.jit(job.run))(inputs, *job.shared)
-        outputs = jax.device_get(outputs)
+        # A new function, so that it is traced here and no earlier program stands in for it.
+        program = jax.jit(functools.partial(job.run), compiler_options=_QUICKLY)
+        outputs = jax.device_get(self._programs.setdefault(job.run, program)(inputs, *job.shared))
         jax.effects_barrier()
-        return outputs
+        return outputs.weights if is_training else outputs
 
     def _bits(self, key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
         jax.debug.callback(lambda words: self.drawn.append(np.asarray(words).tobytes()), key)

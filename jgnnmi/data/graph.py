@@ -75,7 +75,7 @@ class Graph:
                 if len(names) < count:
                     raise InputError(f"{field} must have {count} names, not {len(names)}")
         if self.schema is not None:
-            object.__setattr__(self, "schema", as_schema(self.schema))
+            with_schema(self, as_schema(self.schema))
         if self.ids is not None:
             object.__setattr__(self, "ids", _checked_ids(self.ids, self.num_nodes))
 
@@ -145,6 +145,7 @@ def declared_ranges(graph: Graph) -> np.ndarray:
 def with_schema(graph: Graph, schema: Schema) -> Graph:
     """For a graph that was just made."""
     object.__setattr__(graph, "schema", schema)
+    declared_ranges(graph)  # refuses a range for no feature
     return graph
 
 

@@ -22,6 +22,7 @@ Scaling = dict[str, Any]
 
 _FAR = 2  # spreads from zero, past which a column is centred
 _ORDINARY_SCALES, _ORDINARY_LARGEST = (0.25, 4), 20
+_DIVISORS = 1e-37, 1e37  # a device may multiply by the inverse, which must not round to zero
 _MOST_VALUES = 2_000_000  # quantiles need no more
 
 
@@ -42,7 +43,8 @@ class Scaler:
         low, high = self.ranges.T
         middle, half = (low + high) / 2, (high - low) / 2
         far = np.abs(middle) > _FAR * half
-        declared = np.where(far, [middle, half], [0 * half, np.abs(middle) + half])
+        size = np.where(far, half, np.abs(middle) + half).clip(*_DIVISORS)
+        declared = np.array([middle * far, size])
         others = inferred(features) if self.others == INFER else np.c_[[0, self.others == SQUASH]]
         centre, scale = np.where(np.isnan(half), others, declared).astype(np.float32)
         return {"centre": centre, "scale": scale} if scale.any() else None
@@ -73,7 +75,7 @@ def inferred(features: Features) -> np.ndarray:
     centre = np.where((filled > 0.5) & (np.abs(median) > reach), centre, 0)
 
     largest, scale = _largest(features), spread(centre)
-    scale = np.where(np.isnan(scale), np.where(largest > 0, largest, 1), scale).clip(1e-37, 3e38)
+    scale = np.where(np.isnan(scale), np.where(largest > 0, largest, 1), scale).clip(*_DIVISORS)
     ordinary = (centre == 0) & (scale == scale.clip(*_ORDINARY_SCALES))
     ordinary &= largest <= _ORDINARY_LARGEST
     if ordinary.all():

@@ -90,9 +90,9 @@ def plot_accuracy(results: Results) -> Figure:
 
     def panel(unit: str) -> Panel:
         rows = cells[cells["unit"].isin([unit, "none"])]
-        protected = "no privacy" if unit == "none" else f"protects each {unit.replace('_', ' ')}"
+        level = "no privacy" if unit == "none" else f"{unit.replace('_', ' ')} level"
         return Panel(
-            f"{shortened(cells['dataset'].iloc[0], 30)}\n{protected}",
+            f"{shortened(cells['dataset'].iloc[0], 30)}\n{level}",
             lambda canvas: _method_series(canvas, rows, "test_acc", "test accuracy, %", 100),
         )
 
