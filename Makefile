@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test lint oracle bench
+.PHONY: demo test test-quick lint oracle bench
 
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
@@ -11,6 +11,11 @@ demo: $(VENV)/.installed
 # One thread a worker: threads that share a core spend their time waiting for each other.
 test: $(VENV)/.installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+# Every command, and what rests most on JAX's version: its kernels, generators and saved files.
+QUICK := every_command fused keys public_surface stored
+test-quick: $(VENV)/.installed-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal $(QUICK:%=tests/test_%.py)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
