@@ -71,6 +71,9 @@ def test_columns_are_matched_in_any_usual_spelling(small, logits, names, header,
     table = pd.DataFrame(logits[:, [2, 0, 1]], columns=header)
     table.to_csv(tmp_path / "indexed.csv")
     table.to_csv(tmp_path / "plain.csv", index=False)
+    if not header[0].isdigit():
+        units = table.to_csv(index=False).replace("\n", "\nnats,nats,nats\n", 1)
+        (tmp_path / "units.csv").write_text(f"My model\n{units}")
     for given in (table, *tmp_path.iterdir()):
         np.testing.assert_array_equal(as_logits(graph, given, "")[0], logits)
 

@@ -132,6 +132,15 @@ def test_with_a_schema_no_node_decides_the_order_of_networkx_attributes():
     assert names == {("city=x", "job=y")}
 
 
+@pytest.mark.parametrize(("declared", "typed"), [("\u00f6", "o\u0308"), ("o\u0308", "\u00f6")])
+def test_a_schemas_values_match_in_either_unicode_form(declared, typed):
+    nodes = pd.DataFrame({"id": [0, 1], "label": ["a", typed], "city": ["a", typed]})
+    schema = {"classes": ["a", declared], "categories": {"city": ["a", declared]}}
+    edges = pd.DataFrame({"source": [0], "target": [1]})
+    graph = jgnnmi.load_tables(edges, nodes, config=TableConfig(schema=schema))
+    assert (graph.labels.tolist(), dense(graph.features).tolist()) == ([0, 1], [[1, 0], [0, 1]])
+
+
 def test_a_release_does_not_tell_why_its_neighbour_in_the_folder_is_none(small, tmp_path):
     texts = []
     for name, graph in {"within": ring(small), "over": small}.items():

@@ -177,6 +177,8 @@ def values_of(
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the column's values, or -1 if it has none of them; and the values."""
     codes, texts = table.distinct(column)
+    if declared:
+        texts = pd.Index(texts, dtype=str).str.normalize("NFC")
     values = in_natural_order([text for text in declared or texts.tolist() if text])
     places = pd.Index(values, dtype=str).get_indexer(texts)
     if (unknown := (places < 0) & (texts != "")).any():

@@ -123,13 +123,18 @@ def _below_header(rows: list[Row], graph: Graph) -> tuple[list[str], list[Row]]:
         """One number is enough, so that a bad cell is reported and not skipped as a title."""
         return len(cells) > 1 and any(map(_is_number, cells))
 
+    def names_classes(cells: list[str]) -> bool:
+        return bool(matched(cells[-graph.num_classes :], class_names(graph)))
+
     start = next((at for at, (_, cells) in enumerate(rows) if is_data(cells)), len(rows))
     # Classes may be named by numbers, and pandas heads unnamed columns with theirs.
     if len(rows) - start == graph.num_nodes + 1:
-        cells = rows[start][1][-graph.num_classes :]
-        counts = cells == list(map(str, range(graph.num_classes)))
-        start += counts or bool(matched(cells, class_names(graph)))
-    return (rows[start - 1][1] if start else []), rows[start:]
+        cells = rows[start][1]
+        counts = cells[-graph.num_classes :] == list(map(str, range(graph.num_classes)))
+        start += counts or names_classes(cells)
+    # The nearest line above is the header, unless it gives units below one that names the classes.
+    above = [cells for _, cells in reversed(rows[:start])]
+    return max(above, key=names_classes, default=[]), rows[start:]
 
 
 def _is_number(cell: str) -> bool:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import numbers
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -99,7 +100,7 @@ def _by_column(field: str, given: Any) -> list[tuple[str, Any]]:
 def _values(name: str, given: Any) -> tuple[str, ...]:
     if isinstance(given, str | Mapping) or not hasattr(given, "__iter__"):
         raise InputError(f"{name} must be a list of values, not {given!r}")
-    values = tuple(str(value).strip() for value in given)
+    values = tuple(unicodedata.normalize("NFC", str(value).strip()) for value in given)
     if not values or "" in values or len(set(values)) < len(values):
         raise InputError(f"{name} must list its values once each, and none empty")
     return values
