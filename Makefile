@@ -13,7 +13,7 @@ test: $(VENV)/.installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 # Every command, and what rests most on JAX's version: its kernels, generators and saved files.
-QUICK := every_command fused keys public_surface stored
+QUICK := every_command fused kernel_switch keys public_surface stored
 test-quick: $(VENV)/.installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal $(QUICK:%=tests/test_%.py)
 

@@ -5,6 +5,7 @@ from jgnnmi.memory import collector_paused as _collector_paused
 # The libraries' imports leave little garbage, and looking for it takes a sixth of their time.
 with _collector_paused():
     from jgnnmi import metrics, nn, privacy, report, training
+    from jgnnmi._cpu.switch import use_kernels
     from jgnnmi.data.graph import Graph
     from jgnnmi.data.libraries import from_networkx, from_pyg
     from jgnnmi.data.loading import load
@@ -72,6 +73,7 @@ __all__ = [
     "study",
     "train",
     "training",
+    "use_kernels",
     "verify",
     "verify_mechanism",
 ]

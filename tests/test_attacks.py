@@ -13,15 +13,16 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import jgnnmi
+from jgnnmi._cpu.attacker import kernel_gradient
+from jgnnmi._cpu.kernels import kernel
 from jgnnmi.attacks.gbase import Flips, Gbase
-from jgnnmi.attacks.mlp import MlpAttack, Weights, attacker_inputs, batch_loss, kernel_gradient
+from jgnnmi.attacks.mlp import MlpAttack, Weights, attacker_inputs, batch_loss
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs, Shadow, ToldAttack, UntoldAttack
 from jgnnmi.attacks.registry import ATTACKS, build_attack
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
-from jgnnmi.nn.kernels import kernel
 from jgnnmi.splits.split import QueryGraph
 
 UNTOLD = [name for name, attack in ATTACKS.items() if issubclass(attack, UntoldAttack)]

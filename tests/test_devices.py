@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import jgnnmi
 from jgnnmi.attacks.mlp import MlpAttack
 from jgnnmi.cli.main import main
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
@@ -110,6 +111,7 @@ def lower_for_accelerators(run, inputs, shared):
 
 
 @pytest.mark.parametrize("model", METHODS)
+@jgnnmi.use_kernels("off")  # as on those devices
 def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     trained = np.arange(200) < 150
     task = Task(small.features, small.adjacency, small.labels, trained, ~trained)

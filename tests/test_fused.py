@@ -4,11 +4,11 @@ import pytest
 import scipy.sparse
 from helpers import assert_trees_close, random_params
 
+from jgnnmi._cpu.tiles import tile_count, tiled
 from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.networks import Encoder, HopClassifier
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.nn.sparse import take_rows
-from jgnnmi.nn.tiles import tile_count, tiled
 from jgnnmi.training.supervised import Examples, plain_loss
 
 ROWS, PADDING = 150, 9

@@ -11,10 +11,10 @@ from helpers import dense, quick_study
 
 import jgnnmi
 from jgnnmi import PredictConfig, TrainConfig
+from jgnnmi._cpu.tiles import untiled
 from jgnnmi.experiments.declarations import scaler_for
 from jgnnmi.methods.scaling import INFER, Scaler, scaled
 from jgnnmi.nn.graphs import pad_features, shared_layout
-from jgnnmi.nn.tiles import untiled
 
 RNG = np.random.default_rng(0)
 COLUMNS = {

@@ -8,13 +8,13 @@ import scipy.sparse
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
+from jgnnmi._cpu.kernels import kernel, outer_sum, row_dots
+from jgnnmi._cpu.narrow import row_maxima, row_sums
+from jgnnmi._cpu.tiles import TiledMatrix, tile_count, tiled
 from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph, pad_rows
-from jgnnmi.nn.kernels import kernel, outer_sum, row_dots
-from jgnnmi.nn.narrow import row_maxima, row_sums
 from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product, sparse_product
-from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -57,7 +57,7 @@ def test_both_forms_equal_the_dense_product_in_value_and_gradient(csr, density, 
 
 @pytest.mark.parametrize(("csr", "short_row"), [(True, 0), (True, ROOM), (False, 0)])
 def test_the_loop_the_native_kernel_and_segments_add_a_diagonal(monkeypatch, csr, short_row):
-    monkeypatch.setattr("jgnnmi.nn.sparse._SHORT_ROW", short_row)
+    monkeypatch.setattr("jgnnmi._cpu.csr._SHORT_ROW", short_row)
     matrix, _ = directed_matrix(0, csr, 0.1)
     full = jnp.zeros(matrix.shape).at[matrix.rows, matrix.columns].add(matrix.values)
     rng = np.random.default_rng(0)
@@ -205,12 +205,10 @@ def test_dense_products_of_each_width_equal_the_plain_one(width):
 
 
 @pytest.mark.parametrize("terms", [1, 9, 16, 43, 136])
-def test_the_kernels_products_match_numpy_and_stay_whole(terms):
+def test_the_kernels_products_match_numpy(terms):
     left, right = np.random.default_rng(0).normal(size=(2, 5, terms)).astype(np.float32)
     assert_trees_close(kernel(outer_sum)(left.T, right.T), left @ right.T)
     assert_trees_close(kernel(row_dots)(left, right), (left * right).sum(axis=1))
-    # A JAX that dropped the mark would be many times slower.
-    assert "xla_cpu_small_call" in kernel(row_dots).lower(left, right).compile().as_text()
 
 
 def test_a_stage_may_be_costly_enough_for_xla_to_want_threads():

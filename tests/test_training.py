@@ -11,6 +11,7 @@ import pytest
 from helpers import assert_trees_close, dense
 
 from jgnnmi import InputError
+from jgnnmi._cpu.losses import cross_entropy_by_rows, cross_entropy_kernel
 from jgnnmi.methods.preparation import (
     Outcome,
     Request,
@@ -20,7 +21,6 @@ from jgnnmi.methods.preparation import (
 )
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
-from jgnnmi.nn.models import initial_weights
 from jgnnmi.privacy.guarantee import Budget
 from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import RandomNodes
@@ -28,6 +28,8 @@ from jgnnmi.training import Run, sweep
 from jgnnmi.training.losses import mean_cross_entropy
 from jgnnmi.training.programs import Compilation
 from jgnnmi.training.sweeping import Job, stream
+
+LOSSES = mean_cross_entropy.__wrapped__, cross_entropy_by_rows, cross_entropy_kernel
 
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
@@ -183,13 +185,13 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
 @pytest.mark.parametrize("model", [GCN(3, 2048), GraphSAGE(3, 5, 3), GAT(3, 4, heads=2)])
 def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
     key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
-    ours = jax.jit(initial_weights, static_argnums=0)(model, key, graph)
+    ours = jax.jit(lambda key, graph: Run(model)._parts(graph).init(key))(key, graph)
     assert_trees_close(ours, jax.jit(model.init)(key, graph), 1e-7)
 
 
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize(("rows", "classes"), [(1, 1), (70, 7), (9, 64), (9, 65), (500_000, 2)])
-def test_the_loss_from_a_kernel_is_optaxs(rows, classes):
+def test_each_form_of_the_loss_is_optaxs(rows, classes):
     rng = np.random.default_rng(rows)
     logits = jnp.asarray(50 + 30 * rng.normal(size=(rows, classes)), jnp.float32)
     labels = np.append(0, rng.integers(-1, classes, rows - 1))
@@ -198,13 +200,14 @@ def test_the_loss_from_a_kernel_is_optaxs(rows, classes):
         kept = labels >= 0
         return optax.softmax_cross_entropy_with_integer_labels(logits[kept], labels[kept]).mean()
 
-    ours = jax.jit(jax.value_and_grad(lambda logits: mean_cross_entropy(logits, labels, True)))
-    assert_trees_close(ours(logits), jax.value_and_grad(plain)(logits), 1e-5)
+    expected = jax.value_and_grad(plain)(logits)
+    for loss in LOSSES:
+        assert_trees_close(jax.jit(jax.value_and_grad(loss))(logits, labels), expected, 1e-5)
 
 
-@pytest.mark.parametrize("in_kernel", [False, True])
-def test_no_label_gives_no_loss(in_kernel):
-    found = jax.value_and_grad(mean_cross_entropy)(jnp.ones((3, 2)), jnp.full(3, -1), in_kernel)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_label_gives_no_loss(loss):
+    found = jax.value_and_grad(loss)(jnp.ones((3, 2)), jnp.full(3, -1))
     assert_trees_close(found, (0.0, np.zeros((3, 2))), 0)
 
 
@@ -219,4 +222,5 @@ def test_one_weight_that_is_not_finite_means_divergence(weight, diverged):
 def test_labels_of_any_type_give_the_same_loss(kind):
     logits, labels = jnp.arange(6.0).reshape(3, 2), np.array([0, 1, 1])
     expected = mean_cross_entropy(logits, labels)
-    assert mean_cross_entropy(logits, labels.astype(kind), True) == pytest.approx(expected)
+    for loss in LOSSES:
+        assert loss(logits, labels.astype(kind)) == pytest.approx(expected)

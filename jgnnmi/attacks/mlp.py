@@ -13,12 +13,14 @@ import scipy.special
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
+from jgnnmi._cpu.attacker import kernel_gradient
+from jgnnmi._cpu.kernels import kernel
+from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.attacks.protocol import Evidence, ToldAttack
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
-from jgnnmi.nn.kernels import kernel, row_at, row_dots, stage, sum_over
 from jgnnmi.seeding import draw_key, seeded_rng
-from jgnnmi.training.scan import adam, descend
+from jgnnmi.training.scan import Stepper, adam, descend
 from jgnnmi.training.sweeping import Job, stream
 
 _SMALLEST_PROBABILITY = 1e-12
@@ -82,6 +84,7 @@ class MlpAttack(ToldAttack):
 
     def fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
+        stepper = Stepper.of(adam(self.learning_rate))
 
         def descent(gradient: Any) -> Any:
             def step(examples: Array, weights: Weights, _: None, batch: Array) -> Any:
@@ -90,47 +93,21 @@ class MlpAttack(ToldAttack):
                 return gradient(weights, picked, shares), None, None
 
             return lambda weights, examples, batches: descend(
-                functools.partial(step, examples), adam(self.learning_rate), weights, batches
+                functools.partial(step, examples), stepper, weights, batches
             )[0]
 
-        return jax.lax.platform_dependent(
-            *(weights, examples, batches),
-            cpu=sequential_vmap(kernel(descent(kernel_gradient))),
-            default=descent(jax.grad(batch_loss)),
-        )
+        plain = descent(jax.grad(batch_loss))
+        if not kernels_on():
+            return plain(weights, examples, batches)
+        # A program that is traced here may still be exported for an accelerator.
+        tuned = sequential_vmap(kernel(descent(kernel_gradient)))
+        return jax.lax.platform_dependent(weights, examples, batches, cpu=tuned, default=plain)
 
 
 def batch_loss(weights: Weights, examples: Array, shares: Array) -> Array:
     """An example is its inputs and then its membership."""
     logits = _logits(weights, examples[:, :-1])
     return optax.sigmoid_binary_cross_entropy(logits, examples[:, -1]) @ shares
-
-
-def kernel_gradient(weights: Weights, examples: Array, shares: Array) -> Weights:
-    """Of `batch_loss`, by hand: one product gives both layers' gradients."""
-    active = _active(examples, weights.hidden)
-    logits = row_dots(active, weights.output[None]) + weights.bias
-    errors = _errors(examples, logits, shares)
-    moments = _moments(examples, jnp.where(active > 0, errors[:, None], 0))
-    output = sum_over(len(moments), lambda at: row_at(weights.hidden, at) * row_at(moments, at))
-    return Weights(moments * weights.output, output, errors.sum())
-
-
-# These take whole examples: a slice or a transpose would be copied, a number at a time.
-@stage
-def _active(examples: Array, hidden: Array) -> Array:
-    sums = sum_over(len(hidden), lambda at: row_at(examples, at, 1)[:, None] * row_at(hidden, at))
-    return jnp.where(sums < 0, 0, sums)
-
-
-@stage
-def _errors(examples: Array, logits: Array, shares: Array) -> Array:
-    return (jax.nn.sigmoid(logits) - examples[:, -1]) * shares
-
-
-@stage
-def _moments(examples: Array, errors: Array) -> Array:
-    return sum_over(len(examples), lambda at: row_at(examples, at)[:-1, None] * row_at(errors, at))
 
 
 @jax.jit

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks import signals
 from jgnnmi.attacks.protocol import Shadow
 from jgnnmi.attacks.registry import ATTACKS, BLIND
@@ -36,6 +37,7 @@ _ONLY_IF_ASKED = ("gbase", BLIND)  # thousands of queries; a row for each other 
 _SHADOW_SOURCES = "models, a train function, or shadow_logits with shadow_members"
 
 
+@with_configs_kernels
 def audit(
     graph: Graph,
     members: Any,

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from jgnnmi._cpu.switch import KERNELS
 from jgnnmi.attacks.links import LINK_ATTACKS
 from jgnnmi.attacks.registry import ATTACKS, BLIND
 from jgnnmi.canaries.judging import MOST_TRIALS
@@ -186,6 +187,9 @@ class PredictConfig(Reporting):
     )
     fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
     backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")
+    kernels: str = option(
+        "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks import links
 from jgnnmi.data.graph import Features, Graph, title
 from jgnnmi.errors import InputError
@@ -36,6 +37,7 @@ from jgnnmi.seeding import seeded_rng
 _FIGURES = ("auc", "precision")
 
 
+@with_configs_kernels
 def infer_links(
     graph: Graph,
     config: LinkConfig | None = None,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import PredictConfig
@@ -27,6 +28,7 @@ from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.sweeping import stream
 
 
+@with_configs_kernels
 def predict(
     graph: Graph, config: PredictConfig, *, out: str | os.PathLike[str] | None = None
 ) -> Results:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.data.loading import load
 from jgnnmi.experiments.config import ReproduceConfig, StudyConfig
 from jgnnmi.experiments.progress import progress_bars
@@ -40,6 +41,7 @@ _ERRATA: dict[str, tuple[dict[str, object], str]] = {
 }
 
 
+@with_configs_kernels
 def reproduce(
     config: ReproduceConfig | None = None,
     *,

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from jgnnmi._cpu.switch import KERNELS
 from jgnnmi.methods.networks import COMBINERS
 from jgnnmi.methods.registry import METHODS, setting_names
 from jgnnmi.nn.graphs import BACKENDS
@@ -40,6 +41,9 @@ class Execution(Reporting):
     seed: int = option(0, whole(0, 2**63 - 1), "the root of all randomness")
     backend: str = option(
         "auto", one_of("backend", BACKENDS), "the sparse product: auto, csr (CPU) or jraph"
+    )
+    kernels: str = option(
+        "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
     )
     chunk_size: int | None = option(
         None,

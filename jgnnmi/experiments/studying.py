@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.data.graph import Features, Graph, title
 from jgnnmi.experiments.attacking import Subject, attacked, plan_trials, shadow_count
@@ -33,6 +34,7 @@ from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import TARGET, Results
 
 
+@with_configs_kernels
 def study(
     graph: Graph,
     config: StudyConfig | None = None,

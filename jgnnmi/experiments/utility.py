@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.data.graph import Graph, title
 from jgnnmi.errors import InputError
 from jgnnmi.experiments.config import TrainConfig
@@ -34,6 +35,7 @@ from jgnnmi.training.hosts import is_writer, require_one_host
 _ACCURACIES = ("train_acc", "val_acc", "test_acc")
 
 
+@with_configs_kernels
 def train(
     graph: Graph,
     config: TrainConfig | None = None,

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.canaries import cutting, trainings
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
 from jgnnmi.canaries.inspections import Inspection
@@ -39,6 +40,7 @@ _NOT_COVERED = (
 )
 
 
+@with_configs_kernels
 def verify(
     config: VerifyConfig | None = None,
     *,
@@ -56,6 +58,7 @@ def verify(
     return judged(_plan_cells(config, notes), config, notes, out, progress, own_code=False)
 
 
+@with_configs_kernels
 def verify_mechanism(
     mechanism: Callable[[Any, Any], Any],
     config: VerifyConfig,

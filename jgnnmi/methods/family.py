@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.protocol import Fitted, Supervision, Training
@@ -60,7 +61,7 @@ class FullBatch:
     ) -> Fitted:
         train, validation = examples(run.train), run.validation and examples(run.validation)
         optimizer = adam(self.learning_rate, self.weight_decay)
-        csr = isinstance(run.graph.edges, SparseMatrix)
+        csr = isinstance(run.graph.edges, SparseMatrix) and kernels_on()
         loss = fused_loss(network, train) if csr else None
         return Fitted(
             *train_full_batch(

@@ -6,20 +6,27 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jgnnmi._cpu.blocks import (
+    MOST_CLASSES,
+    MOST_PARTS,
+    WIDEST,
+    Layer,
+    Norm,
+    Picked,
+    head_loss,
+    hidden_layer,
+    in_blocks,
+)
 from jgnnmi.methods.networks import Encoder, HopClassifier
-from jgnnmi.nn.blocks import MOST_CLASSES, Layer, Norm, Picked, head_loss, hidden_layer, in_blocks
 from jgnnmi.nn.perceptron import Network, after_batch, norm_factor
 from jgnnmi.nn.sparse import SparseRows, product
 from jgnnmi.training.scan import Params
 from jgnnmi.training.supervised import Examples, Loss
 
-# A gradient's sums in lanes take 16 times its weights' room, and should stay in the cache.
-_WIDEST, _MOST_HOPS = 32, 7
-
 
 def fused_loss(network: Network, train: Examples) -> Loss | None:
     """None where the kernels do not fit. The rows that are present must be the labelled ones."""
-    narrow = network.hidden <= _WIDEST and network.classes <= MOST_CLASSES
+    narrow = network.hidden <= WIDEST and network.classes <= MOST_CLASSES
     if network.dropout or not (network.batch_norm and narrow):
         return None
     count = train.present.sum(dtype=jnp.float32)
@@ -49,7 +56,7 @@ def fused_loss(network: Network, train: Examples) -> Loss | None:
         return loss_of(projected, ("hidden_0_norm", "encoding"), ("encoding_norm", "head"))
     if isinstance(network, HopClassifier) and network.combiner == "cat":
         layers, _, width = train.inputs.shape  # a node's own row, and one for each hop
-        if layers <= 1 + _MOST_HOPS and width <= _WIDEST:
+        if layers <= MOST_PARTS and width <= WIDEST:
             joined = in_blocks(jnp.concatenate(train.inputs, axis=1))
             names = [f"hop_{index}" for index in range(layers)]
             return loss_of(

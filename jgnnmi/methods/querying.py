@@ -10,13 +10,13 @@ import jax
 import numpy as np
 import scipy.sparse
 
+from jgnnmi._cpu.tiles import scale_row
 from jgnnmi.data.graph import Graph
 from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.scaling import KEY, scaled
 from jgnnmi.nn.graphs import Layout, pad_features, shared_layout
-from jgnnmi.nn.tiles import scale_row
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph

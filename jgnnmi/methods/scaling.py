@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from jgnnmi._cpu.tiles import TiledMatrix, by_column
 from jgnnmi.data.graph import Features
-from jgnnmi.nn.tiles import TiledMatrix, by_column
 
 KEY = "scaling"  # in a model's weights
 INFER, SQUASH, KEEP = "infer", "squash", "keep"

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import jraph
 
-from jgnnmi.nn.attention_kernels import SLOPE, Bias, ByHead, Edges, Vectors, attend_by_kernels
+from jgnnmi._cpu.attention import SLOPE, Bias, ByHead, Edges, Vectors, attend_by_kernels
 from jgnnmi.nn.sparse import SparseMatrix, product
 
 
@@ -17,7 +17,7 @@ def attend(
     adjacency: SparseMatrix, rows: ByHead, vectors: Vectors, bias: Bias, rectify: bool
 ) -> ByHead:
     """The bias and a ReLU are part of this, since apart they take a seventh of GAT's step."""
-    if adjacency.csr is None or not len(adjacency.columns):
+    if not (adjacency.csr and adjacency.suits_kernels):
         outputs = _by_segments(adjacency, rows, vectors) + bias
         return nn.relu(outputs) if rectify else outputs
     edges = Edges(adjacency.csr.row_starts, adjacency.rows, adjacency.columns)

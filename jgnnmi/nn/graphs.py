@@ -12,12 +12,14 @@ import jraph
 import numpy as np
 import scipy.sparse
 
+from jgnnmi._cpu.csr import csr_index
+from jgnnmi._cpu.switch import kernels_on
+from jgnnmi._cpu.tiles import TiledMatrix, tile_count, tiled, untiled
 from jgnnmi.data.graph import Features, Graph
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.memory import check_room
-from jgnnmi.nn.sparse import CsrIndex, SparseMatrix
-from jgnnmi.nn.tiles import TiledMatrix, tile_count, tiled, untiled
+from jgnnmi.nn.sparse import SparseMatrix
 
 BACKENDS = ("auto", "csr", "jraph")
 
@@ -44,10 +46,10 @@ class Layout:
 
 
 def resolve_backend(backend: str) -> str:
-    backend = known_name("backend", backend, BACKENDS)
-    if backend == "auto":
-        return "csr" if jax.default_backend() == "cpu" else "jraph"
-    return backend
+    """`csr` is the kernels' layout, so it yields to `jraph` while they are off."""
+    return (
+        "csr" if known_name("backend", backend, BACKENDS) != "jraph" and kernels_on() else "jraph"
+    )
 
 
 def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
@@ -182,17 +184,5 @@ def _pad_sparse(
     rows = indices(row_of_entry, entries, shape[0] - 1)
     columns = indices(matrix.indices, entries, shape[1] - 1)
     values = pad_rows(matrix.data.astype(np.float32, copy=False), entries)
-    if not csr:
-        return SparseMatrix(rows, columns, values, shape)
-    numbered = (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr)
-    by_column = scipy.sparse.csr_array(numbered, shape=matrix.shape).tocsc()
-    order = indices(by_column.data, entries, entries - 1)
-    index = CsrIndex(
-        row_starts=indices(matrix.indptr, shape[0] + 1, matrix.nnz),
-        column_starts=indices(by_column.indptr, shape[1] + 1, matrix.nnz),
-        column_order=order,
-        rows_by_column=indices(by_column.indices, entries, shape[0] - 1),
-        # Most graphs have no weights, and a gather over many edges is slow.
-        values_by_column=values if (matrix.data == 1).all() else values[order],
-    )
+    index = csr_index(matrix, shape, values, indices) if csr else None
     return SparseMatrix(rows, columns, values, shape, index)

@@ -1,16 +1,10 @@
 """Node classifiers: layers of one kind, with ReLU and dropout between them."""
 
-from typing import Any
-
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.errors import InputError
-from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.kernels import kernel
 from jgnnmi.nn.layers import GATConv, GCNConv, Linear, RectifiedGATConv, SAGEConv
 
 
@@ -85,15 +79,3 @@ class MLP(Classifier):
     @nn.nowrap
     def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
         return Linear(features, name=name)(graph.nodes)
-
-
-def suits_kernels(model: nn.Module, graph: jraph.GraphsTuple) -> bool:
-    """Another module's initialisers, weights or outputs may need what a kernel cannot hold."""
-    return type(model) in (GCN, GraphSAGE, GAT) and adjacency_of(graph).csr is not None
-
-
-def initial_weights(model: nn.Module, key: Array, graph: jraph.GraphsTuple) -> Any:
-    """`model.init`. Its draws are a third of a run's compiling, and half of that in one kernel."""
-    if not suits_kernels(model, graph):
-        return model.init(key, graph, training=False)
-    return kernel(lambda key: model.init(key, jax.tree.map(jnp.zeros_like, graph)))(key)

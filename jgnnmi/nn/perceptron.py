@@ -7,26 +7,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jgnnmi._cpu.selu import selu as tuned_selu
+from jgnnmi._cpu.switch import tuned_as
 from jgnnmi.nn.layers import Linear
 
 Present = Bool[Array, "rows"] | None
 
 _MOMENTUM = 0.1
 _VARIANCE_FLOOR = 1e-5
-_SELU_SCALE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473766
 
 
-@jax.custom_jvp
+@tuned_as(tuned_selu)
 def selu(rows: Array) -> Array:
-    """`jax.nn.selu` to 1e-7. Its `expm1` and its gradient cost a sixth of GAP's step on a CPU."""
-    return _SELU_SCALE * jnp.maximum(rows, 0) + _SELU_DEPTH * (jnp.exp(jnp.minimum(rows, 0)) - 1)
-
-
-def selu_slope(outputs: Array) -> Array:
-    return jnp.where(outputs > 0, _SELU_SCALE, outputs + _SELU_DEPTH)
-
-
-selu.defjvps(lambda tangent, outputs, _: tangent * selu_slope(outputs))
+    return jax.nn.selu(rows)
 
 
 class BatchNorm(nn.Module):

@@ -1,37 +1,19 @@
 """One sparse product in two forms: CSR kernels for a CPU, jraph's segment sums for any device."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jraph
 from flax import struct
-from jax.custom_batching import sequential_vmap
-from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.nn import kernels
-from jgnnmi.nn.kernels import added_to_row, row_at
-from jgnnmi.nn.tiles import TiledMatrix, tiled_product
+from jgnnmi._cpu.csr import CsrIndex, csr_product
+from jgnnmi._cpu.dense import dense_product
+from jgnnmi._cpu.switch import kernels_on, tuned_as
+from jgnnmi._cpu.tiles import TiledMatrix, entries_of, tiled_product
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
-# Up to these widths, or this many entries a row, XLA's library routines lose to plain loops.
-_THIN_DENSE, _THIN_SPARSE, _SHORT_ROW = 4, 8, 8
-
-
-@struct.dataclass
-class CsrIndex:
-    """What the CSR kernel needs to multiply by a matrix and by its transpose.
-
-    The entries are sorted by row. Those past `row_starts[-1]` are padding, and are never read.
-    """
-
-    row_starts: Int[Array, "rows+1"]
-    column_starts: Int[Array, "columns+1"]
-    column_order: Int[Array, "entries"]
-    rows_by_column: Int[Array, "entries"]
-    values_by_column: Float[Array, "entries"]
 
 
 @struct.dataclass
@@ -43,6 +25,10 @@ class SparseMatrix:
     values: Float[Array, "entries *heads"]
     shape: tuple[int, int] = struct.field(pytree_node=False)
     csr: CsrIndex | None = None
+
+    @property
+    def suits_kernels(self) -> bool:
+        return self.csr is not None and len(self.values) > 0 and kernels_on()
 
     def with_values(self, values: Float[Array, "entries *heads"]) -> "SparseMatrix":
         csr = self.csr
@@ -83,7 +69,9 @@ def product(
     if isinstance(matrix, SparseRows):
         return product(matrix.matrix, dense)[matrix.picked]
     if isinstance(matrix, TiledMatrix):
-        return tiled_product(matrix, dense)
+        if kernels_on():
+            return tiled_product(matrix, dense)
+        matrix = SparseMatrix(*entries_of(matrix), matrix.shape)  # tiled before they went off
     if not isinstance(matrix, SparseMatrix):
         return _dense_product(matrix, dense)
     return sparse_product(matrix, dense)
@@ -91,9 +79,15 @@ def product(
 
 def sparse_product(matrix: SparseMatrix, dense: Array, diagonal: Array | None = None) -> Array:
     """`(matrix + diag(diagonal)) @ dense`."""
-    if matrix.csr is None or not len(matrix.values) or dense.ndim > 2:
-        return _with_diagonal(_segment_product(matrix, jnp.asarray(dense)), diagonal, dense)
-    return _csr_product(matrix.values, diagonal, dense, matrix)
+    if matrix.suits_kernels and dense.ndim == 2:
+        return csr_product(matrix.values, diagonal, dense, matrix)
+    sums = _segment_product(matrix, jnp.asarray(dense))
+    return sums if diagonal is None else sums + diagonal[:, None] * dense
+
+
+@tuned_as(dense_product)
+def _dense_product(matrix: Array, kernel: Array) -> Array:
+    return matrix @ kernel
 
 
 def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
@@ -116,88 +110,3 @@ def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
     total = jnp.zeros((matrix.shape[0], *dense.shape[1:]), dense.dtype)
     total, _ = jax.lax.scan(add_block, total, blocks)
     return add_block(total, tuple(part[whole:] for part in entries))[0]
-
-
-def _dense_product(matrix: Array, kernel: Array) -> Array:
-    if kernel.shape[1] >= kernel.shape[0]:
-        return matrix @ kernel
-    return (_thin_product if kernel.shape[1] <= _THIN_DENSE else _narrowing_product)(matrix, kernel)
-
-
-def _narrowing_product(matrix: Array, kernel: Array) -> Array:
-    # With a narrow kernel held transposed, its gradient transposes the narrow operand rather than
-    # the wide one, which is four times faster on a CPU. The barrier keeps XLA from undoing that.
-    return jnp.einsum("...i,oi->...o", matrix, jax.lax.optimization_barrier(kernel.T))
-
-
-# The rows' gradient is then a few multiples of the kernel's columns, which fuse with what follows.
-_thin_product = jax.custom_jvp(_narrowing_product)
-_thin_product.defjvps(
-    lambda tangent, _, matrix, kernel: jnp.stack([(tangent * c).sum(-1) for c in kernel.T], -1),
-    lambda tangent, _, matrix, kernel: _narrowing_product(matrix, tangent),
-)
-
-
-@jax.custom_vjp
-def _csr_product(
-    values: Array, diagonal: Array | None, dense: Array, matrix: SparseMatrix
-) -> Array:
-    assert matrix.csr is not None
-    starts = matrix.csr.row_starts
-    if _suits_loop(matrix, dense):
-        return _looped(matrix.rows, matrix.columns, values, starts, diagonal, dense)
-    return _with_diagonal(_native(values, matrix.columns, starts, dense), diagonal, dense)
-
-
-def _csr_forward(*arguments: Any) -> tuple[Array, tuple[Any, ...]]:
-    return _csr_product(*arguments), arguments
-
-
-def _csr_backward(saved: tuple[Any, ...], gradient: Array) -> tuple[Any, ...]:
-    values, diagonal, dense, matrix = saved
-    csr = matrix.csr
-    if _suits_loop(matrix, dense):
-        starts = csr.column_starts
-        by_dense = _looped(matrix.columns, matrix.rows, values, starts, diagonal, gradient)
-    else:
-        by_dense = _native(csr.values_by_column, csr.rows_by_column, csr.column_starts, gradient)
-        by_dense = _with_diagonal(by_dense, diagonal, gradient)
-    # The compiler drops these two wherever they are of constants, as in every layer here.
-    by_values = jnp.sum(gradient[matrix.rows] * jnp.asarray(dense)[matrix.columns], axis=1)
-    by_diagonal = None if diagonal is None else jnp.sum(gradient * dense, axis=1)
-    return by_values, by_diagonal, by_dense, None
-
-
-_csr_product.defvjp(_csr_forward, _csr_backward)
-
-
-def _suits_loop(matrix: SparseMatrix, dense: Array) -> bool:
-    return dense.shape[1] <= _THIN_SPARSE or len(matrix.values) <= _SHORT_ROW * matrix.shape[0]
-
-
-def _with_diagonal(sums: Array, diagonal: Array | None, dense: Array) -> Array:
-    return sums if diagonal is None else sums + diagonal[:, None] * dense
-
-
-# A plain vmap would swap the native kernel for a scatter that is ten times slower.
-@sequential_vmap
-def _native(values: Array, columns: Array, starts: Array, dense: Array) -> Array:
-    parts = (values.astype(dense.dtype), columns, starts)
-    return BCSR(parts, shape=(len(starts) - 1, len(dense))) @ dense
-
-
-@sequential_vmap
-@kernels.kernel
-def _looped(
-    rows: Array, columns: Array, values: Array, starts: Array, diagonal: Array | None, dense: Array
-) -> Array:
-    """One loop over the entries: a loop for each short row would end where no CPU expects it."""
-
-    def add_entry(at: Array, sums: Array) -> Array:
-        term = row_at(values, at) * row_at(dense, row_at(columns, at))
-        return added_to_row(sums, row_at(rows, at), term.astype(dense.dtype))
-
-    sums = jnp.zeros((len(starts) - 1, dense.shape[1]), dense.dtype)
-    return jax.lax.fori_loop(
-        0, starts[-1], add_entry, _with_diagonal(sums, diagonal, dense).astype(dense.dtype)
-    )

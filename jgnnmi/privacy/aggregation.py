@@ -9,9 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jgnnmi._cpu.narrow import row_sums
+from jgnnmi._cpu.switch import tuned_as
 from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
-from jgnnmi.nn.narrow import row_sums
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.options import whole
 from jgnnmi.privacy.noise import standard_normal
@@ -87,9 +88,14 @@ def unit(rows: Float[Array, "*nodes width"]) -> Float[Array, "*nodes width"]:
     return _unit_and_scales(rows)[0]
 
 
+@tuned_as(row_sums)
+def _row_sums(rows: Array) -> Array:
+    return rows.sum(axis=-1)
+
+
 def _unit_and_scales(rows: Array) -> tuple[Array, tuple[Array, Array]]:
     # A sum, not a matrix product, whose precision an accelerator would lower.
-    squared = row_sums(rows * rows)[..., None]
+    squared = _row_sums(rows * rows)[..., None]
     finite = jnp.isfinite(squared)
     scales = jnp.where(finite, 1 / jnp.sqrt(jnp.maximum(squared, _SMALLEST_NORM**2)), 0)
     units = jnp.where(finite, rows * scales, 0)
@@ -98,7 +104,7 @@ def _unit_and_scales(rows: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _unit_gradient(saved: tuple[Array, Array], gradient: Array) -> tuple[Array]:
     units, scales = saved
-    return ((gradient - units * row_sums(gradient * units)[..., None]) * scales,)
+    return ((gradient - units * _row_sums(gradient * units)[..., None]) * scales,)
 
 
 unit.defvjp(_unit_and_scales, _unit_gradient)

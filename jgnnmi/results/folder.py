@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import pandas as pd
 
+from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.errors import InputError
 from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.results.tables import Results
@@ -58,6 +59,7 @@ def save_results(folder: Path, results: Results, command: str, **facts: Any) -> 
             "kind": jax.devices()[0].device_kind,
             "count": jax.device_count(),
             "processes": jax.process_count(),
+            "kernels": kernels_on(),
         },
         "versions": {"jgnnmi": __version__, "python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},

@@ -15,7 +15,7 @@ from jgnnmi.nn.layers import Linear
 from jgnnmi.privacy.mechanisms import PrivateSgd
 from jgnnmi.privacy.noise import standard_normal
 from jgnnmi.training.losses import mean_cross_entropy
-from jgnnmi.training.scan import Params, descend
+from jgnnmi.training.scan import Params, Stepper, descend
 
 # A place in the population to that example's inputs and label. A label of -1 gives no gradient.
 ExampleAt = Callable[[Int[Array, ""]], tuple[Any, Int[Array, ""]]]
@@ -39,7 +39,8 @@ def train_privately(
         return private_gradient(key, network, params, example_at, mechanism), None, None
 
     params = network.init(init_key, example_at(jnp.int32(0))[0])
-    return descend(gradient, optimizer, params, jax.random.split(secret_key, mechanism.count))[0]
+    keys = jax.random.split(secret_key, mechanism.count)
+    return descend(gradient, Stepper.of(optimizer), params, keys)[0]
 
 
 def private_gradient(

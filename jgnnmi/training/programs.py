@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jgnnmi._cpu.kernels import COMPILER_OPTIONS
+from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.memory import check_room, host_memory
 from jgnnmi.training.hosts import watching_hosts
 
@@ -164,10 +166,5 @@ def _bytes_needed(compiled: Any) -> int:
 
 
 def _compiler_options() -> dict[str, Any]:
-    """On a CPU, LLVM's first level compiles a third sooner, and these programs run as fast.
-
-    XLA would use only half of an AVX-512 register. Narrower processors use what they have.
-    """
-    if jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations"):
-        return {}
-    return {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+    tuned = kernels_on() and not jax.config.read("jax_disable_most_optimizations")
+    return COMPILER_OPTIONS if tuned else {}

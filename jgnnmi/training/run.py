@@ -1,19 +1,25 @@
 """A whole full-batch training run as one pure function."""
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
+from jgnnmi._cpu.kernels import kernel
+from jgnnmi._cpu.losses import cross_entropy_kernel
+from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.errors import InputError
-from jgnnmi.nn.kernels import kernel_if
-from jgnnmi.nn.models import initial_weights, suits_kernels
+from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.models import GAT, GCN, GraphSAGE
 from jgnnmi.options import non_negative, positive, whole
 from jgnnmi.training.losses import mean_cross_entropy
-from jgnnmi.training.scan import Params, adam, descend
+from jgnnmi.training.scan import Params, Stepper, adam, descend
 
 
 class Trained(NamedTuple):
@@ -21,6 +27,13 @@ class Trained(NamedTuple):
 
     params: Params
     losses: Float[Array, "epochs"]
+
+
+class _Parts(NamedTuple):
+    split: Callable[[Array], Array]
+    init: Callable[[Array], Params]
+    loss: Callable[[Array, Array], Array]
+    stepper: Stepper
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,22 +64,36 @@ class Run:
         """Trains on the nodes whose label is not -1."""
         if labels.shape != graph.nodes.shape[:1]:
             raise InputError(f"labels have shape {labels.shape} for {graph.nodes.shape[0]} nodes")
-        in_kernels = suits_kernels(self.model, graph)
+        parts = self._parts(graph)
 
         def loss(params: Params, dropout_key: Array) -> Array:
-            logits = self.model.apply(params, graph, training=True, rngs={"dropout": dropout_key})
-            return mean_cross_entropy(logits, labels, in_kernels)
+            logits: Any = self.model.apply(
+                params, graph, training=True, rngs={"dropout": dropout_key}
+            )
+            return parts.loss(logits, labels)
 
         def gradient(params: Params, _: None, dropout_key: Array) -> tuple[Params, None, Array]:
             value, gradients = jax.value_and_grad(loss)(params, dropout_key)
             return gradients, None, value
 
-        init_key, dropout_key = kernel_if(in_kernels, jax.random.split)(key)
-        params, _, losses = descend(
-            gradient,
-            adam(self.learning_rate, self.weight_decay),
-            initial_weights(self.model, init_key, graph),
-            jax.random.split(dropout_key, self.epochs),
-            in_kernels=in_kernels,
-        )
+        init_key, dropout_key = parts.split(key)
+        keys = jax.random.split(dropout_key, self.epochs)
+        params, _, losses = descend(gradient, parts.stepper, parts.init(init_key), keys)
         return Trained(params, losses)
+
+    def _parts(self, graph: jraph.GraphsTuple) -> _Parts:
+        stepper = Stepper.of(adam(self.learning_rate, self.weight_decay))
+        # Another module's initialisers, weights or outputs may need what a kernel cannot hold.
+        ours = type(self.model) in (GCN, GraphSAGE, GAT)
+        if not (ours and adjacency_of(graph).csr is not None and kernels_on()):
+            init = functools.partial(self.model.init, training=False)
+            return _Parts(
+                jax.random.split, lambda key: init(key, graph), mean_cross_entropy, stepper
+            )
+        # Apart, each of their many small operations costs XLA a fixed time to compile.
+        return _Parts(
+            kernel(jax.random.split),
+            kernel(lambda key: self.model.init(key, jax.tree.map(jnp.zeros_like, graph))),
+            cross_entropy_kernel,
+            Stepper(kernel(stepper.init), kernel(stepper.step)),
+        )

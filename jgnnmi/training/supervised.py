@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Int
 
 from jgnnmi.training.losses import has_diverged, mean_cross_entropy
-from jgnnmi.training.scan import Params, descend
+from jgnnmi.training.scan import Params, Stepper, descend
 
 # From the weights, the running statistics and a dropout key: the loss, and the next statistics.
 Loss = Callable[[Params, Any, Array], tuple[Array, Any]]
@@ -81,7 +81,7 @@ def train_full_batch(
     steps = epochs + (validation is not None)
     params, progress, losses = descend(
         gradient,
-        optimizer,
+        Stepper.of(optimizer),
         variables["params"],
         (jax.random.split(dropout_key, steps), jnp.arange(steps)),
         _Progress(statistics, variables, jnp.int32(-1)),

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.nn.kernels import added_to_row, kernel, row_at, row_totals, stage, with_row
+from jgnnmi._cpu.kernels import added_to_row, kernel, row_at, row_totals, stage, with_row
 
 ByHead = Float[Array, "nodes heads width"]
 Vectors = Float[Array, "2 heads width"]

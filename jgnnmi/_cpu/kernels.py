@@ -14,6 +14,10 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
+# LLVM's first level compiles a third sooner, and these programs run as fast. XLA would use only
+# half of an AVX-512 register; narrower processors use what they have.
+COMPILER_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+
 _LANES = 8
 
 
@@ -25,11 +29,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     nested = stage(stage(function))
     return jax.jit(lambda *arguments: nested(*jax.lax.optimization_barrier(arguments)))
-
-
-def kernel_if(wanted: bool, function: Callable[..., Any]) -> Callable[..., Any]:
-    """For many small operations. Apart, each costs XLA a fixed time to compile."""
-    return kernel(function) if wanted else function
 
 
 def stage(function: Callable[..., Any]) -> Callable[..., Any]:

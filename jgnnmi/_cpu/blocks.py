@@ -12,14 +12,16 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.nn.kernels import added_to_row, kernel, outer_sum, row_at, stage, sum_over, with_row
-from jgnnmi.nn.perceptron import selu, selu_slope
+from jgnnmi._cpu.kernels import added_to_row, kernel, outer_sum, row_at, stage, sum_over, with_row
+from jgnnmi._cpu.selu import selu, selu_slope
 
 Blocks = Float[Array, "blocks width rows"]
 Block = Float[Array, "width rows"]
 Shares = Float[Array, "blocks rows"]  # each row's weight in a mean; padding has none
 
 MOST_CLASSES = 64
+# A gradient's sums in lanes take 16 times its weights' room, and should stay in the cache.
+WIDEST, MOST_PARTS = 32, 8
 
 _ROWS, _LANES = 64, 16
 _SMALLEST_SQUARE = 1e-24

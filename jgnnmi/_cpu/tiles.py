@@ -15,7 +15,7 @@ from flax import struct
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-from jgnnmi.nn.kernels import added_to_row, kernel, row_at
+from jgnnmi._cpu.kernels import added_to_row, kernel, row_at
 
 _DEPTH = 4
 _CACHED_ROWS, _ROWS_IN_TURN = 32, 128  # of the dense operand, and of the result
@@ -53,10 +53,15 @@ def tiled(matrix: scipy.sparse.csr_array, shape: tuple[int, int], room: int) -> 
     return TiledMatrix(_cut(matrix, shape[0], room), _cut(matrix.T.tocsr(), shape[1], room))
 
 
+def entries_of(matrix: TiledMatrix) -> tuple[Array, Array, Array]:
+    """Rows, columns and values, with the zeros that fill the tiles."""
+    tiles = matrix.tiles
+    return tiles.rows.repeat(_DEPTH), tiles.columns.ravel(), tiles.values.ravel()
+
+
 def untiled(matrix: TiledMatrix) -> scipy.sparse.coo_array:
-    tiles = jax.device_get(matrix.tiles)
-    places = np.repeat(tiles.rows, _DEPTH), tiles.columns.ravel()
-    return scipy.sparse.coo_array((tiles.values.ravel(), places), shape=matrix.shape)
+    *places, values = entries_of(jax.device_get(matrix))
+    return scipy.sparse.coo_array((values, tuple(places)), shape=matrix.shape)
 
 
 def scale_row(matrix: Array | TiledMatrix, row: Array, factor: Array) -> Array | TiledMatrix:

@@ -1,0 +1,3 @@
+"""Faster forms, for a CPU, of functions that plain JAX defines elsewhere. See `switch`."""
+
+__all__: list[str] = []

@@ -1,0 +1,69 @@
+"""Whether the CPU kernels are used. Nothing in this folder runs while they are off."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import jax
+
+from jgnnmi.errors import InputError, known_name
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+KERNELS = ("auto", "on", "off")
+# The kernels rest on an attribute that XLA does not document. Add a version once its tests pass.
+TESTED_JAX = ((0, 10), (0, 11))
+
+# JAX's caches are keyed by it, so no program of one setting serves another.
+_setting = jax.make_user_context("auto")
+
+
+@contextlib.contextmanager
+def use_kernels(setting: str) -> Iterator[None]:
+    """Turns the hand-tuned CPU kernels on or off, within a `with` block and on this thread.
+
+    Without them everything runs on plain JAX and optax: more slowly, and with other rounding.
+
+    Args:
+        setting: `auto` uses them on a CPU, under a JAX that they were tested on. `on` uses them
+            under any JAX, and `off` never.
+    """
+    setting = known_name("kernels setting", setting, KERNELS)
+    if setting == "on" and jax.default_backend() != "cpu":
+        raise InputError(f"the kernels are for a CPU, and this is a {jax.default_backend()}")
+    with _setting(setting):
+        yield
+
+
+def kernels_on() -> bool:
+    if _setting.value != "auto":
+        return bool(_setting.value == "on")
+    return jax.default_backend() == "cpu" and jax.__version_info__[:2] in TESTED_JAX
+
+
+def tuned_as(tuned: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Marks a function as the definition of `tuned`, which stands in for it while they are on."""
+
+    def decorate(plain: Function) -> Function:
+        @functools.wraps(plain)
+        def chosen(*arguments: Any, **options: Any) -> Any:
+            return (tuned if kernels_on() else plain)(*arguments, **options)
+
+        return cast(Function, chosen)
+
+    return decorate
+
+
+def with_configs_kernels(command: Function) -> Function:
+    """Runs a command under its config's `kernels`. `auto` leaves the caller's setting."""
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> Any:
+        config = inspect.signature(command).bind(*arguments, **options).arguments.get("config")
+        setting = getattr(config, "kernels", "auto")
+        with use_kernels(_setting.value if setting == "auto" else setting):
+            return command(*arguments, **options)
+
+    return cast(Function, run)
