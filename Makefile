@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test test-quick lint oracle bench
+.PHONY: demo test test-quick lint docs oracle bench
 
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
@@ -22,6 +22,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/manual
 
 # Needs the real graphs, and an otherwise idle machine.
 bench: $(VENV)/.installed-bench

@@ -1,17 +1,33 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from jgnnmi.cli.main import main
+from jgnnmi.report.cautions import cautions
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def run_examples(page):
+def run_examples(page, with_commands=False):
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
-        exec(block, names)
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+        if kind == "python":
+            exec(block, names)
+        elif kind == "sh" and with_commands:
+            assert main(shlex.split(block.replace("\\\n", ""))[1:]) == 0
     return names
+
+
+def test_the_tutorial_finds_what_it_says(tmp_path, monkeypatch, optimised):
+    monkeypatch.chdir(tmp_path)
+    results = run_examples("tutorial.md", with_commands=True)["results"]
+    auc = results.summary.set_index("attack")["auc"]
+    assert auc["learned"] > auc["loss"] > 0.55
+    assert auc["degree"] == pytest.approx(0.5, abs=0.07)
+    assert cautions(results) == []
 
 
 def test_an_own_model_sampler_attack_and_splits_run_as_shown():

@@ -67,7 +67,7 @@ class Attacking(Execution):
     scored_share: float = option(
         0.2,
         number(lambda share: 0 < share < 1, "above 0 and below 1"),
-        "the share of nodes whose membership an attacker is not told",
+        "the share of nodes whose membership an attacker does not know",
     )
     attack_epochs: int | None = option(
         None, whole(1, 100_000), "epochs of mlp and shadow_mlp (default: 200), and gap_mlp (100)"
