@@ -57,6 +57,7 @@ def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     assert names["trained"].losses.shape == names["swept"].losses.shape == (4, 50)
     assert names["trained"].losses == pytest.approx(names["swept"].losses, abs=1e-3)
     assert names["logits"].shape == (300, 5)
+    assert (names["aucs"] > 0.55).tolist() == [True] * 4
     assert names["hops"].shape == (3, 300, 500)
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_legible, quick_study
@@ -212,3 +213,29 @@ def test_the_commands_workers_draw_the_very_same_files(folder, tmp_path):
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
     for file in (folder / "report.html", *folder.glob("figures/*")):
         assert (again / file.relative_to(folder)).read_bytes() == file.read_bytes()
+
+
+def test_a_table_for_a_paper_has_chosen_columns_even_decimals_and_intervals():
+    table = pd.DataFrame({"model": ["gap_ndp", "gcn"], "runs": [3, 1], "auc": [0.5, 0.9126]})
+    table = table.assign(auc_low=[0.481, np.nan], auc_high=[0.52, np.nan], delta=[1e-5, np.nan])
+    table = table.assign(epsilon_spent=[1.101, np.inf], epsilon_lower=[3.999, 0.07])
+    headings = {"model": "Model", "auc": "AUC %", "runs": "n"}
+    assert report.to_latex(table, columns=headings, decimals=2, intervals=True).splitlines()[
+        :6
+    ] == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"Model & AUC \% & n \\",
+        r"\midrule",
+        r"gap\_ndp & 0.50 (0.48 to 0.52) & 3 \\",
+        r"gcn & 0.91 & 1 \\",
+    ]
+    privacy = ["delta", "epsilon_spent", "epsilon_lower"]
+    assert report.to_markdown(table, columns=privacy, decimals=2).splitlines()[2:] == [
+        "| 1e-05 | 1.11 | 3.99 |",
+        "|  | inf | 0.07 |",
+    ]
+    assert "low" not in report.to_latex(table.iloc[:, :5], decimals={"auc": 1}, intervals=True)
+    for wrong in ({"columns": ["AUC"]}, {"decimals": {"AUC": 2}}):
+        with pytest.raises(jgnnmi.InputError, match="no 'AUC'; it has model, runs"):
+            report.to_latex(table, **wrong)

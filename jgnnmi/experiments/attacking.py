@@ -107,18 +107,23 @@ def plan_trials(
 
 
 class Attacked(NamedTuple):
-    """A subject's rows, and for each real attack the risk that it adds to the members."""
+    """A subject's rows, and for each real attack the risk that it adds to the members.
+
+    `scores` has, by the place of its row, each run's scored nodes and all nodes' scores.
+    """
 
     subject: Subject
     rows: list[dict[str, Any]]
     risks: dict[str, Risk]
+    scores: dict[int, tuple[np.ndarray, np.ndarray]]
 
 
 def attacked(
     graph: Graph, subjects: Iterable[Subject], trials: Sequence[Trial], with_risk: bool = True
 ) -> Iterator[Attacked]:
     for subject, by_trial in _scored(subjects, trials):
-        rows, own, members = [], UNKNOWN_SKILL, subject.draw.split.members
+        rows, kept = list[dict[str, Any]](), {}
+        own, members = UNKNOWN_SKILL, subject.draw.split.members
         if subject.outputs:
             own = skill(subject.outputs.logits, graph.labels, ~members)
         risks: dict[str, Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
@@ -130,10 +135,13 @@ def attacked(
                 row = _row(graph, subject, trial, repeat, scored, found.queries)
                 if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
                     row |= _figures(graph, subject, trial, scores, parts, scored, own)
-                    if with_risk and _is_real(trial) and (told or repeat == 0):
+                    is_new = told or repeat == 0  # the others score the same nodes in each repeat
+                    if trial.shown and is_new:
+                        kept[len(rows)] = scored, scores
+                    if with_risk and _is_real(trial) and is_new:
                         risks[trial.name].add(scores, members, scored)
                 rows.append(row)
-        yield Attacked(subject, rows, risks)
+        yield Attacked(subject, rows, risks, kept)
 
 
 class _Found(NamedTuple):

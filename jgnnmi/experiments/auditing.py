@@ -114,7 +114,8 @@ def audit(
             on_attacked = new_bar(f"{title(graph)}: attacks", 1)
             views = list(attacked(graph, [work.subject(target, shadows, blind, reach)], trials))
             on_attacked()
-        tables = attack_tables(graph, [target_piece(graph, views, work.notes)], work.notes)
+        piece = target_piece(graph, views, work.notes, config.save_scores)
+        tables = attack_tables(graph, [piece], work.notes)
         tables |= sampling_tables([[work.draw]], [work.setting], [config.edge_access])
         allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
         tables["attacks"] = pd.DataFrame(allowed)

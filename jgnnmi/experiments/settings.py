@@ -63,6 +63,7 @@ class Attacking(Execution):
         None, path, "where shadows are saved, and found again (default: OUT/shadows)"
     )
     degree_control: bool = option(True, switch, "add the degree control; --nodegree_control omits")
+    save_scores: bool = option(False, switch, "keep each node's score, as the table scores")
     attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
     scored_share: float = option(
         0.2,

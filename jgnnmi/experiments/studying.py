@@ -138,7 +138,7 @@ class Grid:
         found = attacked(self.graph, subjects, self.trials, with_risk)
         for _ in targets:
             views = list(itertools.islice(found, len(self.config.edge_access)))
-            yield target_piece(self.graph, views, self.notes)
+            yield target_piece(self.graph, views, self.notes, self.config.save_scores)
 
     def _subjects(
         self, cell: Cell, answered: Iterable[Answer], querier: Querier, pools: Path | None

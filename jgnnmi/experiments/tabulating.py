@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.experiments.attacking import ADDED, Attacked
 from jgnnmi.experiments.planning import Notes, note_chance
 from jgnnmi.experiments.signals import node_signals, signal_tables
@@ -17,7 +17,7 @@ from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
 
 
-def target_piece(graph: Graph, views: Sequence[Attacked], notes: Notes) -> Piece:
+def target_piece(graph: Graph, views: Sequence[Attacked], notes: Notes, with_scores: bool) -> Piece:
     """All that is kept of one target. A cell's first also keeps each node's signals."""
     arrays, risks = {}, list[pd.DataFrame]()
     for view in views:
@@ -29,16 +29,28 @@ def target_piece(graph: Graph, views: Sequence[Attacked], notes: Notes) -> Piece
     if first.names["split"] == first.names["seed"] == 0 and logits:
         signals = node_signals(graph, first.draw.split, logits)
         arrays |= {f"signal/{name}": values for name, values in signals.items()}
-    rows = [row for view in views for row in view.rows]
+    rows: list[dict[str, Any]] = []
+    for view in views:
+        for place, (nodes, scores) in view.scores.items() if with_scores else ():
+            members = view.subject.draw.split.members
+            arrays[f"scores/{len(rows) + place}"] = np.array(
+                [nodes, members[nodes], scores[nodes]], float
+            )
+        rows += view.rows
     return Piece({"rows": rows, "risks": risks, "notes": notes.texts()}, arrays)
 
 
 def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[str, pd.DataFrame]:
     """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
-    rows, signals = [], []
+    rows, signals, scores = [], [], []
     risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for facts, arrays in pieces:
         rows += facts["rows"]
+        scores += [
+            _scores_of(graph, row, arrays[f"scores/{place}"])
+            for place, row in enumerate(facts["rows"])
+            if f"scores/{place}" in arrays
+        ]
         target = tuple(rows[-1][name] for name in TARGET)
         for place, view in enumerate(facts["risks"]):
             risks[*target, *view].sums += arrays[f"risk/{place}"]
@@ -53,8 +65,16 @@ def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[s
     curves = _mean_curves(runs)
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
     tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
+    tables |= {"scores": pd.concat(scores, ignore_index=True)} if scores else {}
     note_chance(graph, tables["summary"], notes)
     return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
+
+
+def _scores_of(graph: Graph, run: dict[str, Any], kept: np.ndarray) -> pd.DataFrame:
+    nodes, members, scores = kept[:, kept[0].argsort()]
+    names = {name: run[name] for name in (*CELL, "blind_of", "split", "seed", "attack_split")}
+    ids = node_ids(graph)[nodes.astype(int)]
+    return pd.DataFrame(names | {"node": ids, "member": members.astype(bool), "score": scores})
 
 
 def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:

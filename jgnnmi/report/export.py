@@ -1,10 +1,14 @@
 """Tables as LaTeX and Markdown, in which every name stays text."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+
+from jgnnmi.errors import InputError
+from jgnnmi.options import whole
 
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -18,21 +22,48 @@ _LATEX = {
     "|": r"\textbar{}",
 }
 _MARKDOWN_MARK = re.compile(r"[\\`*_{}\[\]<>()#!|&~$:@]|(?<=www)\.")
+_SAFE_ROUNDING: dict[str, Callable[[float], int]] = {
+    **dict.fromkeys(["epsilon_spent", "epsilon_joint", "module_epsilon"], math.ceil),
+    **dict.fromkeys(["epsilon_lower", "epsilon_lower_general"], math.floor),
+}
 
 
-def to_latex(table: pd.DataFrame) -> str:
-    """A `tabular`, which needs the package booktabs."""
-    rows = _rows(table, lambda text: text.translate(str.maketrans(_LATEX)))
+def to_latex(
+    table: pd.DataFrame,
+    *,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
+    decimals: int | Mapping[str, int] | None = None,
+    intervals: bool = False,
+) -> str:
+    """A `tabular`, which needs the package booktabs.
+
+    Args:
+        table: Any of a result's tables, or your own.
+        columns: Those to show, in order; or a mapping from each to its heading. By default all.
+        decimals: For every column of fractions, or for each by name. By default a number has three
+            significant digits, and so has an epsilon or a delta that would otherwise read as
+            zero. A spent epsilon is rounded up, and a lower bound on one down.
+        intervals: Whether a figure such as `auc` is followed by `auc_low` and `auc_high`.
+    """
+    cells, to_right = _chosen(table, columns, decimals, intervals)
+    rows = _rows(cells, lambda text: text.translate(str.maketrans(_LATEX)))
     header, *body = (" & ".join(row) + r" \\" for row in rows)
-    columns = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body]
+    sides = "".join("r" if right else "l" for right in to_right)
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", header, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def to_markdown(table: pd.DataFrame) -> str:
-    """A pipe table, as GitHub and most notebooks read one."""
-    header, *body = _rows(table, lambda text: _MARKDOWN_MARK.sub(r"\\\g<0>", text))
-    rule = ["---:" if numeric else "---" for numeric in numeric_columns(table)]
+def to_markdown(
+    table: pd.DataFrame,
+    *,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
+    decimals: int | Mapping[str, int] | None = None,
+    intervals: bool = False,
+) -> str:
+    """A pipe table, as GitHub and most notebooks read one. The arguments are `to_latex`'s."""
+    cells, to_right = _chosen(table, columns, decimals, intervals)
+    header, *body = _rows(cells, lambda text: _MARKDOWN_MARK.sub(r"\\\g<0>", text))
+    rule = ["---:" if right else "---" for right in to_right]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 
 
@@ -48,6 +79,44 @@ def cell_text(value: Any) -> str:
     if pd.api.types.is_float(value):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
     return "".join(letter if letter.isprintable() else " " for letter in str(value))
+
+
+def _chosen(
+    table: pd.DataFrame, columns: Any, decimals: Any, intervals: bool
+) -> tuple[pd.DataFrame, list[bool]]:
+    """The cells to show, and which columns hold numbers."""
+    if columns is None and decimals is None and not intervals:
+        return table, numeric_columns(table)
+    ends = {n: [f"{n}_low", f"{n}_high"] for n in table if intervals}
+    ends = {name: pair for name, pair in ends.items() if set(pair) <= set(table)}
+    if columns is None:
+        columns = [name for name in table if not any(name in pair for pair in ends.values())]
+    columns = [columns] if isinstance(columns, str) else columns
+    headings = columns if isinstance(columns, Mapping) else {name: name for name in columns}
+    places = decimals if isinstance(decimals, Mapping) else dict.fromkeys(headings, decimals)
+    for name in (*headings, *places):
+        if name not in table:
+            raise InputError(f"the table has no {name!r}; it has {', '.join(map(str, table))}")
+
+    def texts(name: str) -> Iterator[str]:
+        count = None if places.get(name) is None else whole(0, 15)("decimals", places[name])
+        for value, *pair in table[[name, *ends.get(name, ())]].itertuples(index=False):
+            figure, *limits = (_with_decimals(name, number, count) for number in (value, *pair))
+            yield f"{figure} ({limits[0]} to {limits[1]})" if limits and all(limits) else figure
+
+    cells = pd.concat(
+        [pd.Series(texts(name), name=text) for name, text in headings.items()], axis=1
+    )
+    return cells, numeric_columns(table[list(headings)])
+
+
+def _with_decimals(name: str, value: Any, count: int | None) -> str:
+    if count is None or not pd.api.types.is_float(value) or not math.isfinite(value):
+        return cell_text(value)
+    if name in _SAFE_ROUNDING:
+        value = _SAFE_ROUNDING[name](round(value * 10**count, 6)) / 10**count
+    false_zero = name.startswith(("delta", "epsilon")) and value and not round(value, count)
+    return cell_text(value) if false_zero else f"{value:z.{count}f}"
 
 
 def _rows(table: pd.DataFrame, escaped: Callable[[str], str]) -> list[list[str]]:
