@@ -26,7 +26,7 @@ from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import build_method
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.metrics.roc import roc_figures
-from jgnnmi.seeding import Randomness, seeded_rng
+from jgnnmi.seeding import Randomness, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.training.sweeping import stream
 
@@ -48,7 +48,9 @@ def train_targets(graph: jgnnmi.Graph, model: str, splits: list[Split]) -> list[
 
 def logits_of(graph: jgnnmi.Graph, model: str, weights: Any) -> np.ndarray:
     method = build_method(model, graph.num_classes, {})
-    job = Querier(graph, "auto").job(None, method, weights, None, graph.adjacency, seeded_rng(0))
+    job = Querier(graph, "auto").job(
+        None, method, weights, None, graph.adjacency, Secret(seeded_rng(0))
+    )
     return next(stream([job]))[1][: graph.num_nodes]
 
 
