@@ -19,14 +19,14 @@ from jgnnmi.methods.protocol import Fitted, Training
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.methods.sage import NodePrivateSage, WholeGraph
 from jgnnmi.nn.layers import Linear
-from jgnnmi.training import private_sgd
+from jgnnmi.training import clipping, private_sgd
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowClippedSage(NodePrivateSage):
     def fit(self, run: Training) -> Fitted:
         def row_clipped_sum(
-            _: Any, network: Any, params: Any, __: Any, batch: Any, sgd: Any
+            _: Any, network: Any, params: Any, __: Any, batch: Any, sgd: Any, *___: Any
         ) -> Any:
             in_batch = jnp.zeros(len(run.train.labels), bool).at[run.train.nodes].set(batch)
             wanted = jax.nn.one_hot(run.train.labels, self.classes) * in_batch[:, None]
@@ -50,7 +50,7 @@ class RowClippedSage(NodePrivateSage):
             }
             errors, seen = jax.grad(loss, has_aux=True)(zeros)
             rows = {path: (seen[path][0][:, None], errors[path][:, None]) for path in errors}
-            sums = private_sgd._clip_and_sum(rows, jnp.ones_like(in_batch), sgd.clip_norm)
+            sums = clipping._clip_and_sum(rows, jnp.ones_like(in_batch), sgd.clip_norm)
             return {"params": unflatten_dict(sums)}
 
         with mock.patch.object(private_sgd, "clipped_sum", row_clipped_sum):

@@ -11,6 +11,8 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
+import jax
+
 from jgnnmi.errors import InputError, known_name
 
 Parser = Callable[[str, Any], Any]
@@ -33,6 +35,11 @@ class Options:
     def given(self) -> dict[str, Any]:
         """The fields that are not None."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def is_traced(value: Any) -> bool:
+    """Such a value cannot be checked, or branched on."""
+    return isinstance(value, jax.core.Tracer)
 
 
 def whole(minimum: int, maximum: int = 2**31 - 1) -> Parser:

@@ -1,10 +1,12 @@
 import dataclasses
+import functools
 import itertools
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import scipy.sparse
 import scipy.stats
@@ -15,6 +17,7 @@ from jax.flatten_util import ravel_pytree
 
 from jgnnmi.methods.networks import COMBINERS, Encoder, HopClassifier, SumSage
 from jgnnmi.methods.sage import WholeGraph, neighbourhoods
+from jgnnmi.nn import MLP
 from jgnnmi.nn.graphs import Layout, pad_graph
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.edges import bound_receivers, bound_senders
@@ -43,7 +46,21 @@ def bounded(rng, bound=3):
     return bound_receivers(rng, bound_senders(rng, matrix, bound), bound).toarray()
 
 
+class Gated(nn.Module):
+    """Its weights are not ours, one is used twice, and one is no matrix."""
+
+    dtype: str = "float32"
+
+    @nn.compact
+    def __call__(self, rows, train=False):
+        layer = nn.Dense(5, param_dtype=self.dtype)
+        rows = layer(nn.LayerNorm()(jnp.tanh(layer(rows))) + rows)
+        return nn.Dense(3)(rows) * self.param("scale", nn.initializers.ones, (), self.dtype)
+
+
 CASES = {
+    "any module": (Gated(), lambda node: FEATURES[node]),
+    "mlp": (MLP(3, hidden=4), lambda node: FEATURES[node]),
     "perceptron": (Perceptron(**SETTINGS, layers=3), lambda node: FEATURES[node]),
     "encoder": (Encoder(**SETTINGS), lambda node: FEATURES[node]),
     "sage": (
@@ -85,22 +102,23 @@ PERCEPTRON = Perceptron(**SETTINGS | {"dropout": 0.3})
 PERCEPTRON_PARAMS = random_params(PERCEPTRON, FEATURES[0])
 
 
-@jax.jit
-def perceptron_sum(features, batch):
-    total = clipped_sum(
-        KEY, PERCEPTRON, PERCEPTRON_PARAMS, lambda n: (features[n], LABELS[n]), batch, POISSON
-    )
+@functools.partial(jax.jit, static_argnums=2)
+def perceptron_sum(features, batch, network=PERCEPTRON):
+    params = random_params(network, FEATURES[0])
+    params = optax.tree.cast(params, jnp.dtype(getattr(network, "dtype", "float32")))
+    total = clipped_sum(KEY, network, params, lambda n: (features[n], LABELS[n]), batch, POISSON)
     return ravel_pytree(total)[0]
 
 
+@pytest.mark.parametrize("network", [PERCEPTRON, Gated(), Gated("bfloat16")])
 @given(st.integers(0, 1000), st.sampled_from([0, 1, 1e4, 1e19, 1e30, np.inf, np.nan]))
-def test_one_example_moves_the_sum_by_at_most_the_clip(seed, size):
+def test_one_example_moves_the_sum_by_at_most_the_clip(network, seed, size):
     rng = np.random.default_rng(seed)
     node, batch = rng.integers(NODES), rng.random(NODES) < 0.6
     features = np.array(FEATURES)
     features[node] = size * rng.normal(size=5)
     with_it, without = (
-        perceptron_sum(features, np.where(np.arange(NODES) == node, inside, batch))
+        perceptron_sum(features, np.where(np.arange(NODES) == node, inside, batch), network)
         for inside in (True, False)
     )
     assert np.linalg.norm(with_it - without) <= POISSON.sensitivity * (1 + 1e-5)
@@ -183,12 +201,13 @@ def test_sage_batches_are_uniform_subsets():
     assert (_modulo(high, low, np.uint32(2_000_000_011)) == expected).all()
 
 
-def test_a_weight_that_cannot_be_clipped_is_refused():
-    class WithScale(nn.Module):
+def test_a_weight_that_the_fast_path_would_leave_unclipped_is_refused():
+    class WithScale(Perceptron):
         @nn.compact
         def __call__(self, row, training=False):
             return Perceptron(**SETTINGS)(row) * self.param("scale", nn.initializers.ones, ())
 
-    params, batch = random_params(WithScale(), FEATURES[0]), np.ones(NODES, bool)
+    network, batch = WithScale(**SETTINGS), np.ones(NODES, bool)
+    params = random_params(network, FEATURES[0])
     with pytest.raises(ValueError, match="scale"):
-        clipped_sum(KEY, WithScale(), params, lambda n: (FEATURES[n], LABELS[n]), batch, POISSON)
+        clipped_sum(KEY, network, params, lambda n: (FEATURES[n], LABELS[n]), batch, POISSON)

@@ -16,7 +16,7 @@ from jgnnmi.methods import gap, querying
 from jgnnmi.privacy import aggregation, guarantee
 from jgnnmi.privacy.mechanisms import NoisySum
 from jgnnmi.seeding import Secret
-from jgnnmi.training import private_sgd, programs
+from jgnnmi.training import clipping, programs
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -98,7 +98,7 @@ def test_noise_that_two_queries_share_is_caught(monkeypatch):
 
 
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
-    sabotage(private_sgd, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
+    sabotage(clipping, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
     assert verdicts(models="mlp_dp", checks="gradient,method", trials=500) == {
         "gradient": True,
         "method": True,

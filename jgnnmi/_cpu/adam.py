@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jgnnmi.options import is_traced
+
 Params = Any
 
 _MEAN_DECAY, _SQUARE_DECAY, _FLOOR = 0.9, 0.999, 1e-8
@@ -23,7 +25,7 @@ def folded_adam(learning_rate: float, weight_decay: float = 0.0) -> optax.Gradie
         return optax.ScaleByAdamState(jnp.zeros((), jnp.float32), zeros, zeros)
 
     def update(gradients: Params, state: Any, params: Params = None) -> tuple[Params, Any]:
-        if weight_decay:
+        if is_traced(weight_decay) or weight_decay:
             gradients = optax.tree.add_scale(gradients, weight_decay, params)
         count = state.count + 1
         mean = optax.tree.update_moment(gradients, state.mu, _MEAN_DECAY, 1)

@@ -14,6 +14,7 @@ from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.keys import as_key
 from jgnnmi.nn.layers import Linear
+from jgnnmi.nn.perceptron import Network
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
 from jgnnmi.training.private_sgd import train_privately
 
@@ -37,12 +38,12 @@ def _labels(phase: PrivateSgd, included: bool) -> np.ndarray:
     return labels
 
 
-class _SteadyGradient(nn.Module):
+class _SteadyGradient(Network):
     """Its logits are always zero, so an example's gradient is the same at every step."""
 
     @nn.compact
     def __call__(self, row: Array, training: bool = False) -> Array:
-        logits = Linear(2)(row)
+        logits = Linear(self.classes)(row)
         return logits - jax.lax.stop_gradient(logits)
 
 
@@ -52,7 +53,8 @@ def _trained_weights(key: Array, phases: list[PrivateSgd], labels: list[Array]) 
             return jnp.full(1, CANARY_NORM * max(1, phase.clip_norm), jnp.float32), labels[place]
 
         start = jax.random.key(0)
-        return train_privately(_SteadyGradient(), start, key, example_at, phase, optax.sgd(1.0))
+        network = _SteadyGradient(classes=2, hidden=0, dropout=0.0, batch_norm=False)
+        return train_privately(network, start, key, example_at, phase, optax.sgd(1.0))
 
     keys = jax.random.split(as_key(key), len(phases))
     return ravel_pytree(list(map(train, keys, phases, labels)))[0]

@@ -20,6 +20,7 @@ from jgnnmi._cpu.blocks import (
 from jgnnmi.methods.networks import Encoder, HopClassifier
 from jgnnmi.nn.perceptron import Network, after_batch, norm_factor
 from jgnnmi.nn.sparse import SparseRows, product
+from jgnnmi.options import is_traced
 from jgnnmi.training.scan import Params
 from jgnnmi.training.supervised import Examples, Loss
 
@@ -27,7 +28,7 @@ from jgnnmi.training.supervised import Examples, Loss
 def fused_loss(network: Network, train: Examples) -> Loss | None:
     """None where the kernels do not fit. The rows that are present must be the labelled ones."""
     narrow = network.hidden <= WIDEST and network.classes <= MOST_CLASSES
-    if network.dropout or not (network.batch_norm and narrow):
+    if is_traced(network.dropout) or network.dropout or not (network.batch_norm and narrow):
         return None
     count = train.present.sum(dtype=jnp.float32)
     shares, labels = in_blocks(train.present / count), in_blocks(train.labels)

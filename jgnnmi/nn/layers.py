@@ -5,7 +5,7 @@ Edge and global features are not read.
 """
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
+from jgnnmi.options import is_traced
 
 
 def _uniform(bound: float) -> nn.initializers.Initializer:
@@ -40,6 +41,19 @@ class Linear(nn.Module):
         initialise = _uniform((self.fan_in or rows.shape[-1]) ** -0.5)
         kernel = self.param("kernel", initialise, (rows.shape[-1], self.features))
         return product(rows, kernel) + self.param("bias", initialise, (self.features,))
+
+
+class Dropout(nn.Module):
+    """As flax's, but its rate may be traced."""
+
+    rate: Any
+
+    @nn.compact
+    def __call__(self, rows: Array, deterministic: bool) -> Array:
+        if deterministic or not (is_traced(self.rate) or self.rate):
+            return rows
+        kept = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.rate, rows.shape)
+        return jnp.where(kept, rows / jnp.where(self.rate < 1, 1 - self.rate, 1), 0)
 
 
 class GCNConv(nn.Module):

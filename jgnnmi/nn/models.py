@@ -1,11 +1,13 @@
 """Node classifiers: layers of one kind, with ReLU and dropout between them."""
 
+from typing import Any
+
 import flax.linen as nn
 import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.errors import InputError
-from jgnnmi.nn.layers import GATConv, GCNConv, Linear, RectifiedGATConv, SAGEConv
+from jgnnmi.nn.layers import Dropout, GATConv, GCNConv, Linear, RectifiedGATConv, SAGEConv
 
 
 class Classifier(nn.Module):
@@ -31,7 +33,7 @@ class Classifier(nn.Module):
             raise InputError(f"layers must be at least 1, not {self.layers}")
         for index in range(self.layers - 1):
             nodes = self._hidden_layer(graph, f"layer_{index}")
-            graph = graph._replace(nodes=nn.Dropout(self.dropout)(nodes, not training))
+            graph = graph._replace(nodes=Dropout(self.dropout)(nodes, not training))
         return self._layer(graph, self.classes, f"layer_{self.layers - 1}")
 
     @nn.nowrap
@@ -74,7 +76,12 @@ class GAT(Classifier):
 
 
 class MLP(Classifier):
-    """A stack of affine layers. It reads no edge."""
+    """A stack of affine layers. It reads no edge, so it also takes the features alone."""
+
+    def __call__(self, graph: Any, training: bool = False) -> Float[Array, "nodes classes"]:
+        if not isinstance(graph, jraph.GraphsTuple):
+            graph = jraph.GraphsTuple(graph, *[None] * 6)
+        return super().__call__(graph, training)
 
     @nn.nowrap
     def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:

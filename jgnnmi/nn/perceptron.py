@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jgnnmi._cpu.selu import selu as tuned_selu
 from jgnnmi._cpu.switch import tuned_as
-from jgnnmi.nn.layers import Linear
+from jgnnmi.nn.layers import Dropout, Linear
 
 Present = Bool[Array, "rows"] | None
 
@@ -67,7 +67,7 @@ class Network(nn.Module):
         """What follows every layer but the last."""
         if self.batch_norm:
             rows = BatchNorm(name=f"{name}_norm")(rows, present, training)
-        return selu(nn.Dropout(self.dropout)(rows, not training))
+        return selu(Dropout(self.dropout)(rows, not training))
 
     @nn.nowrap
     def hidden_layers(self, rows: Any, count: int, present: Present, training: bool) -> Any:

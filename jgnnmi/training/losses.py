@@ -1,5 +1,8 @@
 """The classifiers' loss, and when its course means that a training has failed."""
 
+import functools
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
@@ -7,6 +10,10 @@ from jaxtyping import Array, Bool, Float, Int
 from jgnnmi._cpu.losses import cross_entropy_by_rows
 from jgnnmi._cpu.switch import tuned_as
 from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.errors import InputError
+
+# From logits and integer labels to a loss for each row.
+NodeLoss = Callable[[Array, Array], Array]
 
 _BLOW_UP = 10
 
@@ -15,14 +22,23 @@ _BLOW_UP = 10
 def mean_cross_entropy(
     logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
 ) -> Float[Array, ""]:
+    return _mean(optax.softmax_cross_entropy_with_integer_labels, logits, labels)
+
+
+def averaged(loss: NodeLoss | None) -> Callable[[Array, Array], Array]:
+    return mean_cross_entropy if loss is None else functools.partial(_mean, loss)
+
+
+def _mean(loss: NodeLoss, logits: Array, labels: Array) -> Array:
     """The mean over labelled nodes; padding is unlabelled."""
     labelled = labels != UNLABELLED
-    losses = optax.softmax_cross_entropy_with_integer_labels(
+    losses = loss(
         jnp.where(labelled[:, None], logits, 0), jnp.where(labelled, labels, 0).astype(jnp.int32)
     )
-    return jnp.where(labelled, losses, 0).sum() / jnp.maximum(labelled.sum(), 1).astype(
-        logits.dtype
-    )
+    if jnp.shape(losses) != labels.shape:
+        raise InputError(f"the loss must give a number for each node, not shape {losses.shape}")
+    count = jnp.maximum(labelled.sum(), 1).astype(logits.dtype)
+    return jnp.where(labelled, losses, 0).sum() / count
 
 
 def has_diverged(losses: Float[Array, "epochs"]) -> Bool[Array, ""]:

@@ -1,144 +1,169 @@
-"""DP-SGD inside the training scan, with per-example clipping that forms few gradients."""
+"""DP-SGD inside the training scan."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from flax.traverse_util import unflatten_dict
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Int
 
-from jgnnmi.nn.layers import Linear
-from jgnnmi.privacy.mechanisms import PrivateSgd
+from jgnnmi.errors import InputError
+from jgnnmi.nn.models import MLP
+from jgnnmi.nn.perceptron import Network
+from jgnnmi.privacy.mechanisms import PoissonSgd, PrivateSgd
 from jgnnmi.privacy.noise import standard_normal
-from jgnnmi.training.losses import mean_cross_entropy
-from jgnnmi.training.scan import Params, Stepper, descend
+from jgnnmi.training.clipping import at_least_single, clipped_gradients, clipped_linear_gradients
+from jgnnmi.training.losses import NodeLoss, averaged
+from jgnnmi.training.models import Model, as_model, state_of
+from jgnnmi.training.scan import Params, Stepper, adam, descend
 
 # A place in the population to that example's inputs and label. A label of -1 gives no gradient.
 ExampleAt = Callable[[Int[Array, ""]], tuple[Any, Int[Array, ""]]]
 
-_EXACT = jax.lax.Precision.HIGHEST  # an accelerator's default would loosen the clip
-_FLOATS_PER_BLOCK = 2**19
-_SMALLEST_SQUARE = 1e-30  # a square that underflows must not hide a huge input
+_FLOATS_PER_BLOCK, _GRADIENT_FLOATS_PER_BLOCK = 2**19, 2**24
+
+
+@dataclasses.dataclass(frozen=True)
+class PrivateRun:
+    """Initialises a model and trains it by DP-SGD (Abadi et al. 2016), as one pure function.
+
+    The model sees one example at a time, as a batch of one, so it cannot mix examples. It may
+    keep no state, such as batch norm's, since that would hold them without noise.
+
+    Attributes:
+        model: Maps a batch of inputs to logits. Any flax model, given as for a `Run`.
+        optimizer: Any optax optimiser that needs only gradients; by default Adam at 0.01.
+        loss: As for a `Run`.
+    """
+
+    model: Any
+    _: dataclasses.KW_ONLY
+    optimizer: optax.GradientTransformation | None = None
+    loss: NodeLoss | None = None
+    _model: Model = dataclasses.field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_model", as_model(self.model))
+
+    def __call__(
+        self,
+        init_key: Array,
+        secret_key: Array,
+        inputs: Any,
+        labels: Int[Array, "examples"],
+        mechanism: PoissonSgd,
+    ) -> Params:
+        """Returns the last step's variables. It keeps no loss, which would not be private.
+
+        Args:
+            init_key: For the first weights; it needs no secrecy.
+            secret_key: For batches and noise. Whoever knows it can subtract the noise.
+            inputs: An array or a pytree, with a row an example. A row must hold one protected
+                unit's data alone, or else what is private already.
+            labels: An example with -1 gives no gradient.
+            mechanism: The steps, the batch size, the clip and the noise, as they are accounted.
+        """
+        if not isinstance(mechanism, PoissonSgd):
+            raise InputError(f"the mechanism must be a PoissonSgd, not {type(mechanism).__name__}")
+        examples = jax.tree.map(jnp.asarray, (inputs, labels))
+        if {leaf.shape[:1] for leaf in jax.tree.leaves(examples)} != {(mechanism.population,)}:
+            raise InputError(
+                f"inputs and labels must have a row for each of the mechanism's "
+                f"{mechanism.population} examples"
+            )
+
+        def example_at(place: Array) -> tuple[Any, Array]:
+            return jax.tree.map(lambda leaf: leaf[place][None], examples[0]), examples[1][place]
+
+        optimizer = self.optimizer or adam(0.01)
+        return train_privately(
+            self._model, init_key, secret_key, example_at, mechanism, optimizer, self.loss
+        )
+
+    def predict(self, params: Params, inputs: Any) -> Array:
+        """The logits of a trained model, without dropout."""
+        return self._model.predict(params, inputs)
 
 
 def train_privately(
-    network: nn.Module,
+    model: Any,
     init_key: Array,
     secret_key: Array,
     example_at: ExampleAt,
     mechanism: PrivateSgd,
     optimizer: optax.GradientTransformation,
+    loss: NodeLoss | None = None,
 ) -> Params:
-    """Returns the last step's weights. No loss is kept, since nothing may be chosen by one."""
-
     def gradient(params: Params, _: None, key: Array) -> tuple[Params, None, None]:
-        return private_gradient(key, network, params, example_at, mechanism), None, None
+        noisy = private_gradient(key, model, {"params": params}, example_at, mechanism, loss)
+        return noisy["params"], None, None
 
-    params = network.init(init_key, example_at(jnp.int32(0))[0])
+    # An initialiser that reads its inputs would put an example into the weights.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(example_at, jnp.int32(0))[0])
+    first = as_model(model).init(init_key, blank)
+    if state := state_of(first):
+        raise InputError(
+            f"DP-SGD cannot train a model that keeps {', '.join(state)}, which would hold its "
+            "examples without noise; use layer norm in place of batch norm"
+        )
     keys = jax.random.split(secret_key, mechanism.count)
-    return descend(gradient, Stepper.of(optimizer), params, keys)[0]
+    return {"params": descend(gradient, Stepper.of(optimizer), first["params"], keys)[0]}
 
 
 def private_gradient(
-    key: Array, network: nn.Module, params: Params, example_at: ExampleAt, mechanism: PrivateSgd
+    key: Array,
+    model: Any,
+    params: Params,
+    example_at: ExampleAt,
+    mechanism: PrivateSgd,
+    loss: NodeLoss | None = None,
 ) -> Params:
     """One step's noisy mean, over the expected batch size. An empty batch gets noise too."""
     batch_key, dropout_key, noise_key = jax.random.split(key, 3)
     batch = mechanism.draw_batch(batch_key)
-    total = clipped_sum(dropout_key, network, params, example_at, batch, mechanism)
+    total = clipped_sum(dropout_key, model, params, example_at, batch, mechanism, loss)
     flat, unflatten = ravel_pytree(total)
     noise = mechanism.noise_std * standard_normal(noise_key, flat.shape)
-    return unflatten((flat + noise) / mechanism.batch_size)
+    mean = unflatten(((flat + noise) / mechanism.batch_size).astype(flat.dtype))
+    return jax.tree.map(lambda new, like: new.astype(like.dtype), mean, params)
 
 
 def clipped_sum(
     key: Array,
-    network: nn.Module,
+    model: Any,
     params: Params,
     example_at: ExampleAt,
     batch: Bool[Array, "population"],
     mechanism: PrivateSgd,
+    loss: NodeLoss | None = None,
 ) -> Params:
     """Takes the batch in as many blocks as it needs, so no batch is ever too large and cut."""
-    example = jax.eval_shape(example_at, jnp.int32(0))
-    floats = sum(leaf.size for leaf in jax.tree.leaves(example))
-    size = max(1, min(_FLOATS_PER_BLOCK // floats, mechanism.batch_size * 9 // 8))
-    drawn_so_far = jnp.cumsum(batch)
+    model, drawn_so_far = as_model(model), jnp.cumsum(batch)
+    module = getattr(model, "module", None)
+    linear = isinstance(module, Network) or type(module) is MLP
+    clipped = clipped_linear_gradients if linear else clipped_gradients
+    size = _FLOATS_PER_BLOCK // _floats(jax.eval_shape(example_at, jnp.int32(0)))
+    size = size if linear else min(size, _GRADIENT_FLOATS_PER_BLOCK // _floats(params))
+    size = max(1, min(size, mechanism.batch_size * 9 // 8))
+
+    def example_loss(params: Params, place: Array) -> Array:
+        inputs, label = example_at(place)
+        logits, _ = model.train(params, inputs, jax.random.fold_in(key, place))
+        return averaged(loss)(logits.reshape(1, -1), label[None])
 
     def add_block(block: Array, total: Params) -> Params:
         ranks = block * size + jnp.arange(size) + 1
         places = jnp.minimum(jnp.searchsorted(drawn_so_far, ranks), len(batch) - 1)
-        factors = jax.vmap(
-            lambda place: _factors(
-                network, params, *example_at(place), jax.random.fold_in(key, place)
-            )
-        )(places)
-        clipped = _clip_and_sum(factors, ranks <= drawn_so_far[-1], mechanism.clip_norm)
-        # This fails on any weight outside a Linear layer, which would otherwise go unclipped.
-        return jax.tree.map(jnp.add, total, {"params": unflatten_dict(clipped)})
+        more = clipped(example_loss, params, places, ranks <= drawn_so_far[-1], mechanism.clip_norm)
+        # This fails on a weight that was left out, which would otherwise go unclipped.
+        return jax.tree.map(jnp.add, total, more)
 
-    blocks = -(-drawn_so_far[-1] // size)
-    return jax.lax.fori_loop(0, blocks, add_block, jax.tree.map(jnp.zeros_like, params))
+    zeros = jax.tree.map(lambda leaf: at_least_single(jnp.zeros_like(leaf)), params)
+    return jax.lax.fori_loop(0, -(-drawn_so_far[-1] // size), add_block, zeros)
 
 
-Path = tuple[str, ...]
-Factors = dict[Path, tuple[Array, Array]]
-
-
-def _factors(network: nn.Module, params: Params, inputs: Any, label: Array, key: Array) -> Factors:
-    """For one example, each Linear layer's input rows and the loss's gradient at its output rows.
-
-    The kernel's gradient is their product. One example at a time, no layer can mix examples.
-    """
-
-    def loss(offsets: dict[Path, Array]) -> tuple[Array, Factors]:
-        seen: Factors = {}
-
-        def tap(call: Any, arguments: Any, options: Any, context: Any) -> Any:
-            output = call(*arguments, **options)
-            if not isinstance(context.module, Linear) or context.method_name != "__call__":
-                return output
-            if context.module.path in seen:
-                raise NotImplementedError("clipping needs each Linear layer to be called once")
-            seen[context.module.path] = arguments[0], output
-            return output + offsets.get(context.module.path, 0)
-
-        with nn.intercept_methods(tap):
-            logits: Any = network.apply(params, inputs, training=True, rngs={"dropout": key})
-        return mean_cross_entropy(logits.reshape(1, -1), label[None]), seen
-
-    _, shapes = jax.eval_shape(loss, {})
-    zeros = {path: jnp.zeros_like(output) for path, (_, output) in shapes.items()}
-    errors, seen = jax.grad(loss, has_aux=True)(zeros)
-    return {path: (_as_rows(seen[path][0]), _as_rows(errors[path])) for path in errors}
-
-
-def _clip_and_sum(
-    factors: Factors, in_batch: Bool[Array, "examples"], clip_norm: float
-) -> dict[Path, dict[str, Array]]:
-    norms = jnp.sqrt(sum(_squared_norms(*pair) for pair in factors.values()))
-    counted = (in_batch & jnp.isfinite(norms))[:, None, None]
-    scales = (clip_norm / jnp.maximum(norms, clip_norm))[:, None, None]
-    sums = {}
-    for path, (rows, errors) in factors.items():
-        rows, errors = jnp.where(counted, rows, 0), jnp.where(counted, errors * scales, 0)
-        kernel = jnp.einsum("eri,ero->io", rows, errors, precision=_EXACT)
-        sums[path] = {"kernel": kernel, "bias": errors.sum(axis=(0, 1))}
-    return sums
-
-
-def _squared_norms(rows: Array, errors: Array) -> Array:
-    """Of each example's kernel and bias gradients. One row's is a product of two norms."""
-    if rows.shape[1] == 1:
-        squared_errors = jnp.maximum(jnp.sum(errors**2, axis=(1, 2)), _SMALLEST_SQUARE)
-        return (jnp.sum(rows**2, axis=(1, 2)) + 1) * squared_errors
-    kernels = jnp.einsum("eri,ero->eoi", rows, errors, precision=_EXACT)
-    return jnp.sum(kernels**2, axis=(1, 2)) + jnp.sum(errors.sum(axis=1) ** 2, axis=1)
-
-
-def _as_rows(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1])
+def _floats(tree: Any) -> int:
+    return max(1, sum(leaf.size for leaf in jax.tree.leaves(tree)))

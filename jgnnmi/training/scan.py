@@ -1,4 +1,4 @@
-"""The one training scan, under every target and attacker."""
+"""Adam, and a scan of an optimiser's steps."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,12 +22,14 @@ class Stepper(NamedTuple):
     """An optimiser that also applies its updates, so that a whole step can be one kernel."""
 
     init: Callable[[Params], optax.OptState]
-    step: Callable[[Params, optax.OptState, Params], tuple[Params, optax.OptState]]
+    step: Callable[..., tuple[Params, optax.OptState]]
 
     @classmethod
     def of(cls, optimizer: optax.GradientTransformation) -> "Stepper":
-        def step(gradients: Params, moments: optax.OptState, params: Params) -> tuple[Params, Any]:
-            updates, moments = optimizer.update(gradients, moments, params)
+        update = optax.with_extra_args_support(optimizer).update
+
+        def step(gradients: Params, moments: Any, params: Params, **extra: Any) -> Any:
+            updates, moments = update(gradients, moments, params, **extra)
             return optax.apply_updates(params, updates), moments
 
         return cls(optimizer.init, step)
