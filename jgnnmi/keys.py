@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt32
 
-from jgnnmi.seeding import LONG_KEY
+from jgnnmi.seeding import LONG_KEY, Secret
 
 Bits = Callable[[Array, int, tuple[int, ...]], Array]
 
@@ -82,3 +82,8 @@ def chacha_generator(name: str, bits: Bits) -> Any:
 
 
 CHACHA = chacha_generator("chacha20", chacha_bits)
+
+
+def secret_key() -> Array:
+    """A JAX key of 256 bits from the system's entropy, for noise that nobody can draw again."""
+    return as_key(Secret.from_entropy().draw_key())

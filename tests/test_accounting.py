@@ -67,7 +67,7 @@ def test_node_level_rdp_is_the_papers_sum():
 
 def test_the_neighbourhood_curve_matches_integration():
     mechanism = NeighbourhoodSgd(
-        count=5, population=12, batch_size=4, max_degree=2, clip_norm=0.5, noise_std=3.0
+        count=5, population=12, batch_size=4, degree_bound=2, clip_norm=0.5, noise_std=3.0
     )
 
     def moment(shift, alpha=3):

@@ -16,7 +16,7 @@ from jgnnmi.nn import to_jraph
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.privacy import aggregate
 from jgnnmi.privacy.aggregation import noisy_sum, unit
-from jgnnmi.privacy.guarantee import Budget, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.noise import normal_from_bits, standard_normal
 
 NODES, KEY = 12, jax.random.key(0)

@@ -18,7 +18,7 @@ from jgnnmi.cli.main import main
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import METHODS, build_method
-from jgnnmi.privacy.guarantee import Budget
+from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeding import Randomness, Secret
 
 # Three splits divide evenly over neither four devices nor two.

@@ -12,7 +12,7 @@ import scipy.stats
 import jgnnmi
 from jgnnmi.methods.registry import build_method
 from jgnnmi.privacy.advantage import advantage_bounds
-from jgnnmi.privacy.guarantee import Budget, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.splits import exchangeability
 from jgnnmi.splits.exchangeability import known_verdict, verdict_in
 from jgnnmi.splits.samplers import PerClass, RandomNodes, Snowball

@@ -15,7 +15,7 @@ from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import to_jraph
 from jgnnmi.nn.perceptron import Perceptron
-from jgnnmi.privacy.guarantee import Budget
+from jgnnmi.privacy.budget import Budget
 from jgnnmi.results.tables import FIGURES
 from jgnnmi.seeding import Randomness, Secret, seeded_rng
 from jgnnmi.training.supervised import Examples, train_full_batch

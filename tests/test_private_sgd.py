@@ -131,7 +131,7 @@ def test_the_clip_is_reached():
 
 
 NEIGHBOURHOOD = NeighbourhoodSgd(
-    count=1, population=NODES, batch_size=5, clip_norm=0.1, max_degree=3
+    count=1, population=NODES, batch_size=5, clip_norm=0.1, degree_bound=3
 )
 
 

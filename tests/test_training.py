@@ -21,7 +21,7 @@ from jgnnmi.methods.preparation import (
 )
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
-from jgnnmi.privacy.guarantee import Budget
+from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import RandomNodes
 from jgnnmi.training import Run, sweep

@@ -14,7 +14,6 @@ from jgnnmi.cli.main import main
 from jgnnmi.keys import as_key
 from jgnnmi.methods import gap, querying
 from jgnnmi.privacy import aggregation, guarantee
-from jgnnmi.privacy.mechanisms import NoisySum
 from jgnnmi.seeding import Secret
 from jgnnmi.training import clipping, programs
 
@@ -79,9 +78,8 @@ def test_half_the_noise_is_caught_and_sets_the_exit_status(sabotage, tmp_path):
 
 
 def test_one_directions_noise_for_an_undirected_edge_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        gap, "NoisySum", lambda count, rows_changed: NoisySum(count=count, rows_changed=1)
-    )
+    for module in ("budget", "guarantee"):
+        monkeypatch.setattr(f"jgnnmi.privacy.{module}.rows_changed", lambda *_: 1)
     assert verdicts(accountant="tight", checks="aggregation") == {"aggregation": True}
 
 

@@ -27,7 +27,7 @@ _GROUPS, _WIDTH, _COPIES = 16, 8, 250
 
 def over_bound_game(suspect: Suspect) -> Game | None:
     """The runs are copies of the canary's graph, side by side in one."""
-    bound, modules = suspect.guarantee.max_degree or 0, suspect.modules(NoisySum)
+    bound, modules = suspect.guarantee.degree_bound or 0, suspect.modules(NoisySum)
     if not (modules and 0 < bound <= LARGEST_BOUND):
         return None
     # A copy has the targets, then as many sources, and last the canary.

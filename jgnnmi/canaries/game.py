@@ -43,7 +43,7 @@ class Suspect:
     @property
     def probes(self) -> int:
         """A canary's neighbours: one at edge level, and else all that the bound allows."""
-        return self.guarantee.max_degree or 1
+        return self.guarantee.degree_bound or 1
 
     def modules(self, kind: type[Any]) -> list[Any]:
         return [m for m in self.guarantee.mechanisms.values() if isinstance(m, kind) and m.count]

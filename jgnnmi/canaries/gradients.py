@@ -33,7 +33,7 @@ def gradient_game(suspect: Suspect) -> Game | None:
 def _labels(phase: PrivateSgd, included: bool) -> np.ndarray:
     labels = np.full(phase.population, UNLABELLED, np.int32)
     if isinstance(phase, NeighbourhoodSgd):  # the worst node turns its neighbours' gradients around
-        labels[: phase.max_degree] = included
+        labels[: phase.degree_bound] = included
     labels[-1] = 1 if included else UNLABELLED
     return labels
 

@@ -27,7 +27,7 @@ Inspection = Callable[[], str]
 
 def bounding_inspection(suspect: Suspect) -> Inspection | None:
     """A star with twice the leaves that the bound allows must reach the method within the bound."""
-    bound = suspect.guarantee.max_degree
+    bound = suspect.guarantee.degree_bound
 
     def inspect() -> str:
         assert bound

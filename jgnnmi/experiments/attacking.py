@@ -234,7 +234,7 @@ def _row(
         "train_degree": split.mean_degree,
         "shadows": len(subject.knowledge.shadows) if trial.attack.fewest_shadows else 0,
         "queries": queries,
-        **headline(subject.guarantee and subject.guarantee.after_training_and(queries)),
+        **headline(subject.guarantee and subject.guarantee.after_queries(queries)),
         "synthetic": graph.synthetic,
     }
 

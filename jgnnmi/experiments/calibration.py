@@ -17,7 +17,8 @@ from jgnnmi.experiments.planning import (
     with_joint,
     with_whole_settings,
 )
-from jgnnmi.privacy.guarantee import NODE, Guarantee, Sizes
+from jgnnmi.privacy.budget import Sizes
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.tables import Results
 from jgnnmi.splits.holdout import holdout_sizes

@@ -18,7 +18,6 @@ from jgnnmi.experiments.settings import (
     Hyperparameters,
     Privacy,
     Reporting,
-    parse_delta,
     parse_epochs,
     parse_models,
 )
@@ -34,6 +33,7 @@ from jgnnmi.options import (
     switch,
     whole,
 )
+from jgnnmi.privacy.accounting import parse_delta
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
 SAMPLERS = ("random", "snowball", "per_class")

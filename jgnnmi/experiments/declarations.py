@@ -78,7 +78,7 @@ def for_graph(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) 
 
 def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:
     """Those of the reasons that hold for a query too, which reads no label."""
-    if (bound := guarantee.max_degree) and largest_degree(graph.adjacency) > bound:
+    if (bound := guarantee.degree_bound) and largest_degree(graph.adjacency) > bound:
         yield (
             f"The graph is over the degree bound of {bound} and was cut to it, which no proof "
             "covers; give a max_degree that no node can exceed, or use a method that reads no edge."

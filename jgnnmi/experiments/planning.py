@@ -17,7 +17,8 @@ from jgnnmi.methods.own import check_module
 from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import build_method, setting_names, settings_of
 from jgnnmi.options import Own
-from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import (
     BEYOND_THE_NOISE,
     headline,

@@ -26,7 +26,8 @@ from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import REVISION, settings_of
 from jgnnmi.methods.scaling import Scaler
 from jgnnmi.options import Own
-from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.results.pools import PooledModel, PoolFolder
 from jgnnmi.seeding import Identity, Randomness
 from jgnnmi.splits.samplers import OwnSampler

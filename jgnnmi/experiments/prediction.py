@@ -108,7 +108,7 @@ def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
 
 
 def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, notes: Notes) -> None:
-    bound = guarantee.max_degree
+    bound = guarantee.degree_bound
     if bound is None or (degree := largest_degree(graph.adjacency)) <= bound:
         return
     if not config.bound_degree:

@@ -18,13 +18,12 @@ from jgnnmi.options import (
     switch,
     whole,
 )
-from jgnnmi.privacy.accounting import ACCOUNTANTS
+from jgnnmi.privacy.accounting import ACCOUNTANTS, parse_delta, parse_epsilon
 
 MOST_RUNS = 1_000_000
 METHOD_SETTINGS = frozenset().union(*map(setting_names, METHODS))
 
 parse_models = several(one_of("model", METHODS))
-parse_delta = number(lambda delta: 0 < delta < 1, "above 0 and below 1")
 parse_hops = whole(0, 100)
 parse_epochs = whole(1, 1_000_000)
 
@@ -114,7 +113,7 @@ class Privacy(Options):
 
     epsilons: tuple[float, ...] | None = option(
         None,
-        several(number(lambda epsilon: epsilon > 0, "above 0, or inf for no noise")),
+        several(parse_epsilon),
         "budgets (default: 4 at edge level, 8 at node level)",
     )
     delta: float | None = option(

@@ -121,7 +121,7 @@ class Grid:
             for access in config.edge_access
         )
         queries = tables["runs"].groupby(list(TARGET))["queries"].max().to_dict()
-        spent = [g.after_training_and(queries[cell]) for cell, g in guarantees.items() if g]
+        spent = [g.after_queries(queries[cell]) for cell, g in guarantees.items() if g]
         tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
         return Results(tables, self.notes.texts())
 

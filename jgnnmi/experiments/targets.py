@@ -23,7 +23,8 @@ from jgnnmi.methods.preparation import (
     training_jobs,
 )
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.privacy.guarantee import Guarantee, Sizes
+from jgnnmi.privacy.budget import Sizes
+from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.seeding import Identity, Randomness
 from jgnnmi.splits.split import query_graph
@@ -52,7 +53,7 @@ class Cell:
     def guarantee_after(self, edge_access: str) -> Guarantee | None:
         """What training and one query have cost together."""
         queries = int(edge_access != "no_graph")
-        return self.guarantee and self.guarantee.after_training_and(queries)
+        return self.guarantee and self.guarantee.after_queries(queries)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +107,7 @@ def plan_cells(
                 "private targets keep their last epoch, and answer each query with fresh noise on "
                 "every node; epsilon_spent is for training and that row's queries"
             )
-            if bound := cell.guarantee.max_degree:
+            if bound := cell.guarantee.degree_bound:
                 model = cell.recipe.model
                 notes.tell(f"{model}: training and query graphs are cut to degree {bound}")
     return cells

@@ -26,8 +26,9 @@ from jgnnmi.experiments.planning import (
 from jgnnmi.experiments.verdicts import Case, judged
 from jgnnmi.keys import as_key
 from jgnnmi.methods.registry import METHODS
+from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.claims import Claim
-from jgnnmi.privacy.guarantee import NODE, Sizes
+from jgnnmi.privacy.guarantee import NODE
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import SHORT_KEY
 
@@ -141,10 +142,10 @@ def _plan_cells(config: VerifyConfig, notes: Notes) -> list[Case]:
                 )
             names = variant_names(variant, guarantee)
             names |= {"delta": guarantee.delta, "unit": guarantee.unit}
-            names["end_to_end"] = guarantee.max_degree is None
+            names["end_to_end"] = guarantee.degree_bound is None
             checks = _checks(variant.model, suspect, config)
             over_bound = cutting.over_bound_game(suspect) if BOUNDING in checks else None
-            if guarantee.max_degree and not over_bound:
+            if guarantee.degree_bound and not over_bound:
                 notes.tell(
                     f"{variant.model} is not end to end over its degree bound; showing it takes "
                     f"the {BOUNDING} check, and a max_degree up to {cutting.LARGEST_BOUND}"

@@ -13,7 +13,8 @@ from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.protocol import Fitted, Supervision, Training
 from jgnnmi.nn.perceptron import Network
 from jgnnmi.nn.sparse import SparseMatrix
-from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.training.private_sgd import train_privately
 from jgnnmi.training.scan import adam

@@ -12,7 +12,8 @@ from jgnnmi.methods.networks import Encoder, HopClassifier
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.sparse import take_rows
 from jgnnmi.privacy.aggregation import aggregate
-from jgnnmi.privacy.guarantee import NODE, UNDIRECTED_EDGE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import NoisySum
 
 
@@ -76,9 +77,7 @@ class _PrivateGap(Gap):
 
 class EdgePrivateGap(_PrivateGap):
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
-        ends = 2 if budget.edge_unit == UNDIRECTED_EDGE else 1
-        aggregation = NoisySum(count=self.hops, rows_changed=ends)
-        return budget.spend(budget.edge_unit, sizes, aggregation=aggregation)
+        return budget.spend(budget.edge_unit, sizes, aggregation=NoisySum(count=self.hops))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,8 +88,8 @@ class NodePrivateGap(NodePrivate, _PrivateGap):
         return budget.spend(
             NODE,
             sizes,
-            self.max_degree if self.hops else None,
+            self.max_degree,
             **({"encoder": self.poisson_sgd(sizes)} if self.encoder else {}),
-            aggregation=NoisySum(count=self.hops, rows_changed=self.max_degree),
+            aggregation=NoisySum(count=self.hops),
             classifier=self.poisson_sgd(sizes),
         )

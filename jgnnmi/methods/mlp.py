@@ -8,7 +8,8 @@ from jgnnmi.methods.family import FullBatch, NodePrivate
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.nn.sparse import take_rows
-from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
-from jgnnmi.privacy.guarantee import Budget, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.training.losses import has_diverged
 from jgnnmi.training.run import Run
 

@@ -23,7 +23,8 @@ from jgnnmi.nn.graphs import (
     round_up,
     shared_layout,
 )
-from jgnnmi.privacy.guarantee import Guarantee, Sizes, traced_mechanisms
+from jgnnmi.privacy.budget import Sizes
+from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Randomness, draw_key
 from jgnnmi.splits.split import Split, training_view
 from jgnnmi.training.sweeping import Job, Tag, even_chunk_size

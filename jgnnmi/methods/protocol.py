@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import jraph
 from jaxtyping import Array, Bool, Float, Int
 
-from jgnnmi.privacy.guarantee import Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import Guarantee
 
 
 class Supervision(NamedTuple):

@@ -13,7 +13,8 @@ from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import product
 from jgnnmi.privacy.aggregation import noisy_sum
-from jgnnmi.privacy.guarantee import NODE, Budget, Guarantee, Sizes
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, RandomisedResponse
 from jgnnmi.training.supervised import Examples
 
@@ -88,14 +89,8 @@ class Sage(FullBatch):
 
 class EdgePrivateSage(Sage):
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
-        epsilon = budget.epsilon_for(budget.edge_unit)
-        return Guarantee(
-            unit=budget.edge_unit,
-            budget=epsilon,
-            delta=0.0,
-            accountant=budget.accountant,
-            mechanisms={"graph": RandomisedResponse(epsilon=epsilon, count=int(self.hops > 0))},
-        )
+        flips = RandomisedResponse(count=int(self.hops > 0))
+        return budget.spend(budget.edge_unit, sizes, graph=flips)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -111,8 +106,8 @@ class NodePrivateSage(NodePrivate):
             NODE,
             sizes,
             self.max_degree,
-            classifier=NeighbourhoodSgd(**self.schedule(sizes), max_degree=self.max_degree),
-            inference=NoisySum(count=1, rows_changed=self.max_degree, in_training=False),
+            classifier=NeighbourhoodSgd(**self.schedule(sizes), degree_bound=self.max_degree),
+            inference=NoisySum(count=1, in_training=False),
         )
 
     def fit(self, run: Training) -> Fitted:

@@ -3,15 +3,16 @@
 import functools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
 
 from jgnnmi.errors import InputError
+from jgnnmi.options import number, one_of
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse
+from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse, settled
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
 
@@ -30,6 +31,46 @@ _PLD_RESOLUTION = 2e-4  # as a share of epsilon; any resolution gives an upper b
 _SMALLEST_PLD_DELTA = 1e-10  # below it, the rounding of PLD's Fourier transforms could matter
 _LARGEST_PLD = 500  # past this epsilon, its exponentials near the end of float64
 _MULTIPLIERS = (1e-6, 1e12)
+
+parse_epsilon = number(lambda epsilon: epsilon > 0, "above 0, or inf for no noise")
+parse_delta = number(lambda delta: 0 < delta < 1, "above 0 and below 1")
+parse_accountant = one_of("accountant", ACCOUNTANTS)
+
+
+def compute_epsilon(
+    mechanisms: Iterable[Mechanism], delta: float, *, accountant: str = "tight"
+) -> float:
+    """An upper bound on the epsilon of running all these mechanisms, with the noise they have.
+
+    Args:
+        mechanisms: They must protect the same unit.
+        delta: Above 0 and below 1.
+        accountant: `tight`, the least of the bounds that apply; `rdp`, Rényi privacy as the GAP
+            paper converts it; or `rdp_improved`, with the better conversion.
+    """
+    return epsilon_of(*_checked(mechanisms, delta, accountant))
+
+
+def calibrate_noise(
+    mechanisms: Iterable[Gaussian], epsilon: float, delta: float, *, accountant: str = "tight"
+) -> tuple[Gaussian, ...]:
+    """The mechanisms, with about the least noise under which together they meet the budget.
+
+    All get the same ratio of noise to sensitivity. The arguments are as for `compute_epsilon`.
+    """
+    given, delta, accountant = _checked(mechanisms, delta, accountant)
+    if not all(isinstance(mechanism, Gaussian) for mechanism in given):
+        raise InputError("randomised response has no noise scale to share; give it its epsilon")
+    return calibrated(given, parse_epsilon("epsilon", epsilon), delta, accountant)
+
+
+def _checked(
+    mechanisms: Iterable[Mechanism], delta: float, accountant: str
+) -> tuple[tuple[Any, ...], float, str]:
+    given = tuple(map(settled, mechanisms))
+    if not given:
+        raise InputError("there is no mechanism to account for")
+    return given, parse_delta("delta", delta), parse_accountant("accountant", accountant)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -22,19 +22,19 @@ def largest_degree(adjacency: scipy.sparse.csr_array) -> int:
 
 
 def bound_senders(
-    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, max_degree: int
+    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, degree_bound: int
 ) -> scipy.sparse.csr_array:
-    """Each node keeps at most `max_degree` of its outgoing edges, uniformly without replacement."""
-    return bound_receivers(rng, adjacency.T.tocsr(), max_degree).T.tocsr()
+    """Each node keeps at most `degree_bound` of its outgoing edges, drawn uniformly."""
+    return bound_receivers(rng, adjacency.T.tocsr(), degree_bound).T.tocsr()
 
 
 def bound_receivers(
-    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, max_degree: int
+    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, degree_bound: int
 ) -> scipy.sparse.csr_array:
     """The same for incoming edges."""
     bounded, degrees = adjacency.copy(), np.diff(adjacency.indptr)
-    for node in np.flatnonzero(degrees > max_degree):
-        dropped = rng.permutation(degrees[node])[max_degree:]
+    for node in np.flatnonzero(degrees > degree_bound):
+        dropped = rng.permutation(degrees[node])[degree_bound:]
         bounded.data[bounded.indptr[node] + dropped] = 0
     bounded.eliminate_zeros()
     return bounded

@@ -2,72 +2,28 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.privacy.accounting import calibrated, epsilon_of
+from jgnnmi.errors import InputError, known_name
+from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
 from jgnnmi.privacy.mechanisms import (
     Gaussian,
     Mechanism,
     NeighbourhoodSgd,
+    NoisySum,
+    PoissonSgd,
     PrivateSgd,
     RandomisedResponse,
+    settled,
 )
 
-NODE, DIRECTED_EDGE, UNDIRECTED_EDGE = "node", "directed_edge", "undirected_edge"
-
-_PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Sizes:
-    """The counts of a training graph. They are treated as public."""
-
-    nodes: int
-    train_nodes: int
-    directed_edges: int
-
-    def units(self, unit: str) -> int:
-        edges = self.directed_edges
-        return {NODE: self.nodes, DIRECTED_EDGE: edges, UNDIRECTED_EDGE: edges // 2}[unit]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Budget:
-    """What was asked for. None stands for the default."""
-
-    epsilon: float | None
-    delta: float | None
-    edge_unit: str
-    accountant: str
-
-    def epsilon_for(self, unit: str) -> float:
-        return _PUBLISHED_EPSILON[unit] if self.epsilon is None else self.epsilon
-
-    def delta_for(self, unit: str, sizes: Sizes) -> float:
-        """By default the power of ten below one over the count, as in the GAP paper."""
-        count = sizes.units(NODE if unit == NODE else DIRECTED_EDGE)
-        return float(f"1e-{len(str(count))}") if self.delta is None else self.delta
-
-    def spend(
-        self, unit: str, sizes: Sizes, max_degree: int | None = None, **mechanisms: Gaussian
-    ) -> "Guarantee":
-        """Gives the mechanisms, named by module, the noise that meets this budget."""
-        epsilon, delta = self.epsilon_for(unit), self.delta_for(unit, sizes)
-        noised = calibrated(tuple(mechanisms.values()), epsilon, delta, self.accountant)
-        return Guarantee(
-            unit=unit,
-            budget=epsilon,
-            delta=delta,
-            accountant=self.accountant,
-            mechanisms=dict(zip(mechanisms, noised, strict=True)),
-            max_degree=max_degree,
-        )
+UNITS = NODE, DIRECTED_EDGE, UNDIRECTED_EDGE = "node", "directed_edge", "undirected_edge"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,12 +31,15 @@ class Guarantee:
     """(epsilon, delta)-privacy for one `unit`: an edge that is added or removed, or a blanked node.
 
     A blanked node keeps its place, since the sizes are public, and loses its features, its label
-    and its edges.
+    and its edges. `Budget.spend` makes a guarantee, and `epsilon` is derived from its mechanisms.
 
     Attributes:
+        unit: `node`, `undirected_edge` or `directed_edge`.
         budget: The epsilon that the noise was chosen for, with one release.
+        delta: The chance that it allows for failing.
+        accountant: As for `compute_epsilon`.
         mechanisms: By the module that they protect.
-        max_degree: The bound that the edges are cut to, if the sensitivity needs one.
+        degree_bound: The bound that the edges are cut to, if the sensitivity needs one.
         releases: How often the edges have been read through the per-query mechanisms.
         secret_noise: Whether the noise came from the system's entropy rather than a seed.
         gaps: Sentences on why it does not hold for the graph as it was given, and what would help.
@@ -92,22 +51,46 @@ class Guarantee:
     delta: float
     accountant: str
     mechanisms: Mapping[str, Mechanism]
-    max_degree: int | None = None
+    degree_bound: int | None = None
     releases: int = 1
     secret_noise: bool = False
     gaps: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unit", known_name("unit", self.unit, UNITS))
+        object.__setattr__(self, "mechanisms", {k: settled(m) for k, m in self.mechanisms.items()})
+        if not self.mechanisms:
+            raise InputError("a guarantee needs a mechanism")
+        for module, mechanism in self.mechanisms.items():
+            if fault := self._misfit(mechanism):
+                raise InputError(f"{module} cannot protect one {self.unit}: {fault}")
+
+    def _misfit(self, mechanism: Mechanism) -> str:
+        if isinstance(mechanism, RandomisedResponse):
+            return "randomised response hides edges alone" * (self.unit == NODE)
+        if not isinstance(mechanism, NoisySum) and self.unit != NODE:
+            return "DP-SGD hides one example, and an edge may be in several"
+        if isinstance(mechanism, PoissonSgd) or not mechanism.count:
+            return ""
+        if (due := rows_changed(self.unit, self.degree_bound)) is None:
+            return "it reads edges, and so needs a degree_bound"
+        name = "rows_changed" if isinstance(mechanism, NoisySum) else "degree_bound"
+        return f"its {name} must be at least {due}" * ((getattr(mechanism, name) or 0) < due)
+
     @property
     def epsilon(self) -> float:
+        """What all its releases have cost."""
         return epsilon_of(tuple(self.spent.values()), self.delta, self.accountant)
 
     @property
     def end_to_end(self) -> bool:
+        """Whether it has no gap. Only `prepare_training` and the commands look for gaps."""
         return not self.gaps and self.epsilon < math.inf
 
     @property
     def for_release(self) -> bool:
+        """Whether it is end to end, with noise that nobody can draw again."""
         return self.secret_noise and self.end_to_end
 
     @property
@@ -135,7 +118,7 @@ class Guarantee:
         batches = (m.batch_size for m in self.mechanisms.values() if isinstance(m, PrivateSgd))
         return next(batches, None)
 
-    def after_training_and(self, queries: int) -> "Guarantee":
+    def after_queries(self, queries: int) -> "Guarantee":
         """For a model that gave no prediction yet, after `queries` over the training edges."""
         trained = any(getattr(m, "in_training", False) for m in self.mechanisms.values())
         return dataclasses.replace(self, releases=trained + queries)
@@ -144,22 +127,40 @@ class Guarantee:
         self, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
     ) -> scipy.sparse.csr_array:
         """The edges that a training or a query may read: bounded or perturbed, as accounted."""
-        if self.max_degree is not None:
-            adjacency = bound_senders(rng, adjacency, self.max_degree)
+        if self.degree_bound is not None:
+            adjacency = bound_senders(rng, adjacency, self.degree_bound)
         for mechanism in self.mechanisms.values():
             if isinstance(mechanism, NeighbourhoodSgd):
-                adjacency = bound_receivers(rng, adjacency, mechanism.max_degree)
+                adjacency = bound_receivers(rng, adjacency, mechanism.degree_bound)
             elif isinstance(mechanism, RandomisedResponse):
                 directed = self.unit == DIRECTED_EDGE
                 adjacency = randomised_response(rng, adjacency, mechanism.epsilon, directed)
         return adjacency
 
 
-def together(guarantees: Sequence[Guarantee]) -> tuple[float, float]:
-    """The epsilon and delta of all these, which protect one unit, at their largest delta."""
-    delta = max(guarantee.delta for guarantee in guarantees)
-    mechanisms = tuple(m for guarantee in guarantees for m in guarantee.spent.values())
-    return epsilon_of(mechanisms, delta, guarantees[0].accountant), delta
+def rows_changed(unit: str, degree_bound: int | None) -> int | None:
+    """How many nodes' sums one unit can enter."""
+    return {NODE: degree_bound, UNDIRECTED_EDGE: 2, DIRECTED_EDGE: 1}[unit]
+
+
+class Cost(NamedTuple):
+    """The epsilon and delta of several guarantees together."""
+
+    epsilon: float
+    delta: float
+
+
+def compose(guarantees: Iterable[Guarantee]) -> Cost:
+    """What models of the same data cost together, at their largest delta.
+
+    It holds where each of them does: within every degree bound, and with none of their gaps.
+    """
+    given = list(guarantees)
+    if len({guarantee.unit for guarantee in given}) != 1:
+        raise InputError("only guarantees that protect one and the same unit can be composed")
+    delta = max(guarantee.delta for guarantee in given)
+    mechanisms = tuple(m for guarantee in given for m in guarantee.spent.values())
+    return Cost(epsilon_of(mechanisms, delta, given[0].accountant), delta)
 
 
 def traced_mechanisms(guarantee: Guarantee | None) -> dict[str, Any]:

@@ -9,16 +9,26 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import jraph
 import numpy as np
 import scipy
 from flax import struct
-from jaxtyping import Array, Bool
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float
 
+from jgnnmi.errors import InputError
+from jgnnmi.options import is_traced, positive, whole
+from jgnnmi.privacy.aggregation import aggregate
 from jgnnmi.privacy.deferred import dp_accounting
 
 
 def _static(**options: Any) -> Any:
     return struct.field(pytree_node=False, **options)
+
+
+def _settle(mechanism: Any, **parsers: Any) -> None:
+    for name, parse in parsers.items():
+        object.__setattr__(mechanism, name, parse(name, getattr(mechanism, name)))
 
 
 class Gaussian(struct.PyTreeNode, kw_only=True):
@@ -29,6 +39,9 @@ class Gaussian(struct.PyTreeNode, kw_only=True):
 
     count: int = _static()
     noise_std: Any = 0.0
+
+    def __post_init__(self) -> None:
+        _settle(self, count=whole(0, 2**63))
 
     @property
     def sensitivity(self) -> float:
@@ -55,21 +68,41 @@ class Gaussian(struct.PyTreeNode, kw_only=True):
 
 
 class NoisySum(Gaussian, kw_only=True):
-    """Sums of unit rows over edges, `count` hops in a row.
+    """Sums of unit rows over edges, with Gaussian noise. Calling it adds that noise.
 
     Attributes:
+        count: How many hops one call makes.
+        noise_std: The noise of each coordinate, which `Budget.spend` chooses.
         rows_changed: How many sums one protected unit enters, each with one unit row.
+            `Budget.spend` fills it in.
         in_training: False if only queries run it.
     """
 
     kind = "gaussian"
     per_query = True
 
-    rows_changed: int = _static()
+    rows_changed: int | None = _static(default=None)
     in_training: bool = _static(default=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rows_changed is not None:
+            _settle(self, rows_changed=whole(1))
+
+    def __call__(
+        self, key: Array, rows: Float[ArrayLike, "nodes width"], graph: jraph.GraphsTuple
+    ) -> Float[Array, "count+1 nodes width"]:
+        """One release, as `aggregate` makes it. Each further call costs as much again.
+
+        `rows` must depend on the edges only through what is private already. At node level, a
+        node's row may read no other node's data.
+        """
+        return aggregate(key, rows, graph, hops=self.count, noise_std=self.noise_std)
 
     @property
     def sensitivity(self) -> float:
+        if self.rows_changed is None:
+            raise InputError("a NoisySum needs rows_changed; give it, or let Budget.spend do so")
         return math.sqrt(self.rows_changed)
 
     def event(self) -> "dp_accounting.DpEvent":
@@ -83,12 +116,25 @@ class PrivateSgd(Gaussian, kw_only=True):
     batch_size: int = _static()
     clip_norm: float = _static()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle(self, population=whole(1), clip_norm=positive)
+        _settle(self, batch_size=whole(1, self.population))
+
     def draw_batch(self, key: Array) -> Bool[Array, "population"]:
         raise NotImplementedError
 
 
 class PoissonSgd(PrivateSgd, kw_only=True):
-    """DP-SGD (Abadi et al. 2016): each node joins each batch independently."""
+    """DP-SGD (Abadi et al. 2016), which `training.PrivateRun` runs.
+
+    Attributes:
+        count: Steps.
+        noise_std: The noise on a batch's summed gradient, which `Budget.spend` chooses.
+        population: How many examples there are. Each joins each batch independently.
+        batch_size: The expected size of a batch.
+        clip_norm: The bound on one example's gradient.
+    """
 
     kind = "poisson_sgd"
 
@@ -109,12 +155,12 @@ class PoissonSgd(PrivateSgd, kw_only=True):
 
     def rdp(self, orders: np.ndarray) -> np.ndarray:
         """Whole orders are binomial sums, which dp-accounting adds up too slowly, term by term."""
-        whole, rate = orders % 1 == 0, self.batch_size / self.population
+        exact, rate = orders % 1 == 0, self.batch_size / self.population
         if rate == 1:
             return super().rdp(orders)
         curve = np.empty(len(orders))
-        curve[~whole] = super().rdp(orders[~whole]) if not whole.all() else []
-        for place, order in zip(np.flatnonzero(whole), orders[whole], strict=True):
+        curve[~exact] = super().rdp(orders[~exact]) if not exact.all() else []
+        for place, order in zip(np.flatnonzero(exact), orders[exact], strict=True):
             drawn = np.arange(order + 1)
             ways = -np.log1p(order) - scipy.special.betaln(drawn + 1, order - drawn + 1)
             terms = ways + drawn * math.log(rate) + (order - drawn) * math.log1p(-rate)
@@ -126,16 +172,20 @@ class PoissonSgd(PrivateSgd, kw_only=True):
 class NeighbourhoodSgd(PrivateSgd, kw_only=True):
     """DP-SGD on one-hop neighbourhoods (Daigavane et al. 2021), in uniform batches of fixed size.
 
-    A node is in its own example and in at most `max_degree` others, and can turn each around.
+    A node is in its own example and in at most `degree_bound` others, and can turn each around.
     """
 
     kind = "neighbourhood_sgd"
 
-    max_degree: int = _static()
+    degree_bound: int = _static()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle(self, degree_bound=whole(1))
 
     @property
     def sensitivity(self) -> float:
-        return 2 * (self.max_degree + 1) * self.clip_norm
+        return 2 * (self.degree_bound + 1) * self.clip_norm
 
     def draw_batch(self, key: Array) -> Bool[Array, "population"]:
         """Floyd's algorithm: a uniform subset, without sorting the population."""
@@ -154,7 +204,7 @@ class NeighbourhoodSgd(PrivateSgd, kw_only=True):
 
     def rdp(self, orders: np.ndarray) -> np.ndarray:
         """The number of a batch's examples that one node is in is hypergeometric."""
-        marked = min(self.max_degree + 1, self.population)
+        marked = min(self.degree_bound + 1, self.population)
         drawn = np.arange(min(marked, self.batch_size) + 1)
         log_chances = scipy.stats.hypergeom.logpmf(drawn, self.population, marked, self.batch_size)
         shifts = 2 * drawn * self.clip_norm / float(self.noise_std)
@@ -173,14 +223,22 @@ def _modulo(high: Array, low: Array, modulus: Array) -> Array:
 
 
 class RandomisedResponse(struct.PyTreeNode, kw_only=True):
-    """The graph, perturbed on the host at a pure `epsilon` for each release."""
+    """Flips edges on the host, before a method sees them, at a pure `epsilon` for each release.
+
+    Attributes:
+        epsilon: `Budget.spend` chooses it. An infinite one flips nothing.
+        count: 1, or 0 for a method that then reads no edge.
+    """
 
     kind: ClassVar[str] = "randomised_response"
     per_query: ClassVar[bool] = True
     in_training: ClassVar[bool] = True
 
-    epsilon: Any
+    epsilon: Any = math.inf
     count: int = _static(default=1)
+
+    def __post_init__(self) -> None:
+        _settle(self, count=whole(0))
 
 
 Mechanism = Gaussian | RandomisedResponse
@@ -188,3 +246,15 @@ Mechanism = Gaussian | RandomisedResponse
 KINDS: dict[str, type[Mechanism]] = {
     kind.kind: kind for kind in (NoisySum, PoissonSgd, NeighbourhoodSgd, RandomisedResponse)
 }
+
+
+def settled(mechanism: Any) -> Any:
+    """The mechanism with its noise as a plain number, fit for the accountant."""
+    if type(mechanism) not in KINDS.values():  # a subclass could add less noise than it says
+        names = ", ".join(kind.__name__ for kind in KINDS.values())
+        raise InputError(f"a mechanism must be one of {names}, not {type(mechanism).__name__}")
+    name = "noise_std" if isinstance(mechanism, Gaussian) else "epsilon"
+    value = getattr(mechanism, name)
+    if is_traced(value) or np.ndim(value) or not 0 <= value <= math.inf:
+        raise InputError(f"to be accounted, {name} must be one number, 0 or more, not {value}")
+    return dataclasses.replace(mechanism, **{name: float(value)})

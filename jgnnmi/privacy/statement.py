@@ -7,7 +7,7 @@ from typing import Any
 import scipy.special
 
 from jgnnmi.privacy.accounting import epsilon_of
-from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, together
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
 from jgnnmi.privacy.mechanisms import Gaussian, RandomisedResponse
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
 
@@ -54,11 +54,12 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
 def joint_columns(guarantees: Sequence[Guarantee], unit: str) -> dict[str, float]:
     """What those with this unit cost together."""
     alike = [guarantee for guarantee in guarantees if guarantee.unit == unit]
-    epsilon, delta = together(alike) if alike else (math.inf, math.nan)
+    epsilon, delta = compose(alike) if alike else (math.inf, math.nan)
     return {"epsilon_joint": epsilon, "delta_joint": delta}
 
 
 def not_covered(guarantee: Guarantee) -> list[str]:
+    """Sentences on what the guarantee leaves out, to be published with it."""
     if guarantee.epsilon == math.inf:
         return ["At an infinite epsilon no noise is added, and nothing is covered."]
     sentences = [*guarantee.gaps, *guarantee.caveats]
@@ -83,10 +84,10 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         sentences.append("Edges are flipped by NumPy's generator, which is not cryptographic.")
     if guarantee.unit == DIRECTED_EDGE:
         sentences.append("One direction of an edge is protected; both together cost more.")
-    if guarantee.max_degree is not None:
+    if guarantee.degree_bound is not None:
         sentences.append(
-            f"The guarantee holds only among graphs with no degree over {guarantee.max_degree}, so "
-            "that bound must be known without looking at the graph."
+            f"The guarantee holds only among graphs with no degree over {guarantee.degree_bound}, "
+            "so that bound must be known without looking at the graph."
         )
     if guarantee.charges_queries:
         sentences.append("A cached answer shows that the graph has not changed since it was given.")

@@ -29,6 +29,7 @@ _UNCHECKED = (
     "The model is of format 1, which does not record whether its graph was within the degree bound "
     "or its classes and categories were declared; train it again."
 )
+_STORED_AS = {"degree_bound": "max_degree"}
 _FACTS = ("for_release", "end_to_end", "unit", "epsilon_spent", "delta", "releases")
 _MODULE_FACTS = ("module", "mechanism", "count", "sensitivity", "noise_std", "module_epsilon")
 
@@ -125,24 +126,30 @@ def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict
 
 
 def _guarantee_as_json(guarantee: Guarantee) -> dict[str, Any]:
-    mechanisms = [{"module": k, "kind": m.kind, **vars(m)} for k, m in guarantee.mechanisms.items()]
-    return {k: v for k, v in vars(guarantee).items() if k != "caveats"} | {"mechanisms": mechanisms}
+    def stored(record: Any) -> dict[str, Any]:
+        return {_STORED_AS.get(k, k): v for k, v in vars(record).items() if k != "caveats"}
+
+    mechanisms = [
+        {"module": k, "kind": m.kind, **stored(m)} for k, m in guarantee.mechanisms.items()
+    ]
+    return stored(guarantee) | {"mechanisms": mechanisms}
 
 
 def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
     mechanisms = {}
     for stored in fields["mechanisms"]:
         module, kind = stored.pop("module"), KINDS[stored.pop("kind")]
-        mechanisms[module] = kind(**_with_infinities(stored))
+        mechanisms[module] = kind(**_as_fields(stored))
     if "for_release" in fields:  # format 1
         fields["secret_noise"] = fields.pop("for_release")
         fields["gaps"] = [_UNCHECKED] * (fields["unit"] == NODE)
     parts = {"mechanisms": mechanisms, "gaps": tuple(fields["gaps"])}
-    return Guarantee(**_with_infinities(fields | parts))
+    return Guarantee(**_as_fields(fields | parts))
 
 
-def _with_infinities(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: math.inf if value == "inf" else value for name, value in fields.items()}
+def _as_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    names = {stored: name for name, stored in _STORED_AS.items()}
+    return {names.get(k, k): math.inf if v == "inf" else v for k, v in fields.items()}
 
 
 def _spelled(value: Any) -> Any:

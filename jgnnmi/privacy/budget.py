@@ -1,0 +1,105 @@
+"""What is asked for, and how it becomes a guarantee."""
+
+import dataclasses
+
+from jgnnmi.errors import InputError, known_name
+from jgnnmi.options import whole
+from jgnnmi.privacy.accounting import (
+    calibrate_noise,
+    parse_accountant,
+    parse_delta,
+    parse_epsilon,
+)
+from jgnnmi.privacy.guarantee import (
+    DIRECTED_EDGE,
+    NODE,
+    UNDIRECTED_EDGE,
+    UNITS,
+    Guarantee,
+    rows_changed,
+)
+from jgnnmi.privacy.mechanisms import Mechanism, NoisySum, PoissonSgd, RandomisedResponse
+
+_PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """The counts of a training graph. They are treated as public."""
+
+    nodes: int
+    train_nodes: int
+    directed_edges: int
+
+    def units(self, unit: str) -> int:
+        edges = self.directed_edges
+        return {NODE: self.nodes, DIRECTED_EDGE: edges, UNDIRECTED_EDGE: edges // 2}[unit]
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """The privacy that is asked of a method.
+
+    Attributes:
+        epsilon: By default 4 at edge level and 8 at node level, as in the GAP paper.
+        delta: By default the power of ten below one over the number of nodes, or directed edges.
+        edge_unit: What an edge-level method is to protect: `undirected_edge` or `directed_edge`.
+        accountant: As for `compute_epsilon`.
+    """
+
+    epsilon: float | None = None
+    delta: float | None = None
+    _: dataclasses.KW_ONLY
+    edge_unit: str = UNDIRECTED_EDGE
+    accountant: str = "tight"
+
+    def __post_init__(self) -> None:
+        parsed = {
+            "epsilon": None if self.epsilon is None else parse_epsilon("epsilon", self.epsilon),
+            "delta": None if self.delta is None else parse_delta("delta", self.delta),
+            "edge_unit": known_name("edge unit", self.edge_unit, UNITS[1:]),
+            "accountant": parse_accountant("accountant", self.accountant),
+        }
+        for name, value in parsed.items():
+            object.__setattr__(self, name, value)
+
+    def spend(
+        self, unit: str, sizes: Sizes, degree_bound: int | None = None, **mechanisms: Mechanism
+    ) -> Guarantee:
+        """Gives the mechanisms the noise under which one run of each meets this budget.
+
+        Args:
+            unit: `node`, or this budget's `edge_unit`.
+            sizes: For the default delta.
+            degree_bound: The degree to which graphs are cut, for a node-level method that reads
+                edges. The guarantee holds only for graphs that are within it already.
+            **mechanisms: Each under the name by which `fit` and `predict` will ask for it.
+        """
+        unit = known_name("unit", unit, UNITS)
+        if degree_bound is not None:
+            degree_bound = whole(1)("degree_bound", degree_bound)
+        epsilon = _PUBLISHED_EPSILON[unit] if self.epsilon is None else self.epsilon
+        count = sizes.units(NODE if unit == NODE else DIRECTED_EDGE)
+        delta = float(f"1e-{len(str(count))}") if self.delta is None else self.delta
+        given = [_sized(mechanism, unit, degree_bound) for mechanism in mechanisms.values()]
+        if len(given) == 1 and isinstance(given[0], RandomisedResponse):
+            noised, delta = [given[0].replace(epsilon=epsilon / max(given[0].count, 1))], 0.0
+        else:
+            noised = calibrate_noise(given, epsilon, delta, accountant=self.accountant)  # type: ignore[arg-type, assignment]
+        reads_edges = any(m.count and not isinstance(m, PoissonSgd) for m in noised)
+        return Guarantee(
+            unit=unit,
+            budget=epsilon,
+            delta=delta,
+            accountant=self.accountant,
+            mechanisms=dict(zip(mechanisms, noised, strict=True)),
+            degree_bound=degree_bound if reads_edges else None,
+        )
+
+
+def _sized(mechanism: Mechanism, unit: str, degree_bound: int | None) -> Mechanism:
+    if not isinstance(mechanism, NoisySum) or mechanism.rows_changed is not None:
+        return mechanism
+    if (rows := rows_changed(unit, degree_bound)) is None:
+        raise InputError("at node level a NoisySum needs a degree_bound")
+    return mechanism.replace(rows_changed=rows)
