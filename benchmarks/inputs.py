@@ -9,7 +9,7 @@ import scipy.sparse
 import jgnnmi
 from benchmarks import ours
 from jgnnmi.attacks.mlp import attacker_inputs
-from jgnnmi.experiments.draws import draw_cell
+from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.preparation import membership_task
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.holdout import holdout_split

@@ -12,10 +12,10 @@ import numpy as np
 
 import jgnnmi
 from benchmarks.measuring import Measured, timed
-from jgnnmi.attacks.mlp import MlpAttack
+from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs
 from jgnnmi.cli.main import start
-from jgnnmi.experiments.draws import draw_cell
+from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.preparation import (
     Request,
     largest_sizes,
@@ -71,7 +71,7 @@ def attacker(case: dict[str, Any], runs: int) -> Measured:
     outputs = Outputs(QueryGraph(graph.adjacency), case["logits"])
     knowledge = Knowledge(graph.features, graph.labels, [], NotImplemented, 0, ())
     cases = [Evidence(outputs, knowledge, known, is_member[known], (run,)) for run in range(runs)]
-    measured, scores = _cold_then_warm(lambda: list(MlpAttack().score(cases)), runs)
+    measured, scores = _cold_then_warm(lambda: list(MLPAttack().score(cases)), runs)
     aucs = [roc_figures(each[scored], is_member[scored])["auc"] for each in scores]
     return measured._replace(accuracy=float(np.mean(aucs)))
 

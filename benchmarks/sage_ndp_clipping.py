@@ -17,13 +17,13 @@ from flax.traverse_util import unflatten_dict
 import jgnnmi
 from jgnnmi.methods.protocol import Fitted, Training
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.methods.sage import NodePrivateSage, WholeGraph
+from jgnnmi.methods.sage import NodePrivateSAGE, WholeGraph
 from jgnnmi.nn.layers import Linear
 from jgnnmi.training import clipping, private_sgd
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RowClippedSage(NodePrivateSage):
+class RowClippedSage(NodePrivateSAGE):
     def fit(self, run: Training) -> Fitted:
         def row_clipped_sum(
             _: Any, network: Any, params: Any, __: Any, batch: Any, sgd: Any, *___: Any

@@ -4,8 +4,17 @@ from jgnnmi.memory import collector_paused as _collector_paused
 
 # The libraries' imports leave little garbage, and looking for it takes a sixth of their time.
 with _collector_paused():
-    from jgnnmi import metrics, nn, privacy, report, training
+    from jgnnmi import attacks, methods, metrics, nn, privacy, report, splits, training
     from jgnnmi._cpu.switch import use_kernels
+    from jgnnmi.commands.audit import AuditConfig, audit
+    from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
+    from jgnnmi.commands.links import LinkConfig, infer_links
+    from jgnnmi.commands.merge import merge_results
+    from jgnnmi.commands.predict import PredictConfig, predict
+    from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
+    from jgnnmi.commands.study import StudyConfig, examine_splits, study
+    from jgnnmi.commands.train import TrainConfig, train
+    from jgnnmi.commands.verify import VerifyConfig, verify, verify_mechanism
     from jgnnmi.data.graph import Graph
     from jgnnmi.data.libraries import from_networkx, from_pyg
     from jgnnmi.data.loading import load
@@ -14,26 +23,8 @@ with _collector_paused():
     from jgnnmi.data.statistics import describe
     from jgnnmi.data.synthetic import DemoConfig, generate
     from jgnnmi.errors import InputError
-    from jgnnmi.experiments.auditing import audit
-    from jgnnmi.experiments.calibration import calibrate
-    from jgnnmi.experiments.config import (
-        AuditConfig,
-        CalibrateConfig,
-        LinkConfig,
-        PredictConfig,
-        ReproduceConfig,
-        StudyConfig,
-        TrainConfig,
-        VerifyConfig,
-    )
-    from jgnnmi.experiments.linking import infer_links
-    from jgnnmi.experiments.prediction import predict
-    from jgnnmi.experiments.reproduction import reproduce
-    from jgnnmi.experiments.sampling import examine_splits
-    from jgnnmi.experiments.studying import study
-    from jgnnmi.experiments.utility import train
-    from jgnnmi.experiments.verification import verify, verify_mechanism
     from jgnnmi.results.folder import load_results
+    from jgnnmi.results.models import SavedModel, load_model
     from jgnnmi.results.tables import Results
     from jgnnmi.version import __version__
 
@@ -47,12 +38,14 @@ __all__ = [
     "PredictConfig",
     "ReproduceConfig",
     "Results",
+    "SavedModel",
     "Schema",
     "StudyConfig",
     "TableConfig",
     "TrainConfig",
     "VerifyConfig",
     "__version__",
+    "attacks",
     "audit",
     "calibrate",
     "describe",
@@ -62,14 +55,18 @@ __all__ = [
     "generate",
     "infer_links",
     "load",
+    "load_model",
     "load_results",
     "load_tables",
+    "merge_results",
+    "methods",
     "metrics",
     "nn",
     "predict",
     "privacy",
     "report",
     "reproduce",
+    "splits",
     "study",
     "train",
     "training",

@@ -8,7 +8,7 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import jax
@@ -77,6 +77,10 @@ def switch(name: str, value: Any) -> bool:
     return spellings[known_name(f"value of {name}", value, spellings)]
 
 
+def text(_: str, value: Any) -> str:
+    return str(value).strip()
+
+
 def path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise InputError(f"{name} must be a name or a path, not {value!r}")
@@ -87,58 +91,27 @@ def one_of(kind: str, known: Collection[str]) -> Parser:
     return lambda _, value: known_name(kind, value, known)
 
 
-class Own(str):
-    """The name of a user's own model, sampler or attack, which carries it along."""
-
-    thing: Any
-
-    def __new__(cls, name: str, thing: Any = None) -> "Own":
-        named = super().__new__(cls, name)
-        named.thing = thing
-        return named
-
-
-def known_or_own(kind: str, known: Collection[str], free: Collection[str] = ()) -> Parser:
-    """Several names, or callables. A mapping gives those the names that tables will show.
-
-    A user's own may have a `free` name: one that was not yet ours in an earlier release.
-    """
-
-    def parse_one(_: str, value: Any) -> str:
-        if callable(value):
-            value = Own(getattr(value, "__name__", type(value).__name__), value)
-        if not isinstance(value, Own):
-            return known_name(kind, value, known)
-        if not callable(value.thing):
-            raise InputError(f"{kind} {value} must be callable, not {type(value.thing).__name__}")
-        if value.lower() in known and value.lower() not in free:
-            raise InputError(f"{value} is a built-in {kind}; name yours in a dict: {{'mine': ...}}")
-        return value
-
-    def parse(name: str, values: Any) -> tuple[str, ...]:
-        if isinstance(values, Mapping):
-            values = [Own(str(key), thing) for key, thing in values.items()]
-        elif isinstance(values, Iterable) and not isinstance(values, str):
-            values = [parse_one(name, value) for value in values]
-            own = [value for value in values if isinstance(value, Own)]
-            if len(set(own)) < len(own):
-                raise InputError(f"two {name} of yours have one name; name them in a dict")
-        return several(parse_one)(name, values)
-
-    return parse
-
-
 def several(parse_one: Parser) -> Parser:
     """A list, a comma-separated text or a single value, as a tuple without repeats."""
 
     def parse(name: str, values: Any) -> tuple[Any, ...]:
         if isinstance(values, str):
             values = [part for part in values.split(",") if part.strip()]
-        elif not isinstance(values, Iterable):
+        elif not isinstance(values, Iterable) or getattr(values, "ndim", None) == 0:
             values = [values]
         parsed = tuple(dict.fromkeys(parse_one(name, value) for value in values))
         if not parsed:
             raise InputError(f"{name} needs at least one value")
         return parsed
+
+    return parse
+
+
+def one_or_several(parse_one: Parser) -> Parser:
+    """As `several`, but a single value stays one."""
+
+    def parse(name: str, values: Any) -> Any:
+        parsed = several(parse_one)(name, values)
+        return parsed if len(parsed) > 1 else parsed[0]
 
     return parse

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
-from jgnnmi.attacks.mlp import MlpAttack, Weights
+from jgnnmi.attacks.mlp import MLPAttack, Weights
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.nn.perceptron import BatchNorm
 from jgnnmi.training import Run
@@ -106,7 +106,7 @@ def test_a_run_follows_torchs_adam(awkward, kind):
 
 
 def test_the_attacker_follows_a_torch_loop_with_a_short_last_batch():
-    rng, attack = np.random.default_rng(0), MlpAttack(epochs=8)
+    rng, attack = np.random.default_rng(0), MLPAttack(epochs=8)
     rows, membership = rng.random((70, 4), np.float32), rng.random(70) < 0.3
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(4, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))

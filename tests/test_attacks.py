@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import jgnnmi
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
-from jgnnmi.attacks.gbase import Flips, Gbase
-from jgnnmi.attacks.mlp import MlpAttack, Weights, attacker_inputs, batch_loss
-from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs, Shadow, ToldAttack, UntoldAttack
+from jgnnmi.attacks.gbase import GBASE, Flips
+from jgnnmi.attacks.mlp import MLPAttack, Weights, attacker_inputs, batch_loss
+from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
 from jgnnmi.attacks.registry import ATTACKS, build_attack
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
 from jgnnmi.attacks.trees import fit_trees
@@ -25,7 +25,7 @@ from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.splits.split import QueryGraph
 
-UNTOLD = [name for name, attack in ATTACKS.items() if issubclass(attack, UntoldAttack)]
+UNTOLD = [name for name, attack in ATTACKS.items() if issubclass(attack, Attack)]
 
 
 def gcn_like(graph, seed):
@@ -109,7 +109,7 @@ def loss_change(model, labels, mask, node):
 
 def test_gbase_equals_a_loop_over_nodes(case):
     knowledge, target = case
-    attack, models = Gbase(masks=2), [target, *(shadow.outputs for shadow in knowledge.shadows)]
+    attack, models = GBASE(masks=2), [target, *(shadow.outputs for shadow in knowledge.shadows)]
     masks, prior = attack.draw_masks(knowledge)
     changes = np.array(
         [
@@ -171,7 +171,7 @@ def planted(shift):
 def test_trained_attacks_near_the_best_auc(name, spread):
     """Gaussians 1.5 apart: of variance 2 alone, and 1 + 1/8 against eight shadows' mean."""
     (knowledge, target, members), attack = planted(1.5), build_attack(name, 20)
-    if isinstance(attack, ToldAttack):
+    if isinstance(attack, SupervisedAttack):
         known = np.arange(1500)
         (scores,) = attack.score([Evidence(target, knowledge, known, members[known], (0,))])
     else:
@@ -223,7 +223,7 @@ def test_the_attacker_sees_the_unsorted_posterior_and_a_floored_loss():
 
 
 def test_each_epoch_visits_every_row_once_in_a_new_order():
-    epochs = MlpAttack(epochs=3).batches(70).reshape(3, 96)
+    epochs = MLPAttack(epochs=3).batches(70).reshape(3, 96)
     assert (np.sort(epochs[:, :70]) == np.arange(70)).all()
     assert (epochs[:, 70:] == -1).all()
     assert len({tuple(epoch) for epoch in epochs}) == 3

@@ -14,7 +14,7 @@ from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.cli.main import main
 from jgnnmi.data.members import member_mask
 from jgnnmi.data.outputs import as_logits
-from jgnnmi.experiments import attacking
+from jgnnmi.engine import attacking
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--noreport"]
 MEMBERS = np.arange(200) % 2 == 0

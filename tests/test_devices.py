@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import jgnnmi
-from jgnnmi.attacks.mlp import MlpAttack
+from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.cli.main import main
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
@@ -130,7 +130,7 @@ def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
 
 
 def test_the_attacker_lowers_for_cuda_and_tpu():
-    attack = MlpAttack(epochs=2)
+    attack = MLPAttack(epochs=2)
     inputs = (
         np.zeros(2, "u4"),
         np.zeros((50, 4), "f4"),

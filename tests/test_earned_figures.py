@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import first_finding, printed, quick_study, write_tables
+from jgnnmi.engine.planning import Notes
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import jgnnmi
 from jgnnmi import AuditConfig, Results
 from jgnnmi.attacks.signals import Gaussians
 from jgnnmi.cli.main import main
-from jgnnmi.experiments.draws import draw_cells
-from jgnnmi.experiments.planning import Notes
+from jgnnmi.engine.draws import draw_cells
 from jgnnmi.metrics.accuracy import skill
 from jgnnmi.report.cautions import cautions
 from jgnnmi.report.membership_findings import bound_findings, membership_findings, private_leaks

@@ -303,6 +303,6 @@ def test_a_header_that_claims_a_huge_size_is_refused(tmp_path):
 )
 def test_a_job_that_cannot_fit_is_refused_at_once(small, monkeypatch, settings, message):
     monkeypatch.setattr("jgnnmi.memory.host_memory", lambda: 4e9)
-    monkeypatch.setattr("jgnnmi.experiments.targets.stream", pytest.fail)
+    monkeypatch.setattr("jgnnmi.engine.targets.stream", pytest.fail)
     with pytest.raises(InputError, match=message):
         quick_study(small, **settings)

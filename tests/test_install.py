@@ -31,7 +31,7 @@ def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(tmp_path):
     study = ["study", "--splits=1", "--epochs=5", "--attacks=loss", "--samplers=random"]
     assert "Results are in" in run(jgnnmi, *study, cwd=tmp_path)
     assert list(tmp_path.glob("results/*/report.html"))
-    assert list(tmp_path.glob("env/lib/*/site-packages/jgnnmi/experiments/published/cells.csv"))
+    assert list(tmp_path.glob("env/lib/*/site-packages/jgnnmi/commands/published/cells.csv"))
 
     run(*uv, "pip", "uninstall", f"--python={python}", "jgnnmi", cwd=tmp_path)
     run(*install, f"git+{ROOT.as_uri()}", cwd=tmp_path)

@@ -10,7 +10,7 @@ import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.attacks.signals import log_confidence
 from jgnnmi.cli.main import main
-from jgnnmi.experiments.draws import draw_cell
+from jgnnmi.engine.draws import draw_cell
 
 ONE_VIEW = {"samplers": "random", "edge_access": "all_edges"}
 

@@ -56,7 +56,7 @@ def test_an_interrupted_run_frees_its_folder(small, tmp_path, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jgnnmi.experiments.targets.stream", interrupt)
+    monkeypatch.setattr("jgnnmi.engine.targets.stream", interrupt)
     with pytest.raises(KeyboardInterrupt):
         quick_study(small, tmp_path)
     assert list(tmp_path.iterdir()) == []

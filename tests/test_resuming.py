@@ -16,7 +16,7 @@ from helpers import quick_study
 import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.cli.main import main
-from jgnnmi.experiments import targets
+from jgnnmi.engine import targets
 from jgnnmi.results.claiming import sole_writer
 
 GRID = {"attacks": "mlp,lira", "shadows": 2, "edge_access": "orig", "samplers": "random"}

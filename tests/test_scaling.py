@@ -12,7 +12,7 @@ from helpers import dense, quick_study
 import jgnnmi
 from jgnnmi import PredictConfig, TrainConfig
 from jgnnmi._cpu.tiles import untiled
-from jgnnmi.experiments.declarations import scaler_for
+from jgnnmi.engine.scaling import scaler_for
 from jgnnmi.methods.scaling import INFER, Scaler, scaled
 from jgnnmi.nn.graphs import pad_features, shared_layout
 

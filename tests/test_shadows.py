@@ -12,8 +12,8 @@ from helpers import quick_study
 
 import jgnnmi
 from jgnnmi import InputError, StudyConfig
-from jgnnmi.experiments import pools
-from jgnnmi.experiments.draws import draw_cell
+from jgnnmi.engine import pools
+from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GCN, to_jraph

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import jgnnmi
 from jgnnmi import Graph, InputError, StudyConfig
-from jgnnmi.experiments.draws import draw_cell
+from jgnnmi.engine.draws import draw_cell
 from jgnnmi.splits.samplers import RandomNodes, Snowball, member_budget
 from jgnnmi.splits.split import query_graph, training_view
 
@@ -96,7 +96,7 @@ def test_attack_splits_are_stratified_and_leave_out_unlabelled_nodes(small):
 @pytest.mark.parametrize("name", ["cora", "chameleon", "pubmed"])
 def test_table_two(data_dir, name):
     graph = jgnnmi.load(name, data_dir)
-    table = importlib.resources.files("jgnnmi.experiments") / "published" / "degrees.csv"
+    table = importlib.resources.files("jgnnmi.commands") / "published" / "degrees.csv"
     for row in pd.read_csv(table, comment="#").query("dataset == @name").itertuples():
         draws = draw_cell(graph, StudyConfig(), row.train_fraction, row.sampler)
         allowed = max(0.05 * row.train_degree, 3 * row.train_degree_std)

@@ -132,7 +132,7 @@ def test_a_diverged_run_is_in_no_mean(grid):
     ],
 )
 def test_bad_settings_fail_before_any_training(small, tmp_path, monkeypatch, settings, message):
-    monkeypatch.setattr("jgnnmi.experiments.targets.stream", pytest.fail)
+    monkeypatch.setattr("jgnnmi.engine.targets.stream", pytest.fail)
     with pytest.raises(InputError, match=message):
         quick_study(small, tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()

@@ -1,3 +1,37 @@
-"""Membership scores from a model's outputs."""
+"""Membership and link scores from a model's outputs: the protocols, and our own instances."""
 
-__all__: list[str] = []
+from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
+from jgnnmi.attacks.gap_mlp import GAPMLPAttack
+from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.learned import LearnedAttack
+from jgnnmi.attacks.links import LINK_ATTACKS, LinkAttack, LinkEvidence
+from jgnnmi.attacks.mlp import MLPAttack
+from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
+from jgnnmi.attacks.registry import ATTACKS
+from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
+from jgnnmi.attacks.signals import log_confidence, log_odds
+
+__all__ = [
+    "ATTACKS",
+    "BASE",
+    "GBASE",
+    "LINK_ATTACKS",
+    "RMIA",
+    "Attack",
+    "Evidence",
+    "GAPMLPAttack",
+    "Knowledge",
+    "LearnedAttack",
+    "LiRA",
+    "LinkAttack",
+    "LinkEvidence",
+    "LossAttack",
+    "MLPAttack",
+    "OfflineLiRA",
+    "Outputs",
+    "Shadow",
+    "ShadowMLPAttack",
+    "SupervisedAttack",
+    "log_confidence",
+    "log_odds",
+]

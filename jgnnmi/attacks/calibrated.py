@@ -1,9 +1,11 @@
 """Attacks with a closed form: a node's confidence, alone or against the shadows'."""
 
+import dataclasses
+
 import numpy as np
 import scipy.special
 
-from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
+from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
 from jgnnmi.attacks.signals import (
     Gaussians,
     log_confidence,
@@ -13,13 +15,17 @@ from jgnnmi.attacks.signals import (
 )
 
 
-class Loss(UntoldAttack):
+@dataclasses.dataclass(frozen=True)
+class LossAttack(Attack):
+    """`loss`: the confidence in the true class (Yeom et al. 2018)."""
+
     def prepare(self, knowledge: Knowledge) -> Scorer:
         return lambda outputs: log_confidence(outputs.logits, knowledge.labels)
 
 
-class Lira(UntoldAttack):
-    """Carlini et al. 2022, with shrunk variances."""
+@dataclasses.dataclass(frozen=True)
+class LiRA(Attack):
+    """`lira`: the likelihood ratio of Carlini et al. 2022, with shrunk variances."""
 
     fewest_shadows = 2
 
@@ -28,7 +34,10 @@ class Lira(UntoldAttack):
         return lambda outputs: gaussians.log_ratio(log_odds(outputs.logits, knowledge.labels))
 
 
-class OfflineLira(UntoldAttack):
+@dataclasses.dataclass(frozen=True)
+class OfflineLiRA(Attack):
+    """`lira_offline`: LiRA against only the shadows that did not have the node."""
+
     fewest_shadows = 2
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
@@ -41,8 +50,9 @@ class OfflineLira(UntoldAttack):
         return score
 
 
-class Base(UntoldAttack):
-    """Lassila et al., arXiv 2505.24089."""
+@dataclasses.dataclass(frozen=True)
+class BASE(Attack):
+    """`base`: the confidence over the shadows' mean (Lassila et al., arXiv 2505.24089)."""
 
     fewest_shadows = 1
 
@@ -52,8 +62,8 @@ class Base(UntoldAttack):
         return lambda outputs: log_confidence(outputs.logits, labels) - usual
 
 
-class Rmia(Base):
-    """Zarifzadeh et al. 2024, at gamma = 1, with the labelled nodes as the population."""
+class RMIA(BASE):
+    """`rmia`: Zarifzadeh et al. 2024, at gamma = 1, with the labelled nodes as the population."""
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         log_ratios = super().prepare(knowledge)

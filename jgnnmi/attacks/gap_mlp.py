@@ -1,7 +1,6 @@
 """The GAP paper's attacker: three layers on a node's posterior and one-hot label."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,34 +8,33 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array
 
-from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.attacks.protocol import CompiledAttack, Evidence
 from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam
 from jgnnmi.training.supervised import Examples, train_full_batch
-from jgnnmi.training.sweeping import Job, stream
+from jgnnmi.training.sweeping import Job
 
 _VALIDATED = 7  # one known node in seven, as in the paper's 60/10/30
 _NETWORK = Perceptron(classes=2, hidden=64, dropout=0.0, batch_norm=True, layers=3)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GapMlpAttack(ToldAttack):
+class GAPMLPAttack(CompiledAttack):
+    """`gap_mlp`: the GAP paper's attacker, three layers on a posterior and a one-hot label."""
+
     epochs: int = 100
 
-    def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
-        def job(case: Evidence) -> Job[None]:
-            rng, logits = seeded_rng(*case.identity), case.outputs.logits
-            one_hot = case.knowledge.labels[:, None] == np.arange(logits.shape[1])
-            rows = np.hstack([scipy.special.softmax(logits, axis=1), one_hot], dtype=np.float32)
-            order = rng.permutation(len(case.known))
-            known, membership = case.known[order], case.known_membership[order].astype(np.int32)
-            return Job(None, self.fit_and_score, (draw_key(rng), rows, rows[known], membership))
+    def job(self, evidence: Evidence) -> Job[None]:
+        rng, logits = seeded_rng(*evidence.identity), evidence.outputs.logits
+        one_hot = evidence.knowledge.labels[:, None] == np.arange(logits.shape[1])
+        rows = np.hstack([scipy.special.softmax(logits, axis=1), one_hot], dtype=np.float32)
+        order = rng.permutation(len(evidence.known))
+        known, membership = evidence.known[order], evidence.known_membership[order].astype(np.int32)
+        return Job(None, self._fit_and_score, (draw_key(rng), rows, rows[known], membership))
 
-        return (scores for _, scores in stream(map(job, cases)))
-
-    def fit_and_score(self, inputs: Any) -> Array:
+    def _fit_and_score(self, inputs: Any) -> Array:
         key, rows, known_rows, membership = inputs
         held = max(1, len(membership) // _VALIDATED)
         train, validation = (

@@ -14,8 +14,8 @@ import scipy.sparse
 import scipy.special
 
 from jgnnmi.attacks.calibrated import log_mean_exp
-from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
-from jgnnmi.attacks.signals import log_confidence
+from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
+from jgnnmi.attacks.signals import log_confidence, shadow_members
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.split import QueryGraph
 
@@ -23,8 +23,13 @@ _GRAPHS_AT_ONCE = 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Gbase(UntoldAttack):
-    """The masks are uniform, at the sampler's rate, so the shadows' part serves every target."""
+class GBASE(Attack):
+    """`gbase` (Lassila et al., arXiv 2505.24089): how a node changes the losses around it.
+
+    Attributes:
+        masks: Guesses at the training graph. They are uniform, at the sampler's rate, so the
+            shadows' part serves every target.
+    """
 
     masks: int = 8
 
@@ -32,7 +37,7 @@ class Gbase(UntoldAttack):
     needs_queries = True
 
     def draw_masks(self, knowledge: Knowledge) -> tuple[np.ndarray, float]:
-        share = float(np.mean([shadow.members for shadow in knowledge.shadows]))
+        share = float(shadow_members(knowledge.shadows).mean())
         rng = seeded_rng(*knowledge.identity, "gbase")
         return rng.random((self.masks, len(knowledge.labels))) < share, share
 

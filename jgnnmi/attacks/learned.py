@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.special
 
-from jgnnmi.attacks.protocol import Knowledge, Outputs, Scorer, UntoldAttack
+from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
 from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.attacks.views import Views, calibrated, with_neighbours
@@ -24,11 +24,13 @@ Classifier = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Learned(UntoldAttack):
+class LearnedAttack(Attack):
+    """`learned`: ours, a classifier trained with each shadow in turn as the target."""
+
     fewest_shadows = 4
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        rounds, members = _Rounds(knowledge), shadow_members(knowledge.shadows)
+        members, rounds = shadow_members(knowledge.shadows), _Rounds(knowledge)
         rng = seeded_rng(*knowledge.identity, "learned")
         stand_ins = [
             (shadow.outputs, _references(members, index))
@@ -70,7 +72,7 @@ class _Rounds:
         own, shared = calibrated(
             self._views(outputs), self._signals[references], self._members[references], labels
         )
-        controls = [np.log1p(graph.degrees), self._knowledge.prior()]
+        controls = [np.log1p(graph.degrees), self._knowledge.chances()]
         return _as_rows([*controls, *own, *with_neighbours(shared, graph, labels)])
 
     def second(

@@ -1,20 +1,78 @@
 """Link inference: a score for each pair of some nodes, where a higher one says "edge"."""
 
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy
 import scipy.sparse
 
 from jgnnmi.data.graph import Features
+from jgnnmi.errors import InputError
 from jgnnmi.metrics.roc import roc_auc
+from jgnnmi.registry import Registry
 
-POSTERIOR, INFLUENCE, FEATURES = "posterior", "influence", "features"
-LINK_ATTACKS = (POSTERIOR, INFLUENCE, FEATURES)
+FEATURES = "features"
 
 # The share of a node's features that is added to them, which flips their sign. LinkTeller's tiny
 # step drowns in any noise, and a normalised row ignores a positive factor.
 NUDGE = -2.0
 
 _FEWEST_CORRELATED = 33  # features; a correlation across a few says little, and across one nothing
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LinkEvidence:
+    """What a link attacker has about the nodes that it probes, a row a node.
+
+    Attributes:
+        features: Theirs.
+        logits: The model's first answer, on the graph that it was trained on.
+        probe: Queries the model, and each query is charged: once as it is, and once with the sign
+            of each node's features flipped. Gives the former logits, and the latter stacked.
+    """
+
+    features: Features
+    logits: np.ndarray
+    probe: Callable[[], tuple[np.ndarray, np.ndarray]]
+
+
+class LinkAttack:
+    """An attack on a model's edges. Define `__call__`, or give a function in its place."""
+
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        """A symmetric matrix with a score for each pair of nodes; a higher one says "edge"."""
+        raise NotImplementedError
+
+
+class _Posterior(LinkAttack):
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        return posterior_similarity(evidence.logits)
+
+
+class _Influence(LinkAttack):
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        return influence(*evidence.probe())
+
+
+class _Features(LinkAttack):
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        return feature_similarity(evidence.features)
+
+
+def _as_link_attack(name: str, given: Any) -> LinkAttack:
+    if isinstance(given, type) or not callable(given):
+        raise InputError(f"link attack {name} must be an instance of LinkAttack, or a function")
+    return given
+
+
+LINK_ATTACKS = Registry[LinkAttack](
+    "link attack",
+    {"posterior": _Posterior(), "influence": _Influence(), FEATURES: _Features()},
+    _as_link_attack,
+    fixed=[FEATURES],
+)
 
 
 def posterior_similarity(logits: np.ndarray) -> np.ndarray:

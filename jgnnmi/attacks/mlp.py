@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+import weakref
 from typing import Any, NamedTuple
 
 import jax
@@ -11,21 +11,24 @@ import numpy as np
 import optax
 import scipy.special
 from jax.custom_batching import sequential_vmap
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
 from jgnnmi._cpu.switch import kernels_on
-from jgnnmi.attacks.protocol import Evidence, ToldAttack
+from jgnnmi.attacks.protocol import CompiledAttack, Evidence
+from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import Stepper, adam, descend
-from jgnnmi.training.sweeping import Job, stream
+from jgnnmi.training.sweeping import Job
 
 _SMALLEST_PROBABILITY = 1e-12
 # A step is tiny: a CPU takes a chunk's attackers in turn, and an accelerator needs many at once.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 8, 256
+# Jobs join one chunk only if they share the very same array.
+_BATCHES: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
 
 class Weights(NamedTuple):
@@ -37,52 +40,60 @@ class Weights(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MlpAttack(ToldAttack):
-    """The defaults are those in the public code of the study's author."""
+class MLPAttack(CompiledAttack):
+    """`mlp`: the study's attacker, on a node's posterior and loss. Calling it is pure.
+
+    The defaults are those in the public code of the study's author.
+    """
 
     hidden: int = 64
     epochs: int = 200
     batch_size: int = 32
     learning_rate: float = 0.001
 
-    def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
-        batches = functools.cache(lambda rows: jax.device_put(self.batches(rows)))
+    def __call__(
+        self,
+        key: Array,
+        logits: Float[Array, "nodes classes"],
+        labels: Int[Array, "nodes"],
+        known: Int[Array, "known"],
+        known_membership: Bool[Array, "known"],
+    ) -> Float[Array, "nodes"]:
+        """Trains on the rows `known`, and scores every node. Fit for `jax.jit` and `jax.vmap`."""
+        known, membership = jnp.asarray(known), jnp.asarray(known_membership)
+        if known.dtype.kind not in "iu" or known.ndim != 1 or known.shape != membership.shape:
+            raise InputError("known must be row numbers, with a known_membership for each")
+        init_key, order_key = jax.random.split(key)
+        orders = jax.vmap(lambda key: jax.random.permutation(key, len(known)))(
+            jax.random.split(order_key, self.epochs)
+        )
+        filled = jnp.pad(orders, ((0, 0), (0, -len(known) % self.batch_size)), constant_values=-1)
+        inputs = init_key, attacker_inputs(jnp.asarray(logits), labels), known, membership
+        return self._fit_and_score(inputs, filled.reshape(-1, self.batch_size))
 
+    def job(self, evidence: Evidence) -> Job[None]:
+        rng = seeded_rng(*evidence.identity)
+        # Attackers share one order of positions, so each puts its own nodes at those.
+        order = rng.permutation(len(evidence.known))
+        known, membership = evidence.known[order].astype(np.int32), evidence.known_membership[order]
+        rows = attacker_inputs(evidence.outputs.logits, evidence.knowledge.labels)
+        inputs, batches = (draw_key(rng), rows, known, membership), host_batches(self, len(known))
         chunk_size = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+        return Job(None, self._fit_and_score, inputs, (batches,), chunk_size)
 
-        def job(case: Evidence) -> Job[None]:
-            rng = seeded_rng(*case.identity)
-            # Attackers share one order of positions, so each puts its own nodes at those.
-            order = rng.permutation(len(case.known))
-            known, membership = case.known[order].astype(np.int32), case.known_membership[order]
-            rows = attacker_inputs(case.outputs.logits, case.knowledge.labels)
-            inputs = (draw_key(rng), rows, known, membership)
-            return Job(None, self.fit_and_score, inputs, (batches(len(known)),), chunk_size)
-
-        return (scores for _, scores in stream(map(job, cases)))
-
-    def batches(self, rows: int) -> np.ndarray:
-        """Each step's positions, shuffled anew each epoch; -1 fills an epoch's last batch."""
-        check_room(4.0 * self.epochs * rows, f"{self.epochs:,} attack_epochs over {rows:,} nodes")
-        rng = seeded_rng("attacker batches")
-        positions = np.full((self.epochs, rows + -rows % self.batch_size), -1, np.int32)
-        for epoch in positions:
-            epoch[:rows] = rng.permutation(rows)
-        return positions.reshape(-1, self.batch_size)
-
-    def fit_and_score(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Array:
+    def _fit_and_score(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Array:
         key, rows, known, membership = inputs
-        return member_logits(self.train((key, rows[known], membership), batches), rows)
+        return member_logits(self._train((key, rows[known], membership), batches), rows)
 
-    def train(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Weights:
+    def _train(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Weights:
         key, rows, membership = inputs
         fan_in = rows.shape[1]
         drawn = jax.random.uniform(as_key(key), (fan_in + 3, self.hidden), jnp.float32, -1, 1)
         output = drawn[-2:] * self.hidden**-0.5
         weights = Weights(drawn[:-2] * fan_in**-0.5, output[0], output[1, 0])
-        return self.fit(weights, rows, membership, batches)
+        return self._fit(weights, rows, membership, batches)
 
-    def fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
+    def _fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
         stepper = Stepper.of(adam(self.learning_rate))
 
@@ -102,6 +113,20 @@ class MlpAttack(ToldAttack):
         # A program that is traced here may still be exported for an accelerator.
         tuned = sequential_vmap(kernel(descent(kernel_gradient)))
         return jax.lax.platform_dependent(weights, examples, batches, cpu=tuned, default=plain)
+
+
+def host_batches(attack: MLPAttack, rows: int) -> Int[Array, "steps batch"]:
+    """Each step's positions, shuffled anew each epoch; -1 fills an epoch's last batch."""
+    if (in_use := _BATCHES.get((attack, rows))) is not None:
+        return in_use
+    check_room(4.0 * attack.epochs * rows, f"{attack.epochs:,} attack_epochs over {rows:,} nodes")
+    rng = seeded_rng("attacker batches")
+    positions = np.full((attack.epochs, rows + -rows % attack.batch_size), -1, np.int32)
+    for epoch in positions:
+        epoch[:rows] = rng.permutation(rows)
+    return _BATCHES.setdefault(
+        (attack, rows), jax.device_put(positions.reshape(-1, attack.batch_size))
+    )
 
 
 def batch_loss(weights: Weights, examples: Array, shares: Array) -> Array:
@@ -124,9 +149,11 @@ def _logits(weights: Weights, inputs: Array) -> Array:
     return jax.nn.relu(inputs @ weights.hidden) @ weights.output + weights.bias
 
 
-def attacker_inputs(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The unsorted posterior beside the cross-entropy, unscaled."""
-    posterior = scipy.special.softmax(logits, axis=1)
-    confidence = np.take_along_axis(posterior, labels[:, None], axis=1)
-    loss = -np.log(np.maximum(confidence, _SMALLEST_PROBABILITY))
-    return np.hstack([posterior, loss]).astype(np.float32)
+def attacker_inputs(logits: Any, labels: Any) -> Any:
+    """The unsorted posterior beside the cross-entropy, unscaled. Host arrays stay on the host."""
+    on_host = isinstance(logits, np.ndarray)
+    arrays: Any = np if on_host else jnp
+    posterior = (scipy.special.softmax if on_host else jax.nn.softmax)(logits, axis=1)
+    confidence = arrays.take_along_axis(posterior, labels[:, None], axis=1)
+    loss = -arrays.log(arrays.maximum(confidence, _SMALLEST_PROBABILITY))
+    return arrays.hstack([posterior, loss]).astype(np.float32)

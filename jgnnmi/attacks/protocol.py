@@ -4,14 +4,15 @@ A score is a number a node, and a higher one says "member". An unlabelled node's
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from jgnnmi.data.graph import Features
 from jgnnmi.seeding import Identity
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.sweeping import Job, stream
 
 Ask = Callable[[Sequence[QueryGraph]], Iterable[np.ndarray]]
 
@@ -30,9 +31,14 @@ class Outputs:
     logits: np.ndarray
     ask: Ask | None = None
 
+    def __post_init__(self) -> None:
+        shared = np.asarray(self.logits).view()  # by every attack, so none may change them
+        shared.flags.writeable = False
+        object.__setattr__(self, "logits", shared)
+
 
 class Shadow(NamedTuple):
-    """A model trained as the target was, on a split of its own."""
+    """A model trained as the target was, on a split of its own, with the mask of its members."""
 
     outputs: Outputs
     members: np.ndarray
@@ -43,51 +49,85 @@ class Knowledge:
     """What the attacker has before it meets a target. No target's membership is in here.
 
     Attributes:
-        prior: Gives the chance that the sampler picks each node.
+        features: Every node's.
+        labels: Every node's, with -1 for none.
+        shadows: Models whose members it knows.
+        prior: Gives the chance that the sampler picks each node; by default the same for all.
         reach: How many hops away a node can change another's output.
+        identity: Numbers and words from which to seed the attack's randomness.
     """
 
     features: Features
     labels: np.ndarray
-    shadows: Sequence[Shadow]
-    prior: Callable[[], np.ndarray]
-    reach: int
-    identity: Identity
+    shadows: Sequence[Shadow] = ()
+    _: dataclasses.KW_ONLY
+    prior: Callable[[], np.ndarray] | None = None
+    reach: int = 3
+    identity: Identity = ()
+
+    def chances(self) -> np.ndarray:
+        """Each node's chance to be a member."""
+        return self.prior() if self.prior else np.full(len(self.labels), 0.5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Evidence:
-    """A target's outputs, with the membership of the `known` nodes and of no others."""
+    """A target's outputs, with the membership of the rows `known` and of no others."""
 
     outputs: Outputs
     knowledge: Knowledge
     known: np.ndarray
     known_membership: np.ndarray
-    identity: Identity
-
-
-class Attack:
-    """What an attack needs."""
-
-    fewest_shadows: ClassVar[int] = 0
-    needs_queries: ClassVar[bool] = False
-    is_control: ClassVar[bool] = False  # a control reads no output of the target
-
-
-class ToldAttack(Attack):
-    """It is told part of the membership, and is scored on the rest."""
-
-    def score(self, cases: Iterable[Evidence]) -> Iterator[np.ndarray]:
-        """Yields each case's scores in order. They come as a stream, so that it can batch them."""
-        raise NotImplementedError
+    identity: Identity = ()
 
 
 Scorer = Callable[[Outputs], np.ndarray]
 
 
-class UntoldAttack(Attack):
-    """It is told no membership, and is scored on every node."""
+class _Needs:
+    fewest_shadows: ClassVar[int] = 0
+    needs_queries: ClassVar[bool] = False
+
+
+class Attack(_Needs):
+    """An attack that knows no node's membership, and so is scored on all. Define `prepare`.
+
+    Attributes:
+        fewest_shadows: With this above 0, commands train shadows for it.
+        needs_queries: Whether it calls `Outputs.ask`. Each query of a private model is charged.
+    """
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        """Does once the work that serves every target."""
+        """Does once the work that serves every target, and returns what scores one's `Outputs`."""
         raise NotImplementedError
+
+
+class SupervisedAttack(_Needs):
+    """An attack that knows some nodes' membership, and is scored on the rest. Define `score`.
+
+    It declares its needs as an `Attack` does.
+    """
+
+    def score(self, evidence: Evidence) -> np.ndarray:
+        """A number for each node."""
+        raise NotImplementedError
+
+
+class CompiledAttack(SupervisedAttack):
+    """One whose scores come from a job, so that many can share a program."""
+
+    def job(self, evidence: Evidence) -> Job[Any]:
+        raise NotImplementedError
+
+    def score(self, evidence: Evidence) -> np.ndarray:
+        ((_, scores),) = stream([self.job(evidence)._replace(chunk_size=1)])
+        return scores
+
+
+def score_job(attack: SupervisedAttack, evidence: Evidence) -> Job[Any]:
+    if isinstance(attack, CompiledAttack) and type(attack).score is CompiledAttack.score:
+        return attack.job(evidence)
+    return Job(None, attack.score, evidence, traced=False)
+
+
+AnyAttack = Attack | SupervisedAttack

@@ -1,40 +1,50 @@
-"""The attacks by name."""
+"""The membership attacks by name."""
 
-import dataclasses
+from typing import Any
 
-from jgnnmi.attacks.calibrated import Base, Lira, Loss, OfflineLira, Rmia
-from jgnnmi.attacks.controls import Degree, Label, Prior
-from jgnnmi.attacks.gap_mlp import GapMlpAttack
-from jgnnmi.attacks.gbase import Gbase
-from jgnnmi.attacks.learned import Learned
-from jgnnmi.attacks.mlp import MlpAttack
-from jgnnmi.attacks.own import OwnAttack
-from jgnnmi.attacks.protocol import Attack
-from jgnnmi.attacks.shadow_mlp import ShadowMlp
-from jgnnmi.options import Own
+from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
+from jgnnmi.attacks.controls import Blind, Degree, Label, Prior
+from jgnnmi.attacks.functions import FunctionAttack
+from jgnnmi.attacks.gap_mlp import GAPMLPAttack
+from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.learned import LearnedAttack
+from jgnnmi.attacks.mlp import MLPAttack
+from jgnnmi.attacks.protocol import AnyAttack
+from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
+from jgnnmi.errors import InputError
+from jgnnmi.registry import Registry
 
-ATTACKS: dict[str, type[Attack]] = {
-    "mlp": MlpAttack,
-    "gap_mlp": GapMlpAttack,
-    "loss": Loss,
-    "shadow_mlp": ShadowMlp,
-    "lira": Lira,
-    "lira_offline": OfflineLira,
-    "rmia": Rmia,
-    "base": Base,
-    "gbase": Gbase,
-    "learned": Learned,
-    "degree": Degree,
-    "prior": Prior,
-    "label": Label,
-}
-BLIND = "blind"  # not an attack of its own: each of the others, on another model
+BLIND = "blind"
+CONTROLS = ("degree", "prior", "label", BLIND)
 
 
-def build_attack(name: str, epochs: int | None) -> Attack:
-    if isinstance(name, Own):
-        return OwnAttack(name, name.thing)
-    attack = ATTACKS[name]()
-    if epochs is not None and hasattr(attack, "epochs"):
-        return dataclasses.replace(attack, epochs=epochs)  # type: ignore[type-var]
-    return attack
+def _as_attack(name: str, given: Any) -> AnyAttack:
+    if isinstance(given, AnyAttack):
+        return given
+    if isinstance(given, type) or not callable(given):
+        raise InputError(f"attack {name} must be an instance of Attack, or a function")
+    return FunctionAttack(given)
+
+
+ATTACKS = Registry[AnyAttack](
+    "attack",
+    {
+        "mlp": MLPAttack(),
+        "gap_mlp": GAPMLPAttack(),
+        "loss": LossAttack(),
+        "shadow_mlp": ShadowMLPAttack(),
+        "lira": LiRA(),
+        "lira_offline": OfflineLiRA(),
+        "rmia": RMIA(),
+        "base": BASE(),
+        "gbase": GBASE(),
+        "learned": LearnedAttack(),
+        "degree": Degree(),
+        "prior": Prior(),
+        "label": Label(),
+        BLIND: Blind(),
+    },
+    _as_attack,
+    free=["label"],
+    fixed=CONTROLS,
+)

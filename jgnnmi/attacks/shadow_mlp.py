@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from jgnnmi.attacks.mlp import MlpAttack, attacker_inputs, member_logits
-from jgnnmi.attacks.protocol import Knowledge, Scorer, UntoldAttack
+from jgnnmi.attacks.mlp import MLPAttack, attacker_inputs, host_batches, member_logits
+from jgnnmi.attacks.protocol import Attack, Knowledge, Scorer
 from jgnnmi.attacks.signals import shadow_logits, shadow_members
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.sweeping import Job, stream
@@ -14,7 +14,9 @@ _MOST_EXAMPLES = 20_000  # ample for its 600 or so weights
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ShadowMlp(UntoldAttack):
+class ShadowMLPAttack(Attack):
+    """`shadow_mlp`: the study's attacker, trained on the shadows' outputs."""
+
     epochs: int = 200
 
     fewest_shadows = 1
@@ -25,9 +27,9 @@ class ShadowMlp(UntoldAttack):
         members = shadow_members(knowledge.shadows)
         labelled = np.argwhere(np.broadcast_to(labels >= 0, members.shape))
         picked = tuple(rng.permutation(labelled)[:_MOST_EXAMPLES].T)
-        attacker = MlpAttack(epochs=self.epochs)
+        attacker = MLPAttack(epochs=self.epochs)
         inputs = (draw_key(rng), rows[picked], members[picked])
-        job = Job(None, attacker.train, inputs, (attacker.batches(len(picked[0])),))
+        job = Job(None, attacker._train, inputs, (host_batches(attacker, len(picked[0])),))
         ((_, weights),) = stream([job])
         return lambda outputs: np.asarray(
             member_logits(weights, attacker_inputs(outputs.logits, labels))

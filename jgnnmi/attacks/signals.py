@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgnnmi.attacks.protocol import Shadow
+from jgnnmi.errors import InputError
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
@@ -42,11 +43,17 @@ def _ninth_decile(sizes: np.ndarray) -> float:
 
 
 def shadow_logits(shadows: Sequence[Shadow]) -> list[np.ndarray]:
-    return [shadow.outputs.logits for shadow in shadows]
+    return [shadow.outputs.logits for shadow in _some(shadows)]
 
 
 def shadow_members(shadows: Sequence[Shadow]) -> np.ndarray:
-    return np.stack([shadow.members for shadow in shadows])
+    return np.stack([shadow.members for shadow in _some(shadows)])
+
+
+def _some(shadows: Sequence[Shadow]) -> Sequence[Shadow]:
+    if not shadows:
+        raise InputError("this attack needs shadows; give them in its Knowledge")
+    return shadows
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.keys import chacha_bits, chacha_generator
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
+from jgnnmi.methods.registry import with_settings
 from jgnnmi.privacy.mechanisms import Gaussian, NeighbourhoodSgd, NoisySum, PrivateSgd
 from jgnnmi.seeding import LONG_KEY, Randomness, Secret
 from jgnnmi.training.sweeping import Job
@@ -46,23 +47,32 @@ def bounding_inspection(suspect: Suspect) -> Inspection | None:
 def keys_inspection(suspect: Suspect) -> Inspection | None:
     """Watches every draw from the secret keys of two trainings, and of a query of each."""
     # Dropout needs no secrecy, and its draws would be counted with the others.
-    method: Any = dataclasses.replace(suspect.method, dropout=0.0)  # type: ignore[type-var]
+    method = with_settings(suspect.method, {"dropout": 0.0}, suspect.method.classes)
     suspect = dataclasses.replace(suspect, method=method)
     sums = suspect.modules(NoisySum)
     # A step draws its batch and its noise. A training ends with its first query.
     due = {"predict": sum(module.count for module in sums)}
     due["fit"] = due["predict"] + sum(2 * module.count for module in suspect.modules(PrivateSgd))
 
+    phases = suspect.modules(PrivateSgd)
+    # Of those, the draws of pairs of words: all noise, and batches of a fixed size.
+    most = {"predict": due["predict"]}
+    most["fit"] = most["predict"] + sum(
+        m.count * (1 + isinstance(m, NeighbourhoodSgd)) for m in phases
+    )
+
     def inspect() -> str:
-        task, watch = canary_task(suspect, np.array([True])), _Watch()
+        task, watch = canary_task(suspect, np.array([True])), _Watch({m.population for m in phases})
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
             weights = outputs["fit"] if name == "predict" else None
             job = _query(suspect, task, weights) if weights else _training(suspect, task)
-            before = len(watch.drawn)
+            before, pairs_before = len(watch.drawn), watch.pairs
             outputs[name] = watch.run(job)
             if (draws := len(watch.drawn) - before) < due[name]:
                 return f"{name} draws {draws} times from its secret key, not {due[name]}"
+            if watch.pairs - pairs_before > most[name]:
+                return f"{name} runs a mechanism more often than is accounted"
             if due[name] and (bits := watch.bits_that_matter(job)) < _FEWEST_BITS:
                 return f"{name} depends on {bits} bits of its key, fewer than {_FEWEST_BITS}"
         return "a secret key is used twice" * (len(set(watch.drawn)) < len(watch.drawn))
@@ -89,10 +99,11 @@ def _inputs(job: Job[None]) -> dict[str, Any]:
 
 
 class _Watch:
-    """Runs jobs with a generator that notes the key of each draw."""
+    """Runs jobs with a generator that notes the key of each draw of noise or of a batch."""
 
-    def __init__(self) -> None:
+    def __init__(self, populations: set[int]) -> None:
         self.drawn: list[bytes] = []
+        self.pairs, self._batches = 0, {(population,) for population in populations}
         self._generator = chacha_generator("watched", self._bits)
         self._programs: dict[Any, Any] = {}
 
@@ -118,5 +129,10 @@ class _Watch:
         return outputs.weights if is_training else outputs
 
     def _bits(self, key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
-        jax.debug.callback(lambda words: self.drawn.append(np.asarray(words).tobytes()), key)
+        def note(words: Any) -> None:
+            self.drawn.append(np.asarray(words).tobytes())
+            self.pairs += shape not in self._batches
+
+        if shape in self._batches or (len(shape) > 1 and shape[0] == 2):
+            jax.debug.callback(note, key)
         return chacha_bits(key, width, shape)

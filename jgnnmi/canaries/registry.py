@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jgnnmi.canaries.bypass import bypass_inspection
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.canaries.gradients import gradient_game
 from jgnnmi.canaries.inspections import Inspection, bounding_inspection, keys_inspection
@@ -18,6 +19,7 @@ CHECKS: dict[str, Callable[[Suspect], Game | Inspection | None]] = {
     "perturbation": perturbation_game,
     BOUNDING: bounding_inspection,
     "keys": keys_inspection,
+    "bypass": bypass_inspection,
     WHOLE_METHOD: training_game,
 }
-PAIR_ONLY = ("gradient", BOUNDING, "keys")  # they have room for one canary
+PAIR_ONLY = ("gradient", BOUNDING, "keys", "bypass")  # they have room for one canary

@@ -5,7 +5,8 @@ import numpy as np
 
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.data.graph import UNLABELLED, adjacency_matrix
-from jgnnmi.methods.preparation import Outcome, Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.calls import Outcome
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.seeding import LONG_KEY, Randomness, Secret, seeded_rng
 from jgnnmi.training.sweeping import stream
 
@@ -33,7 +34,7 @@ def training_game(suspect: Suspect) -> Game:
         ]
         sizes = largest_sizes([task])
         jobs = training_jobs(suspect.method, requests, lambda t: t, sizes, suspect.backend, _CHUNK)
-        return np.concatenate([_seen(suspect, len(included), found) for _, found in stream(jobs)])
+        return np.concatenate([visible(suspect, len(included), found) for _, found in stream(jobs)])
 
     return Game(suspect.claim(list(suspect.guarantee.spent.values())), observe)
 
@@ -68,7 +69,7 @@ def canary_task(suspect: Suspect, included: np.ndarray, probes: int | None = Non
     return Task(features, stars + adjacency_matrix(pairs, nodes), labels, trained, validated)
 
 
-def _seen(suspect: Suspect, canaries: int, outcome: Outcome) -> np.ndarray:
+def visible(suspect: Suspect, canaries: int, outcome: Outcome) -> np.ndarray:
     """Each star's margins between the classes, and for a lone canary the weights too."""
     logits = outcome.logits[_BYSTANDERS : _BYSTANDERS + canaries * (1 + suspect.probes)]
     margins = (logits[:, 1] - logits[:, 0]).reshape(canaries, -1)

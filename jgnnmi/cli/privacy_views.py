@@ -16,6 +16,7 @@ from jgnnmi.cli.terminal import (
     show_records,
     show_table,
     with_interval,
+    with_variant,
 )
 from jgnnmi.report.guarantee_findings import (
     OVER_BOUND,
@@ -25,8 +26,8 @@ from jgnnmi.report.guarantee_findings import (
 )
 from jgnnmi.report.labels import rounded_down
 from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import labelled, setting_columns
 
-_SETTINGS = ["hops", "max_degree", "encoder"]
 _TRAIN_LEGEND = (
     "Accuracy in percent: the mean over repeats on one split, with a 95% bootstrap interval. The "
     "column saved_model in summary.csv names each cell's model."
@@ -35,19 +36,20 @@ _TRAIN_LEGEND = (
 
 def show_training(results: Results, out: Path) -> None:
     show_cautions(results)
+    settings = setting_columns(results)
     rows = [
         [
             cell.model + (f"\n{cell.diverged} diverged" if cell.diverged else ""),
-            *(_text(getattr(cell, name)) for name in ["epsilon", *_SETTINGS, "noise_multiplier"]),
+            *(_text(getattr(cell, name)) for name in ["epsilon", *settings, "noise_multiplier"]),
             number(100 * cell.val_acc, 1),
             number(100 * cell.test_acc, 1),
             f"{number(100 * cell.test_acc_low, 1)} to {number(100 * cell.test_acc_high, 1)}",
         ]
         for cell in rows_of(results.summary)
     ]
-    header = ["Model", "Epsilon", "Hops", "Degree", "Encoder", "Noise", "Val.", "Test", "Interval"]
+    header = ["Model", "Epsilon", *map(_heading, settings), "Noise", "Val.", "Test", "Interval"]
     show_table(dataset_title(results.summary.iloc[0]), header, rows, text_columns=1)
-    show_guarantees(results, _SETTINGS)
+    show_guarantees(results)
     majority = results.summary["majority_acc"].mean()
     guess = f"Always naming the commonest class gets {number(100 * majority, 1)} on the test nodes."
     show_footer([_TRAIN_LEGEND, guess], results, out)
@@ -56,7 +58,7 @@ def show_training(results: Results, out: Path) -> None:
 def show_prediction(results: Results, out: Path) -> None:
     show_records(results.summary, as_json=False)
     print()
-    show_guarantees(results, [])
+    show_guarantees(results)
     show_footer(["predictions.csv has a row a node."], results, out)
 
 
@@ -64,20 +66,21 @@ def show_calibration(results: Results, as_json: bool) -> None:
     if as_json:
         show_records(results.summary, as_json=True)
         return
-    columns = ["model", "epsilon", "delta", *_SETTINGS, "train_nodes", "noise_multiplier"]
-    header = ["Model", "Epsilon", "Delta", "Hops", "Degree", "Encoder", "Nodes", "Noise multiplier"]
+    settings = setting_columns(results)
+    columns = ["model", "epsilon", "delta", *settings, "train_nodes", "noise_multiplier"]
+    header = ["Model", "Epsilon", "Delta", *map(_heading, settings), "Nodes", "Noise multiplier"]
     rows = [list(map(_text, row)) for row in rows_of(results.summary[columns])]
     show_table("Noise for the budget", header, rows, text_columns=1)
-    show_guarantees(results, _SETTINGS)
+    show_guarantees(results)
     show_footer(["These figures are rounded. Take the noise to use from --json."], results, None)
 
 
 def show_links(results: Results, out: Path) -> None:
     show_cautions(results)
-    summary = results.summary
+    summary = labelled(results).summary
     rows = [
         [
-            "\n".join([row.model, *_named_settings(row, _varying(summary))]),
+            with_variant(row.model, row),
             row.attack,
             _text(row.epsilon),
             with_interval(row.auc, row.auc_low, row.auc_high),
@@ -89,7 +92,7 @@ def show_links(results: Results, out: Path) -> None:
     ]
     header = ["Model", "Attack", "Epsilon", "AUC", "Precision", "Chance", "Spent"]
     show_table(dataset_title(summary.iloc[0]), header, rows, text_columns=2)
-    show_guarantees(results, _SETTINGS)
+    show_guarantees(results)
     legend = (
         "Means over repeats; ± is half the width of a 95% interval. Precision is among as many "
         "guesses as there are edges. The control features reads no model."
@@ -98,11 +101,12 @@ def show_links(results: Results, out: Path) -> None:
 
 
 def show_verification(results: Results, out: Path) -> None:
+    results = labelled(results)
     runs, first = results.runs, results.summary.iloc[0]
     header = ["Model", "Check", "Verdict", "Claimed", "At least", "Bound"]
     rows = [
         [
-            "\n".join([f"{row.model} ε {row.epsilon:g}", *_named_settings(row, _varying(runs))]),
+            with_variant(f"{row.model} ε {row.epsilon:g}", row),
             *row[["check", "verdict"]],
             *(
                 ["-"] * 3
@@ -131,18 +135,20 @@ def show_verification(results: Results, out: Path) -> None:
     show_footer([legend], results, out)
 
 
-def show_guarantees(results: Results, axes: Sequence[str]) -> None:
+def show_guarantees(results: Results, axes: Sequence[str] = ()) -> None:
     """Each private cell's modules, named by those of `axes` that vary, and what is not covered."""
-    table = results.tables.get("guarantees")
+    table = labelled(results).tables.get("guarantees")
     if table is None:
         return
-    names = ["model", *_varying(table, axes)]
+    varying = [axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()]
     rows = []
-    for _, modules in table.groupby([*names, "epsilon"], sort=False, dropna=False):
+    for _, modules in table.groupby(
+        ["model", "variant", *varying, "epsilon"], sort=False, dropna=False
+    ):
         first = modules.iloc[0]
         rows.append(
             [
-                "\n".join([first.model, *_named_settings(first, names[1:])]),
+                "\n".join([with_variant(first.model, first), *(_named(first, n) for n in varying)]),
                 first.unit.replace("_", "\n") + "\nunproved" * bool(first.get("gaps")),
                 *(_text(first[name]) for name in ("epsilon_spent", "delta", "releases")),
                 *(
@@ -159,18 +165,15 @@ def show_guarantees(results: Results, axes: Sequence[str]) -> None:
     show_list("Not covered", limits_of(table))
 
 
-def _varying(table: pd.DataFrame, axes: Sequence[str] = _SETTINGS) -> list[str]:
-    return [axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()]
+def _named(row: pd.Series, name: str) -> str:
+    """A word alone says what it is, and a number does not."""
+    return (
+        row[name] if isinstance(row[name], str) else f"{name.rpartition('_')[2]} {_text(row[name])}"
+    )
 
 
-def _named_settings(row: pd.Series, names: Sequence[str]) -> list[str]:
-    """A name alone says what it is, and a number does not."""
-    texts = {name: _text(row[name]) for name in names}
-    return [
-        f"{name.rpartition('_')[2]} {text}" if name in (*_SETTINGS, "train_fraction") else text
-        for name, text in texts.items()
-        if text != "-"
-    ]
+def _heading(name: str) -> str:
+    return name.replace("_", "\n").capitalize()
 
 
 def _text(value: Any) -> str:

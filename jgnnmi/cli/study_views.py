@@ -17,9 +17,11 @@ from jgnnmi.cli.terminal import (
     show_list,
     show_table,
     with_interval,
+    with_variant,
 )
 from jgnnmi.report.membership_findings import bound_findings, private_leaks
 from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import labelled
 
 _STUDY_LEGEND = (
     "Means over splits; ± is half the width of a 95% interval. Majority is the test accuracy of "
@@ -28,11 +30,12 @@ _STUDY_LEGEND = (
     "rule. Held is the advantage at a threshold chosen on the attacker's training part. TPR is at "
     "1% FPR. The controls degree, prior, label and blind never read the target."
 )
-_TARGET = ["model", "epsilon", "edge_access"]
+_TARGET = ["model", "epsilon", "variant", "edge_access"]
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
 
 
 def show_study(results: Results, out: Path) -> None:
+    results = labelled(results)
     show_cautions(results)
     added = dict(_by_split(results.tables["added"])) if "added" in results.tables else {}
     for title, cells in _by_split(results.summary):
@@ -85,7 +88,7 @@ def _attack_rows(cells: pd.DataFrame) -> Iterator[list[str]]:
 
 def _added_row(cell: Any) -> list[str]:
     return [
-        cell.model if cell.epsilon == math.inf else f"{cell.model} ε {cell.epsilon:g}",
+        with_variant(cell.model + f" ε {cell.epsilon:g}" * (cell.epsilon < math.inf), cell),
         cell.edge_access,
         cell.strongest_attack,
         number(cell.advantage_with_target, 2),
@@ -96,6 +99,7 @@ def _added_row(cell: Any) -> list[str]:
 
 
 def show_reproduction(results: Results, out: Path) -> None:
+    results = labelled(results)
     show_cautions(results)
     figures = {"train_acc": 2, "test_acc": 2, "gap": 1, "advantage": 2}
     for title, cells in _by_split(results.summary):
@@ -140,7 +144,7 @@ def _by_split(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def _names(cell: Any) -> list[str]:
     diverged = f"\n{cell.diverged} diverged" if cell.diverged else ""
     model = cell.model if cell.unit == "none" else f"{cell.model}\nε {cell.epsilon:g}"
-    return [model, cell.edge_access + diverged]
+    return [with_variant(model, cell), cell.edge_access + diverged]
 
 
 def _pair(row: Any, figure: str, places: int) -> str:

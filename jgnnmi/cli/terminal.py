@@ -39,6 +39,11 @@ def dataset_title(row: Any) -> str:
     return f"{row.dataset} (synthetic)" if row.synthetic else row.dataset
 
 
+def with_variant(name: str, row: Any) -> str:
+    """A line for each setting that tells this cell from its model's others."""
+    return "\n".join([name, *filter(None, row.variant.split(", "))])
+
+
 def rows_of(table: pd.DataFrame) -> Iterable[Any]:
     return table.itertuples(index=False)
 

@@ -1,3 +1,35 @@
-"""Trainable targets, one family a file."""
+"""Ways to train a node classifier, private or not: the protocol, and our own instances."""
 
-__all__: list[str] = []
+from jgnnmi.methods.flax_models import FlaxMethod
+from jgnnmi.methods.functions import FunctionMethod
+from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
+from jgnnmi.methods.inputs import prepare_query, prepare_training
+from jgnnmi.methods.mlp import MLPMethod, NodePrivateMLP
+from jgnnmi.methods.plain import GATMethod, GCNMethod, GraphSAGEMethod
+from jgnnmi.methods.protocol import Fitted, Method, Query, Supervision, Training
+from jgnnmi.methods.registry import METHODS
+from jgnnmi.methods.sage import SAGE, EdgePrivateSAGE, NodePrivateSAGE
+
+__all__ = [
+    "GAP",
+    "METHODS",
+    "SAGE",
+    "EdgePrivateGAP",
+    "EdgePrivateSAGE",
+    "Fitted",
+    "FlaxMethod",
+    "FunctionMethod",
+    "GATMethod",
+    "GCNMethod",
+    "GraphSAGEMethod",
+    "MLPMethod",
+    "Method",
+    "NodePrivateGAP",
+    "NodePrivateMLP",
+    "NodePrivateSAGE",
+    "Query",
+    "Supervision",
+    "Training",
+    "prepare_query",
+    "prepare_training",
+]

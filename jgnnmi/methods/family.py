@@ -9,12 +9,13 @@ from jaxtyping import Array
 
 from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.methods import fields
 from jgnnmi.methods.fused import fused_loss
-from jgnnmi.methods.protocol import Fitted, Supervision, Training
+from jgnnmi.methods.protocol import Fitted, Method, Supervision, Training
 from jgnnmi.nn.perceptron import Network
 from jgnnmi.nn.sparse import SparseMatrix
-from jgnnmi.privacy.budget import Budget, Sizes
-from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.options import number, option, whole
+from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.training.private_sgd import train_privately
 from jgnnmi.training.scan import adam
@@ -24,17 +25,28 @@ AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 # The inputs for one node's index, or for an array of them.
 RowsAt = Callable[[Array], Any]
 
+hops = fields.setting(whole(0, 100), "rounds of aggregation over the edges")
+max_degree = fields.setting(whole(1), "the degree bound; under verify, 4 by default")
+_parse_clip_norm = number(lambda norm: 1e-9 <= norm <= 1e9, "from 1e-9 to 1e9")
+
+# The paper's ablations. Outside a study they are always lists and columns, and part of a seed.
+ABLATIONS: dict[str, Any] = {
+    "hops": None,
+    "max_degree": None,
+    "encoder": "",
+}  # each with its empty value
+FOR_CANARIES = {"max_degree": 4}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FullBatch:
+class FullBatch(Method):
     """Ordinary training, with batch norm. The defaults are those of the authors' public code."""
 
-    classes: int
-    hidden: int = 16
-    dropout: float = 0.0
-    epochs: int = 100
-    learning_rate: float = 0.01
-    weight_decay: float = 0.0
+    hidden: int = fields.hidden(16)
+    dropout: float = fields.dropout(0.0)
+    epochs: int = fields.epochs(100)
+    learning_rate: float = fields.learning_rate(0.01)
+    weight_decay: float = fields.weight_decay(0.0)
 
     batch_norm = True
 
@@ -42,11 +54,8 @@ class FullBatch:
     def dense_features(self) -> bool:
         return False
 
-    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
-        return None
-
-    def network(self, kind: type[AnyNetwork], **settings: Any) -> AnyNetwork:
-        return kind(self.classes, self.hidden, self.dropout, self.batch_norm, **settings)
+    def network(self, kind: type[AnyNetwork], **others: Any) -> AnyNetwork:
+        return kind(self.classes, self.hidden, self.dropout, self.batch_norm, **others)
 
     def train_rows(self, network: Network, run: Training, module: str, rows_at: RowsAt) -> Fitted:
         """Trains a network that reads each node's own row alone."""
@@ -75,9 +84,9 @@ class FullBatch:
 class NodePrivate(FullBatch):
     """DP-SGD instead. It has no batch norm, which mixes examples, and reads no validation label."""
 
-    epochs: int = 10
-    batch_size: int = 256
-    clip_norm: float = 1.0
+    epochs: int = fields.epochs(10)
+    batch_size: int = option(256, whole(1), "DP-SGD's expected batch")
+    clip_norm: float = option(1.0, _parse_clip_norm, "DP-SGD's bound on a node's gradient")
 
     batch_norm = False
 

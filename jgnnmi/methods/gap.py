@@ -7,21 +7,26 @@ from typing import Any
 import jax
 from jaxtyping import Array, Float
 
+from jgnnmi.methods import family
 from jgnnmi.methods.family import FullBatch, NodePrivate
-from jgnnmi.methods.networks import Encoder, HopClassifier
+from jgnnmi.methods.networks import COMBINERS, Encoder, HopClassifier
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.sparse import take_rows
-from jgnnmi.privacy.aggregation import aggregate
+from jgnnmi.options import one_of, option, switch
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import NoisySum
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Gap(FullBatch):
-    hops: int = 2
-    encoder: bool = True
-    combiner: str = "cat"
+class GAP(FullBatch):
+    """`gap_inf`: GAP without noise. It encodes features, sums them over hops, and classifies."""
+
+    hops: int = family.hops(2)
+    encoder: bool = option(True, switch, "whether features pass through an encoder: on, off")
+    combiner: str = option(
+        "cat", one_of("combiner", COMBINERS), f"how hops are joined: {', '.join(COMBINERS)}"
+    )
 
     @property
     def dense_features(self) -> bool:
@@ -62,27 +67,29 @@ class Gap(FullBatch):
         return self.noisy_sums(rows, query)
 
     def noisy_sums(self, rows: Array, query: Query) -> Float[Array, "hops+1 nodes width"]:
-        hops, noise_std = self._aggregation(query)
-        return aggregate(query.secret_key, rows, query.graph, hops=hops, noise_std=noise_std)
+        return self._aggregation(query)(query.secret_key, rows, query.graph)
 
-    def _aggregation(self, query: Query) -> tuple[int, Any]:
-        return self.hops, 0.0
-
-
-class _PrivateGap(Gap):
-    def _aggregation(self, query: Query) -> tuple[int, Any]:
-        mechanism = query.mechanisms["aggregation"]
-        return mechanism.count, mechanism.noise_std
+    def _aggregation(self, query: Query) -> NoisySum:
+        return NoisySum(count=self.hops, noise_std=0.0)
 
 
-class EdgePrivateGap(_PrivateGap):
+class _PrivateGAP(GAP):
+    def _aggregation(self, query: Query) -> NoisySum:
+        return query.mechanisms["aggregation"]
+
+
+class EdgePrivateGAP(_PrivateGAP):
+    """`gap_edp`: GAP with noise on its sums, which hides an edge."""
+
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
         return budget.spend(budget.edge_unit, sizes, aggregation=NoisySum(count=self.hops))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class NodePrivateGap(NodePrivate, _PrivateGap):
-    max_degree: int = 100
+class NodePrivateGAP(NodePrivate, _PrivateGAP):
+    """`gap_ndp`: GAP with noisy sums and DP-SGD, which hides a node within the degree bound."""
+
+    max_degree: int = family.max_degree(100)
 
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
         return budget.spend(

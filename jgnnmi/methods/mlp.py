@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
+from jgnnmi.methods import fields
 from jgnnmi.methods.family import FullBatch, NodePrivate
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.perceptron import Perceptron
@@ -13,8 +14,10 @@ from jgnnmi.privacy.guarantee import NODE, Guarantee
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Mlp(FullBatch):
-    layers: int = 2
+class MLPMethod(FullBatch):
+    """`mlp`: a perceptron on each node's own features."""
+
+    layers: int = fields.layers(2)
 
     reach = 0
 
@@ -29,6 +32,8 @@ class Mlp(FullBatch):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class NodePrivateMlp(NodePrivate, Mlp):
+class NodePrivateMLP(NodePrivate, MLPMethod):
+    """`mlp_dp`: the perceptron under DP-SGD, which hides a node."""
+
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
         return budget.spend(NODE, sizes, classifier=self.poisson_sgd(sizes))

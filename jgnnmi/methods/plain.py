@@ -3,24 +3,24 @@
 import dataclasses
 from typing import Any
 
-from jgnnmi.methods.protocol import Fitted, Query, Training
+from jgnnmi.methods import fields
+from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
-from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.options import option, whole
 from jgnnmi.training.losses import has_diverged
 from jgnnmi.training.run import Run
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PlainMethod:
+class PlainMethod(Method):
     """The defaults are those in the public code of the study's author."""
 
-    classes: int
-    hidden: int = 64
-    layers: int = 2
-    dropout: float = 0.0
-    epochs: int = 200
-    learning_rate: float = 0.01
-    weight_decay: float = 5e-4
+    hidden: int = fields.hidden(64)
+    layers: int = fields.layers(2)
+    dropout: float = fields.dropout(0.0)
+    epochs: int = fields.epochs(200)
+    learning_rate: float = fields.learning_rate(0.01)
+    weight_decay: float = fields.weight_decay(5e-4)
 
     dense_features = False
 
@@ -30,9 +30,6 @@ class PlainMethod:
 
     def model(self) -> Classifier:
         raise NotImplementedError
-
-    def guarantee(self, budget: Budget, sizes: Sizes) -> None:
-        return None
 
     def fit(self, run: Training) -> Fitted:
         train = Run(
@@ -48,7 +45,9 @@ class PlainMethod:
         return self.model().apply(weights, query.graph)
 
 
-class GcnMethod(PlainMethod):
+class GCNMethod(PlainMethod):
+    """`gcn`: trains `nn.GCN`."""
+
     @property
     def reach(self) -> int:
         return self.layers + 1  # a node also changes its neighbours' degrees
@@ -57,14 +56,18 @@ class GcnMethod(PlainMethod):
         return GCN(self.classes, self.hidden, self.layers, self.dropout)
 
 
-class SageMethod(PlainMethod):
+class GraphSAGEMethod(PlainMethod):
+    """`sage`: trains `nn.GraphSAGE`."""
+
     def model(self) -> Classifier:
         return GraphSAGE(self.classes, self.hidden, self.layers, self.dropout)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GatMethod(PlainMethod):
-    heads: int = 8
+class GATMethod(PlainMethod):
+    """`gat`: trains `nn.GAT`."""
+
+    heads: int = option(8, whole(1, 256), "attention heads")
 
     def model(self) -> Classifier:
         return GAT(self.classes, self.hidden, self.layers, self.dropout, self.heads)

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
-from jgnnmi.keys import as_key
-from jgnnmi.methods.protocol import Method, Query, Supervision, Training
-from jgnnmi.methods.scaling import KEY, Scaler, scaled
+from jgnnmi.methods.calls import Fit
+from jgnnmi.methods.protocol import Method, Supervision
+from jgnnmi.methods.scaling import Scaler
 from jgnnmi.nn.graphs import (
     Layout,
     pad_edges,
@@ -44,8 +44,8 @@ class Task:
 
 def membership_task(graph: Graph, split: Split, setting: str, scaler: Scaler | None = None) -> Task:
     nodes, adjacency = training_view(graph, split, setting)
-    trained = split.members[nodes]
-    return Task(graph.features[nodes], adjacency, graph.labels[nodes], trained, scaler=scaler)
+    features = graph.features if len(nodes) == graph.num_nodes else graph.features[nodes]
+    return Task(features, adjacency, graph.labels[nodes], split.members[nodes], scaler=scaler)
 
 
 def largest_sizes(tasks: Iterable[Task]) -> Sizes:
@@ -61,20 +61,6 @@ class Request(NamedTuple, Generic[Tag]):
     source: Hashable
     guarantee: Guarantee | None
     randomness: Randomness
-
-
-class Outcome(NamedTuple):
-    """`logits`, on the training graph, are those that the guarantee's first release pays for."""
-
-    weights: Any
-    loss_diverged: Any
-    logits: Any
-
-    @property
-    def diverged(self) -> bool:
-        """Read on the host: a reduction over the weights is a tenth of a run's compiling."""
-        finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.weights))
-        return bool(self.loss_diverged) or not finite
 
 
 def training_jobs(
@@ -121,25 +107,8 @@ def training_jobs(
             own["edges"] = pad_any_edges(edges, layout)
         if len(sources) > 1:
             own, common = own | common, {}
-        yield Job(request.tag, _Fit(method), own, (common,), min(chunk_size, len(requests)))
-
-
-@dataclasses.dataclass(frozen=True)
-class _Fit:
-    method: Method
-
-    def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
-        parts = own | common
-        scaling = parts.pop("scaling")
-        graph = parts.pop("edges")._replace(nodes=scaled(parts.pop("features"), scaling))
-        fit_key, query_key = jax.random.split(as_key(parts.pop("secret_key")))
-        run = Training(as_key(parts.pop("init_key")), fit_key, graph=graph, **parts)
-        weights, diverged, cache = self.method.fit(run)
-        kept = {**weights, KEY: scaling} if scaling else weights
-        if run.validation is None:
-            return Outcome(kept, diverged, None)
-        query = Query(query_key, run.mechanisms, graph)
-        return Outcome(kept, diverged, self.method.predict(weights, query, cache))
+        width = min(chunk_size, len(requests))
+        yield Job(request.tag, Fit(method), own, (common,), width, method.traced)
 
 
 def usable_edges(

@@ -1,16 +1,30 @@
 """What a trainable target must offer. No code outside a method asks which method it is."""
 
-from typing import Any, NamedTuple, Protocol
+import dataclasses
+from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float, Int
 
+from jgnnmi.data.graph import Graph
+from jgnnmi.errors import InputError
+from jgnnmi.methods.fields import declared
+from jgnnmi.options import is_traced
+from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.mechanisms import NoisySum
 
 
 class Supervision(NamedTuple):
-    """Some of a graph's nodes, as indices padded with the spare node, and as labels or -1."""
+    """Some of a graph's nodes.
+
+    Attributes:
+        nodes: Their rows, padded with the spare node to `Sizes.train_nodes` for training nodes.
+        labels: One for each row of the graph: -1 for the other nodes, and for unlabelled ones.
+    """
 
     nodes: Int[Array, "room"]
     labels: Int[Array, "nodes"]
@@ -22,7 +36,10 @@ class Training(NamedTuple):
     Attributes:
         init_key: For initial weights and all else that needs no secrecy.
         secret_key: For noise and batches.
-        mechanisms: Those of the method's own guarantee, by module.
+        mechanisms: Those of the method's guarantee that training runs, by name.
+        graph: It ends with a spare node, whose loops pad the edges. `nodes` are the features.
+            `edges` may hold an index of `senders` and `receivers`; drop it if you change those.
+        train: The nodes to train on.
         validation: None where the last epoch is to be kept.
     """
 
@@ -43,35 +60,105 @@ class Query(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """`cache` holds what answers a query on the training graph for free. It is private."""
+    """What a training gives.
+
+    Attributes:
+        weights: Nested dicts of arrays, with text keys. This is what is saved and released.
+        diverged: Whether the loss showed a failure. Weights that are not finite count anyway.
+        cache: What answers a query on the training graph without running its mechanisms again.
+    """
 
     weights: Any
-    diverged: Bool[Array, ""]
+    diverged: Bool[Array, ""] | bool = False
     cache: Any = None
 
 
-class Method(Protocol):
-    """A frozen dataclass of static settings. Equal methods share their compilations.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method:
+    """A way to train a node classifier. Subclass it as a frozen dataclass.
 
-    One whose guarantee has a `NoisySum` also offers `noisy_sums(rows, query)`: the rows and each
-    hop's sums, by the code that `fit` and `predict` call, for `verify` to test.
+    A field typed `bool`, `int`, `float` or `str` is a setting: a column where it varies, and
+    overridden by a config's field of its name. Equal methods share their compilations.
+
+    Attributes:
+        classes: How many logits a node gets. Commands fill it in.
     """
 
-    @property
-    def dense_features(self) -> bool:
-        """Whether it needs the features as a dense array."""
+    classes: int = 0
 
-    @property
-    def reach(self) -> int:
-        """How many hops away a node can change another's prediction."""
-
-    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
-        """On the host, from public sizes alone: the noise to add, or None if it is not private."""
+    def __post_init__(self) -> None:
+        for name, setting in declared(self).items():
+            if not (is_traced(value := getattr(self, name)) or value is None):
+                object.__setattr__(self, name, setting.parse(name, value))
 
     def fit(self, run: Training) -> Fitted:
-        """Pure: a whole training."""
+        """A whole training, as a pure function. It may run each of its mechanisms once."""
+        raise NotImplementedError
 
     def predict(
         self, weights: Any, query: Query, cache: Any = None
     ) -> Float[Array, "nodes classes"]:
-        """Pure: logits for the nodes of a query graph."""
+        """Logits for the nodes of a query graph, as a pure function.
+
+        The first query is on the training graph. It gets `fit`'s cache, and only the mechanisms
+        that training did not run. A later one gets no cache, and may run each mechanism once.
+        """
+        raise NotImplementedError
+
+    def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
+        """What `budget.spend` gives for its mechanisms, or None if it is not private.
+
+        It holds only if `fit` and `predict` read what is protected through those alone.
+        """
+        return None
+
+    def noisy_sums(self, rows: Array, query: Query) -> Float[Array, "sums+1 nodes width"]:
+        """For `verify`: the rows, and then each noisy sum, as a query makes them."""
+        sums = [m for m in query.mechanisms.values() if isinstance(m, NoisySum)]
+        made = [unit(rows)[None]]
+        for key, mechanism in zip(jax.random.split(query.secret_key, len(sums)), sums, strict=True):
+            made += [mechanism(key, made[-1][-1], query.graph)[1:]] * bool(mechanism.count)
+        return jnp.concatenate(made)
+
+    def for_graph(self, graph: Graph) -> Self:
+        """Called before any training, to refuse a graph or to take its public sizes."""
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that it heeds, by name."""
+        return {name: getattr(self, name) for name in declared(self)}
+
+    @property
+    def dense_features(self) -> bool:
+        """If false, features may come as a sparse record, which only our layers read."""
+        return True
+
+    @property
+    def scales_features(self) -> bool:
+        """Whether `feature_scaling=auto` may scale a user's numeric columns for it."""
+        return True
+
+    @property
+    def reach(self) -> int:
+        """How many hops away a node can change another's prediction."""
+        return 3
+
+    @property
+    def traced(self) -> bool:
+        """If false, `fit` and `predict` are called one at a time, outside `jax.jit`."""
+        return True
+
+
+def check_method(name: str, method: Method) -> None:
+    """Two methods that differ in anything but a field would be taken for one."""
+    fields = {field.name for field in dataclasses.fields(method)}
+    undecorated = "__dataclass_fields__" not in vars(type(method))
+    annotated = vars(type(method)).get("__annotations__", ()) if undecorated else ()
+    if others := {*vars(method), *annotated} - fields:
+        raise InputError(
+            f"model {name} must be a frozen dataclass, with {', '.join(sorted(others))} as fields"
+        )
+    try:
+        hash(method)
+    except TypeError as error:
+        raise InputError(f"model {name} must be hashable; make its lists tuples") from error

@@ -10,12 +10,10 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from jgnnmi._cpu.tiles import scale_row
 from jgnnmi.data.graph import Graph
-from jgnnmi.keys import as_key
+from jgnnmi.methods.calls import Predict, PredictNudged
 from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
-from jgnnmi.methods.scaling import KEY, scaled
 from jgnnmi.nn.graphs import Layout, pad_features, shared_layout
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, Secret, seeded_rng
@@ -52,7 +50,7 @@ class Querier:
         layout, features = self._padded(method.dense_features)
         edges = pad_any_edges(usable_edges(guarantee, secret.rng, adjacency), layout)
         query = Query(secret.draw_key(), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
-        return Job(tag, _Predict(method), query, (weights, features))
+        return Job(tag, Predict(method), query, (weights, features), traced=method.traced)
 
     def batched_job(self, method: Method, weights: Any, graph: QueryGraph) -> Job[None]:
         """For one of many graphs that several models without a guarantee will be asked about."""
@@ -60,7 +58,7 @@ class Querier:
         if graph not in self._padded_edges:
             self._padded_edges[graph] = pad_any_edges(graph.adjacency, layout)
         query = Query(np.zeros(2, np.uint32), {}, self._padded_edges[graph])  # type: ignore[arg-type]
-        return Job(None, _Predict(method), query, (weights, features), _MANY)
+        return Job(None, Predict(method), query, (weights, features), _MANY, method.traced)
 
 
 def query_secret(model: Identity, graph: QueryGraph) -> Secret:
@@ -73,6 +71,9 @@ class TrainedModel:
     """An experiment's model. Each query graph gets noise of its own, seeded by its content.
 
     It never answers from the training's cache, whose rows would mark the members.
+
+    Attributes:
+        first_logits: Its answer on the training graph, if it was trained with validation nodes.
     """
 
     querier: Querier
@@ -80,6 +81,8 @@ class TrainedModel:
     weights: Any
     guarantee: Guarantee | None
     identity: Identity
+    diverged: bool = False
+    first_logits: Any = None
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
         secret = query_secret(self.identity, graph)
@@ -102,32 +105,7 @@ class TrainedModel:
             secret = Secret(seeded_rng(*self.identity, "nudged", node))
             plain = querier.job(None, self.method, self.weights, guarantee, adjacency, secret)
             inputs = plain.inputs, np.int32(node), np.float32(1 + nudge)
-            return Job(None, _PredictNudged(plain.run), inputs, plain.shared)
+            return plain._replace(run=PredictNudged(self.method), inputs=inputs)
 
         adjacency = querier.graph.adjacency
         return (logits[nodes] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
-
-    def finite_logits(self, padded: np.ndarray) -> np.ndarray | None:
-        logits = padded[: self.querier.graph.num_nodes]
-        return logits if np.isfinite(logits).all() else None
-
-
-@dataclasses.dataclass(frozen=True)
-class _Predict:
-    method: Method
-
-    def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
-        weights = dict(weights)
-        graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
-        return self.method.predict(
-            weights, Query(as_key(query.secret_key), query.mechanisms, graph)
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class _PredictNudged:
-    predict: Any
-
-    def __call__(self, inputs: Any, weights: Any, features: Any) -> jax.Array:
-        query, node, factor = inputs
-        return self.predict(query, weights, scale_row(features, node, factor))

@@ -1,48 +1,59 @@
-"""The methods by name."""
+"""The methods by name. A line here gives a method's settings their flags and config fields."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgnnmi.methods import own
-from jgnnmi.methods.gap import EdgePrivateGap, Gap, NodePrivateGap
-from jgnnmi.methods.mlp import Mlp, NodePrivateMlp
-from jgnnmi.methods.plain import GatMethod, GcnMethod, SageMethod
-from jgnnmi.methods.protocol import Method
-from jgnnmi.methods.sage import EdgePrivateSage, NodePrivateSage, Sage
-from jgnnmi.options import Own
+import flax.linen as nn
+
+from jgnnmi.methods.flax_models import FlaxMethod
+from jgnnmi.methods.functions import FunctionMethod
+from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
+from jgnnmi.methods.mlp import MLPMethod, NodePrivateMLP
+from jgnnmi.methods.plain import GATMethod, GCNMethod, GraphSAGEMethod
+from jgnnmi.methods.protocol import Method, check_method
+from jgnnmi.methods.sage import SAGE, EdgePrivateSAGE, NodePrivateSAGE
+from jgnnmi.registry import Registry
+from jgnnmi.training.models import is_nnx_module
 
 # Raise it when any method or sampler changes by more than rounding; saved shadows are then stale.
 REVISION = 1
 
-METHODS: dict[str, type[Any]] = {
-    "gcn": GcnMethod,
-    "sage": SageMethod,
-    "gat": GatMethod,
-    "mlp": Mlp,
-    "gap_inf": Gap,
-    "gap_edp": EdgePrivateGap,
-    "gap_ndp": NodePrivateGap,
-    "sage_inf": Sage,
-    "sage_edp": EdgePrivateSage,
-    "sage_ndp": NodePrivateSage,
-    "mlp_dp": NodePrivateMlp,
-}
+
+def as_method(name: str, given: Any) -> Method:
+    if not isinstance(given, Method):
+        is_flax = isinstance(given, nn.Module) or is_nnx_module(given)
+        given = FlaxMethod(given) if is_flax else FunctionMethod(given)
+    check_method(name, given)
+    return given
 
 
-def setting_names(name: str) -> set[str]:
-    if isinstance(name, Own):
-        return set(own.SETTINGS)
-    return {field.name for field in dataclasses.fields(METHODS[name])}
+def with_settings(method: Method, settings: Mapping[str, Any], classes: int) -> Method:
+    """With those of the settings that it has."""
+    own = {name: value for name, value in settings.items() if name in method.settings()}
+    return dataclasses.replace(method, classes=classes, **own)
 
 
-def settings_of(method: Method) -> dict[str, Any]:
-    return dict(vars(method))
+class _Methods(Registry[Method]):
+    def may_share_a_name(self, first: Method, second: Method) -> bool:
+        """If their settings, which become columns, are all that tells them apart."""
+        return with_settings(second, first.settings(), first.classes) == first
 
 
-def build_method(name: str, classes: int, overrides: Mapping[str, Any]) -> Method:
-    """The method with its published defaults, and those of the overrides that it has."""
-    settings = {k: v for k, v in overrides.items() if k in setting_names(name)}
-    if isinstance(name, Own):
-        return own.OwnMethod(classes=classes, module=name.thing, **settings)
-    return METHODS[name](classes=classes, **settings)
+METHODS = _Methods(
+    "model",
+    {
+        "gcn": GCNMethod(),
+        "sage": GraphSAGEMethod(),
+        "gat": GATMethod(),
+        "mlp": MLPMethod(),
+        "gap_inf": GAP(),
+        "gap_edp": EdgePrivateGAP(),
+        "gap_ndp": NodePrivateGAP(),
+        "sage_inf": SAGE(),
+        "sage_edp": EdgePrivateSAGE(),
+        "sage_ndp": NodePrivateSAGE(),
+        "mlp_dp": NodePrivateMLP(),
+    },
+    as_method,
+)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float
 
+from jgnnmi.methods import family
 from jgnnmi.methods.family import FullBatch, NodePrivate, RowsAt
 from jgnnmi.methods.networks import SumSage
 from jgnnmi.methods.protocol import Fitted, Query, Training
@@ -68,8 +69,10 @@ def neighbourhoods(graph: jraph.GraphsTuple, max_degree: int) -> RowsAt:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Sage(FullBatch):
-    hops: int = 1
+class SAGE(FullBatch):
+    """`sage_inf`: the GAP paper's GraphSAGE, which sums its neighbours, without privacy."""
+
+    hops: int = family.hops(1)
 
     @property
     def reach(self) -> int:
@@ -87,17 +90,22 @@ class Sage(FullBatch):
         return self.network(SumSage, hops=self.hops).apply(weights, WholeGraph(query.graph))
 
 
-class EdgePrivateSage(Sage):
+class EdgePrivateSAGE(SAGE):
+    """`sage_edp`: the same on a graph under randomised response, which hides an edge."""
+
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
         flips = RandomisedResponse(count=int(self.hops > 0))
         return budget.spend(budget.edge_unit, sizes, graph=flips)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class NodePrivateSage(NodePrivate):
-    """One hop, after Daigavane et al. 2021. A node's whole loss is clipped, neighbours included."""
+class NodePrivateSAGE(NodePrivate):
+    """`sage_ndp`: one hop under DP-SGD (Daigavane et al. 2021), which hides a node.
 
-    max_degree: int = 100
+    A node's whole loss is clipped, neighbours included.
+    """
+
+    max_degree: int = family.max_degree(100)
 
     reach = 1
 

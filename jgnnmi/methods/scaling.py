@@ -90,6 +90,10 @@ def _largest(features: Features) -> np.ndarray:
     return abs(features).max(axis=0).toarray().ravel()
 
 
+def with_scaling(weights: dict[str, Any], scaling: Scaling | None) -> dict[str, Any]:
+    return {**weights, KEY: scaling} if scaling else weights
+
+
 def scaled(features: Any, scaling: Scaling | None) -> Any:
     """Features on the host stay there."""
     if scaling is None:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.report.labels import VIEW, counted, groups, target_name
-from jgnnmi.results.tables import CONTROLS, Results
+from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import labelled
 from jgnnmi.splits.exchangeability import LEVEL
 
 HEADING = "Read this first"
@@ -14,6 +16,7 @@ _MOST_NAMED = 3
 
 
 def cautions(results: Results) -> list[str]:
+    results = labelled(results)
     doubts = results.tables["doubts"]["doubt"] if "doubts" in results.tables else ()
     doubted = [f"The inputs are in doubt: {doubt}." for doubt in doubts]
     return [*_guessing(results.summary), *doubted, *_unlike_members(results)]
@@ -24,7 +27,7 @@ def _guessing(summary: pd.DataFrame) -> Iterator[str]:
         return
     if "blind_of" in summary:
         summary = summary[summary["blind_of"] == ""]
-    names = [name for name in [*VIEW, "hops", "max_degree", "encoder"] if name in summary]
+    names = [name for name in VIEW if name in summary]
     targets = summary.dropna(subset="majority_acc").drop_duplicates(names)
     guessing = targets[targets["target_at_chance"]]
     for _, row in guessing.head(_MOST_NAMED).iterrows():

@@ -37,9 +37,10 @@ FIGURES = {
 # These compare data sets. The others are drawn for each data set apart.
 ACROSS_DATASETS = (leakage_plots.plot_gap_against_advantage, leakage_plots.plot_published)
 
+# The columns of the settings stand at `variant`.
 _NAMES = (
-    "dataset setting train_fraction sampler model epsilon hops max_degree encoder edge_access "
-    "attack blind_of check "
+    "source dataset setting train_fraction sampler model epsilon variant edge_access attack "
+    "blind_of check "
 )
 
 # Each table's heading, and those of its columns that a reader gets, after the names of its cells.

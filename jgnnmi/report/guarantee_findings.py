@@ -13,7 +13,6 @@ from jgnnmi.results.tables import NOT_END_TO_END, VIOLATED, Results
 
 OVER_BOUND = "Over the degree bound"
 
-_SETTINGS = ("hops", "max_degree", "encoder")
 _PROTECTS = {
     "node": "each node",
     "undirected_edge": "each edge, and no node's membership",
@@ -106,14 +105,17 @@ def _span(values: pd.Series) -> str:
 
 def _cell(row: Any, cells: pd.DataFrame) -> str:
     same = cells[cells["model"] == row["model"]]
-    settings = ", ".join(f"{name} {row[name]}" for name in _SETTINGS if same[name].nunique() > 1)
+    settings = row["variant"]
     budget = f" at ε = {row['epsilon']:g}" * bool(same["epsilon"].min() < math.inf)
-    return f"{row['model']}{budget.replace('inf', '∞')}" + f" ({settings})" * bool(settings)
+    where = f" on {row['dataset']}" if "dataset" in row and cells["dataset"].nunique() > 1 else ""
+    return f"{row['model']}{where}{budget.replace('inf', '∞')}" + f" ({settings})" * bool(settings)
 
 
 def _best_at_each_end(cells: pd.DataFrame, figure: str) -> Iterator[pd.Series]:
     """Each model's best row at its smallest budget, and at its largest."""
-    for _, rows in groups(cells, ["model"]):
+    for _, rows in groups(
+        cells, [name for name in ("source", "dataset", "model") if name in cells]
+    ):
         for end in dict.fromkeys((rows["epsilon"].min(), rows["epsilon"].max())):
             yield rows.loc[rows[rows["epsilon"] == end][figure].idxmax()]
 
@@ -204,7 +206,7 @@ def over_bound_findings(results: Results) -> list[str]:
 def verification_findings(results: Results) -> Findings:
     cells, checks, sentences = results.summary, results.runs, []
     for (_, row), (_, own) in zip(
-        cells.iterrows(), groups(checks, ["model", "epsilon", *_SETTINGS]), strict=True
+        cells.iterrows(), groups(checks, ["model", "epsilon", "variant"]), strict=True
     ):
         broken = own[own["verdict"] == VIOLATED]
         where = f" in the {' and '.join(broken['check'])} check" * bool(len(broken))

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.errors import InputError
-from jgnnmi.results.tables import CONTROLS, TARGET, Results
+from jgnnmi.results.tables import TARGET, Results
+from jgnnmi.results.variants import labelled
 
 SPLIT = ["dataset", "setting", "train_fraction", "sampler"]
 VIEW = [*TARGET, "edge_access"]
@@ -18,7 +20,7 @@ class NothingToDrawError(InputError):
 
 
 def table_with(results: Results, name: str, *columns: str) -> pd.DataFrame:
-    table = results.tables.get(name)
+    table = labelled(results).tables.get(name)
     if table is None or table.empty or not set(columns) <= set(table.columns):
         raise NothingToDrawError(f"this figure needs a {name} table with {', '.join(columns)}")
     return table
@@ -37,13 +39,15 @@ def real_attacks(cells: pd.DataFrame) -> pd.DataFrame:
 def split_name(row: Any) -> str:
     setting = ", transductive" * (row.get("setting") == "transductive")
     sample = f"{shortened(row['sampler'])} {100 * row['train_fraction']:.3g}%"
-    return f"{shortened(row['dataset'], 22)}, {sample}{setting}"
+    source = "" if "model" in row else _after(shortened(row.get("variant", "")))
+    return f"{shortened(row['dataset'], 22)}, {sample}{setting}{source}"
 
 
 def target_name(row: Any) -> str:
     """In full, for a sentence."""
     budget = f" at ε = {row['epsilon']:g}" if row["epsilon"] < math.inf else ""
     model = "the audited model" if row["model"] == "audited" else row["model"]
+    model += f" with {row['variant']}" * bool(row["variant"])
     if "edge_access" not in row:
         return model + budget
     return (
@@ -54,7 +58,16 @@ def target_name(row: Any) -> str:
 
 def model_name(row: Any) -> str:
     budget = f" ε={row['epsilon']:g}" if row["epsilon"] < math.inf else ""
-    return shortened(row["model"]) + budget
+    return variant_name(row) + budget
+
+
+def variant_name(row: Any) -> str:
+    """Its settings are never shortened, since they may be all that tells it from another."""
+    return shortened(row["model"]) + _after(shortened(row["variant"], 1000))
+
+
+def _after(text: str) -> str:
+    return text and f", {text}"
 
 
 def shortened(name: object, length: int = 14) -> str:

@@ -21,6 +21,7 @@ from jgnnmi.report.labels import (
 from jgnnmi.report.palette import GREY, INK, nth_style, query_style
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
 from jgnnmi.results.tables import CELL, TARGET, Results
+from jgnnmi.results.variants import labelled
 
 _CONTROL_MARKERS = {"degree": "D", "prior": "p", "label": "v", "blind": "X"}
 _DODGE = 0.27
@@ -46,6 +47,7 @@ def plot_gap(results: Results) -> Figure:
 def plot_advantage(results: Results) -> Figure:
     """The paper's advantage, with 95% intervals. Random scores reach the null level, and the
     controls never read the target: what they match is not shown to be the model's doing."""
+    results = labelled(results)
     table_with(results, "summary", "advantage", "edge_access")
     cells = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
     real = real_attacks(cells) if len(real_attacks(cells)) else cells
@@ -179,6 +181,7 @@ def plot_roc(results: Results) -> Figure:
 def plot_risk(results: Results) -> Figure:
     """Which members are exposed, in the cell with the highest AUC. A member's risk is the share
     of non-members that it outscores, and 0.5 is chance. Brackets count the members."""
+    results = labelled(results)
     risks = table_with(results, "risk_groups", "risk")
     best = real_attacks(results.summary).nlargest(1, "auc")
     risks = risks.merge(best[list(CELL)], on=list(CELL))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.report.guarantee_findings import guarantee_finding
 from jgnnmi.report.labels import (
     SPLIT,
@@ -15,7 +16,7 @@ from jgnnmi.report.labels import (
     target_name,
     with_interval,
 )
-from jgnnmi.results.tables import CONTROLS, Results
+from jgnnmi.results.tables import Results
 
 _MOST_SENTENCES = 6
 _EMPTY_BOUND = 0.99

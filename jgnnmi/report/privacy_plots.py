@@ -16,12 +16,13 @@ from jgnnmi.report.labels import (
     shortened,
     split_name,
     table_with,
+    variant_name,
 )
 from jgnnmi.report.palette import GREY, INK, model_style, nth_style, query_style
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
 from jgnnmi.results.tables import VIOLATED, Results
+from jgnnmi.results.variants import labelled, setting_columns
 
-_SETTINGS = {"encoder": "encoder", "hops": "hops", "max_degree": "degree bound"}
 _BOUNDS = {"yeom": (":", "3"), "humphries": ("-", "_"), "gaussian": ("--", "x")}
 
 
@@ -65,30 +66,26 @@ class _EpsilonAxis:
         canvas.label("epsilon", y)
 
 
-def _variant_name(row: Any, table: pd.DataFrame) -> str:
-    same = table[table["model"] == row["model"]]
-    varying = [f"{name} {row[key]}" for key, name in _SETTINGS.items() if same[key].nunique() > 1]
-    return ", ".join([shortened(row["model"]), *varying])
-
-
 def _method_series(
     canvas: Canvas, rows: pd.DataFrame, figure: str, y: str, scale: float = 1
 ) -> None:
     axis, seen = _EpsilonAxis(rows["epsilon"]), list[dict[str, Any]]()
-    for first, part in groups(rows, ["model", *_SETTINGS]):
+    for first, part in groups(rows, ["model", "variant"]):
         style = model_style(first["model"])
         again = nth_style(seen.count(style) + 2) if style in seen else {}
         seen.append(style)
-        axis.series(canvas, part, figure, _variant_name(first, rows), scale, **style | again)
+        axis.series(canvas, part, figure, variant_name(first), scale, **style | again)
     axis.finish(canvas, y)
 
 
 def plot_accuracy(results: Results) -> Figure:
     """Test accuracy against the budget, with 95% intervals over repeats on one split."""
     cells = table_with(results, "summary", "test_acc_low", "saved_model")
-    units = [unit for unit in dict.fromkeys(cells["unit"]) if unit != "none"] or ["none"]
 
-    def panel(unit: str) -> Panel:
+    def units(cells: pd.DataFrame) -> list[str]:
+        return [unit for unit in dict.fromkeys(cells["unit"]) if unit != "none"] or ["none"]
+
+    def panel(cells: pd.DataFrame, unit: str) -> Panel:
         rows = cells[cells["unit"].isin([unit, "none"])]
         level = "no privacy" if unit == "none" else f"{unit.replace('_', ' ')} level"
         return Panel(
@@ -96,18 +93,19 @@ def plot_accuracy(results: Results) -> Figure:
             lambda canvas: _method_series(canvas, rows, "test_acc", "test accuracy, %", 100),
         )
 
-    return sheet(list(map(panel, units)))
+    return sheet([panel(own, unit) for _, own in groups(cells, ["dataset"]) for unit in units(own)])
 
 
 def plot_ablations(results: Results) -> Figure:
-    """Test accuracy against each of the encoder, the hops and the degree bound that the grid
-    varies, with a line for each budget. Other settings that vary stay at their first value."""
+    """Test accuracy against each setting that the grid varies, with a line for each budget. Other
+    settings that vary stay at their first value."""
     cells = table_with(results, "summary", "test_acc_low", "saved_model")
-    epsilons = sorted(set(cells["epsilon"]))
+    epsilons, settings = sorted(set(cells["epsilon"])), setting_columns(results)
 
     def panel(rows: pd.DataFrame, setting: str) -> Panel:
-        for other in set(_SETTINGS) - {setting}:
+        for other in (name for name in settings if name != setting):
             rows = next(groups(rows, [other]))[1]
+        rows = rows.drop_duplicates([setting, "epsilon"])  # of merged results, the first
         values, model = sorted(set(rows[setting])), rows["model"].iloc[0]
 
         def draw(canvas: Canvas) -> None:
@@ -124,15 +122,15 @@ def plot_ablations(results: Results) -> Figure:
             step = math.ceil(len(values) / 8)
             canvas.axes.set_xticks(range(len(values))[::step], list(map(str, values))[::step])
             canvas.axes.set_xlim(-0.3, len(values) - 0.7)
-            canvas.label(_SETTINGS[setting], "test accuracy, %")
+            canvas.label(setting.replace("_", " "), "test accuracy, %")
 
-        return Panel(f"{shortened(cells['dataset'].iloc[0], 30)}\n{model}", draw)
+        return Panel(f"{shortened(rows['dataset'].iloc[0], 30)}\n{model}", draw)
 
     return sheet(
         [
             panel(rows, setting)
-            for setting in _SETTINGS
-            for _, rows in groups(cells, ["model"])
+            for setting in settings
+            for _, rows in groups(cells, ["dataset", "model"])
             if rows[setting].nunique() > 1
         ]
     )
@@ -141,6 +139,7 @@ def plot_ablations(results: Results) -> Figure:
 def plot_attack_against_epsilon(results: Results) -> Figure:
     """The advantage at a held-out threshold against the budget, with 95% intervals. A bound is
     drawn only where it applies: at node level, on an exchangeable split."""
+    results = labelled(results)
     cells = real_attacks(table_with(results, "summary", "heldout_advantage", "unit"))
     cells = cells[cells["unit"] != "none"]
     attacks, bounds = list(dict.fromkeys(cells["attack"])), results.tables.get("bounds")
@@ -167,9 +166,9 @@ def plot_attack_against_epsilon(results: Results) -> Figure:
 
     def title(row: Any) -> str:
         none = ", no bound applies" * applying(row.to_frame().T.infer_objects()).empty
-        return f"{split_name(row)}\n{row['model']}, {row['edge_access']}{none}"
+        return f"{split_name(row)}\n{variant_name(row)}, {row['edge_access']}{none}"
 
-    keys = [*SPLIT, "model", "edge_access"]
+    keys = [*SPLIT, "model", "variant", "edge_access"]
     return sheet(one_each(groups(cells, keys), title, draw))
 
 
@@ -179,9 +178,12 @@ def plot_links(results: Results) -> Figure:
     cells = table_with(results, "summary", "chance_precision")
     control, attacks = cells[cells["attack"] == "features"], cells[cells["attack"] != "features"]
 
-    def panel(rows: pd.DataFrame, figure: str, name: str, chance: float) -> Panel:
+    def panel(rows: pd.DataFrame, figure: str, name: str) -> Panel:
+        own = control[control["dataset"] == rows["dataset"].iloc[0]]
+        chance = 0.5 if figure == "auc" else rows["chance_precision"].mean()
+
         def draw(canvas: Canvas) -> None:
-            levels = {"control: features": (control[figure].mean(), "--"), "chance": (chance, "-")}
+            levels = {"control: features": (own[figure].mean(), "--"), "chance": (chance, "-")}
             for label, (level, dashes) in levels.items():
                 canvas.axes.axhline(level, color=GREY, linewidth=1, linestyle=dashes)
                 canvas.legend[label] = {"color": GREY, "linewidth": 1, "linestyle": dashes}
@@ -192,8 +194,10 @@ def plot_links(results: Results) -> Figure:
 
         return Panel(f"{shortened(rows['dataset'].iloc[0], 30)}\n{rows['attack'].iloc[0]}", draw)
 
-    figures = ("auc", "AUC", 0.5), ("precision", "precision", cells["chance_precision"].mean())
-    parts = [rows for _, rows in groups(attacks if len(attacks) else control, ["attack"])]
+    figures = ("auc", "AUC"), ("precision", "precision")
+    parts = [
+        rows for _, rows in groups(attacks if len(attacks) else control, ["dataset", "attack"])
+    ]
     return sheet([panel(rows, *figure) for figure in figures for rows in parts])
 
 
@@ -224,9 +228,9 @@ def plot_verification(results: Results) -> Figure:
         canvas.label("epsilon")
 
     def title(row: Any) -> str:
-        return f"{model_name(row)}\n{_variant_name(row, checks).partition(', ')[2]}".strip()
+        return f"{model_name({**row, 'variant': ''})}\n{row['variant']}".strip()
 
-    panels = one_each(groups(checks, ["model", "epsilon", *_SETTINGS]), title, draw)
+    panels = one_each(groups(checks, ["model", "epsilon", "variant"]), title, draw)
     return sheet(panels, left=1.05, rows=checks["check"].nunique())
 
 
@@ -240,6 +244,6 @@ def plot_predictions(results: Results) -> Figure:
         canvas.rows([f"class {label}" if label >= 0 else "none" for label in counts.index])
         canvas.label("nodes")
 
-    first = results.summary.iloc[0]
+    first = labelled(results).summary.iloc[0]
     panel = Panel(f"{shortened(first['dataset'], 30)}\n{model_name(first)}", draw)
     return sheet([panel], left=0.9, rows=len(counts), row_height=0.2)

@@ -12,7 +12,7 @@ from jgnnmi.report.palette import GREY, INK, QUERY_GRAPHS
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, one_each, sheet
 from jgnnmi.results.tables import KL_PAIRS, TARGET, Results
 
-_SAMPLING = ["dataset", "train_fraction", "sampler"]
+_SAMPLING = ["dataset", "train_fraction", "sampler", "variant"]
 _SIDES = {True: ("members", "-"), False: ("non-members", "--")}
 _QUANTILES = np.linspace(0, 1, 201)
 _SMALLEST_DIVERGENCE = 1e-6

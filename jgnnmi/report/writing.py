@@ -25,6 +25,7 @@ from jgnnmi.results.claiming import sole_writer
 from jgnnmi.results.files import write_atomically
 from jgnnmi.results.folder import FLAGS, load_results, read_manifest
 from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import labelled, setting_columns
 
 PAGE = "report.html"
 
@@ -48,6 +49,7 @@ def redraw(folder: str | os.PathLike[str]) -> Path:
 
 def write_report(folder: Path, results: Results) -> None:
     """The page goes last, so a folder that has one has its figures too."""
+    results = labelled(results)
     manifest, summary = read_manifest(folder), results.summary
     heading, findings = COMMANDS[manifest["command"]]
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
@@ -113,13 +115,17 @@ def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[
 
 def _only(results: Results, dataset: str) -> Results:
     tables = results.tables.items()
-    return Results({name: t[t["dataset"] == dataset] for name, t in tables if "dataset" in t})
+    return Results(
+        {name: t[t["dataset"] == dataset] if "dataset" in t else t for name, t in tables}
+    )
 
 
 def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
     for name, (heading, wanted) in TABLES.items():
         if name not in results.tables:
             continue
+        place = wanted.index("variant")
+        wanted = [*wanted[:place], *setting_columns(results), *wanted[place + 1 :]]
         table = results.tables[name].filter(wanted)
         table = table.loc[:, [_is_filled(table[column]) for column in table]]
         if "epsilon_lower" in table:

@@ -4,18 +4,22 @@ import dataclasses
 import hashlib
 import json
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
-from jgnnmi.methods.protocol import Method
-from jgnnmi.methods.registry import METHODS, settings_of
+from jgnnmi.methods.inputs import prepare_query
+from jgnnmi.methods.protocol import Method, Query
+from jgnnmi.methods.registry import METHODS, as_method
+from jgnnmi.methods.scaling import KEY, Scaling, scaled, with_scaling
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import KINDS
 from jgnnmi.privacy.statement import joint_columns, module_rows, not_covered
@@ -34,17 +38,51 @@ _FACTS = ("for_release", "end_to_end", "unit", "epsilon_spent", "delta", "releas
 _MODULE_FACTS = ("module", "mechanism", "count", "sensitivity", "noise_std", "module_epsilon")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class SavedModel:
-    """`others` are the guarantees of its folder's other models with its unit, if they are known."""
+    """A model's folder, opened: `method.predict(weights, query(graph))` gives its logits.
+
+    Attributes:
+        name: Its name in tables.
+        weights: Nested dicts of NumPy arrays.
+        guarantee: That of its training alone, or None.
+        features: How many it reads.
+        scaling: The centre and scale of each, if its training scaled any.
+        columns: A hash of their names, if it keeps one.
+        others: The guarantees of its folder's other models with its unit, if they are known.
+    """
 
     name: str
     method: Method
-    features: int
     weights: Any
     guarantee: Guarantee | None
+    features: int
+    scaling: Scaling | None = None
     columns: str | None = None
     others: Sequence[Guarantee] | None = None
+
+    def query(self, graph: Graph, *, backend: str = "auto") -> Query:
+        """As `methods.prepare_query`, with the features checked and scaled.
+
+        No ledger records it. To serve a private model within its budget, use `predict`.
+        """
+        check_features(self, graph)
+        query = prepare_query(self.method, graph, self.guarantee, backend=backend)
+        nodes = scaled(query.graph.nodes, self.scaling)
+        return query._replace(graph=query.graph._replace(nodes=nodes))
+
+
+def check_features(model: SavedModel, graph: Graph) -> None:
+    if graph.features.shape[1] != model.features:
+        raise InputError(
+            f"the model reads {model.features} features, "
+            f"and {graph.name} has {graph.features.shape[1]}"
+        )
+    if (columns := columns_digest(graph)) and model.columns not in (None, columns):
+        raise InputError(
+            f"the features of {graph.name} are not the model's: their columns or categories have "
+            "other names, or another order"
+        )
 
 
 def columns_digest(graph: Graph) -> str | None:
@@ -55,11 +93,15 @@ def columns_digest(graph: Graph) -> str | None:
 
 def save_model(folder: Path, model: SavedModel) -> str:
     """Returns the SHA-256 of the weights, by which a private file names its model."""
-    flat = flatten_dict(model.weights, sep="/")
-    weights = safetensors.numpy.save({name: array.copy() for name, array in flat.items()})
+    flat = flatten_dict(with_scaling(model.weights, model.scaling), sep="/")
+    weights = safetensors.numpy.save(
+        {name: np.array(array, order="C") for name, array in flat.items()}
+    )
+    kind = METHODS.name_of(model.method)
     core: dict[str, Any] = {
         "model": model.name,
-        "settings": settings_of(model.method),
+        **({} if kind == model.name else {"method": kind}),
+        "settings": {"classes": model.method.classes, **model.method.settings()},
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
         # Another model's gaps tell of the data, and this one may be for release.
@@ -78,7 +120,18 @@ def save_model(folder: Path, model: SavedModel) -> str:
     return str(core["weights_sha256"])
 
 
-def load_model(folder: Path) -> tuple[SavedModel, str]:
+def load_model(folder: str | os.PathLike[str], method: Any = None) -> SavedModel:
+    """Opens a model that `train` or `study` saved. A file holds no code.
+
+    Args:
+        folder: The model's own folder, under `models/`.
+        method: For a model of your own, the method or flax module that it was trained with. The
+            saved settings replace its own.
+    """
+    return open_model(Path(folder).expanduser(), method)[0]
+
+
+def open_model(folder: Path, method: Any = None) -> tuple[SavedModel, str]:
     """Returns the model and the SHA-256 of its weights. Epsilon is derived anew, never read."""
     try:
         core = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
@@ -90,14 +143,16 @@ def load_model(folder: Path) -> tuple[SavedModel, str]:
             raise ValueError(f"{DESCRIPTION} was changed after it was saved")
         if hashlib.sha256(weights).hexdigest() != core["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is damaged, or is another model's")
+        arrays = unflatten_dict(safetensors.numpy.load(weights), sep="/")
         model = SavedModel(
-            core["model"],
-            METHODS[core["model"]](**core["settings"]),
-            core["features"],
-            unflatten_dict(safetensors.numpy.load(weights), sep="/"),
-            core["guarantee"] and _guarantee_from_json(core["guarantee"]),
-            core.get("columns_sha256"),
-            list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
+            name=core["model"],
+            method=_method(core, method),
+            scaling=arrays.pop(KEY, None),
+            weights=arrays,
+            guarantee=core["guarantee"] and _guarantee_from_json(core["guarantee"]),
+            features=core["features"],
+            columns=core.get("columns_sha256"),
+            others=list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
         )
         return model, core["weights_sha256"]
     except (
@@ -109,6 +164,16 @@ def load_model(folder: Path) -> tuple[SavedModel, str]:
         safetensors.SafetensorError,
     ) as error:
         raise InputError(f"cannot open {folder} as a model's folder: {error}") from error
+
+
+def _method(core: dict[str, Any], given: Any) -> Method:
+    kind = core.get("method", core["model"])
+    if kind is None and given is None:
+        raise ValueError(f"{core['model']} is a user's own method; give it as method, in Python")
+    method = METHODS[kind] if given is None else as_method(core["model"], given)
+    if METHODS.name_of(method) != kind or {"classes", *method.settings()} < set(core["settings"]):
+        raise ValueError(f"{core['model']} was trained with another method than the one given")
+    return dataclasses.replace(method, **core["settings"])
 
 
 def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.metrics.accuracy import Skill
 from jgnnmi.metrics.intervals import student_estimate
 from jgnnmi.metrics.roc import LOW_FPRS
 
+# No stored table has `variant`: it stands for the columns of the settings that vary.
 CELL = (
     "dataset",
     "setting",
@@ -18,11 +20,12 @@ CELL = (
     "sampler",
     "model",
     "epsilon",
+    "variant",
     "edge_access",
     "attack",
 )
 
-TARGET = CELL[:6]
+TARGET = CELL[:7]
 
 # Each column of node_signals that compares two query graphs, and those two.
 KL_PAIRS = {
@@ -32,7 +35,6 @@ KL_PAIRS = {
 
 VIOLATED, NO_VIOLATION = "violated", "no violation found"
 NOT_END_TO_END = "not end to end"
-CONTROLS = ("degree", "prior", "label", "blind")
 
 _SAME_IN_A_CELL = (
     "blind_of",

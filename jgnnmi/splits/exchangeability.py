@@ -14,7 +14,7 @@ import scipy.sparse
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names
 from jgnnmi.data.statistics import node_homophily
 from jgnnmi.seeding import seeded_rng
-from jgnnmi.splits.samplers import PerClass, RandomNodes, Sampler, Snowball
+from jgnnmi.splits.samplers import Sampler
 
 YES, NO, UNKNOWN = "yes", "no", "unknown"
 
@@ -38,14 +38,9 @@ class Verdict(NamedTuple):
 
 def known_verdict(sampler: Sampler) -> Verdict | None:
     """With whole-graph neighbourhoods or none."""
-    if isinstance(sampler, RandomNodes):
-        return Verdict(YES, "members are uniform, and no neighbourhood depends on the split")
-    if isinstance(sampler, PerClass):
-        reason = "within each class, and members and compared non-members have the same classes"
-        return Verdict(YES, reason)
-    if isinstance(sampler, Snowball):
-        return Verdict(NO, "snowball picks a node for its neighbours, and so favours hubs")
-    return None
+    if sampler.exchangeable is None:
+        return None
+    return Verdict(YES if sampler.exchangeable[0] else NO, sampler.exchangeable[1])
 
 
 def verdict_in(of_sampler: Verdict, setting: str, edge_access: str) -> Verdict:

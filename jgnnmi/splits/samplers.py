@@ -3,20 +3,41 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import ClassVar
 
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph, canonical_edges
 from jgnnmi.errors import InputError
+from jgnnmi.options import whole
 from jgnnmi.splits.split import Split, induced_edges
 
 
-class Sampler(Protocol):
+class Sampler:
+    """A way to choose who is in the training graph. Subclass it, and define `__call__`.
+
+    A subclass that draws in another way inherits none of the three declarations.
+
+    Attributes:
+        uniform: Whether it draws every set of `budget` nodes equally often, with all their edges.
+        stratified: Whether each class gets a fixed number of members; None if that is not known.
+        exchangeable: Whether members and non-members are alike before training, and why, as the
+            bounds on an advantage need. Where it is None, a permutation test tries to refute it.
+    """
+
+    uniform: ClassVar[bool] = False
+    stratified: ClassVar[bool | None] = None
+    exchangeable: ClassVar[tuple[bool, str] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "__call__" in vars(cls):
+            for name in {"uniform", "stratified", "exchangeable"} - set(vars(cls)):
+                setattr(cls, name, getattr(Sampler, name))
+
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
-        """Draws at most `budget` members."""
+        """Draws at most `budget` members, with all randomness from `rng`."""
+        raise NotImplementedError
 
 
 def member_budget(fraction: float, num_nodes: int) -> int:
@@ -29,16 +50,19 @@ def member_budget(fraction: float, num_nodes: int) -> int:
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomNodes:
-    """Uniform nodes, with the graph that they induce."""
+class RandomNodes(Sampler):
+    """`random`: uniform nodes, with the graph that they induce."""
+
+    uniform, stratified = True, False
+    exchangeable = True, "members are uniform, and no neighbourhood depends on the split"
 
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
         members = rng.permutation(graph.num_nodes) < budget
-        return Split(members, induced_edges(graph, members))
+        return Split.induced(graph, members)
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomByLabelling:
+class RandomByLabelling(Sampler):
     """Uniform nodes, `labelled` of them with a label: a real model's members often all have one."""
 
     labelled: int
@@ -47,12 +71,18 @@ class RandomByLabelling:
         members, has_label = np.zeros(graph.num_nodes, bool), graph.labels != UNLABELLED
         for kind, count in ((has_label, self.labelled), (~has_label, budget - self.labelled)):
             members[rng.choice(np.flatnonzero(kind), count, replace=False)] = True
-        return Split(members, induced_edges(graph, members))
+        return Split.induced(graph, members)
 
 
 @dataclasses.dataclass(frozen=True)
-class PerClass:
-    """The GAP paper's draw: equally many members of each class, and as many non-members."""
+class PerClass(Sampler):
+    """`per_class`, the GAP paper's: equally many members of each class, and as many non-members."""
+
+    stratified = True
+    exchangeable = (
+        True,
+        "within each class, and members and compared non-members have the same classes",
+    )
 
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
         classes = np.unique(graph.labels[graph.labels != UNLABELLED])
@@ -70,36 +100,8 @@ class PerClass:
 
 
 @dataclasses.dataclass(frozen=True)
-class OwnSampler:
-    """A user's function, which gives the members' rows or mask, and may give their edges too."""
-
-    name: str
-    function: Callable[[np.random.Generator, Graph, int], Any]
-
-    def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
-        drawn, nodes = self.function(rng, graph, budget), np.arange(graph.num_nodes)
-        with_edges = isinstance(drawn, tuple) and len(drawn) == 2 and np.ndim(drawn[0]) == 1
-        rows = np.asarray(list(drawn[0] if with_edges else drawn))
-        if rows.dtype == bool and rows.shape == nodes.shape:
-            rows = nodes[rows]
-        members = np.isin(nodes, rows)
-        if rows.dtype.kind not in "iu" or rows.shape != (members.sum(),) or len(rows) > budget:
-            raise InputError(
-                f"sampler {self.name} must return at most {budget} distinct rows from 0 to "
-                f"{nodes[-1]}, or a Boolean mask of them"
-            )
-        if not with_edges:
-            return Split(members, induced_edges(graph, members))
-        edges, allowed = np.sort(np.reshape(drawn[1], (-1, 2))), induced_edges(graph, members)
-        codes = (pairs @ np.array([len(nodes), 1]) for pairs in (edges, allowed))
-        if not np.isin(*codes).all() or not np.isin(edges, rows).all():
-            raise InputError(f"sampler {self.name} returned an edge that no two members have")
-        return Split(members, canonical_edges(edges.astype(np.int32), len(nodes)))
-
-
-@dataclasses.dataclass(frozen=True)
-class Snowball:
-    """A breadth-first crawl that keeps only the edges that it draws.
+class Snowball(Sampler):
+    """`snowball`: a breadth-first crawl that keeps only the edges that it draws.
 
     Attributes:
         seeds: Starting nodes from each class; a smaller class gives all that it has.
@@ -110,6 +112,13 @@ class Snowball:
     seeds: int = 10
     neighbours: int = 3
     restart: bool = False
+
+    stratified = False
+    exchangeable = False, "snowball picks a node for its neighbours, and so favours hubs"
+
+    def __post_init__(self) -> None:
+        for name in ("seeds", "neighbours"):
+            object.__setattr__(self, name, whole(1)(name, getattr(self, name)))
 
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
         members = np.zeros(graph.num_nodes, bool)

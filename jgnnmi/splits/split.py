@@ -15,15 +15,22 @@ EDGE_ACCESS = ("orig", "all_edges", "no_graph")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
-    """Who is a member, and the sampled edges among them, each once, by whole-graph index.
+    """Who is in a training graph.
 
     Attributes:
+        members: A Boolean mask of the whole graph's nodes.
+        edges: Pairs of members, as rows of `Graph.edges`: all that they have, or some.
         compared: The nodes that an attacker is to tell apart, where that is not all of them.
     """
 
     members: np.ndarray
     edges: np.ndarray
     compared: np.ndarray | None = None
+
+    @classmethod
+    def induced(cls, graph: Graph, members: np.ndarray) -> "Split":
+        """These members, with every edge between two of them."""
+        return cls(members, induced_edges(graph, members))
 
     @property
     def share(self) -> float:
@@ -36,7 +43,11 @@ class Split:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class QueryGraph:
-    """The edges of one query, over all the nodes. Graphs with the same edges are equal."""
+    """The edges of one query, over all the nodes. Graphs with the same edges are equal.
+
+    Attributes:
+        adjacency: Row i lists the nodes that send to node i, as in `Graph.adjacency`.
+    """
 
     adjacency: scipy.sparse.csr_array
 
@@ -54,6 +65,7 @@ class QueryGraph:
         return self.keeping(np.repeat(nodes, self.degrees) & nodes[self.adjacency.indices])
 
     def keeping(self, entries: np.ndarray) -> "QueryGraph":
+        """With only these entries of `adjacency`, a mask."""
         whole = self.adjacency
         starts = np.concatenate([[0], np.cumsum(entries)])[whole.indptr]
         parts = whole.data[entries], whole.indices[entries], starts.astype(whole.indptr.dtype)

@@ -5,8 +5,9 @@ functions and shapes, and holds only those in flight. Both feed the same dispatc
 """
 
 import collections
+import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -39,7 +40,7 @@ class Job(NamedTuple, Generic[Tag]):
     """One call of `run(inputs, *shared)`, and a tag that comes back with its result.
 
     Neighbouring jobs join one vmap, up to `chunk_size` of them, if they have the same `run`, the
-    same shapes, and the very same arrays in `shared`.
+    same shapes, and the very same arrays in `shared`. One that is not `traced` is simply called.
     """
 
     tag: Tag
@@ -47,6 +48,7 @@ class Job(NamedTuple, Generic[Tag]):
     inputs: Any
     shared: tuple[Any, ...] = ()
     chunk_size: int = 1
+    traced: bool = True
 
 
 def sweep(run: Callable[..., Any], inputs: Any, *shared: Any, chunk_size: int | None = None) -> Any:
@@ -74,9 +76,36 @@ def sweep(run: Callable[..., Any], inputs: Any, *shared: Any, chunk_size: int | 
 
 def stream(jobs: Iterable[Job[Tag]]) -> Iterator[tuple[Tag, Any]]:
     """Yields each job's tag and result, in order, reading `jobs` only a little ahead."""
-    for tags, results in _dispatch(map(_stacked, _grouped(jobs))):
-        for row, tag in enumerate(tags):
-            yield tag, jax.tree.map(operator.itemgetter(row), results)
+    for traced, alike in itertools.groupby(jobs, lambda job: job.traced):
+        if not traced:
+            yield from ((job.tag, job.run(job.inputs, *job.shared)) for job in alike)
+            continue
+        for tags, results in _dispatch(map(_stacked, _grouped(alike))):
+            for row, tag in enumerate(tags):
+                yield tag, jax.tree.map(operator.itemgetter(row), results)
+
+
+def stream_groups(
+    groups: Iterable[tuple[Tag, Sequence[Job[Any]]]],
+) -> Iterator[tuple[Tag, dict[Any, Any]]]:
+    """As `stream`, for jobs that belong together: each group's tag, and its results by theirs."""
+    begun: collections.deque[tuple[Tag, int, dict[Any, Any]]] = collections.deque()
+
+    def jobs() -> Iterator[Job[Any]]:
+        for tag, own in groups:
+            results: dict[Any, Any] = {}
+            begun.append((tag, len(own), results))
+            yield from (job._replace(tag=(results, job.tag)) for job in own)
+
+    def finished() -> Iterator[tuple[Tag, dict[Any, Any]]]:
+        while begun and begun[0][1] == len(begun[0][2]):
+            tag, _, results = begun.popleft()
+            yield tag, results
+
+    for (results, tag), result in stream(jobs()):
+        results[tag] = result
+        yield from finished()
+    yield from finished()
 
 
 def even_chunk_size(runs: int) -> int:

@@ -1,0 +1,54 @@
+"""A check that a method reads what it protects through its mechanisms alone."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.canaries.game import Suspect
+from jgnnmi.canaries.inspections import Inspection
+from jgnnmi.canaries.trainings import canary_task, visible
+from jgnnmi.data.graph import Graph
+from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
+from jgnnmi.methods.querying import Querier
+from jgnnmi.privacy.mechanisms import Gaussian
+from jgnnmi.seeding import Randomness
+from jgnnmi.training.sweeping import stream
+
+_DROWNING = 1e12  # times the sensitivity, which float32 then rounds away
+_ROUNDING = 1e-5
+
+
+def bypass_inspection(suspect: Suspect) -> Inspection | None:
+    """Under noise that drowns all that passes through it, a canary must leave no trace."""
+    mechanisms: Any = suspect.guarantee.mechanisms
+
+    def inspect() -> str:
+        loud = {module: m.with_multiplier(_DROWNING) for module, m in mechanisms.items()}
+        guarantee = dataclasses.replace(suspect.guarantee, mechanisms=loud)
+        without, within = _seen(dataclasses.replace(suspect, guarantee=guarantee))
+        for name, usual in without.items():
+            if not np.allclose(within[name], usual, _ROUNDING, _ROUNDING, equal_nan=True):
+                what = "a node" if suspect.hides_nodes else "an edge"
+                return f"{what} reaches {name} without passing through a mechanism"
+        return ""
+
+    return inspect if all(isinstance(m, Gaussian) for m in mechanisms.values()) else None
+
+
+def _seen(suspect: Suspect) -> list[dict[str, np.ndarray]]:
+    """A training and a later query, without the canary and with it, under the same keys."""
+    method, guarantee = suspect.method, suspect.guarantee
+    tasks = [canary_task(suspect, np.array([included])) for included in (False, True)]
+    requests = [Request(task, task, guarantee, Randomness.seeded("bypass")) for task in tasks]
+    jobs = training_jobs(method, requests, lambda t: t, largest_sizes(tasks), suspect.backend, 1)
+    seen = []
+    for task, outcome in stream(jobs):
+        graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
+        secret = Randomness.seeded("bypass", "query").secret
+        querier = Querier(graph, suspect.backend)
+        job = querier.job(None, method, outcome.weights, guarantee, task.adjacency, secret)
+        ((_, logits),) = stream([job])
+        later = outcome._replace(weights={}, logits=logits)
+        seen.append({"fit": visible(suspect, 1, outcome), "predict": visible(suspect, 1, later)})
+    return seen

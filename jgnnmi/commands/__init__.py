@@ -1,0 +1,3 @@
+"""A file a command, with its config and its function."""
+
+__all__: list[str] = []

@@ -1,0 +1,212 @@
+"""`audit`: the attacks, on a model that was trained elsewhere."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi._cpu.switch import with_configs_kernels
+from jgnnmi.attacks import signals
+from jgnnmi.attacks.learned import LearnedAttack
+from jgnnmi.attacks.protocol import AnyAttack, Shadow
+from jgnnmi.attacks.registry import ATTACKS, BLIND
+from jgnnmi.data.alignment import ROW_ORDERS
+from jgnnmi.data.graph import Graph, is_path, title
+from jgnnmi.data.members import member_mask
+from jgnnmi.engine.attacking import DEFAULT_SHADOWS, attacked, plan_trials
+from jgnnmi.engine.audited import Audited, Unstated
+from jgnnmi.engine.bounding import with_bounds
+from jgnnmi.engine.columns import with_joint, without_variant
+from jgnnmi.engine.doubts import doubts_about
+from jgnnmi.engine.pools import pool_parent
+from jgnnmi.engine.preflight import check_graph
+from jgnnmi.engine.progress import progress_bars
+from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.engine.scoring import target_piece
+from jgnnmi.engine.settings import (
+    Attacking,
+    FeatureScaling,
+    MethodSettings,
+    Privacy,
+)
+from jgnnmi.engine.split_tables import sampling_tables
+from jgnnmi.engine.tabulating import attack_tables
+from jgnnmi.errors import InputError
+from jgnnmi.methods.functions import FunctionMethod, Predict, Train
+from jgnnmi.methods.registry import METHODS
+from jgnnmi.options import one_of, option, several, text
+from jgnnmi.registry import Choice, Named
+from jgnnmi.results.tables import Results
+from jgnnmi.splits.registry import SAMPLERS
+from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+
+_ONLY_IF_ASKED = ("gbase", BLIND)  # thousands of queries; a row for each other attack
+_SHADOW_SOURCES = "models, a train function, or shadow_logits with shadow_members"
+
+
+def _setting(name: str, value: Any) -> str:
+    return value if isinstance(value, Unstated) else one_of("setting", SETTINGS)(name, value)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditConfig(Attacking, MethodSettings, FeatureScaling, Privacy):
+    """The attacks on a model trained elsewhere, and how to train shadows like it."""
+
+    attacks: tuple[Choice, ...] | None = option(
+        None,
+        ATTACKS.parse,
+        "attacks (default: all that the inputs allow, but gbase and blind)",
+    )
+    edge_access: str = option(
+        "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
+    )
+    models: Choice | None = option(
+        None, METHODS.parse_one, "the one method that trains the shadows"
+    )
+    samplers: Choice = option(
+        "random", SAMPLERS.parse_one, "the one sampler that draws the shadows' members"
+    )
+    setting: str = option(
+        Unstated("inductive"),
+        _setting,
+        "how the model was trained; if it is left out, shadows take the setting that fits",
+    )
+    class_order: tuple[str, ...] | None = option(
+        None, several(text), "the class of each column of outputs that have no header"
+    )
+    row_order: str | None = option(
+        None,
+        one_of("row order", ROW_ORDERS),
+        "whether outputs and masks without ids follow the node table or the ids: table or id",
+    )
+
+    def given(self) -> dict[str, Any]:
+        return {k: v for k, v in super().given().items() if not isinstance(v, Unstated)}
+
+
+@with_configs_kernels
+def audit(
+    graph: Graph,
+    members: Any,
+    model: Predict | Any,
+    config: AuditConfig | None = None,
+    *,
+    train: Train | None = None,
+    shadow_logits: Any = None,
+    shadow_members: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Attacks one model. The tables are those of `study`, and `attacks`, what the inputs allow.
+
+    Args:
+        graph: The whole graph, members and non-members.
+        members: The nodes that it was trained on: ids, a Boolean mask, or a file of ids.
+        model: A function from dense features and edges, of shape (2, directed edges), to logits or
+            probabilities. Or those outputs themselves, as an array or a .npy or .csv file.
+        config: The attacks. Its `models` is a method to train shadows with.
+        train: Or your own training: a function from features, edges and labels to such a model.
+            A label of -1 marks a node that must not be trained on.
+        shadow_logits: Or saved shadows' outputs, of shape (shadows, nodes, classes),
+        shadow_members: with their members, as masks of shape (shadows, nodes).
+        out: As in `study`.
+        progress: As in `study`.
+    """
+    check_graph(graph)
+    config = config or AuditConfig()
+    work = Audited(graph, member_mask(graph, members, config.row_order), config)
+    target = work.foreign.outputs(model, work.query_of(work.split.members), "the model's output")
+    saved = None
+    if shadow_logits is not None or shadow_members is not None:
+        saved = work.foreign.saved_shadows(shadow_logits, shadow_members, work.query_of)
+        # An attack must learn from the shadows what it asks the target.
+        target = dataclasses.replace(target, ask=None)
+    if sum(source is not None for source in (config.models, train, saved)) > 1:
+        raise InputError(f"shadows come from only one of {_SHADOW_SOURCES}")
+    trainer = config.models or (train and Named("shadow", FunctionMethod(train), False))
+    trainable, asked = bool(trainer), list(map(ATTACKS.resolve, config.attacks or ()))
+    if config.shadows and not trainable:
+        raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
+    usual = max([DEFAULT_SHADOWS, *(named.instance.fewest_shadows for named in asked)])
+    count = len(saved) if saved else trainable * (config.shadows or usual)
+    candidates = {**ATTACKS, **{named.name: named.instance for named in asked}}
+    needs = {
+        k: _need(k, a, count, trainable, target.ask is not None) for k, a in candidates.items()
+    }
+    if saved and _counts_reveal(saved, work.split.members):
+        trained_on_them = (k for k, a in candidates.items() if isinstance(a, LearnedAttack))
+        needs |= dict.fromkeys(
+            trained_on_them, "shadows whose members were drawn independently of the model's"
+        )
+    trials = plan_trials(_chosen(config, needs), config, trainable, [work.draw])
+    if trainer:
+        work.pools(trainer, config.setting)  # which refuses what cannot be trained
+
+    files = {"members": members, "logits": model}
+    files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
+    flags = {
+        name: Path(file).expanduser().resolve() for name, file in files.items() if is_path(file)
+    }
+    inputs = {"the members and outputs": digest_of(work.split.members, target.logits)}
+    if saved:
+        inputs["the shadows"] = digest_of(
+            signals.shadow_members(saved), signals.shadow_logits(saved)
+        )
+
+    def attack(pieces: Pieces) -> Results:
+        for doubt in doubts_about(graph, work.split.members, target.logits):
+            work.notes.doubt(doubt)
+        if trainer:
+            view = work.view_with_new_shadows(target, trainer, count, pool_parent(config, out))
+        else:
+            view = work.view(target, saved or [])
+        with progress_bars(progress) as new_bar:
+            on_attacked = new_bar(f"{title(graph)}: attacks", 1)
+            ((_, views),) = attacked([(None, [view])], trials)
+            on_attacked()
+        piece = target_piece(graph, views, trials, work.notes, config.save_scores)
+        tables = attack_tables(graph, [piece], work.notes)
+        tables |= sampling_tables([[work.draw]], [work.setting], [config.edge_access])
+        allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
+        tables["attacks"] = pd.DataFrame(allowed)
+        tables = without_variant(with_joint(with_bounds(tables, {}), [])) | work.notes.doubt_table()
+        return Results(tables, work.notes.texts())
+
+    flags, own = {**graph_flags(graph), **flags}, callable(model) or train is not None
+    return recorded(out, "audit", config, attack, [graph], flags, inputs=inputs, own_code=own)
+
+
+def _need(name: str, attack: AnyAttack, shadows: int, trainable: bool, queryable: bool) -> str:
+    """What an attack still lacks, if anything."""
+    to_train = "shadows to train: models, or a train function"
+    if name == BLIND:
+        return "" if trainable else to_train
+    if attack.needs_queries and not (queryable and (trainable or not attack.fewest_shadows)):
+        return "the model as a function, in Python" + f", and {to_train}" * bool(
+            attack.fewest_shadows
+        )
+    if shadows < attack.fewest_shadows:
+        return f"{attack.fewest_shadows} shadows" if shadows else "shadows"
+    return ""
+
+
+def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
+    """Whether the target was drawn in one design with the shadows, each node IN equally often."""
+    masks = signals.shadow_members(shadows)
+    if len(same := np.flatnonzero((masks == members).all(axis=1))):
+        raise InputError(f"shadow {same[0]} has the model's own members; leave it out")
+    return bool(np.ptp(masks.sum(axis=0) + members) == 0)
+
+
+def _chosen(config: AuditConfig, needs: dict[str, str]) -> list[Choice]:
+    allowed = [name for name, need in needs.items() if not need]
+    for name in (ATTACKS.resolve(choice).name for choice in config.attacks or ()):
+        if needs[name]:
+            sources = f" (from {_SHADOW_SOURCES})" * (needs[name] == "shadows")
+            raise InputError(
+                f"{name} needs {needs[name]}{sources}; these inputs allow {', '.join(allowed)}"
+            )
+    return list(config.attacks or (name for name in allowed if name not in _ONLY_IF_ASKED))

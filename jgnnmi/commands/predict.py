@@ -1,0 +1,195 @@
+"""`predict`: a saved model on a graph, with every new release charged to its ledger."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from jgnnmi._cpu.switch import KERNELS, with_configs_kernels
+from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
+from jgnnmi.engine.columns import guarantee_table, with_joint
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.recording import Pieces, graph_flags, recorded
+from jgnnmi.engine.settings import (
+    Reporting,
+)
+from jgnnmi.errors import InputError
+from jgnnmi.methods.gaps import query_gaps, refuse_degree_features
+from jgnnmi.methods.querying import Querier
+from jgnnmi.methods.scaling import with_scaling
+from jgnnmi.metrics.accuracy import predicted_classes
+from jgnnmi.nn.graphs import BACKENDS
+from jgnnmi.options import one_of, option, path, switch
+from jgnnmi.privacy.edges import largest_degree
+from jgnnmi.privacy.guarantee import NODE, Guarantee
+from jgnnmi.privacy.statement import headline
+from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
+from jgnnmi.results.models import SavedModel, check_features, open_model
+from jgnnmi.results.tables import Results
+from jgnnmi.seeding import Secret
+from jgnnmi.training.hosts import require_one_host
+from jgnnmi.training.sweeping import stream
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig(Reporting):
+    """A saved model, and how to charge a query of it."""
+
+    model: str = option("", path, "a model's folder, as train saved it")
+    private_file: str | None = option(
+        None, path, "its cache and ledger (default: MODEL.PRIVATE.safetensors, beside the folder)"
+    )
+    bound_degree: bool = option(False, switch, "cut a graph that is over the model's degree bound")
+    disjoint: bool = option(
+        False, switch, "you vouch that this graph shares no node with any that the model has seen"
+    )
+    fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
+    backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")
+    kernels: str = option(
+        "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
+    )
+
+
+@with_configs_kernels
+def predict(
+    graph: Graph,
+    config: PredictConfig,
+    *,
+    method: Any = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Results:
+    """Predicts every node's class. The graph's labels are not read.
+
+    A private model answers a graph that it has seen from its private file, for free. Any other
+    graph is a new release: its noise comes from the system's entropy, and it is written to the
+    ledger before it is returned.
+
+    The tables are `predictions`, a row a node; `summary`, one row with the epsilon spent so far;
+    and for a private model `guarantees`. A model of your own needs `method`, as in `load_model`.
+    """
+    require_one_host("predict")
+    folder, notes = Path(config.model).expanduser().resolve(), Notes()
+    model, weights_digest = open_model(folder, method)
+    check_features(model, graph)
+    if graph.feature_names and not model.columns:
+        notes.tell("this model keeps no names of features, so only their number was checked")
+    refuse_degree_features(graph, model.name, model.guarantee)
+    # A hash of the graph would let anyone test a guess at an edge.
+    hashed = [] if model.guarantee and model.guarantee.secret_noise else [graph]
+
+    def work(_: Pieces) -> Results:
+        guarantee = model.guarantee
+        gaps = list(query_gaps(guarantee, graph)) if guarantee else []
+        if guarantee and guarantee.charges_queries:
+            file = Path(config.private_file or default_private_file(folder)).expanduser()
+            with locked(file):
+                ledger = (
+                    read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
+                )
+                logits = None if config.fresh else ledger.logits_for(graph)
+                cached = logits is not None
+                if logits is None:
+                    _check_degree(graph, guarantee, config, notes)
+                    logits = _query(graph, model, config.backend)
+                    ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config), gaps)
+                    write_ledger(file, ledger)
+            guarantee, gaps = _charged(guarantee, ledger, notes), ledger.gaps
+        else:
+            logits, cached = _query(graph, model, config.backend), False
+        if guarantee:
+            gaps = list(dict.fromkeys([*guarantee.gaps, *gaps]))
+            guarantee = dataclasses.replace(guarantee, gaps=tuple(gaps))
+        return _tabulate(graph, model, guarantee, logits, cached, notes)
+
+    flags = {**graph_flags(graph), "model": folder}
+    return recorded(out, "predict", config, work, hashed, flags, resumable=False)
+
+
+def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
+    if config.disjoint and ledger.logits_for(graph) is not None:
+        raise InputError(f"{graph.name} is not disjoint: the model has seen this very graph")
+    return "disjoint" if config.disjoint else "overlapping"
+
+
+def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
+    caveats = []
+    if not ledger.has("training"):
+        caveats.append(
+            "The training's private file was not found, so this ledger began later; it counts the "
+            "training's release, and none made through another copy of the model."
+        )
+        notes.warn(caveats[-1].removesuffix("."))
+    if ledger.has("disjoint"):
+        caveats.append("Graphs declared disjoint were not charged, and that was not checked.")
+    return dataclasses.replace(guarantee, releases=ledger.charged, caveats=tuple(caveats))
+
+
+def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, notes: Notes) -> None:
+    bound = guarantee.degree_bound
+    if bound is None or (degree := largest_degree(graph.adjacency)) <= bound:
+        return
+    if not config.bound_degree:
+        raise InputError(
+            f"{graph.name} has a node of degree {degree}, over the degree bound of {bound}; "
+            "bound_degree cuts the graph to it, which no proof covers"
+        )
+    notes.warn(f"{graph.name} is cut to degree {bound}, so the guarantee is not end to end")
+
+
+def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
+    weights = with_scaling(model.weights, model.scaling)
+    job = Querier(graph, backend).job(
+        None, model.method, weights, model.guarantee, graph.adjacency, Secret.from_entropy()
+    )
+    ((_, logits),) = stream([job])
+    return logits[: graph.num_nodes]
+
+
+def _tabulate(
+    graph: Graph,
+    model: SavedModel,
+    guarantee: Guarantee | None,
+    logits: np.ndarray,
+    cached: bool,
+    notes: Notes,
+) -> Results:
+    classes = predicted_classes(logits)
+    if overflowed := np.sum(classes == UNLABELLED):
+        notes.warn(
+            f"the outputs of {overflowed} nodes overflow, so their prediction is {UNLABELLED}"
+        )
+    if guarantee and guarantee.unit == NODE:
+        notes.tell(
+            "predictions.csv holds every node's own prediction, so as a whole it protects none"
+        )
+    elif guarantee:
+        notes.tell("the guarantee covers predictions.csv, and no other file of these results")
+    logits = np.where(classes[:, None] == UNLABELLED, np.nan, logits.astype(float))
+    predictions = pd.DataFrame(scipy.special.softmax(logits, axis=1)).add_prefix("probability_")
+    predictions.insert(0, "prediction", classes)
+    predictions.insert(0, "node", node_ids(graph))
+    names = {"dataset": graph.name, "model": model.name}
+    summary = {
+        **names,
+        **headline(guarantee),
+        "releases": guarantee.releases if guarantee and guarantee.charges_queries else 0,
+        "cached": cached,
+        "synthetic": graph.synthetic,
+    }
+    tables = {
+        "summary": pd.DataFrame([summary]),
+        "predictions": predictions,
+        **guarantee_table([(names, guarantee)]),
+    }
+    spent = [guarantee, *(model.others or ())] if guarantee else []
+    tables = with_joint(tables, spent)
+    if guarantee and model.others is None:
+        for table in tables.values():
+            table[table.columns.intersection(["epsilon_joint", "delta_joint"])] = np.nan
+    elif model.others:
+        notes.tell("epsilon_joint counts the training's other models, but no later query of them")
+    return Results(tables, notes.texts())

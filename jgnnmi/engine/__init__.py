@@ -1,0 +1,3 @@
+"""The one grid behind every command: plan, train, attack, resume and tabulate."""
+
+__all__: list[str] = []

@@ -1,0 +1,171 @@
+"""Runs the attacks and their controls on any models. It trains no target."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.attacks.controls import Control, ControlsAndOutputs
+from jgnnmi.attacks.protocol import (
+    AnyAttack,
+    Attack,
+    Evidence,
+    Knowledge,
+    Outputs,
+    SupervisedAttack,
+    score_job,
+)
+from jgnnmi.attacks.registry import ATTACKS, BLIND
+from jgnnmi.engine.draws import Draw
+from jgnnmi.engine.settings import Attacking
+from jgnnmi.errors import InputError
+from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.registry import Choice
+from jgnnmi.seeding import Identity
+from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph
+from jgnnmi.training.sweeping import Job, Tag, stream_groups
+
+DEFAULT_SHADOWS = 8
+ADDED = "controls and outputs"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """An attack on the targets, or on blind models. One not `shown` measures what a model adds."""
+
+    name: str
+    attack: AnyAttack
+    blind: bool
+    shown: bool = True
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View:
+    """One target on one query graph, and what the trials find there.
+
+    Attributes:
+        names: The columns that tell it from the others.
+        outputs: None if it diverged.
+        blind: The outputs, on the same query graph, of a model trained on an independent split.
+        scores: By trial and attack split. Those that need a diverged model are missing.
+        asked: By trial, the graphs with edges that it has queried. A repeated one costs no more.
+    """
+
+    names: dict[str, Any]
+    draw: Draw
+    guarantee: Guarantee | None
+    knowledge: Knowledge
+    outputs: Outputs | None
+    blind: Outputs | None
+    identity: Identity
+    scores: dict[tuple[Trial, int], np.ndarray] = dataclasses.field(default_factory=dict)
+    asked: dict[Trial, set[str]] = dataclasses.field(default_factory=dict)
+
+    def seen_by(self, trial: Trial) -> Outputs | None:
+        """What a trial attacks, with each query noted. None if a model that it needs diverged."""
+        outputs = self.blind if trial.blind else self.outputs
+        enough = len(self.knowledge.shadows) >= trial.attack.fewest_shadows
+        if not (self.outputs and outputs and enough):
+            return None
+        asked = self.asked.setdefault(trial, set())
+
+        def ask(graphs: Iterable[QueryGraph]) -> Iterable[np.ndarray]:
+            assert outputs.ask is not None
+            graphs = list(graphs)
+            asked.update(g.digest for g in graphs if g.adjacency.nnz and g != outputs.graph)
+            return outputs.ask(graphs)
+
+        return dataclasses.replace(outputs, ask=outputs.ask and ask)
+
+    def queries(self, trial: Trial) -> int:
+        return (self.names["edge_access"] != "no_graph") + len(self.asked.get(trial, ()))
+
+
+def shadow_count(attacks: Sequence[Choice], asked: int | None) -> int:
+    needs = {named.name: named.instance.fewest_shadows for named in map(ATTACKS.resolve, attacks)}
+    if asked is None:
+        return max(DEFAULT_SHADOWS, *needs.values()) if any(needs.values()) else 0
+    for name, fewest in needs.items():
+        if asked < fewest:
+            raise InputError(f"{name} needs at least {fewest} shadows, not {asked}")
+    return asked
+
+
+def plan_trials(
+    attacks: Sequence[Choice], config: Attacking, with_added: bool, draws: Iterable[Draw]
+) -> list[Trial]:
+    """`blind` repeats each attack that reads outputs, or `mlp` if none does.
+
+    `draws` has each sampling's first. Members that failed their test may differ by class.
+    """
+
+    def with_epochs(attack: Any) -> AnyAttack:
+        has_epochs = "epochs" in getattr(attack, "__dataclass_fields__", ())
+        if config.attack_epochs is None or not has_epochs:
+            return attack
+        return dataclasses.replace(attack, epochs=config.attack_epochs)
+
+    controls = ["degree", *["label"] * any(draw.verdict.refuted for draw in draws)]
+    chosen: dict[str, AnyAttack] = {}
+    for named in map(ATTACKS.resolve, [*attacks, *controls * config.degree_control]):
+        chosen.setdefault(named.name, with_epochs(named.instance))
+    asked = chosen.pop(BLIND, None) is not None
+    trials = [Trial(name, attack, False) for name, attack in chosen.items()]
+    real = {name: attack for name, attack in chosen.items() if not isinstance(attack, Control)}
+    if asked and not real:
+        real = {"mlp": with_epochs(ATTACKS["mlp"])}
+    if asked or with_added:
+        trials += [Trial(name, attack, True, asked) for name, attack in real.items()]
+    if with_added:
+        trials += [Trial(ADDED, ControlsAndOutputs(), blind, False) for blind in (False, True)]
+    return trials
+
+
+def attacked(
+    targets: Iterable[tuple[Tag, list[View]]], trials: Sequence[Trial]
+) -> Iterator[tuple[Tag, list[View]]]:
+    """Fills in each target's views. A supervised trial is a stage that batches several targets."""
+    # One for each attack under each of a cell's query graphs, serving its blind trial too.
+    prepared = functools.lru_cache(len(EDGE_ACCESS) * len(trials))(_prepare)
+    first_with = {id(trial.attack): trial for trial in reversed(trials)}
+    for trial in trials:
+        if isinstance(trial.attack, SupervisedAttack):
+            targets = _supervised(trial, trial.attack, targets)
+    for tag, views in targets:
+        for view in views:
+            for trial in trials:
+                if isinstance(trial.attack, Attack) and (outputs := view.seen_by(trial)):
+                    scores = prepared(first_with[id(trial.attack)], view.knowledge)(outputs)
+                    for repeat in range(len(view.draw.attack_splits)):
+                        _keep(view, trial, repeat, scores)
+        yield tag, views
+
+
+def _prepare(trial: Any, knowledge: Knowledge) -> Any:
+    return trial.attack.prepare(knowledge)
+
+
+def _supervised(
+    trial: Trial, attack: SupervisedAttack, targets: Iterable[tuple[Tag, list[View]]]
+) -> Iterator[tuple[Tag, list[View]]]:
+    def jobs(view: View) -> Iterator[Job[tuple[View, int]]]:
+        if outputs := view.seen_by(trial):
+            for repeat, (known, _) in enumerate(view.draw.attack_splits):
+                membership, identity = view.draw.split.members[known], (*view.identity, repeat)
+                evidence = Evidence(outputs, view.knowledge, known.copy(), membership, identity)
+                yield score_job(attack, evidence)._replace(tag=(view, repeat))
+
+    groups = (((tag, views), [job for v in views for job in jobs(v)]) for tag, views in targets)
+    for target, found in stream_groups(groups):
+        for (view, repeat), scores in found.items():
+            _keep(view, trial, repeat, scores)
+        yield target
+
+
+def _keep(view: View, trial: Trial, repeat: int, scores: Any) -> None:
+    scores = np.asarray(scores)
+    if scores.shape != view.knowledge.labels.shape or scores.dtype.kind not in "biuf":
+        raise InputError(f"attack {trial.name} must return a number for each node")
+    view.scores[trial, repeat] = scores if scores.dtype.kind == "f" else scores.astype(float)

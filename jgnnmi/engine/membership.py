@@ -1,0 +1,189 @@
+"""A study's way through: splits, cells, targets, their outputs, the attacks, and the tables."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jgnnmi.attacks.protocol import Knowledge
+from jgnnmi.data.graph import Features, Graph, title
+from jgnnmi.engine.attacking import View, attacked, plan_trials, shadow_count
+from jgnnmi.engine.bounding import with_bounds
+from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
+from jgnnmi.engine.draws import Draw, draw_splits
+from jgnnmi.engine.grid import Cell, for_graph, plan_cells
+from jgnnmi.engine.notes import Notes, note_divergence
+from jgnnmi.engine.pools import Pools
+from jgnnmi.engine.preflight import check_graph
+from jgnnmi.engine.progress import NewBar
+from jgnnmi.engine.recording import Pieces
+from jgnnmi.engine.scaling import attackers_features
+from jgnnmi.engine.scoring import target_piece
+from jgnnmi.engine.split_tables import sampling_tables
+from jgnnmi.engine.tabulating import attack_tables
+from jgnnmi.engine.targets import Target, answered, trained
+from jgnnmi.methods.preparation import largest_sizes, membership_task
+from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.results.pieces import Piece
+from jgnnmi.results.tables import TARGET, Results
+from jgnnmi.splits.split import query_graph
+
+
+class Study:
+    """Its splits are drawn and found usable, and it has trained nothing yet."""
+
+    def __init__(self, graph: Graph, config: Any, splits: Sequence[Any] | None = None) -> None:
+        check_graph(graph)
+        self.graph, self.config, self.notes = graph, config, Notes()
+        self.shadows = shadow_count(config.attacks, config.shadows)
+        self.drawn = draw_splits(graph, config, splits, self.notes)
+        firsts = (draws[0] for draws in self.drawn)
+        self.trials = plan_trials(config.attacks, config, self.shadows > 0, firsts)
+        self.targets = {
+            self._target(cell, setting, draw, seed): draw
+            for setting, draws in itertools.product(config.setting, self.drawn)
+            for cell in self._cells(setting, draws)
+            for draw, seed in itertools.product(draws, range(config.seeds))
+        }
+
+    def run(
+        self,
+        new_bar: NewBar,
+        pieces: Pieces,
+        pools: Path | None = None,
+        with_risk: bool = True,
+        keep: Callable[[Target, TrainedModel], None] = lambda *_: None,
+    ) -> Results:
+        """`keep` gets each target as it is trained."""
+        graph, config, querier = self.graph, self.config, Querier(self.graph, self.config.backend)
+
+        def compute(missing: list[Target]) -> Iterator[tuple[Target, Piece]]:
+            on_trained = new_bar(f"{title(graph)}: targets", len(missing))
+            on_attacked = new_bar(f"{title(graph)}: attacks", len(missing))
+
+            def question(target: Target, model: TrainedModel) -> Any:
+                on_trained()
+                keep(target, model)
+                return (
+                    target,
+                    model,
+                    {a: query_graph(graph, target.split, a) for a in config.edge_access},
+                )
+
+            models = trained(querier, self.targets, config.chunk_size, set(missing))
+            outputs = answered(itertools.starmap(question, models))
+            for target, views in attacked(self._views(outputs, querier, pools), self.trials):
+                on_attacked()
+                yield (
+                    target,
+                    target_piece(
+                        graph, views, self.trials, self.notes, config.save_scores, with_risk
+                    ),
+                )
+
+        named = {repr((graph.name, *target.names.values())): target for target in self.targets}
+        return self._results(piece for _, piece in pieces.each(named, compute))
+
+    def _cells(self, setting: str, draws: list[Draw]) -> list[Cell]:
+        graph, config, notes = self.graph, self.config, self.notes
+        sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
+        cells = plan_cells(config.models, config, graph.num_classes, sizes, notes)
+        cells = for_graph(cells, graph, config, notes)
+        for cell in cells:
+            if cell.guarantee:
+                notes.tell(
+                    "private targets keep their last epoch, and answer each query with fresh noise "
+                    "on every node; epsilon_spent is for training and that row's queries"
+                )
+                if bound := cell.guarantee.degree_bound:
+                    notes.tell(f"{cell.model}: training and query graphs are cut to degree {bound}")
+        return cells
+
+    def _target(self, cell: Cell, setting: str, draw: Draw, seed: int) -> Target:
+        sampling = draw.sampling
+        names: dict[str, Any] = {
+            "setting": setting,
+            "train_fraction": sampling.fraction,
+            "sampler": sampling.name,
+        }
+        names |= {**cell.names, "split": draw.index, "seed": seed}
+        # No setting moves a seed, so cells that differ in one are paired.
+        identity = sampling.seed, *(value for name, value in names.items() if name != "variant")
+        return Target(cell, draw.split, setting, identity, names)
+
+    @functools.cached_property
+    def _features(self) -> Features:
+        return attackers_features(self.graph, self.config)
+
+    def _views(
+        self, outputs: Iterator[tuple[Target, Any]], querier: Querier, parent: Path | None
+    ) -> Iterator[tuple[Target, list[View]]]:
+        """Sets beside each target's outputs what the attacker has: shadows, and a blind model."""
+        accesses, last = self.config.edge_access, None
+        for target, own in outputs:
+            draw, cell = self.targets[target], target.cell
+            if cell is not last:
+                pools = Pools(
+                    cell, draw.sampling, target.setting, querier, parent, self.config.chunk_size
+                )
+                knowledge, last = self._knowledge(pools), cell
+                blinds = pools.models(
+                    "blind", len(self.drawn[0]) * any(t.blind for t in self.trials)
+                )
+            blind: Any = {}
+            if blinds:
+                ((_, blind),) = pools.answers([(draw.split, blinds[draw.index][1])], accesses)
+            yield (
+                target,
+                [
+                    View(
+                        {**target.names, "edge_access": access},
+                        draw,
+                        cell.guarantee,
+                        knowledge[access],
+                        own[access],
+                        blind.get(access),
+                        (*target.identity, access),
+                    )
+                    for access in accesses
+                ],
+            )
+
+    def _knowledge(self, pools: Pools) -> dict[str, Knowledge]:
+        return {
+            access: Knowledge(
+                self._features,
+                self.graph.labels,
+                shadows,
+                prior=lambda: pools.sampling.prior,
+                reach=pools.cell.method.reach,
+                identity=(*pools.identity("attacker", 0), access),
+            )
+            for access, shadows in pools.shadows(
+                self.shadows, self.config.edge_access, self.notes
+            ).items()
+        }
+
+    def _results(self, pieces: Iterator[Piece]) -> Results:
+        graph, config = self.graph, self.config
+        tables = attack_tables(graph, pieces, self.notes)
+        note_divergence(graph, tables["runs"], self.notes)
+        tables |= sampling_tables(self.drawn, config.setting, config.edge_access)
+        cells = {
+            (graph.name, *(t.names[name] for name in TARGET[1:])): t.cell for t in self.targets
+        }
+        guarantees = {key: cell.guarantee for key, cell in cells.items() if cell.guarantee}
+        modules = guarantee_table(
+            (
+                dict(zip(TARGET, key, strict=True), edge_access=access),
+                g.after_queries(access != "no_graph"),
+            )
+            for key, g in guarantees.items()
+            for access in config.edge_access
+        )
+        queries = tables["runs"].groupby(list(TARGET))["queries"].max().to_dict()
+        spent = [guarantee.after_queries(queries[key]) for key, guarantee in guarantees.items()]
+        tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
+        tables = with_setting_columns(tables, list(cells.values()), ablations=False)
+        return Results(tables, self.notes.texts())

@@ -1,0 +1,51 @@
+"""What a user must know about a result."""
+
+import warnings
+
+import pandas as pd
+
+from jgnnmi.data.graph import Graph
+
+
+class Notes:
+    """Each is warned once, and kept with the tables."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, None] = {}
+        self._doubts: dict[str, None] = {}
+
+    def tell(self, text: str) -> None:
+        self._texts[text] = None
+
+    def warn(self, text: str) -> None:
+        if text not in self._texts:
+            warnings.warn(text, stacklevel=2)
+        self.tell(text)
+
+    def doubt(self, text: str) -> None:
+        """A reason to distrust every figure, which is shown before them."""
+        self.warn(text)
+        self._doubts[text] = None
+
+    def doubt_table(self) -> dict[str, pd.DataFrame]:
+        return {"doubts": pd.DataFrame({"doubt": list(self._doubts)})} if self._doubts else {}
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self._texts)
+
+
+def note_divergence(graph: Graph, runs: pd.DataFrame, notes: Notes) -> None:
+    if diverged := runs["diverged"].sum():
+        notes.warn(
+            f"{graph.name}: {diverged} of {len(runs)} runs diverged and are in no mean "
+            "(see diverged); try a lower learning_rate or smaller features"
+        )
+
+
+def note_chance(graph: Graph, summary: pd.DataFrame, notes: Notes) -> None:
+    guessing = summary[summary["target_at_chance"] & summary["majority_acc"].notna()]
+    if len(guessing):
+        notes.warn(
+            f"{graph.name}: {', '.join(guessing['model'].unique())} is no better than guessing "
+            "where target_at_chance is true, so a low attack figure there clears nothing"
+        )

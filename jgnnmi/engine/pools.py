@@ -1,0 +1,120 @@
+"""Models trained as a target is, on other splits: the shadows, and the blind control's models."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.data.graph import fingerprint
+from jgnnmi.engine.draws import Sampling
+from jgnnmi.engine.grid import Cell
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.recording import digest_of
+from jgnnmi.engine.settings import Attacking
+from jgnnmi.engine.targets import Target, answered, trained
+from jgnnmi.memory import check_room
+from jgnnmi.methods.preparation import largest_sizes, membership_task
+from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.methods.registry import REVISION
+from jgnnmi.results.pools import PooledModel, PoolFolder
+from jgnnmi.seeding import Identity
+from jgnnmi.splits.split import Split, query_graph
+from jgnnmi.training.hosts import check_hosts_agree, is_writer
+
+# A block's splits decide its shapes and its noise, so no model depends on the size of the pool.
+_BLOCK = 16
+
+
+def pool_parent(config: Attacking, out: str | os.PathLike[str] | None) -> Path | None:
+    if config.shadow_dir:
+        return Path(config.shadow_dir).expanduser()
+    return None if out is None else Path(out, "shadows").expanduser()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pools:
+    """Makes more models like a cell's targets. Under `parent` they are saved, and found again."""
+
+    cell: Cell
+    sampling: Sampling
+    setting: str
+    querier: Querier
+    parent: Path | None
+    chunk_size: int | None
+
+    def identity(self, purpose: str, index: int) -> Identity:
+        sampling, epsilon = self.sampling, self.cell.budget and self.cell.budget.epsilon
+        cell = sampling.name, sampling.fraction, self.setting, self.cell.model, str(epsilon)
+        return sampling.seed, purpose, *cell, index
+
+    def models(self, purpose: str, size: int) -> list[tuple[Split, TrainedModel]]:
+        """The first `size` for a purpose, each with its split."""
+        graph, folder = self.querier.graph, None
+        check_room(
+            4.0 * size * graph.num_nodes * graph.num_classes, f"the outputs of {size} shadows"
+        )
+        if self.parent and size and self.cell.repeatable and self.sampling.repeatable:
+            folder = PoolFolder(self.parent, {**self._recipe(), "purpose": purpose})
+        saved = {i: found for i in range(size) if folder and (found := folder.load(i))}
+        check_hosts_agree(repr(list(saved)), "the shadows that they have saved")
+        models = []
+        for start in range(0, size, _BLOCK):
+            block = self._block(purpose, start)
+            wanted = dict(list(block.items())[: size - start])
+            missing = [target for target, index in wanted.items() if index not in saved]
+            splits = [target.split for target in block]
+            for target, model in trained(self.querier, missing, self.chunk_size, shapes_of=splits):
+                saved[block[target]] = PooledModel(target.split, model.weights, model.diverged)
+                if folder and is_writer():
+                    folder.save(block[target], saved[block[target]])
+            for target, index in wanted.items():
+                split, weights, diverged = saved[index]
+                models.append((split, target.model(self.querier, weights, diverged)))
+        return models
+
+    def shadows(
+        self, size: int, edge_access: tuple[str, ...], notes: Notes
+    ) -> dict[str, list[Shadow]]:
+        """By query graph. Each is queried on that of its own split."""
+        shadows: dict[str, list[Shadow]] = {access: [] for access in edge_access}
+        for split, outputs in self.answers(self.models("shadow", size), edge_access):
+            for access, answer in outputs.items():
+                shadows[access] += [Shadow(answer, split.members.copy())] if answer else []
+        for lost in filter(None, (size - len(sound) for sound in shadows.values())):
+            notes.warn(f"{self.cell.model}: {lost} of {size} shadows diverged, unused")
+        return shadows
+
+    def answers(
+        self, asked: list[tuple[Split, TrainedModel]], edge_access: tuple[str, ...]
+    ) -> Iterator[tuple[Split, Mapping[str, Outputs | None]]]:
+        """Each model's outputs on the query graphs of the split beside it."""
+        return answered(
+            (split, model, {a: query_graph(self.querier.graph, split, a) for a in edge_access})
+            for split, model in asked
+        )
+
+    def _block(self, purpose: str, start: int) -> dict[Target, int]:
+        splits = {i: self.sampling.draw(purpose, i) for i in range(start, start + _BLOCK)}
+        tasks = (membership_task(self.querier.graph, s, self.setting) for s in splits.values())
+        cell = self.cell.resized(largest_sizes(tasks))
+        return {
+            Target(cell, s, self.setting, self.identity(purpose, i)): i for i, s in splits.items()
+        }
+
+    def _recipe(self) -> dict[str, Any]:
+        """All that decides the models."""
+        cell, sampling, scaler = self.cell, self.sampling, self.cell.scaler
+        is_scaled = scaler and scaler(sampling.graph.features)
+        return {
+            **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
+            "data_sha256": fingerprint(sampling.graph),
+            "seed": sampling.seed,
+            "sampler": {"name": sampling.name, **vars(sampling.sampler)},
+            "train_fraction": sampling.fraction,
+            "members": sampling.budget,
+            "setting": self.setting,
+            "model": {"name": cell.model, "revision": REVISION, **vars(cell.method)},
+            "privacy": cell.budget and {k: str(v) for k, v in vars(cell.budget).items()},
+        }

@@ -1,0 +1,54 @@
+"""What can be refused, or warned of, before anything is trained."""
+
+from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.engine.notes import Notes
+from jgnnmi.errors import InputError
+from jgnnmi.memory import check_room
+from jgnnmi.methods.protocol import Method
+from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.statement import BEYOND_THE_NOISE, outruns_the_noise
+
+
+def check_graph(graph: Graph) -> None:
+    if not isinstance(graph, Graph):
+        raise InputError(f"a Graph is needed, such as load() gives, not {type(graph)}")
+    if len(set(graph.labels.tolist()) - {UNLABELLED}) < 2:
+        raise InputError(f"{graph.name} needs labelled nodes of at least two classes")
+
+
+def check_fits(graph: Graph, model: str, method: Method) -> None:
+    """Refuses a model that by the host's share alone cannot fit."""
+    (nodes, features), settings = graph.features.shape, method.settings()
+    sizes = {name: value for name, value in settings.items() if isinstance(value, int)}
+    width = sizes.get("hidden", 0) * sizes.get("heads", 1) * (sizes.get("layers", 2) > 1)
+    floats = nodes * (features * method.dense_features + width + graph.num_classes)
+    check_room(
+        4.0 * (floats + features * width), f"{model} on {nodes:,} nodes with {features:,} features"
+    )
+
+
+def check_guarantee(model: str, method: Method, budget: Budget, guarantee: Guarantee) -> None:
+    """Tables name a cell by the budget, so that must be what it costs."""
+    if not (isinstance(guarantee, Guarantee) and method.traced):
+        raise InputError(f"a private model such as {model} must be traced, and give a Guarantee")
+    asked = budget.epsilon in (None, guarantee.budget) and guarantee.delta <= (budget.delta or 1)
+    if not asked or guarantee.epsilon > guarantee.budget * (1 + 1e-9):
+        raise InputError(f"{model} does not keep to its budget; return what budget.spend gives")
+    if guarantee.secret_noise or guarantee.releases != 1:
+        raise InputError(f"{model} may not set secret_noise or releases; the commands do")
+
+
+def note_guarantee(model: str, guarantee: Guarantee | None, sizes: Sizes, notes: Notes) -> None:
+    if guarantee is None:
+        return
+    units = sizes.units(guarantee.unit)
+    if guarantee.delta * units >= 1 - 1e-12:
+        notes.warn(
+            f"delta {guarantee.delta:g} is at least one over the {units:,} protected units "
+            f"({guarantee.unit}), so it would allow publishing one of them outright"
+        )
+    if outruns_the_noise(guarantee):
+        notes.warn(f"{model}, epsilon {guarantee.budget:g}: {BEYOND_THE_NOISE}")
+    if guarantee.batch_size == sizes.train_nodes:
+        notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")

@@ -1,0 +1,114 @@
+"""From the scores on one target to all that is kept of it: rows, risks and signals."""
+
+import collections
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.attacks.controls import Control
+from jgnnmi.attacks.protocol import SupervisedAttack
+from jgnnmi.attacks.registry import BLIND
+from jgnnmi.data.graph import Graph
+from jgnnmi.engine.attacking import Trial, View
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.signals import node_signals
+from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, Skill, accuracy, performance_gap, skill
+from jgnnmi.metrics.risk import Risk
+from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures, tprs_along_curve
+from jgnnmi.privacy.statement import headline
+from jgnnmi.results.pieces import Piece
+from jgnnmi.results.tables import FIGURES
+
+_NO_FIGURES = {
+    **dict.fromkeys([*FIGURES, "null_advantage"], math.nan),
+    **{f"{name}_resolved": False for name in LOW_FPRS},
+    **UNKNOWN_SKILL._asdict(),
+}
+
+
+def target_piece(
+    graph: Graph,
+    views: Sequence[View],
+    trials: Sequence[Trial],
+    notes: Notes,
+    with_scores: bool,
+    with_risk: bool = True,
+) -> Piece:
+    """A row for each view, trial and attack split. A cell's first target also keeps its signals."""
+    rows, arrays = list[dict[str, Any]](), dict[str, np.ndarray]()
+    risks: dict[tuple[str, str], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
+    for view in views:
+        members = view.draw.split.members
+        own = skill(view.outputs.logits, graph.labels, ~members) if view.outputs else UNKNOWN_SKILL
+        for trial, (repeat, parts) in itertools.product(trials, enumerate(view.draw.attack_splits)):
+            supervised = isinstance(trial.attack, SupervisedAttack)
+            scored = parts[1] if supervised else np.concatenate(parts)
+            scores, row = view.scores.get((trial, repeat)), _row(graph, view, trial, repeat, scored)
+            if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
+                row |= _figures(graph, view, trial, scores, parts, scored, own)
+                # The others score the same nodes in each repeat.
+                is_new = trial.shown and (supervised or repeat == 0)
+                if is_new and with_scores:
+                    kept = [scored, members[scored], scores[scored]]
+                    arrays[f"scores/{len(rows)}"] = np.array(kept, float)
+                if is_new and with_risk and not (trial.blind or isinstance(trial.attack, Control)):
+                    risks[view.names["edge_access"], trial.name].add(scores, members, scored)
+            rows.append(row)
+    arrays |= {f"risk/{place}": risk.sums for place, risk in enumerate(risks.values())}
+    logits = {view.names["edge_access"]: view.outputs.logits for view in views if view.outputs}
+    if views[0].names["split"] == views[0].names["seed"] == 0 and logits:
+        signals = node_signals(graph, views[0].draw.split, logits)
+        arrays |= {f"signal/{name}": values for name, values in signals.items()}
+    return Piece({"rows": rows, "risks": list(risks), "notes": notes.texts()}, arrays)
+
+
+def _row(graph: Graph, view: View, trial: Trial, repeat: int, scored: np.ndarray) -> dict[str, Any]:
+    split, queries = view.draw.split, view.queries(trial)
+    return {
+        "dataset": graph.name,
+        **view.names,
+        "attack": BLIND if trial.blind else trial.name,
+        "blind_of": trial.name if trial.blind else "",
+        "shown": trial.shown,
+        "attack_split": repeat,
+        "diverged": True,
+        **_NO_FIGURES,
+        "curve": [],
+        "scored_members": split.members[scored].sum(),
+        "scored_non_members": (~split.members[scored]).sum(),
+        "train_share": split.share,
+        "train_degree": split.mean_degree,
+        "shadows": len(view.knowledge.shadows) if trial.attack.fewest_shadows else 0,
+        "queries": queries,
+        **headline(view.guarantee and view.guarantee.after_queries(queries)),
+        "synthetic": graph.synthetic,
+    }
+
+
+def _figures(
+    graph: Graph,
+    view: View,
+    trial: Trial,
+    scores: np.ndarray,
+    parts: tuple[np.ndarray, np.ndarray],
+    scored: np.ndarray,
+    own: Skill,
+) -> dict[str, Any]:
+    outputs, members = view.blind if trial.blind else view.outputs, view.draw.split.members
+    assert outputs is not None
+    train_acc = accuracy(outputs.logits, graph.labels, members)
+    test_acc = accuracy(outputs.logits, graph.labels, ~members)
+    return {
+        "diverged": False,
+        "train_acc": train_acc,
+        "test_acc": test_acc,
+        "gap": performance_gap(train_acc, test_acc),
+        **(skill(outputs.logits, graph.labels, ~members) if trial.blind else own)._asdict(),
+        "target_at_chance": own.target_at_chance,
+        "heldout_advantage": heldout_advantage(scores, members, *parts),
+        **roc_figures(scores[scored], members[scored]),
+        "curve": tprs_along_curve(scores[scored], members[scored]).tolist(),
+    }

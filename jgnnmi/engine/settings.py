@@ -1,0 +1,150 @@
+"""Groups of settings that several experiments share. Each field is also a flag of that name."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from jgnnmi._cpu.switch import KERNELS
+from jgnnmi.methods.family import ABLATIONS
+from jgnnmi.methods.fields import declared
+from jgnnmi.methods.registry import METHODS
+from jgnnmi.nn.graphs import BACKENDS
+from jgnnmi.options import (
+    Options,
+    number,
+    one_of,
+    one_or_several,
+    option,
+    path,
+    several,
+    switch,
+    whole,
+)
+from jgnnmi.privacy.accounting import ACCOUNTANTS, parse_delta, parse_epsilon
+from jgnnmi.registry import Choice
+from jgnnmi.splits.registry import SAMPLERS
+from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+
+MOST_RUNS = 1_000_000
+PUBLISHED_SAMPLERS = ("random", "snowball")
+
+_fraction = number(
+    lambda share: 0 < share < 1, "above 0 and below 1, to leave both members and non-members"
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reporting(Options):
+    report: bool = option(True, switch, "draw figures and report.html; --noreport omits them")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Execution(Reporting):
+    """The root seed, and how runs are computed, which changes results only by rounding."""
+
+    seed: int = option(0, whole(0, 2**63 - 1), "the root of all randomness")
+    backend: str = option(
+        "auto", one_of("backend", BACKENDS), "the sparse product: auto, csr (CPU) or jraph"
+    )
+    kernels: str = option(
+        "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
+    )
+    chunk_size: int | None = option(
+        None,
+        whole(1, MOST_RUNS),
+        "targets in one vmap (default: 1 under csr, up to 8 under jraph)",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Attacking(Execution):
+    """What `study` and `audit` share: the attackers, the shadows, and the samplers' settings."""
+
+    shadows: int | None = option(
+        None, whole(2, 10_000), "shadow models for each cell (default: 8 if an attack needs any)"
+    )
+    shadow_dir: str | None = option(
+        None, path, "where shadows are saved, and found again (default: OUT/shadows)"
+    )
+    degree_control: bool = option(True, switch, "add the degree control; --nodegree_control omits")
+    save_scores: bool = option(False, switch, "keep each node's score, as the table scores")
+    attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
+    scored_share: float = option(
+        0.2,
+        number(lambda share: 0 < share < 1, "above 0 and below 1"),
+        "the share of nodes whose membership an attacker does not know",
+    )
+    attack_epochs: int | None = option(
+        None, whole(1, 100_000), "epochs of mlp and shadow_mlp (default: 200), and gap_mlp (100)"
+    )
+    snowball_seeds: int = option(10, whole(1), "snowball's starting nodes from each class")
+    snowball_neighbours: int = option(3, whole(1), "neighbours that each snowball node draws")
+    snowball_restart: bool = option(False, switch, "draw new seeds when snowball runs dry")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Drawing(Attacking):
+    """A study's splits, and the graphs that its trainings and queries see."""
+
+    samplers: tuple[Choice, ...] = option(PUBLISHED_SAMPLERS, SAMPLERS.parse, ", ".join(SAMPLERS))
+    train_fractions: tuple[float, ...] = option(
+        (0.5,), several(_fraction), "shares of the nodes that are members"
+    )
+    setting: tuple[str, ...] = option(
+        ("inductive",), several(one_of("setting", SETTINGS)), "inductive, transductive"
+    )
+    edge_access: tuple[str, ...] = option(
+        EDGE_ACCESS, several(one_of("edge access", EDGE_ACCESS)), "query graphs"
+    )
+    splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FeatureScaling(Options):
+    feature_scaling: str = option(
+        "auto",
+        one_of("feature scaling", ("auto", "on", "off")),
+        "scale very large or small columns: on, off, or auto, which is on but for named sets",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Privacy(Options):
+    """The budget of private methods. Others ignore it."""
+
+    epsilons: tuple[float, ...] | None = option(
+        None,
+        several(parse_epsilon),
+        "budgets (default: 4 at edge level, 8 at node level)",
+    )
+    delta: float | None = option(
+        None,
+        parse_delta,
+        "(default: the power of ten below one over the number of nodes, or of directed edges)",
+    )
+    edge_unit: str = option(
+        "undirected",
+        one_of("edge unit", ("undirected", "directed")),
+        "protect an undirected edge whole, or one directed edge as the GAP paper does",
+    )
+    accountant: str = option("tight", one_of("accountant", ACCOUNTANTS), ", ".join(ACCOUNTANTS))
+
+
+def _method_settings(name: str, listed: Collection[str]) -> Any:
+    """A field for each setting of any registered method. Those `listed` are always tuples."""
+    fields = []
+    for setting, (parse, meaning) in METHOD_SETTINGS.items():
+        having: dict[Any, list[str]] = {}
+        for model, method in METHODS.items():
+            if setting in method.settings():
+                having.setdefault(method.settings()[setting], []).append(model)
+        defaults = "; ".join(f"{value} for {', '.join(names)}" for value, names in having.items())
+        parse = (several if setting in listed else one_or_several)(parse)
+        fields.append((setting, Any, option(None, parse, f"{meaning} (default: {defaults})")))
+    return dataclasses.make_dataclass(name, fields, bases=(Options,), frozen=True, kw_only=True)
+
+
+# They override the settings of the methods that have them. A list is an axis of the grid.
+METHOD_SETTINGS = {k: v for method in METHODS.values() for k, v in declared(method).items()}
+MethodSettings: Any = _method_settings("MethodSettings", ())
+AblatedSettings: Any = _method_settings("AblatedSettings", ABLATIONS)

@@ -1,0 +1,78 @@
+"""From what the attacks found on each target to a study's tables."""
+
+import collections
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.data.graph import Graph, node_ids
+from jgnnmi.engine.attacking import ADDED
+from jgnnmi.engine.notes import Notes, note_chance
+from jgnnmi.engine.signals import signal_tables
+from jgnnmi.metrics.risk import Risk, node_facts
+from jgnnmi.metrics.roc import CURVE_FPRS
+from jgnnmi.results.pieces import Piece
+from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
+
+
+def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[str, pd.DataFrame]:
+    """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
+    rows, signals, scores = [], [], []
+    risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
+    for facts, arrays in pieces:
+        rows += facts["rows"]
+        scores += [
+            _scores_of(graph, row, arrays[f"scores/{place}"])
+            for place, row in enumerate(facts["rows"])
+            if f"scores/{place}" in arrays
+        ]
+        target = tuple(rows[-1][name] for name in TARGET)
+        for place, view in enumerate(facts["risks"]):
+            risks[*target, *view].sums += arrays[f"risk/{place}"]
+        found = {k.removeprefix("signal/"): v for k, v in arrays.items() if k.startswith("signal/")}
+        signals += [(rows[-1], found)] * bool(found)
+        for text in facts["notes"]:
+            notes.tell(text)
+
+    every = pd.DataFrame(rows)
+    every = every[[*CELL, *every.columns.drop(list(CELL))]]
+    runs = every[every.pop("shown")].reset_index(drop=True)
+    curves = _mean_curves(runs)
+    tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
+    tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
+    tables |= {"scores": pd.concat(scores, ignore_index=True)} if scores else {}
+    note_chance(graph, tables["summary"], notes)
+    return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
+
+
+def _scores_of(graph: Graph, run: dict[str, Any], kept: np.ndarray) -> pd.DataFrame:
+    nodes, members, scores = kept[:, kept[0].argsort()]
+    names = {name: run[name] for name in (*CELL, "blind_of", "split", "seed", "attack_split")}
+    ids = node_ids(graph)[nodes.astype(int)]
+    return pd.DataFrame(names | {"node": ids, "member": members.astype(bool), "score": scores})
+
+
+def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The mean TPR at each FPR that every run of the cell has enough non-members for."""
+    keys, rows = [*CELL, "blind_of"], []
+    for names, cell in runs[~runs["diverged"]].groupby(keys, sort=False):
+        means = np.mean(cell["curve"].tolist(), axis=0)
+        resolved = CURVE_FPRS * cell["scored_non_members"].min() >= 1
+        rows += [
+            (*names, *point) for point in zip(CURVE_FPRS[resolved], means[resolved], strict=True)
+        ]
+    return {"roc": pd.DataFrame(rows, columns=[*keys, "fpr", "tpr"])} if rows else {}
+
+
+def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
+    if not risks:
+        return {}
+    facts = node_facts(graph)
+    return {
+        name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
+        .reset_index(list(CELL))
+        .reset_index(drop=True)
+        for name, table in (("risk", Risk.by_node), ("risk_groups", Risk.by_group))
+    }

@@ -1,0 +1,105 @@
+"""Trains any command's models and queries them, holding few of them at a time."""
+
+import dataclasses
+import itertools
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.attacks.protocol import Outputs
+from jgnnmi.data.graph import Graph
+from jgnnmi.engine.grid import Cell
+from jgnnmi.methods.preparation import Request, Task, membership_task, training_jobs
+from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.seeding import Identity, Randomness
+from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.training.sweeping import Job, Tag, stream, stream_groups
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target:
+    """One model to train, be it a study's target, a shadow or a release.
+
+    Attributes:
+        identity: Its seed, unless its guarantee asks for secret noise.
+        names: The columns that tell it from the others.
+    """
+
+    cell: Cell
+    split: Split
+    setting: str
+    identity: Identity
+    names: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    validation: np.ndarray | None = None
+
+    def model(
+        self, querier: Querier, weights: Any, diverged: bool, logits: Any = None
+    ) -> TrainedModel:
+        method, guarantee = self.cell.method, self.cell.guarantee
+        return TrainedModel(querier, method, weights, guarantee, self.identity, diverged, logits)
+
+
+def trained(
+    querier: Querier,
+    targets: Iterable[Target],
+    chunk_size: int | None,
+    wanted: Container[Target] | None = None,
+    shapes_of: Sequence[Split] = (),
+) -> Iterator[tuple[Target, TrainedModel]]:
+    """Neighbours that differ only in split, seed and epsilon share a program.
+
+    Its shapes come from all their splits and from `shapes_of`, whichever are still `wanted`.
+    """
+
+    def program(target: Target) -> tuple[Any, ...]:
+        cell, names = target.cell, target.names
+        return cell.method, cell.scaler, cell.sizes, target.setting, names.get("sampler")
+
+    def jobs(alike: list[Target]) -> Iterator[Job[Target]]:
+        first, cell = alike[0], alike[0].cell
+        requests = [Request(t, t.split, t.cell.guarantee, _randomness(t)) for t in alike]
+        return training_jobs(
+            cell.method,
+            requests,
+            lambda split: _task(querier.graph, split, first),
+            cell.sizes,
+            querier.backend,
+            chunk_size,
+            shapes_of,
+            wanted,
+        )
+
+    groups = (list(alike) for _, alike in itertools.groupby(targets, program))
+    for target, outcome in stream(job for alike in groups for job in jobs(alike)):
+        logits = None if outcome.logits is None else outcome.logits[: querier.graph.num_nodes]
+        yield target, target.model(querier, outcome.weights, outcome.diverged, logits)
+
+
+def answered(
+    questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]],
+) -> Iterator[tuple[Tag, dict[str, Outputs | None]]]:
+    """Each model's outputs on each of its query graphs, by their names; None if it diverged."""
+    groups = (
+        ((tag, model, graphs), [model.job(name, graph) for name, graph in graphs.items()])
+        for tag, model, graphs in questions
+    )
+    for (tag, model, graphs), padded in stream_groups(groups):
+        yield tag, {name: _outputs(model, graph, padded[name]) for name, graph in graphs.items()}
+
+
+def _outputs(model: TrainedModel, graph: QueryGraph, padded: np.ndarray) -> Outputs | None:
+    logits = padded[: model.querier.graph.num_nodes]
+    sound = not model.diverged and np.isfinite(logits).all()
+    return Outputs(graph, logits, model.ask) if sound else None
+
+
+def _task(graph: Graph, split: Split, like: Target) -> Task:
+    task = membership_task(graph, split, like.setting, like.cell.scaler)
+    return dataclasses.replace(task, validation=like.validation)
+
+
+def _randomness(target: Target) -> Randomness:
+    if target.cell.guarantee and target.cell.guarantee.secret_noise:
+        return Randomness.from_entropy()
+    return Randomness.seeded(*target.identity)

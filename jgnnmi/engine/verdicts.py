@@ -1,0 +1,142 @@
+"""Runs the checks of `verify`, and tabulates their verdicts."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.canaries import cutting, judging
+from jgnnmi.canaries.game import Game
+from jgnnmi.canaries.inspections import Inspection
+from jgnnmi.engine.columns import with_setting_columns, without_variant
+from jgnnmi.engine.grid import Cell
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.progress import progress_bars
+from jgnnmi.engine.recording import Pieces, recorded
+from jgnnmi.errors import InputError
+from jgnnmi.methods.family import ABLATIONS
+from jgnnmi.results.pieces import Piece
+from jgnnmi.results.tables import NO_VIOLATION, NOT_END_TO_END, VIOLATED, Results
+from jgnnmi.results.variants import settings_table
+from jgnnmi.seeding import Identity, seeded_rng
+
+_OVER_BOUND = "over_bound"
+_NO_PROOF = (
+    f"'{NO_VIOLATION}' is no proof of privacy: it says that these canaries and trials did not "
+    "refute the claim"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One claim. `over_bound` lies outside it, and so counts toward no verdict."""
+
+    cell: Cell | None  # None for a user's bare mechanism
+    names: dict[str, Any]
+    identity: Identity
+    checks: Mapping[str, Game | Inspection]
+    over_bound: Game | None = None
+
+    @property
+    def games(self) -> list[Game]:
+        return [check for check in self.checks.values() if isinstance(check, Game)]
+
+    def risk(self, config: Any) -> float:
+        """Each game's share. An inspection is never wrong by chance."""
+        return (1 - config.confidence) / max(1, len(self.games))
+
+
+def judged(
+    cases: list[Case],
+    config: Any,
+    notes: Notes,
+    out: str | os.PathLike[str] | None,
+    progress: bool,
+) -> Results:
+    fewest = judging.fewest_pair_trials if config.game == "pair" else judging.fewest_canaries
+    _check_trials(
+        [fewest(g.claim, case.risk(config)) for case in cases for g in case.games], config
+    )
+    notes.tell(_NO_PROOF)
+    checks = [(case, name) for case in cases for name in case.checks]
+    checks += [(case, _OVER_BOUND) for case in cases if case.over_bound]
+
+    def compute(missing: list[tuple[Case, str]]) -> Iterator[tuple[tuple[Case, str], Piece]]:
+        with progress_bars(progress) as new_bar:
+            on_checked = new_bar("checks", len(missing))
+            for check in missing:
+                row = _row(*check, config)
+                on_checked()
+                yield check, Piece(row)
+
+    def work(pieces: Pieces) -> Results:
+        named = {repr((check[0].names, check[1])): check for check in checks}
+        runs = pd.DataFrame(piece.facts for _, piece in pieces.each(named, compute))
+        return _tabulate(runs, cases, notes)
+
+    # No flag names a user's mechanism, and an empty list fails rather than verify another.
+    own_code = cases[0].cell is None
+    flags = {"models": ""} if own_code else {}
+    inputs = {"the mechanism": cases[0].names["model"]} if own_code else {}
+    return recorded(out, "verify", config, work, (), flags, inputs=inputs, own_code=own_code)
+
+
+def _row(case: Case, name: str, config: Any) -> dict[str, Any]:
+    check, trials, fault = case.checks.get(name, case.over_bound), config.trials, ""
+    if isinstance(check, Game):
+        rng = seeded_rng(config.seed, "verify", *case.identity, name)
+        judge = judging.judge_pair if config.game == "pair" else judging.judge_one_run
+        trials = min(trials, cutting.TRIALS) if name == _OVER_BOUND else trials
+        finding = judge(check, rng, trials, case.risk(config))
+        claimed, mu = check.claim.epsilon, check.claim.mu or math.nan
+    else:
+        assert check is not None
+        finding = judging.Finding(bool(fault := check()), 0.0, "none", 0.0)
+        claimed, mu = case.names["epsilon"], math.nan
+    figures, failed = finding._asdict(), NOT_END_TO_END if name == _OVER_BOUND else VIOLATED
+    verdict = failed if figures.pop("violated") else NO_VIOLATION
+    return {
+        **case.names,
+        **{"check": name, "verdict": verdict, "claimed_epsilon": claimed, "claimed_mu": mu},
+        **figures,
+        **{"game": config.game, "confidence": config.confidence, "trials": trials, "fault": fault},
+    }
+
+
+def _check_trials(needed: list[int | None], config: Any) -> None:
+    if None in needed:
+        raise InputError(
+            f"no number of trials up to {judging.MOST_TRIALS:,} could refute so weak a claim; "
+            "verify the same code at a lower epsilon or delta"
+        )
+    if config.trials < (fewest := max(filter(None, needed), default=0)):
+        raise InputError(
+            f"with {config.trials:,} trials not even a perfect attacker could refute the claim at "
+            f"a confidence of {config.confidence:g}; give at least {fewest:,} trials, or lower "
+            "the confidence or epsilon"
+        )
+
+
+def _tabulate(runs: pd.DataFrame, cases: list[Case], notes: Notes) -> Results:
+    names = list(cases[0].names)
+    outside = runs["check"] == _OVER_BOUND
+    runs, over_bound = runs[~outside], runs[outside].reset_index(drop=True)
+    kept = [*names, "epsilon_lower", "bound", "confidence", "trials", "game"]
+    summary = pd.DataFrame(
+        checks.loc[checks["epsilon_lower"].idxmax(), kept].to_dict()
+        | {
+            "verdict": VIOLATED if (checks["verdict"] == VIOLATED).any() else NO_VIOLATION,
+            "checks": " ".join(checks["check"]),
+        }
+        for _, checks in runs.groupby(names, sort=False, dropna=False)
+    )
+    tables = {"summary": summary, "runs": runs} | (
+        {_OVER_BOUND: over_bound} if outside.any() else {}
+    )
+    if cells := [case.cell for case in cases if case.cell]:
+        return Results(with_setting_columns(tables, cells), notes.texts())
+    empty = settings_table([(cases[0].names["model"], {})], ABLATIONS)
+    return Results({k: t.merge(empty) for k, t in without_variant(tables).items()}, notes.texts())

@@ -1,3 +1,0 @@
-"""The experiments: each takes a frozen config and returns tables."""
-
-__all__: list[str] = []

@@ -1,0 +1,104 @@
+"""A method's training and its query, as functions of the raw arrays that the host prepares."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jgnnmi._cpu.tiles import scale_row
+from jgnnmi.errors import InputError
+from jgnnmi.keys import as_key
+from jgnnmi.methods.protocol import Fitted, Method, Query, Training
+from jgnnmi.methods.scaling import KEY, scaled, with_scaling
+
+
+class Outcome(NamedTuple):
+    """`logits`, on the training graph, are those that the guarantee's first release pays for."""
+
+    weights: Any
+    loss_diverged: Any
+    logits: Any
+
+    @property
+    def diverged(self) -> bool:
+        """Read on the host: a reduction over the weights is a tenth of a run's compiling."""
+        arrays = (leaf for leaf in jax.tree.leaves(self.weights) if not callable(leaf))
+        return bool(self.loss_diverged) or not all(np.isfinite(leaf).all() for leaf in arrays)
+
+
+def training_and_first_query(parts: dict[str, Any]) -> tuple[Training, Query]:
+    """Together they are one release, so each mechanism goes to only one of them."""
+    graph = parts["edges"]._replace(nodes=scaled(parts["features"], parts["scaling"]))
+    fit_key, query_key = jax.random.split(as_key(parts["secret_key"]))
+    early, late = (
+        {k: m for k, m in parts["mechanisms"].items() if getattr(m, "in_training", True) == when}
+        for when in (True, False)
+    )
+    run = Training(
+        as_key(parts["init_key"]), fit_key, early, graph, parts["train"], parts["validation"]
+    )
+    return run, Query(query_key, late, graph)
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    method: Method
+
+    def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
+        parts = own | common
+        run, query = training_and_first_query(parts)
+        why = "it is not in_training"
+        fitted = _without(query.mechanisms, why, lambda: self.method.fit(run))
+        if not (isinstance(fitted, Fitted) and isinstance(fitted.weights, dict)):
+            raise InputError("fit must return a Fitted, whose weights are nested dicts of arrays")
+        weights, diverged, cache = fitted
+        if KEY in weights:
+            raise InputError(f"the key {KEY} of a model's weights is kept for its feature scaling")
+        logits = None
+        if run.validation is not None:
+            why = "fit has spent it on this graph; return what it gave as the cache, and use that"
+            logits = _without(
+                run.mechanisms, why, lambda: _logits(self.method, weights, query, cache)
+            )
+        return Outcome(with_scaling(weights, parts["scaling"]), diverged, logits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Predict:
+    method: Method
+
+    def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
+        weights = dict(weights)
+        graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
+        return _logits(
+            self.method, weights, Query(as_key(query.secret_key), query.mechanisms, graph)
+        )
+
+
+class PredictNudged(Predict):
+    """With one node's features multiplied."""
+
+    def __call__(self, inputs: Any, weights: Any, features: Any) -> jax.Array:
+        query, node, factor = inputs
+        return super().__call__(query, weights, scale_row(features, node, factor))
+
+
+def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> Any:
+    logits, due = (
+        method.predict(weights, query, cache),
+        (query.graph.nodes.shape[0], method.classes),
+    )
+    if getattr(logits, "shape", None) != due:
+        raise InputError(f"predict must return logits of shape (nodes, {method.classes})")
+    return logits
+
+
+def _without(withheld: dict[str, Any], why: str, call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except KeyError as error:
+        if error.args and error.args[0] in withheld:
+            raise InputError(f"the mechanism {error} cannot be run here, since {why}") from error
+        raise

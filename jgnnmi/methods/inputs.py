@@ -1,0 +1,94 @@
+"""For a caller of `fit` and `predict`: their inputs, made as the commands make them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.members import member_mask
+from jgnnmi.errors import InputError
+from jgnnmi.keys import as_key
+from jgnnmi.methods.calls import training_and_first_query
+from jgnnmi.methods.gaps import refuse_degree_features, with_gaps
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.protocol import Method, Query, Training
+from jgnnmi.methods.querying import Querier
+from jgnnmi.options import whole
+from jgnnmi.privacy.budget import Budget
+from jgnnmi.privacy.edges import largest_degree
+from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.seeding import Randomness, Secret
+
+
+class Prepared(NamedTuple):
+    """One release: `fit(training)`, and `predict` of `first_query` with that fit's cache."""
+
+    training: Training
+    first_query: Query
+    guarantee: Guarantee | None
+
+
+def prepare_training(
+    method: Method,
+    graph: Graph,
+    train: Any,
+    validation: Any = None,
+    *,
+    budget: Budget | None = None,
+    seed: int | None = None,
+    backend: str = "auto",
+) -> Prepared:
+    """Chooses the noise, bounds or perturbs the edges as it is accounted, and draws the keys.
+
+    Logits then have a last row to spare. Features are not scaled.
+
+    Args:
+        method: With its `classes`.
+        graph: All that the training sees.
+        train: The nodes whose labels it is trained on: ids or a Boolean mask. At node level they
+            must be chosen without reading the data.
+        validation: Likewise, those by which a method may choose its best epoch.
+        budget: For a private method; by default the published one.
+        seed: Makes the run repeatable, and so not for release. Without it, the noise comes from
+            the system's entropy.
+        backend: The sparse product, as for `nn.to_jraph`. It must be `jraph` for a program that
+            is exported to another platform.
+    """
+    if method.classes < graph.num_classes:
+        raise InputError(f"give the method classes={graph.num_classes}, or more")
+    masks = [None if part is None else member_mask(graph, part) for part in (train, validation)]
+    task = Task(graph.features, graph.adjacency, graph.labels, *masks)  # type: ignore[arg-type]
+    if not np.any(task.train):
+        raise InputError("train holds no node")
+    sizes = largest_sizes([task])
+    guarantee = with_gaps(method.guarantee(budget or Budget(), sizes), graph, None)
+    refuse_degree_features(graph, type(method).__name__, guarantee)
+    if seed is None:
+        randomness = Randomness.from_entropy()
+        guarantee = guarantee and dataclasses.replace(guarantee, secret_noise=True)
+    else:
+        epsilon = str(guarantee and guarantee.budget)
+        randomness = Randomness.seeded(whole(0, 2**63 - 1)("seed", seed), epsilon)
+    request = Request(None, task, guarantee, randomness)
+    (job,) = training_jobs(method, [request], lambda task: task, sizes, backend, 1)
+    return Prepared(*training_and_first_query(job.inputs | job.shared[0]), guarantee)
+
+
+def prepare_query(
+    method: Method, graph: Graph, guarantee: Guarantee | None, *, backend: str = "auto"
+) -> Query:
+    """A later query, with noise from the system's entropy. Logits have a last row to spare.
+
+    Each is a further release, which the caller must count: see `Guarantee.after_queries`.
+    """
+    refuse_degree_features(graph, type(method).__name__, guarantee)
+    bound = guarantee.degree_bound if guarantee and guarantee.end_to_end else None
+    if bound and largest_degree(graph.adjacency) > bound:
+        raise InputError(f"{graph.name} is over the degree bound of {bound}, so no proof covers it")
+    secret = Secret.from_entropy()
+    job = Querier(graph, backend).job(None, method, None, guarantee, graph.adjacency, secret)
+    query = job.inputs
+    return Query(
+        as_key(query.secret_key), query.mechanisms, query.graph._replace(nodes=job.shared[1])
+    )
