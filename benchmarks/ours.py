@@ -23,7 +23,7 @@ from jgnnmi.methods.preparation import (
     training_jobs,
 )
 from jgnnmi.methods.querying import Querier
-from jgnnmi.methods.registry import build_method
+from jgnnmi.methods.registry import METHODS, with_settings
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.seeding import Randomness, Secret, seeded_rng
@@ -40,14 +40,17 @@ def train_targets(graph: jgnnmi.Graph, model: str, splits: list[Split]) -> list[
     def task(split: Split) -> Any:
         return membership_task(graph, split, "inductive")
 
-    method, sizes = build_method(model, graph.num_classes, {}), largest_sizes(map(task, splits))
+    method, sizes = (
+        with_settings(METHODS[model], {}, graph.num_classes),
+        largest_sizes(map(task, splits)),
+    )
     requests = [Request(None, s, None, Randomness.seeded(i)) for i, s in enumerate(splits)]
     jobs = training_jobs(method, requests, task, sizes, "auto", None)
     return [outcome.weights for _, outcome in stream(jobs)]
 
 
 def logits_of(graph: jgnnmi.Graph, model: str, weights: Any) -> np.ndarray:
-    method = build_method(model, graph.num_classes, {})
+    method = with_settings(METHODS[model], {}, graph.num_classes)
     job = Querier(graph, "auto").job(
         None, method, weights, None, graph.adjacency, Secret(seeded_rng(0))
     )
@@ -69,9 +72,11 @@ def attacker(case: dict[str, Any], runs: int) -> Measured:
     known, scored, is_member = case["known"], case["scored"], case["is_member"]
     graph = jgnnmi.load("cora")
     outputs = Outputs(QueryGraph(graph.adjacency), case["logits"])
-    knowledge = Knowledge(graph.features, graph.labels, [], NotImplemented, 0, ())
+    knowledge = Knowledge(graph.features, graph.labels, [])
     cases = [Evidence(outputs, knowledge, known, is_member[known], (run,)) for run in range(runs)]
-    measured, scores = _cold_then_warm(lambda: list(MLPAttack().score(cases)), runs)
+    measured, scores = _cold_then_warm(
+        lambda: [s for _, s in stream(map(MLPAttack().job, cases))], runs
+    )
     aucs = [roc_figures(each[scored], is_member[scored])["auc"] for each in scores]
     return measured._replace(accuracy=float(np.mean(aucs)))
 

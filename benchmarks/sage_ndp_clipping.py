@@ -16,7 +16,6 @@ from flax.traverse_util import unflatten_dict
 
 import jgnnmi
 from jgnnmi.methods.protocol import Fitted, Training
-from jgnnmi.methods.registry import METHODS
 from jgnnmi.methods.sage import NodePrivateSAGE, WholeGraph
 from jgnnmi.nn.layers import Linear
 from jgnnmi.training import clipping, private_sgd
@@ -58,7 +57,7 @@ class RowClippedSage(NodePrivateSAGE):
 
 
 if __name__ == "__main__":
-    METHODS["sage_ndp_by_row"] = RowClippedSage
-    config = jgnnmi.TrainConfig(models="sage_ndp,sage_ndp_by_row", accountant="rdp_improved")
+    models = {"sage_ndp": "sage_ndp", "sage_ndp_by_row": RowClippedSage()}
+    config = jgnnmi.TrainConfig(models=models, accountant="rdp_improved")
     summary = jgnnmi.train(jgnnmi.load("facebook100/Berkeley13"), config).summary
     print(summary.set_index("model").filter(like="test_acc").to_string())

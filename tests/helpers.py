@@ -9,6 +9,11 @@ import scipy.sparse
 from matplotlib.text import Text
 
 import jgnnmi
+from jgnnmi.methods.registry import METHODS, with_settings
+
+
+def build_method(name, classes, settings):
+    return with_settings(METHODS[name], settings, classes)
 
 
 def assert_trees_close(actual, expected, tolerance=1e-5):

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_trees_close, random_params
 
 import jgnnmi
-from jgnnmi.attacks.mlp import MLPAttack, Weights
+from jgnnmi.attacks.mlp import MLPAttack, Weights, host_batches
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.nn.perceptron import BatchNorm
 from jgnnmi.training import Run
@@ -116,9 +116,9 @@ def test_the_attacker_follows_a_torch_loop_with_a_short_last_batch():
         stacked = np.vstack([hidden["kernel"], hidden["bias"]])
         return Weights(stacked, output["kernel"][:, 0], output["bias"][0])
 
-    ours = jax.jit(attack.fit)(params(), rows, membership, attack.batches(70))
+    ours = jax.jit(attack._fit)(params(), rows, membership, host_batches(attack, 70))
     optimizer = torch.optim.Adam(network.parameters(), 0.001)
-    for batch in attack.batches(70):
+    for batch in host_batches(attack, 70):
         batch = batch[batch >= 0]
         optimizer.zero_grad()
         logits, targets = network(torch.tensor(rows[batch]))[:, 0], torch.tensor(membership[batch])

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.stats
+from helpers import build_method
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jgnnmi import InputError
-from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import to_jraph
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.privacy import aggregate

@@ -16,16 +16,21 @@ import jgnnmi
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
 from jgnnmi.attacks.gbase import GBASE, Flips
-from jgnnmi.attacks.mlp import MLPAttack, Weights, attacker_inputs, batch_loss
+from jgnnmi.attacks.mlp import MLPAttack, Weights, attacker_inputs, batch_loss, host_batches
 from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
-from jgnnmi.attacks.registry import ATTACKS, build_attack
+from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.signals import Gaussians, log_confidence, log_odds
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.splits.split import QueryGraph
 
-UNTOLD = [name for name, attack in ATTACKS.items() if issubclass(attack, Attack)]
+UNTOLD = [name for name, attack in ATTACKS.items() if isinstance(attack, Attack)]
+
+
+def build_attack(name, epochs):
+    attack = ATTACKS[name]
+    return dataclasses.replace(attack, epochs=epochs) if hasattr(attack, "epochs") else attack
 
 
 def gcn_like(graph, seed):
@@ -43,7 +48,9 @@ def gcn_like(graph, seed):
 
 
 def knowledge_of(graph, shadows):
-    return Knowledge(graph.features, graph.labels, shadows, lambda: graph.labels * 0.0, 3, (0,))
+    return Knowledge(
+        graph.features, graph.labels, shadows, prior=lambda: graph.labels * 0.0, identity=(0,)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +180,7 @@ def test_trained_attacks_near_the_best_auc(name, spread):
     (knowledge, target, members), attack = planted(1.5), build_attack(name, 20)
     if isinstance(attack, SupervisedAttack):
         known = np.arange(1500)
-        (scores,) = attack.score([Evidence(target, knowledge, known, members[known], (0,))])
+        scores = attack.score(Evidence(target, knowledge, known, members[known], (0,)))
     else:
         scores = attack.prepare(knowledge)(target)
     best = scipy.stats.norm.cdf(1.5 / np.sqrt(2 * spread))
@@ -187,7 +194,7 @@ def test_controls_learn_their_direction(small, sign):
     told = sign * degrees[known] > sign * np.median(degrees)
     evidence = Evidence(Outputs(QueryGraph(small.adjacency), None), knowledge, known, told, ())
     for name, expected in {"degree": degrees, "prior": degrees / 100}.items():
-        np.testing.assert_array_equal(next(ATTACKS[name]().score([evidence])), sign * expected)
+        np.testing.assert_array_equal(ATTACKS[name].score(evidence), sign * expected)
 
 
 def test_constant_scores_give_an_auc_of_a_half():
@@ -223,7 +230,7 @@ def test_the_attacker_sees_the_unsorted_posterior_and_a_floored_loss():
 
 
 def test_each_epoch_visits_every_row_once_in_a_new_order():
-    epochs = MLPAttack(epochs=3).batches(70).reshape(3, 96)
+    epochs = host_batches(MLPAttack(epochs=3), 70).reshape(3, 96)
     assert (np.sort(epochs[:, :70]) == np.arange(70)).all()
     assert (epochs[:, 70:] == -1).all()
     assert len({tuple(epoch) for epoch in epochs}) == 3

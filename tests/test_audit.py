@@ -14,7 +14,7 @@ from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.cli.main import main
 from jgnnmi.data.members import member_mask
 from jgnnmi.data.outputs import as_logits
-from jgnnmi.engine import attacking
+from jgnnmi.engine import scoring
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--noreport"]
 MEMBERS = np.arange(200) % 2 == 0
@@ -131,9 +131,9 @@ def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
 
 
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
-    found, figures = [], attacking.heldout_advantage
+    found, figures = [], scoring.heldout_advantage
     monkeypatch.setattr(
-        attacking, "heldout_advantage", lambda s, *rest: found.append(s) or figures(s, *rest)
+        scoring, "heldout_advantage", lambda s, *rest: found.append(s) or figures(s, *rest)
     )
     names = [name for name, attack in ATTACKS.items() if attack.fewest_shadows]
     scores = []
@@ -154,7 +154,7 @@ def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chanc
             features @ weights + np.bincount(edges[0], minlength=2500)[:, None] * weights[0]
         )
 
-    attacks, members = [*ATTACKS, "blind"], rng.permutation(2500) < 1250
+    attacks, members = list(ATTACKS), rng.permutation(2500) < 1250
     settings = {"attacks": attacks, "shadows": 4, "scored_share": 0.7, "layers": 1}
     summary = audit(graph, members, train(), train=train, **settings).summary
     assert set(summary["attack"]) == set(attacks)

@@ -11,13 +11,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import build_method
 
 import jgnnmi
-from jgnnmi.attacks.mlp import MLPAttack
+from jgnnmi.attacks.mlp import MLPAttack, host_batches
 from jgnnmi.cli.main import main
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
-from jgnnmi.methods.registry import METHODS, build_method
+from jgnnmi.methods.registry import METHODS
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeding import Randomness, Secret
 
@@ -137,4 +138,4 @@ def test_the_attacker_lowers_for_cuda_and_tpu():
         np.arange(40, dtype="i4"),
         np.ones(40, bool),
     )
-    lower_for_accelerators(attack.fit_and_score, inputs, (attack.batches(40),))
+    lower_for_accelerators(attack._fit_and_score, inputs, (host_batches(attack, 40),))

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import first_finding, printed, quick_study, write_tables
-from jgnnmi.engine.planning import Notes
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import jgnnmi
 from jgnnmi import AuditConfig, Results
 from jgnnmi.attacks.signals import Gaussians
 from jgnnmi.cli.main import main
-from jgnnmi.engine.draws import draw_cells
+from jgnnmi.engine.draws import draw_splits
+from jgnnmi.engine.notes import Notes
 from jgnnmi.metrics.accuracy import skill
 from jgnnmi.report.cautions import cautions
 from jgnnmi.report.membership_findings import bound_findings, membership_findings, private_leaks
@@ -167,7 +167,7 @@ def test_told_and_scored_nodes_are_stratified_as_the_sampler_was(way):
     graph = noise_graph([66, 66, 66])
     given = [by_class(np.random.default_rng(0), graph, 0)] if way == "given" else None
     config = jgnnmi.StudyConfig(samplers=[by_class if way == "own" else "per_class"], splits=4)
-    for draw in draw_cells(graph, config, given, Notes())[0]:
+    for draw in draw_splits(graph, config, given, Notes())[0]:
         members = draw.split.members
         for told, scored in draw.attack_splits:
             assert sorted([*told, *scored]) == list(range(198))

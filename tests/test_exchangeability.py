@@ -8,9 +8,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.stats
+from helpers import build_method
 
 import jgnnmi
-from jgnnmi.methods.registry import build_method
 from jgnnmi.privacy.advantage import advantage_bounds
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.splits import exchangeability

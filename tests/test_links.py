@@ -3,13 +3,12 @@ import pytest
 import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
-from helpers import assert_legible, dense, random_params
+from helpers import assert_legible, build_method, dense, random_params
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
 from jgnnmi.attacks import links
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.report import plot_links
 from jgnnmi.report.guarantee_findings import link_findings

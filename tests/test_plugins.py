@@ -1,6 +1,5 @@
 """A user's own models, samplers, attacks and splits. docs/extending.md has further examples."""
 
-import flax.linen as nn
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,19 +60,13 @@ def test_a_sampler_may_keep_only_some_edges(small):
     assert draw.split.edges.tolist() == small.edges[:1].tolist()
 
 
-class Normalised(nn.Module):
-    @nn.compact
-    def __call__(self, graph, training=False):
-        return nn.Dense(3)(nn.BatchNorm(not training)(graph.nodes))
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"models": jgnnmi.nn.GCN(3)}, "GCN is a built-in model; name yours"),
         ({"models": {"wide": jgnnmi.nn.MLP(4)}}, r"logits of shape \(nodes, 3\)"),
-        ({"models": Normalised()}, "keeps batch_stats"),
-        ({"models": {"f": print}}, "must be a flax.linen module"),
+        ({"models": {"f": lambda rngs: None}}, "a function of features, edges and labels"),
+        ({"models": lambda *_: None}, "train must return a function"),
         ({"samplers": [lambda *_: [1], lambda *_: [2]]}, "have one name"),
         ({"samplers": lambda *_: [0, 0, 1]}, "distinct rows"),
         ({"samplers": lambda *_: range(150)}, "at most 100"),

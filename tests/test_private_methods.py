@@ -5,14 +5,13 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import assert_trees_close, dense, quick_study
+from helpers import assert_trees_close, build_method, dense, quick_study
 from optax import sgd
 
 import jgnnmi
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.protocol import Query
 from jgnnmi.methods.querying import Querier
-from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import to_jraph
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.budget import Budget

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from helpers import quick_study
+from helpers import build_method, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, StudyConfig
-from jgnnmi.engine import pools
+from jgnnmi.engine import targets
 from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.results.tables import summarise_added
 from jgnnmi.splits.split import QueryGraph
@@ -27,13 +26,13 @@ LIRA = {"samplers": "random", "edge_access": "all_edges", "attacks": "lira", "at
 @pytest.fixture
 def trained(monkeypatch):
     """The shadows that are trained rather than loaded."""
-    tags, jobs = [], pools.training_jobs
+    tags, jobs = [], targets.training_jobs
 
     def counting(method, requests, *arguments, **options):
         tags.extend(r.tag for r in requests)
         return jobs(method, requests, *arguments, **options)
 
-    monkeypatch.setattr(pools, "training_jobs", counting)
+    monkeypatch.setattr(targets, "training_jobs", counting)
     return tags
 
 

@@ -8,18 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import assert_trees_close, dense
+from helpers import assert_trees_close, build_method, dense
 
 from jgnnmi import InputError
 from jgnnmi._cpu.losses import cross_entropy_by_rows, cross_entropy_kernel
+from jgnnmi.methods.calls import Outcome
 from jgnnmi.methods.preparation import (
-    Outcome,
     Request,
     largest_sizes,
     membership_task,
     training_jobs,
 )
-from jgnnmi.methods.registry import build_method
 from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeding import Randomness

@@ -65,8 +65,8 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
         task, watch = canary_task(suspect, np.array([True])), _Watch({m.population for m in phases})
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
-            weights = outputs["fit"] if name == "predict" else None
-            job = _query(suspect, task, weights) if weights else _training(suspect, task)
+            weights = outputs["fit"].weights if name == "predict" else None
+            job = _query(suspect, task, weights) if name == "predict" else _training(suspect, task)
             before, pairs_before = len(watch.drawn), watch.pairs
             outputs[name] = watch.run(job)
             if (draws := len(watch.drawn) - before) < due[name]:
@@ -117,7 +117,9 @@ class _Watch:
         flips = np.eye(1 + len(words), len(words), -1, np.uint32)
         usual, *others = (self._with_key(job, words ^ flip) for flip in flips)
         same = functools.partial(np.array_equal, equal_nan=True)
-        return 32 * sum(not jax.tree.all(jax.tree.map(same, usual, other)) for other in others)
+        kept = [jax.tree.leaves(jax.tree.map(same, usual, other)) for other in others]
+        # By the output that depends on the fewest, among those that are noisy at all.
+        return 32 * min(filter(None, np.logical_not(kept).sum(axis=0).tolist()), default=0)
 
     def _with_key(self, job: Job[None], key: Any) -> Any:
         change, is_training = {"secret_key": key}, isinstance(job.inputs, dict)
@@ -126,7 +128,7 @@ class _Watch:
         program = jax.jit(functools.partial(job.run), compiler_options=_QUICKLY)
         outputs = jax.device_get(self._programs.setdefault(job.run, program)(inputs, *job.shared))
         jax.effects_barrier()
-        return outputs.weights if is_training else outputs
+        return outputs
 
     def _bits(self, key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
         def note(words: Any) -> None:
