@@ -230,7 +230,7 @@ def test_the_attacker_sees_the_unsorted_posterior_and_a_floored_loss():
 
 
 def test_each_epoch_visits_every_row_once_in_a_new_order():
-    epochs = host_batches(MLPAttack(epochs=3), 70).reshape(3, 96)
+    epochs = np.asarray(host_batches(MLPAttack(epochs=3), 70)).reshape(3, 96)
     assert (np.sort(epochs[:, :70]) == np.arange(70)).all()
     assert (epochs[:, 70:] == -1).all()
     assert len({tuple(epoch) for epoch in epochs}) == 3

@@ -1,5 +1,6 @@
 """Any setting as an axis and a column, and several results as one."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -97,7 +98,7 @@ def test_merged_results_gain_the_settings_that_differ(apart, tmp_path):
     pd.testing.assert_series_equal(merged.summary["auc"], expected["auc"])
     pd.testing.assert_frame_equal(jgnnmi.load_results(tmp_path).runs, merged.runs)
     for plot in (report.plot_advantage, report.plot_gap, report.plot_roc, report.plot_log_odds):
-        assert "weight_decay 0.05" in texts(plot(merged))
+        assert re.search(r"weight_de\S+ 0.05", texts(plot(merged)))
     with pytest.raises(InputError, match="never overwritten"):
         merge_results(apart, out=tmp_path)
 
@@ -128,7 +129,7 @@ def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(small, a
 
 
 def test_stored_folders_of_every_version_merge_with_new_ones(apart, tmp_path):
-    studies = [p.parent for p in sorted(Path(__file__).with_name("stored").rglob("roc.csv"))]
+    studies = sorted(Path(__file__).with_name("stored").glob("study_format_*"))
     merged = merge_results([*studies, apart[0]], out=tmp_path)
     assert studies and merged.summary["source"].nunique() == 1 + len(studies)
     assert len(jgnnmi.load_results(tmp_path).summary) == len(merged.summary)

@@ -61,7 +61,7 @@ def test_output_to_a_full_disk_is_a_failure_and_no_verdict(unbuffered):
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("a bug"), MemoryError("a bug")])
 def test_a_crash_is_a_failure_and_no_verdict(error, monkeypatch, capsys):
-    monkeypatch.setattr(commands, "verify", mock.Mock(side_effect=error))
+    monkeypatch.setattr("jgnnmi.commands.verify.judged", mock.Mock(side_effect=error))
     assert main(VERIFY) == 3
     assert "a bug" in capsys.readouterr().err
 
@@ -109,16 +109,16 @@ def test_a_pipe_without_greek_letters_still_gets_the_output():
 
 def test_commands_that_start_in_one_second_get_a_folder_each(monkeypatch):
     clock = mock.Mock(**{"datetime.now.return_value": datetime.datetime(2026, 1, 2)})
-    monkeypatch.setattr(commands, "datetime", clock)
-    statuses, study = [], commands.study
+    monkeypatch.setattr("jgnnmi.cli.folders.datetime", clock)
+    statuses, load = [], commands.graph_of
 
     def with_a_rival(*arguments, **options):
         """The rival starts once this command has its folder's name, and nothing in it."""
-        monkeypatch.setattr(commands, "study", study)
+        monkeypatch.setattr(commands, "graph_of", load)
         statuses.append(main([*STUDY, "--seed=1"]))
-        return study(*arguments, **options)
+        return load(*arguments, **options)
 
-    monkeypatch.setattr(commands, "study", with_a_rival)
+    monkeypatch.setattr(commands, "graph_of", with_a_rival)
     assert [main(STUDY), *statuses] == [0, 0]
     folders = sorted(file.parent.name for file in Path().glob("results/*/summary.csv"))
     assert folders == ["study-20260102-000000", "study-20260102-000000-2"]

@@ -179,7 +179,9 @@ def test_the_graph_that_the_docs_build_is_ordinary_jraph(small):
     def total(scale):
         return model.apply(params, graph._replace(nodes=graph.nodes * scale)).mean()
 
-    assert jax.grad(total)(1.0) == pytest.approx((total(1.01) - total(0.99)) / 0.02, rel=0.02)
+    assert float(jax.grad(total)(1.0)) == pytest.approx(
+        float(total(1.01) - total(0.99)) / 0.02, rel=0.02
+    )
 
 
 def test_groups_of_jobs_come_back_by_their_tags_with_empty_and_host_ones():

@@ -189,9 +189,9 @@ def test_variants_of_one_method_keep_their_whole_names():
     results = jgnnmi.Results({"summary": cells})
     figure, ablations = report.plot_accuracy(results), report.plot_ablations(results)
     names = [" ".join(text.get_text().split()) for text in figure.legends[0].texts]
-    assert names[-1] == "gap_ndp, encoder off, hops 2, degree bound 200"
+    assert names[-1] == "gap_ndp, hops 2, max_degree 200, encoder off"
     assert len(set(names)) == 8
-    assert [axes.get_xlabel() for axes in ablations.axes] == ["encoder", "hops", "degree bound"]
+    assert [axes.get_xlabel() for axes in ablations.axes] == ["hops", "max degree", "encoder"]
     assert_legible(figure)
     assert_legible(ablations)
 

@@ -67,9 +67,7 @@ def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path,
     assert main([*flags, f"--out={tmp_path / 'whole'}"]) == 0
 
     trained, jobs = [], targets.training_jobs
-    monkeypatch.setattr(
-        targets, "training_jobs", lambda *a, only: trained.extend(only) or jobs(*a, only=only)
-    )
+    monkeypatch.setattr(targets, "training_jobs", lambda *a: trained.extend(a[-1]) or jobs(*a))
     assert main([*flags, f"--out={tmp_path / 'cut'}"]) == 0
     assert len(trained) == 40 - len(saved) + 1
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole")

@@ -29,7 +29,7 @@ def trained(monkeypatch):
     tags, jobs = [], targets.training_jobs
 
     def counting(method, requests, *arguments, **options):
-        tags.extend(r.tag for r in requests)
+        tags.extend(r.tag.identity[-1] for r in requests if not r.tag.names)
         return jobs(method, requests, *arguments, **options)
 
     monkeypatch.setattr(targets, "training_jobs", counting)
@@ -129,7 +129,7 @@ def test_told_attacks_are_scored_on_a_fifth_and_the_others_on_all(snowball):
 def test_what_the_model_adds_is_paired_by_split(snowball):
     cell = snowball.runs.query("edge_access == 'orig' and (attack == 'lira' or blind_of == 'lira')")
     target, blind = cell.groupby(["blind_of", "split"])["auc"].mean().unstack().to_numpy()
-    row = summarise_added(cell).iloc[0]
+    row = summarise_added(cell.assign(variant="")).iloc[0]
     interval = scipy.stats.ttest_rel(target, blind).confidence_interval()
     assert (row["added_auc_low"], row["added_auc_high"]) == pytest.approx(tuple(interval))
 

@@ -18,7 +18,7 @@ def grid(small):
 
 def test_a_row_a_run_and_a_row_a_cell(grid):
     assert (len(grid.summary), len(grid.runs)) == (2 * 2 * 3, 2 * 2 * 3 * 2 * 2 * 2)
-    assert tuple(grid.summary.columns[:8]) == CELL
+    assert list(grid.summary.columns[:8]) == [name for name in CELL if name != "variant"]
     assert grid.summary[[*FIGURES, "null_advantage"]].notna().all().all()
     assert grid.summary["synthetic"].all()
     assert (grid.runs.groupby(["split", "seed", "model"])["train_acc"].mean() > 0.6).all()
@@ -105,6 +105,7 @@ def test_diverged_runs_are_reported(small, learning_rate):
 
 def test_a_diverged_run_is_in_no_mean(grid):
     runs = grid.runs.assign(diverged=grid.runs["split"] == 0)
+    runs = runs.assign(variant="")
     summary, expected = summarise_study(runs), summarise_study(runs[runs["split"] == 1])
     pd.testing.assert_frame_equal(summary[list(FIGURES)], expected[list(FIGURES)])
     assert set(summary["diverged"]) == set(summary["runs"]) == {4}

@@ -140,13 +140,13 @@ def test_degree_bounding_that_is_switched_off_is_caught(model, module, name, fau
     assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
 
 
-def fit_with(change, fit=gap.Gap.fit):
-    return gap.Gap, "fit", lambda self, run: fit(self, change(run))
+def fit_with(change, fit=gap.GAP.fit):
+    return gap.GAP, "fit", lambda self, run: fit(self, change(run))
 
 
-def predict_with(change, predict=gap.Gap.predict):
+def predict_with(change, predict=gap.GAP.predict):
     return (
-        gap.Gap,
+        gap.GAP,
         "predict",
         lambda self, w, query, cache=None: predict(self, w, change(query), cache),
     )

@@ -123,7 +123,7 @@ def show_reproduction(results: Results, out: Path) -> None:
         ["Figure", "Cells", "Mean", "Largest"],
         [
             [figure, str(cells), number(mean, 4), number(largest, 4)]
-            for figure, cells, mean, largest in rows_of(results.tables["agreement"])
+            for figure, cells, mean, largest, *_ in rows_of(results.tables["agreement"])
         ],
         text_columns=1,
     )

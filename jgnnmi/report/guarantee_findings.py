@@ -10,6 +10,7 @@ import pandas as pd
 from jgnnmi.report.export import cell_text
 from jgnnmi.report.labels import counted, groups, rounded_down, with_interval
 from jgnnmi.results.tables import NOT_END_TO_END, VIOLATED, Results
+from jgnnmi.results.variants import labelled
 
 OVER_BOUND = "Over the degree bound"
 
@@ -121,7 +122,7 @@ def _best_at_each_end(cells: pd.DataFrame, figure: str) -> Iterator[pd.Series]:
 
 
 def training_findings(results: Results) -> Findings:
-    cells = results.summary.dropna(subset="test_acc")
+    cells = labelled(results).summary.dropna(subset="test_acc")
     sentences = [
         f"{_cell(row, cells)} classifies {with_interval(row, 'test_acc', percent=True)} of the "
         "test nodes rightly."
@@ -155,7 +156,7 @@ def prediction_findings(results: Results) -> Findings:
 
 
 def link_findings(results: Results) -> Findings:
-    cells = results.summary.dropna(subset="auc")
+    cells = labelled(results).summary.dropna(subset="auc")
     control, attacks = cells[cells["attack"] == "features"], cells[cells["attack"] != "features"]
     sentences = [
         f"Against {_cell(best, cells)}, the {best['attack']} attack finds edges with an AUC of "
@@ -185,7 +186,7 @@ def link_findings(results: Results) -> Findings:
 
 
 def over_bound_findings(results: Results) -> list[str]:
-    rows, sentences = results.tables.get("over_bound", pd.DataFrame()), []
+    rows, sentences = labelled(results).tables.get("over_bound", pd.DataFrame()), []
     for _, row in rows.iterrows():
         lower, claimed = rounded_down(row["epsilon_lower"]), row["claimed_epsilon"]
         assuming = " if the true one is Gaussian" * (row["bound"] == "gaussian")
@@ -204,6 +205,7 @@ def over_bound_findings(results: Results) -> list[str]:
 
 
 def verification_findings(results: Results) -> Findings:
+    results = labelled(results)
     cells, checks, sentences = results.summary, results.runs, []
     for (_, row), (_, own) in zip(
         cells.iterrows(), groups(checks, ["model", "epsilon", "variant"]), strict=True

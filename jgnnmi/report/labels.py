@@ -39,8 +39,7 @@ def real_attacks(cells: pd.DataFrame) -> pd.DataFrame:
 def split_name(row: Any) -> str:
     setting = ", transductive" * (row.get("setting") == "transductive")
     sample = f"{shortened(row['sampler'])} {100 * row['train_fraction']:.3g}%"
-    source = "" if "model" in row else _after(shortened(row.get("variant", "")))
-    return f"{shortened(row['dataset'], 22)}, {sample}{setting}{source}"
+    return f"{shortened(row['dataset'], 22)}, {sample}{setting}"
 
 
 def target_name(row: Any) -> str:
@@ -58,16 +57,13 @@ def target_name(row: Any) -> str:
 
 def model_name(row: Any) -> str:
     budget = f" ε={row['epsilon']:g}" if row["epsilon"] < math.inf else ""
-    return variant_name(row) + budget
+    return shortened(row["model"]) + budget
 
 
-def variant_name(row: Any) -> str:
-    """Its settings are never shortened, since they may be all that tells it from another."""
-    return shortened(row["model"]) + _after(shortened(row["variant"], 1000))
-
-
-def _after(text: str) -> str:
-    return text and f", {text}"
+def with_variant(name: str, row: Any, separator: str = "\n") -> str:
+    """Followed by each setting that tells the cell from its model's others."""
+    parts = filter(None, row["variant"].split(", "))
+    return separator.join([name, *(shortened(part, 60) for part in parts)])
 
 
 def shortened(name: object, length: int = 14) -> str:

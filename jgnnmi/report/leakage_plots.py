@@ -17,9 +17,10 @@ from jgnnmi.report.labels import (
     shortened,
     split_name,
     table_with,
+    with_variant,
 )
 from jgnnmi.report.palette import GREY, INK, nth_style, query_style
-from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
+from jgnnmi.report.sheet import LINE, MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
 from jgnnmi.results.tables import CELL, TARGET, Results
 from jgnnmi.results.variants import labelled
 
@@ -35,13 +36,12 @@ def plot_gap(results: Results) -> Figure:
     targets = cells[cells["blind_of"] == ""].drop_duplicates([*TARGET, "edge_access"])
 
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
-        _dot_rows(canvas, rows, "gap", model_name)
+        _dot_rows(canvas, rows, "gap", _cell_name)
         canvas.axes.set_xlim(_limits(targets, "gap"))
         canvas.label("gap, % of train accuracy")
 
     panels = one_each(groups(targets, SPLIT), split_name, draw)
-    names = {model_name(row) for _, row in targets.iterrows()}
-    return sheet(panels, left=margin_for(names), rows=len(names), row_height=0.36)
+    return _sheet_of_rows(panels, {_cell_name(row) for _, row in targets.iterrows()}, 0.36)
 
 
 def plot_advantage(results: Results) -> Figure:
@@ -52,7 +52,7 @@ def plot_advantage(results: Results) -> Figure:
     cells = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
     real = real_attacks(cells) if len(real_attacks(cells)) else cells
     several = real["attack"].nunique() > 1
-    name: RowName = (lambda row: shortened(row["attack"])) if several else model_name
+    name: RowName = (lambda row: shortened(row["attack"])) if several else _cell_name
 
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
         rows = _dot_rows(canvas, rows, "advantage", name)
@@ -73,12 +73,21 @@ def plot_advantage(results: Results) -> Figure:
         canvas.label("advantage")
 
     def title(row: Any) -> str:
-        detail = model_name(row) if several else f"attack: {shortened(row['attack'])}"
+        detail = _cell_name(row) if several else f"attack: {shortened(row['attack'])}"
         return f"{split_name(row)}\n{detail}"
 
     names = {name(row) for _, row in real.iterrows()}
     panels = one_each(groups(real, TARGET if several else SPLIT), title, draw)
-    return sheet(panels, left=margin_for(names), rows=len(names), row_height=0.42)
+    return _sheet_of_rows(panels, names, 0.42)
+
+
+def _cell_name(row: Any) -> str:
+    return with_variant(model_name(row), row)
+
+
+def _sheet_of_rows(panels: list[Panel], names: set[str], least_height: float) -> Figure:
+    height = max([least_height, *(LINE * (name.count("\n") + 1.3) for name in names)])
+    return sheet(panels, left=margin_for(names), rows=len(names), row_height=height)
 
 
 def _dot_rows(canvas: Canvas, rows: pd.DataFrame, figure: str, name: RowName) -> pd.DataFrame:
@@ -172,7 +181,7 @@ def plot_roc(results: Results) -> Figure:
 
     def title(row: Any) -> str:
         detail = row["edge_access"] if len(attacks) > 1 else f"attack: {shortened(attacks[0])}"
-        return f"{split_name(row)}\n{model_name(row)}, {detail}"
+        return with_variant(f"{split_name(row)}\n{model_name(row)}, {detail}", row)
 
     keys = [*TARGET, "edge_access"] if len(attacks) > 1 else TARGET
     return sheet(one_each(groups(curves, keys), title, draw))
@@ -207,7 +216,7 @@ def plot_risk(results: Results) -> Figure:
 
     def title(row: Any) -> str:
         detail = f"{model_name(row)}, {shortened(row['attack'])}: by {row['by']}"
-        return f"{split_name(row)}\n{detail}"
+        return with_variant(f"{split_name(row)}\n{detail}", row)
 
     panels = one_each(groups(risks, ["by"]), title, draw)
     return sheet(panels, left=1.45, rows=risks["by"].value_counts().max(), row_height=0.18)

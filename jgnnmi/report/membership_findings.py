@@ -17,6 +17,7 @@ from jgnnmi.report.labels import (
     with_interval,
 )
 from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import labelled
 
 _MOST_SENTENCES = 6
 _EMPTY_BOUND = 0.99
@@ -25,6 +26,7 @@ _LONE_MARGIN = 0.02  # of an AUC that has no interval
 
 def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
     """Each finding's heading and text."""
+    results = labelled(results)
     cells = real_attacks(results.summary).dropna(subset="auc")
     if cells.empty:
         yield (
@@ -87,7 +89,7 @@ def _sureness(cells: pd.DataFrame, best: pd.Series) -> str:
 
 def private_leaks(results: Results) -> list[str]:
     """Private targets that the strongest attack does clearly better on than on a plain one."""
-    cells = real_attacks(results.summary).dropna(subset="auc")
+    cells = real_attacks(labelled(results).summary).dropna(subset="auc")
     strongest = cells.sort_values("auc", ascending=False, kind="stable").drop_duplicates(VIEW)
     sentences = []
     for _, rivals in groups(strongest, [*SPLIT, "edge_access"]):
@@ -144,7 +146,7 @@ def _share(results: Results, best: pd.Series) -> str:
 
 def bound_findings(results: Results) -> list[str]:
     """For each private target, its largest held-out advantage against its tightest bound."""
-    bounds = results.tables.get("bounds")
+    bounds = labelled(results).tables.get("bounds")
     if bounds is None:
         return []
     every = bounds.dropna(subset=["heldout_advantage", "value"])

@@ -16,7 +16,7 @@ from jgnnmi.report.labels import (
     shortened,
     split_name,
     table_with,
-    variant_name,
+    with_variant,
 )
 from jgnnmi.report.palette import GREY, INK, model_style, nth_style, query_style
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
@@ -74,7 +74,14 @@ def _method_series(
         style = model_style(first["model"])
         again = nth_style(seen.count(style) + 2) if style in seen else {}
         seen.append(style)
-        axis.series(canvas, part, figure, variant_name(first), scale, **style | again)
+        axis.series(
+            canvas,
+            part,
+            figure,
+            with_variant(shortened(first["model"]), first, ", "),
+            scale,
+            **style | again,
+        )
     axis.finish(canvas, y)
 
 
@@ -124,7 +131,7 @@ def plot_ablations(results: Results) -> Figure:
             canvas.axes.set_xlim(-0.3, len(values) - 0.7)
             canvas.label(setting.replace("_", " "), "test accuracy, %")
 
-        return Panel(f"{shortened(rows['dataset'].iloc[0], 30)}\n{model}", draw)
+        return Panel(f"{shortened(rows['dataset'].iloc[0], 30)}\n{shortened(model)}", draw)
 
     return sheet(
         [
@@ -166,7 +173,9 @@ def plot_attack_against_epsilon(results: Results) -> Figure:
 
     def title(row: Any) -> str:
         none = ", no bound applies" * applying(row.to_frame().T.infer_objects()).empty
-        return f"{split_name(row)}\n{variant_name(row)}, {row['edge_access']}{none}"
+        return with_variant(
+            f"{split_name(row)}\n{shortened(row['model'])}, {row['edge_access']}{none}", row
+        )
 
     keys = [*SPLIT, "model", "variant", "edge_access"]
     return sheet(one_each(groups(cells, keys), title, draw))
@@ -192,7 +201,9 @@ def plot_links(results: Results) -> Figure:
                 min(chance, rows[f"{figure}_low"].min(), rows[figure].min()) - 0.04, 1.03
             )
 
-        return Panel(f"{shortened(rows['dataset'].iloc[0], 30)}\n{rows['attack'].iloc[0]}", draw)
+        return Panel(
+            f"{shortened(rows['dataset'].iloc[0], 30)}\n{shortened(rows['attack'].iloc[0])}", draw
+        )
 
     figures = ("auc", "AUC"), ("precision", "precision")
     parts = [
@@ -228,7 +239,7 @@ def plot_verification(results: Results) -> Figure:
         canvas.label("epsilon")
 
     def title(row: Any) -> str:
-        return f"{model_name({**row, 'variant': ''})}\n{row['variant']}".strip()
+        return with_variant(model_name(row), row)
 
     panels = one_each(groups(checks, ["model", "epsilon", "variant"]), title, draw)
     return sheet(panels, left=1.05, rows=checks["check"].nunique())

@@ -27,7 +27,7 @@ from jgnnmi.report.labels import NothingToDrawError, shortened
 from jgnnmi.report.palette import GREY, INK
 
 MOST_PANELS, MOST_ROWS = 48, 24
-WIDTH = 3.4
+WIDTH, LINE = 3.4, 0.16
 
 _DPI = 150
 _TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.5, 0.52, 0.2, 0.18
@@ -84,7 +84,8 @@ class Canvas:
     def rows(self, names: Sequence[object]) -> None:
         """Names down the side, the first at the top."""
         room = self.axes.get_position().width * self.axes.figure.bbox.width / _DPI
-        labels = [_fitted(shortened(name, 40), WIDTH - _RIGHT - room - 0.18, 8.5) for name in names]
+        inches = WIDTH - _RIGHT - room - 0.18
+        labels = [_fitted_lines(str(name), 1, inches, 8.5) for name in names]
         self.axes.set_yticks(range(len(names)), labels)
         self.axes.set_ylim(len(names) - 0.5, -0.5)
         self.axes.tick_params(axis="y", length=0)
@@ -122,6 +123,8 @@ def sheet(
     shown, legend = panels[:MOST_PANELS], dict[str, dict[str, Any]]()
     columns = 2 if len(shown) == 4 else min(3, len(shown))
     height = max(1.9, _TOP + _BOTTOM + min(rows, MOST_ROWS) * row_height) if rows else 2.7
+    more_title = LINE * max(0, *(panel.title.count("\n") - 1 for panel in shown))
+    height += more_title
     places = [(at % columns * WIDTH, at // columns * height) for at in range(len(shown))]
 
     def arrange(top: float) -> float:
@@ -132,7 +135,7 @@ def sheet(
                 x + left,
                 size[1] - top - y - height + _BOTTOM,
                 WIDTH - left - _RIGHT,
-                height - _TOP - _BOTTOM,
+                height - more_title - _TOP - _BOTTOM,
             )
             axes.set_position(tuple(box / np.tile(size, 2)))
         return size[1]
@@ -143,12 +146,12 @@ def sheet(
             figure.add_axes((0, 0, 1, 1))
         arrange(0)
         for axes, panel in zip(figure.axes, shown, strict=True):
-            lines = [_fitted(line, WIDTH - 0.2, 9) for line in panel.title.splitlines()[:2]]
-            axes.set_title("\n".join(lines), loc="left", x=(0.1 - left) / (WIDTH - left - _RIGHT))
+            title = _fitted_lines(panel.title, 2, WIDTH - 0.2, 9)
+            axes.set_title(title, loc="left", x=(0.1 - left) / (WIDTH - left - _RIGHT))
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
             # Fixed places spare the measuring of every tick label.
-            axes.xaxis.set_label_coords(0.5, -0.29 / (height - _TOP - _BOTTOM))
+            axes.xaxis.set_label_coords(0.5, -0.29 / (height - more_title - _TOP - _BOTTOM))
             axes.yaxis.set_label_coords((0.22 - left) / (WIDTH - left - _RIGHT), 0.5)
             panel.draw(Canvas(axes, legend))
 
@@ -176,7 +179,8 @@ def sheet(
 
 def margin_for(names: Iterable[str]) -> float:
     """A `left` with room for these names down the side, or for their beginnings."""
-    return min(0.3 + max((_width(name, 8.5) for name in names), default=0), 1.35)
+    lines = (line for name in names for line in name.splitlines())
+    return min(0.3 + max((_width(line, 8.5) for line in lines), default=0), 1.35)
 
 
 class Rendered(NamedTuple):
@@ -211,6 +215,18 @@ def _fitted(text: str, inches: float, points: float) -> str:
     while len(text) > 1 and _width(text, points) > inches:
         text = text.removesuffix("…")[:-1] + "…"
     return text
+
+
+def _fitted_lines(text: str, plain: int, inches: float, points: float) -> str:
+    """After the `plain` lines come settings, which lose letters of their names, never their values."""
+    lines = []
+    for place, line in enumerate(text.split("\n")):
+        name, _, value = line.rpartition(" ") if place >= plain else ("", "", line)
+        room = inches - _width(f"{value}__", points)
+        if name and room > 0.15 and _width(line, points) > inches:
+            line = f"{_fitted(name, room, points)} {value}"
+        lines.append(_fitted(shortened(line, 80), inches, points))
+    return "\n".join(lines)
 
 
 def _wrapped(text: str, inches: float, points: float) -> str:

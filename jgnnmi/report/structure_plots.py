@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jgnnmi.report.labels import groups, model_name, split_name, table_with
+from jgnnmi.report.labels import groups, model_name, shortened, split_name, table_with, with_variant
 from jgnnmi.report.palette import GREY, INK, QUERY_GRAPHS
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, one_each, sheet
 from jgnnmi.results.tables import KL_PAIRS, TARGET, Results
@@ -37,7 +37,7 @@ def plot_degrees(results: Results) -> Figure:
         canvas.label("degree", "share with at least this")
 
     table = table_with(results, "degree_distribution", *series)
-    return sheet(one_each(groups(table, _SAMPLING), split_name, draw))
+    return sheet(one_each(groups(table, _SAMPLING), _split_title, draw))
 
 
 def plot_class_coverage(results: Results) -> Figure:
@@ -48,12 +48,17 @@ def plot_class_coverage(results: Results) -> Figure:
         rows = rows.nlargest(MOST_ROWS, "nodes").sort_values("class")
         canvas.line([overall] * 2, [-1, len(rows)], "all classes together", color=GREY)
         canvas.dots(100 * rows["coverage"], range(len(rows)), "one class", color=INK, marker="o")
-        canvas.rows([f"class {name}" if name.isdecimal() else name for name in rows["class_name"]])
+        canvas.rows(
+            [
+                f"class {name}" if name.isdecimal() else shortened(name, 40)
+                for name in rows["class_name"]
+            ]
+        )
         canvas.axes.set_xlim(0, 1.15 * max(100 * rows["coverage"].max(), 1))
         canvas.label("members, % of the class")
 
     table = table_with(results, "class_coverage", "coverage")
-    panels = one_each(groups(table, _SAMPLING), split_name, draw)
+    panels = one_each(groups(table, _SAMPLING), _split_title, draw)
     return sheet(panels, left=1.2, rows=table["class"].nunique(), row_height=0.17)
 
 
@@ -109,9 +114,13 @@ def plot_log_odds(results: Results) -> Figure:
     return _by_target(table_with(results, "node_signals", "member"), draw)
 
 
+def _split_title(row: Any) -> str:
+    return with_variant(split_name(row), row)
+
+
 def _by_target(table: pd.DataFrame, draw: Any) -> Figure:
     def title(row: Any) -> str:
-        return f"{split_name(row)}\n{model_name(row)}"
+        return with_variant(f"{split_name(row)}\n{model_name(row)}", row)
 
     return sheet(one_each(groups(table, TARGET), title, draw))
 

@@ -49,7 +49,7 @@ def redraw(folder: str | os.PathLike[str]) -> Path:
 
 def write_report(folder: Path, results: Results) -> None:
     """The page goes last, so a folder that has one has its figures too."""
-    results = labelled(results)
+    results = labelled(results)  # once, for all figures and findings
     manifest, summary = read_manifest(folder), results.summary
     heading, findings = COMMANDS[manifest["command"]]
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
