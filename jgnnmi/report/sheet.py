@@ -218,7 +218,7 @@ def _fitted(text: str, inches: float, points: float) -> str:
 
 
 def _fitted_lines(text: str, plain: int, inches: float, points: float) -> str:
-    """After the `plain` lines come settings, which lose letters of their names, never their values."""
+    """After the `plain` lines come settings, whose names are cut short, never their values."""
     lines = []
     for place, line in enumerate(text.split("\n")):
         name, _, value = line.rpartition(" ") if place >= plain else ("", "", line)
