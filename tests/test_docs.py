@@ -58,6 +58,9 @@ def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     assert names["trained"].losses == pytest.approx(names["swept"].losses, abs=1e-3)
     assert names["logits"].shape == (300, 5)
     assert (names["aucs"] > 0.55).tolist() == [True] * 4
+    assert names["answers"].shape == (300, 5)
+    assert names["by_rate"].losses.shape == (2, 50)
+    assert 8 < names["twice"] < 16
     assert names["hops"].shape == (3, 300, 500)
 
 
