@@ -30,7 +30,7 @@ from jgnnmi.methods import (
     prepare_query,
     prepare_training,
 )
-from jgnnmi.privacy import Budget, PoissonSgd
+from jgnnmi.privacy import Budget, NoisySum, PoissonSgd
 from jgnnmi.training import PrivateRun
 
 ROOT = Path(__file__).parents[1]
@@ -92,7 +92,7 @@ def test_it_gets_a_ledger_and_opens_as_weights_beside_its_class(small, tmp_path)
     ).summary
     folder = tmp_path / summary["saved_model"].item()
     assert summary["for_release"].item()
-    for given, message in ((None, "give it as method"), (GCNMethod(), "another method")):
+    for given, message in ((None, "give it as method"), (Uncached(), "another method")):
         with pytest.raises(InputError, match=message):
             jgnnmi.load_model(folder, given)
     assert jgnnmi.load_model(folder, Smoothing()).method == Smoothing(classes=3, rounds=2, epochs=5)
@@ -292,3 +292,43 @@ def test_a_setting_with_a_columns_name_gets_a_column_of_its_own(small):
     summary = train(small, models=models, delta=1e-5).summary
     expected = pd.DataFrame({"delta": 1e-5, "model_delta": [1.0, 2.0]})
     pd.testing.assert_frame_equal(summary[list(expected)], expected)
+
+
+class StoredSums(Method):
+    def guarantee(self, budget, sizes):
+        return budget.spend("node", sizes, 4, sums=NoisySum(count=1))
+
+    def fit(self, run):
+        sums = run.mechanisms["sums"](run.secret_key, run.graph.nodes, run.graph)
+        return Fitted({"mean": sums[1].mean(axis=0)})
+
+    def predict(self, weights, query, cache=None):
+        return jax.numpy.zeros((len(query.graph.nodes), self.classes))
+
+
+def test_verify_catches_a_nodes_own_sum_in_the_weights():
+    assert faults(StoredSums(), "bypass") == [
+        "a node's own noisy sum reaches the weights without passing through DP-SGD"
+    ]
+
+
+def test_a_query_gets_only_the_mechanisms_that_it_is_charged_for(small):
+    method = NodePrivateGAP(classes=3)
+    guarantee = prepare_training(method, small, np.arange(200) < 150).guarantee
+    assert list(prepare_query(method, small, guarantee).mechanisms) == ["aggregation"]
+
+
+def test_by_import_a_node_level_model_has_every_declared_class(small):
+    graph = dataclasses.replace(small, class_names=["a", "b", "c", "absent"])
+    with pytest.raises(InputError, match="classes=4"):
+        prepare_training(OwnSgd(classes=3), graph, np.arange(200) < 150)
+
+
+def test_a_method_keeps_its_own_gaps_and_cannot_call_a_seed_secret(small):
+    class Doubting(Smoothing):
+        def guarantee(self, budget, sizes):
+            return dataclasses.replace(super().guarantee(budget, sizes), gaps=("Mine.",))
+
+    members = np.arange(200) < 150
+    assert prepare_training(Doubting(classes=3), small, members).guarantee.gaps == ("Mine.",)
+    assert not prepare_training(SelfCertified(classes=3), small, members, seed=0)[2].for_release

@@ -3,8 +3,10 @@
 import math
 
 import dp_accounting
+import flax.linen as linen
 import jax
 import numpy as np
+import optax
 import pytest
 
 from jgnnmi import InputError, nn
@@ -21,6 +23,7 @@ from jgnnmi.privacy import (
     compute_epsilon,
     secret_key,
 )
+from jgnnmi.training import PrivateRun
 
 SIZES = Sizes(nodes=1000, train_nodes=750, directed_edges=8000)
 STEPS = {"count": 30, "population": 750, "batch_size": 25, "clip_norm": 1.0}
@@ -115,3 +118,41 @@ def test_a_mechanism_that_does_not_protect_the_unit_is_refused(unit, bound, mech
 def test_numbers_that_would_give_a_false_epsilon_are_refused(attempt):
     with pytest.raises(InputError):
         attempt()
+
+
+def test_later_queries_add_to_the_first_release():
+    late = Budget(4, 1e-5).spend("undirected_edge", SIZES, s=NoisySum(count=1, in_training=False))
+    assert late.after_queries(1).epsilon == compose([late, late]).epsilon
+    assert late.after_queries(5).after_queries(1).releases == 7
+    with pytest.raises(InputError, match="queries"):
+        late.after_queries(-1)
+
+
+def test_no_gradient_passes_through_a_noisy_sum(small):
+    sums, graph = NoisySum(count=1, noise_std=1.0), nn.to_jraph(small, "jraph")
+    with pytest.raises(InputError, match="without noise"):
+        jax.grad(lambda rows: sums(jax.random.key(0), rows, graph).sum())(graph.nodes)
+
+
+def one_step(model, row, noise=0.0, rate=1.0):
+    step = PoissonSgd(count=1, population=1, batch_size=1, clip_norm=1, noise_std=noise)
+    run, key = PrivateRun(model, optimizer=optax.sgd(rate)), jax.random.key(0)
+    return jax.flatten_util.ravel_pytree(run(key, key, row[None], np.ones(1, "i4"), step))[0]
+
+
+@pytest.mark.parametrize("row", [np.full(784, 32, "u1"), np.array([-65536, 35, 2], "i4")])
+def test_integer_inputs_are_clipped(row):
+    moves = [
+        np.linalg.norm(one_step(model, row) - one_step(model, row, rate=0.0))
+        for model in (nn.MLP(3, layers=1), nn.MLP(7, layers=1))
+    ]
+    assert max(moves) == pytest.approx(1, abs=1e-3)
+
+
+def test_complex_weights_are_refused_and_double_ones_get_no_digit_past_the_noise():
+    with pytest.raises(InputError, match="complex"):
+        one_step(linen.Dense(2, param_dtype=np.complex64), np.ones(3, "f4"))
+    with jax.enable_x64(True):
+        model = linen.Dense(2, param_dtype=np.float64, kernel_init=linen.initializers.zeros)
+        weights = np.asarray(one_step(model, np.array([0.1, 0.7, 0.3]), noise=5.0))
+    assert weights.dtype == float and (weights == weights.astype("f4")).all()

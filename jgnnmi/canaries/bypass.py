@@ -1,6 +1,7 @@
 """A check that a method reads what it protects through its mechanisms alone."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,38 @@ from jgnnmi.canaries.trainings import canary_task, visible
 from jgnnmi.data.graph import Graph
 from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
-from jgnnmi.privacy.mechanisms import Gaussian
+from jgnnmi.privacy.mechanisms import Gaussian, NoisySum, PrivateSgd
 from jgnnmi.seeding import Randomness
 from jgnnmi.training.sweeping import stream
 
 _DROWNING = 1e12  # times the sensitivity, which float32 then rounds away
 _ROUNDING = 1e-5
+_WEIGHTS = "the weights"
 
 
 def bypass_inspection(suspect: Suspect) -> Inspection | None:
     """Under noise that drowns all that passes through it, a canary must leave no trace."""
     mechanisms: Any = suspect.guarantee.mechanisms
 
-    def inspect() -> str:
-        loud = {module: m.with_multiplier(_DROWNING) for module, m in mechanisms.items()}
+    what = "a node" if suspect.hides_nodes else "an edge"
+
+    def traces(kind: type[Gaussian]) -> Iterator[str]:
+        loud = {
+            module: m.with_multiplier(_DROWNING) if isinstance(m, kind) else m
+            for module, m in mechanisms.items()
+        }
         guarantee = dataclasses.replace(suspect.guarantee, mechanisms=loud)
         without, within = _seen(dataclasses.replace(suspect, guarantee=guarantee))
         for name, usual in without.items():
             if not np.allclose(within[name], usual, _ROUNDING, _ROUNDING, equal_nan=True):
-                what = "a node" if suspect.hides_nodes else "an edge"
-                return f"{what} reaches {name} without passing through a mechanism"
+                yield name
+
+    def inspect() -> str:
+        for name in traces(Gaussian):
+            return f"{what} reaches {name} without passing through a mechanism"
+        # The noise on a node's own sum does not hide that node.
+        if suspect.hides_nodes and suspect.modules(NoisySum) and _WEIGHTS in traces(PrivateSgd):
+            return f"a node's own noisy sum reaches {_WEIGHTS} without passing through DP-SGD"
         return ""
 
     return inspect if all(isinstance(m, Gaussian) for m in mechanisms.values()) else None
@@ -50,5 +63,7 @@ def _seen(suspect: Suspect) -> list[dict[str, np.ndarray]]:
         job = querier.job(None, method, outcome.weights, guarantee, task.adjacency, secret)
         ((_, logits),) = stream([job])
         later = outcome._replace(weights={}, logits=logits)
-        seen.append({"fit": visible(suspect, 1, outcome), "predict": visible(suspect, 1, later)})
+        silent = outcome._replace(logits=np.zeros_like(logits))
+        parts = {"fit": outcome, "predict": later, _WEIGHTS: silent}
+        seen.append({name: visible(suspect, 1, part) for name, part in parts.items()})
     return seen

@@ -25,6 +25,7 @@ from jgnnmi.engine.tabulating import attack_tables
 from jgnnmi.engine.targets import Target, answered, trained
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.privacy.guarantee import uncached
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import TARGET, Results
 from jgnnmi.splits.split import query_graph
@@ -177,13 +178,13 @@ class Study:
         modules = guarantee_table(
             (
                 dict(zip(TARGET, key, strict=True), edge_access=access),
-                g.after_queries(access != "no_graph"),
+                uncached(g, access != "no_graph"),
             )
             for key, g in guarantees.items()
             for access in config.edge_access
         )
         queries = tables["runs"].groupby(list(TARGET))["queries"].max().to_dict()
-        spent = [guarantee.after_queries(queries[key]) for key, guarantee in guarantees.items()]
+        spent = [uncached(guarantee, queries[key]) for key, guarantee in guarantees.items()]
         tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
         tables = with_setting_columns(tables, list(cells.values()), ablations=False)
         return Results(tables, self.notes.texts())

@@ -18,6 +18,7 @@ from jgnnmi.engine.signals import node_signals
 from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, Skill, accuracy, performance_gap, skill
 from jgnnmi.metrics.risk import Risk
 from jgnnmi.metrics.roc import LOW_FPRS, heldout_advantage, roc_figures, tprs_along_curve
+from jgnnmi.privacy.guarantee import uncached
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import FIGURES
@@ -83,7 +84,7 @@ def _row(graph: Graph, view: View, trial: Trial, repeat: int, scored: np.ndarray
         "train_degree": split.mean_degree,
         "shadows": len(view.knowledge.shadows) if trial.attack.fewest_shadows else 0,
         "queries": queries,
-        **headline(view.guarantee and view.guarantee.after_queries(queries)),
+        **headline(view.guarantee and uncached(view.guarantee, queries)),
         "synthetic": graph.synthetic,
     }
 

@@ -33,7 +33,7 @@ def with_gaps(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) 
     """The guarantee, with each reason why it does not hold for training on this graph."""
     if guarantee is None or guarantee.epsilon == math.inf:
         return guarantee
-    gaps = list(query_gaps(guarantee, graph))
+    gaps = [*guarantee.gaps, *query_gaps(guarantee, graph)]
     if guarantee.unit == NODE and declared_classes(graph) is None:
         gaps.append(
             "The classes were inferred from private rows; declare them in a schema (--schema), or "
@@ -45,7 +45,7 @@ def with_gaps(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) 
             f"The scales of {named_features(graph, wanted)} were inferred from private rows; "
             "declare their ranges in a schema (--schema)."
         )
-    return dataclasses.replace(guarantee, gaps=tuple(gaps))
+    return dataclasses.replace(guarantee, gaps=tuple(dict.fromkeys(gaps)))
 
 
 def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:

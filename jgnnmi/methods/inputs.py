@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, declared_classes
 from jgnnmi.data.members import member_mask
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.calls import training_and_first_query
-from jgnnmi.methods.gaps import refuse_degree_features, with_gaps
+from jgnnmi.methods.gaps import query_gaps, refuse_degree_features, with_gaps
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.protocol import Method, Query, Training
 from jgnnmi.methods.querying import Querier
 from jgnnmi.options import whole
 from jgnnmi.privacy.budget import Budget
-from jgnnmi.privacy.edges import largest_degree
-from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.seeding import Randomness, Secret
 
 
@@ -55,8 +54,6 @@ def prepare_training(
         backend: The sparse product, as for `nn.to_jraph`. It must be `jraph` for a program that
             is exported to another platform.
     """
-    if method.classes < graph.num_classes:
-        raise InputError(f"give the method classes={graph.num_classes}, or more")
     masks = [None if part is None else member_mask(graph, part) for part in (train, validation)]
     task = Task(graph.features, graph.adjacency, graph.labels, *masks)  # type: ignore[arg-type]
     if not np.any(task.train):
@@ -64,9 +61,13 @@ def prepare_training(
     sizes = largest_sizes([task])
     guarantee = with_gaps(method.guarantee(budget or Budget(), sizes), graph, None)
     refuse_degree_features(graph, type(method).__name__, guarantee)
+    # At node level, the weights' shape must not show whether any node has the last class.
+    declared = declared_classes(graph) if guarantee and guarantee.unit == NODE else None
+    if method.classes < (classes := max(graph.num_classes, len(declared or ()))):
+        raise InputError(f"give the method classes={classes}, or more")
+    guarantee = guarantee and dataclasses.replace(guarantee, secret_noise=seed is None)
     if seed is None:
         randomness = Randomness.from_entropy()
-        guarantee = guarantee and dataclasses.replace(guarantee, secret_noise=True)
     else:
         epsilon = str(guarantee and guarantee.budget)
         randomness = Randomness.seeded(whole(0, 2**63 - 1)("seed", seed), epsilon)
@@ -83,9 +84,8 @@ def prepare_query(
     Each is a further release, which the caller must count: see `Guarantee.after_queries`.
     """
     refuse_degree_features(graph, type(method).__name__, guarantee)
-    bound = guarantee.degree_bound if guarantee and guarantee.end_to_end else None
-    if bound and largest_degree(graph.adjacency) > bound:
-        raise InputError(f"{graph.name} is over the degree bound of {bound}, so no proof covers it")
+    if guarantee and guarantee.end_to_end and (gaps := list(query_gaps(guarantee, graph))):
+        raise InputError(f"the guarantee would not hold for {graph.name}. {' '.join(gaps)}")
     secret = Secret.from_entropy()
     job = Querier(graph, backend).job(None, method, None, guarantee, graph.adjacency, secret)
     query = job.inputs

@@ -65,6 +65,7 @@ class Fitted(NamedTuple):
     Attributes:
         weights: Nested dicts of arrays, with text keys. This is what is saved and released.
         diverged: Whether the loss showed a failure. Weights that are not finite count anyway.
+            A node-private method leaves it false, since its loss is private.
         cache: What answers a query on the training graph without running its mechanisms again.
     """
 
@@ -101,7 +102,7 @@ class Method:
         """Logits for the nodes of a query graph, as a pure function.
 
         The first query is on the training graph. It gets `fit`'s cache, and only the mechanisms
-        that training did not run. A later one gets no cache, and may run each mechanism once.
+        that training did not run. A later one gets no cache, and may run each `NoisySum` once.
         """
         raise NotImplementedError
 

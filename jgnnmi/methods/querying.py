@@ -49,7 +49,8 @@ class Querier:
         """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
         layout, features = self._padded(method.dense_features)
         edges = pad_any_edges(usable_edges(guarantee, secret.rng, adjacency), layout)
-        query = Query(secret.draw_key(), traced_mechanisms(guarantee), edges)  # type: ignore[arg-type]
+        charged = {k: m for k, m in traced_mechanisms(guarantee).items() if m.per_query}
+        query = Query(secret.draw_key(), charged, edges)  # type: ignore[arg-type]
         return Job(tag, Predict(method), query, (weights, features), traced=method.traced)
 
     def batched_job(self, method: Method, weights: Any, graph: QueryGraph) -> Job[None]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import scipy.special
 
 from jgnnmi.privacy.accounting import unsampled_mu
-from jgnnmi.privacy.guarantee import NODE, Guarantee
+from jgnnmi.privacy.guarantee import NODE, Guarantee, uncached
 from jgnnmi.privacy.mechanisms import Gaussian
 
 
@@ -26,7 +26,7 @@ class Bound(NamedTuple):
 
 def advantage_bounds(guarantee: Guarantee, against: str | None) -> list[Bound]:
     """`against` is the reason why the split is not known to be exchangeable, if it is not."""
-    trained = guarantee.after_queries(0)
+    trained = uncached(guarantee, 0)
     odds = math.exp(min(trained.epsilon, 100))
     swap_odds, swap_delta = odds**2, (1 + odds) * trained.delta
     used = [mechanism for mechanism in trained.spent.values() if mechanism.count]

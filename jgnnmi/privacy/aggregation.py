@@ -33,6 +33,7 @@ def aggregate(
     A jitted pure function, which `jax.vmap` can map over keys, rows and noise scales. Each hop is
     a Gaussian mechanism. Its sensitivity is 1 for a directed edge and sqrt(2) for an undirected
     one. For a node that sends along at most D edges it is sqrt(D), over the other nodes' rows.
+    A gradient through it reads the edges without noise, and is not private.
 
     Args:
         key: Must be secret and never reused: whoever knows it can subtract the noise.

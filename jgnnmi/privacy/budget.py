@@ -25,7 +25,7 @@ _PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """The counts of a training graph. They are treated as public."""
+    """The counts of a training graph. They are public, but the edges' is for delta alone."""
 
     nodes: int
     train_nodes: int

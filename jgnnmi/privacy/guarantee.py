@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.errors import InputError, known_name
+from jgnnmi.options import whole
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
 from jgnnmi.privacy.mechanisms import (
@@ -119,9 +120,8 @@ class Guarantee:
         return next(batches, None)
 
     def after_queries(self, queries: int) -> "Guarantee":
-        """For a model that gave no prediction yet, after `queries` over the training edges."""
-        trained = any(getattr(m, "in_training", False) for m in self.mechanisms.values())
-        return dataclasses.replace(self, releases=trained + queries)
+        """After this many further queries over the training edges."""
+        return dataclasses.replace(self, releases=self.releases + whole(0)("queries", queries))
 
     def usable_edges(
         self, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
@@ -136,6 +136,12 @@ class Guarantee:
                 directed = self.unit == DIRECTED_EDGE
                 adjacency = randomised_response(rng, adjacency, mechanism.epsilon, directed)
         return adjacency
+
+
+def uncached(guarantee: Guarantee, queries: int) -> Guarantee:
+    """For a model that has given no answer with its training, and then `queries` in all."""
+    trained = any(getattr(m, "in_training", False) for m in guarantee.mechanisms.values())
+    return dataclasses.replace(guarantee, releases=trained + queries)
 
 
 def rows_changed(unit: str, degree_bound: int | None) -> int | None:

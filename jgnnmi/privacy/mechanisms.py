@@ -31,6 +31,16 @@ def _settle(mechanism: Any, **parsers: Any) -> None:
         object.__setattr__(mechanism, name, parse(name, getattr(mechanism, name)))
 
 
+@jax.custom_jvp
+def _constant(rows: Array) -> Array:
+    return rows
+
+
+@_constant.defjvp
+def _refuse_gradient(*_: Any) -> Any:
+    raise InputError("a gradient through a NoisySum would read the edges without noise")
+
+
 class Gaussian(struct.PyTreeNode, kw_only=True):
     """Gaussian noise on `count` sums of known sensitivity."""
 
@@ -95,8 +105,10 @@ class NoisySum(Gaussian, kw_only=True):
         """One release, as `aggregate` makes it. Each further call costs as much again.
 
         `rows` must depend on the edges only through what is private already. At node level, a
-        node's row may read no other node's data.
+        node's row may read no other node's data, and its rows of the result are still private:
+        they may feed only its own prediction, and its own example in DP-SGD.
         """
+        rows = _constant(jnp.asarray(rows, jnp.float32))
         return aggregate(key, rows, graph, hops=self.count, noise_std=self.noise_std)
 
     @property

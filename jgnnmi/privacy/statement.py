@@ -66,7 +66,7 @@ def not_covered(guarantee: Guarantee) -> list[str]:
     if not guarantee.secret_noise:
         sentences.append(
             "Not for release: an experiment's noise comes from a seed, and whoever knows the seed "
-            "can remove it."
+            "can remove it. Models of one seed may share it, which no joint epsilon allows for."
         )
     if outruns_the_noise(guarantee):
         sentences.append(f"{BEYOND_THE_NOISE.capitalize()}.")

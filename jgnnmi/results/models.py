@@ -101,6 +101,7 @@ def save_model(folder: Path, model: SavedModel) -> str:
     core: dict[str, Any] = {
         "model": model.name,
         **({} if kind == model.name else {"method": kind}),
+        **({} if kind else {"class": type(model.method).__name__}),
         "settings": {"classes": model.method.classes, **model.method.settings()},
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
@@ -171,7 +172,8 @@ def _method(core: dict[str, Any], given: Any) -> Method:
     if kind is None and given is None:
         raise ValueError(f"{core['model']} is a user's own method; give it as method, in Python")
     method = METHODS[kind] if given is None else as_method(core["model"], given)
-    if METHODS.name_of(method) != kind or {"classes", *method.settings()} < set(core["settings"]):
+    same = METHODS.name_of(method) == kind and core.get("class") in (None, type(method).__name__)
+    if not same or {"classes", *method.settings()} < set(core["settings"]):
         raise ValueError(f"{core['model']} was trained with another method than the one given")
     return dataclasses.replace(method, **core["settings"])
 

@@ -40,7 +40,7 @@ def clipped_gradients(
 
 
 def at_least_single(array: Array) -> Array:
-    """Half precision would round a clipped gradient past its bound."""
+    """Half precision would round a clipped gradient past its bound, and integers wrap around."""
     return array.astype(jnp.promote_types(array.dtype, jnp.float32))
 
 
@@ -107,4 +107,4 @@ def _squared_norms(rows: Array, errors: Array) -> Array:
 
 
 def _as_rows(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1])
+    return at_least_single(array).reshape(-1, array.shape[-1])

@@ -63,7 +63,7 @@ class PrivateRun:
             secret_key: For batches and noise. Whoever knows it can subtract the noise.
             inputs: An array or a pytree, with a row an example. A row must hold one protected
                 unit's data alone, or else what is private already.
-            labels: An example with -1 gives no gradient.
+            labels: An example with -1 gives no gradient. A blanked node's must be -1.
             mechanism: The steps, the batch size, the clip and the noise, as they are accounted.
         """
         if not isinstance(mechanism, PoissonSgd):
@@ -109,6 +109,8 @@ def train_privately(
             f"DP-SGD cannot train a model that keeps {', '.join(state)}, which would hold its "
             "examples without noise; use layer norm in place of batch norm"
         )
+    if any(map(jnp.iscomplexobj, jax.tree.leaves(first))):
+        raise InputError("DP-SGD clips and noises real weights alone, and these are complex")
     keys = jax.random.split(secret_key, mechanism.count)
     return {"params": descend(gradient, Stepper.of(optimizer), first["params"], keys)[0]}
 
@@ -127,7 +129,9 @@ def private_gradient(
     total = clipped_sum(dropout_key, model, params, example_at, batch, mechanism, loss)
     flat, unflatten = ravel_pytree(total)
     noise = mechanism.noise_std * standard_normal(noise_key, flat.shape)
-    mean = unflatten(((flat + noise) / mechanism.batch_size).astype(flat.dtype))
+    # Digits finer than the noise's would come through it bare.
+    noisy = flat.astype(jnp.float32) + noise.astype(jnp.float32)
+    mean = unflatten((noisy / mechanism.batch_size).astype(flat.dtype))
     return jax.tree.map(lambda new, like: new.astype(like.dtype), mean, params)
 
 
