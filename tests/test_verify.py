@@ -12,7 +12,7 @@ import jgnnmi
 from jgnnmi import InputError, VerifyConfig
 from jgnnmi.cli.main import main
 from jgnnmi.keys import as_key
-from jgnnmi.methods import gap, querying
+from jgnnmi.methods import calls, gap, querying
 from jgnnmi.privacy import aggregation, guarantee
 from jgnnmi.seeding import Secret
 from jgnnmi.training import clipping, programs
@@ -44,7 +44,7 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
     (row,) = pd.read_csv(tmp_path / "summary.csv").itertuples()
     assert (row.trials, row.confidence, row.bound) == (20_000, 0.95, "gaussian")
     assert 3.2 <= row.epsilon_lower < 4
-    assert (row.verdict, row.checks) == ("no violation found", "aggregation queries keys")
+    assert (row.verdict, row.checks) == ("no violation found", "aggregation queries keys bypass")
     assert "no proof of privacy" in capsys.readouterr().out
     assert "gap_edp at ε = 4: no violation found." in (tmp_path / "report.html").read_text()
     assert_legible(jgnnmi.report.plot_verification(jgnnmi.load_results(tmp_path)))
@@ -177,7 +177,7 @@ def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
             (Secret, "from_entropy", lambda: Secret(np.random.default_rng())),
             "fit depends on 64 bits",
         ),
-        ((querying, "as_key", with_short_key), "predict depends on 64 bits"),
+        ((calls, "as_key", with_short_key), "fit depends on 64 bits"),
     ],
 )
 def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):
@@ -203,7 +203,7 @@ def test_the_real_keys_pass(model):
         ({"epsilons": "inf"}, "claims nothing"),
         ({"trials": 5}, "give at least 1. trials"),
         ({"models": "sage_edp", "epsilons": 25}, "at a lower epsilon"),
-        ({"checks": "gradient"}, "it has aggregation, queries, keys, method"),
+        ({"checks": "gradient"}, "it has aggregation, queries, keys, bypass, method"),
         ({"confidence": 95}, "such as 0.95"),
     ],
 )

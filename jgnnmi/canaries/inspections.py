@@ -117,7 +117,9 @@ class _Watch:
         flips = np.eye(1 + len(words), len(words), -1, np.uint32)
         usual, *others = (self._with_key(job, words ^ flip) for flip in flips)
         same = functools.partial(np.array_equal, equal_nan=True)
-        kept = [jax.tree.leaves(jax.tree.map(same, usual, other)) for other in others]
+        # Weights count as a whole, since a few alone may well take the same steps twice.
+        compared = (jax.tree.map(same, usual, other) for other in others)
+        kept = [list(map(jax.tree.all, c if isinstance(c, tuple) else [c])) for c in compared]
         # By the output that depends on the fewest, among those that are noisy at all.
         return 32 * min(filter(None, np.logical_not(kept).sum(axis=0).tolist()), default=0)
 
