@@ -52,7 +52,7 @@ def train_targets(graph: jgnnmi.Graph, model: str, splits: list[Split]) -> list[
 def logits_of(graph: jgnnmi.Graph, model: str, weights: Any) -> np.ndarray:
     method = with_settings(METHODS[model], {}, graph.num_classes)
     job = Querier(graph, "auto").job(
-        None, method, weights, None, graph.adjacency, Secret(seeded_rng(0))
+        None, method, weights, None, QueryGraph(graph.adjacency), Secret(seeded_rng(0))
     )
     return next(stream([job]))[1][: graph.num_nodes]
 

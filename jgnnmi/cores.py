@@ -1,6 +1,7 @@
 """The cores that this process may use, and plain Python work spread over them."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
+from jgnnmi.cgroups import cpu_limit
+
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 8
@@ -20,9 +23,8 @@ _inherited: Sequence[Callable[[], Any]] = ()
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cpu_limit()))
 
 
 def allow_forks() -> None:

@@ -5,21 +5,17 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
+from jgnnmi.cgroups import memory_limit
 from jgnnmi.errors import InputError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def host_memory() -> int:
-    """In bytes: the machine's, or its container's limit if that is lower."""
+    """In bytes: the machine's, or its container's or job's limit if that is lower."""
     if not hasattr(os, "sysconf"):  # Windows, where only the allocation itself can fail
         return sys.maxsize
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        return min(physical, int(_CONTAINER_LIMIT.read_text()))
-    return physical
+    return int(min(physical, memory_limit()))
 
 
 def check_room(needed: float, what: str, room: float | None = None) -> None:

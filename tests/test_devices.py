@@ -13,14 +13,15 @@ import pandas as pd
 import pytest
 from helpers import build_method
 
-import jgnnmi
 from jgnnmi.attacks.mlp import MLPAttack, host_batches
 from jgnnmi.cli.main import main
+from jgnnmi.devices import as_accelerator
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeding import Randomness, Secret
+from jgnnmi.splits import QueryGraph
 
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
@@ -112,7 +113,7 @@ def lower_for_accelerators(run, inputs, shared):
 
 
 @pytest.mark.parametrize("model", METHODS)
-@jgnnmi.use_kernels("off")  # as on those devices
+@as_accelerator(2**30)
 def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     trained = np.arange(200) < 150
     task = Task(small.features, small.adjacency, small.labels, trained, ~trained)
@@ -125,7 +126,7 @@ def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     shapes = jax.eval_shape(fit.run, fit.inputs, *fit.shared).weights
     weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     query = Querier(small, "jraph").job(
-        None, method, weights, request.guarantee, small.adjacency, Secret.from_entropy()
+        None, method, weights, request.guarantee, QueryGraph(small.adjacency), Secret.from_entropy()
     )
     lower_for_accelerators(query.run, query.inputs, query.shared)
 
@@ -138,4 +139,6 @@ def test_the_attacker_lowers_for_cuda_and_tpu():
         np.arange(40, dtype="i4"),
         np.ones(40, bool),
     )
-    lower_for_accelerators(attack._fit_and_score, inputs, (host_batches(attack, 40),))
+    lower_for_accelerators(
+        attack._fit_and_score, inputs, (np.zeros(50, "i4"), host_batches(attack, 40))
+    )

@@ -17,6 +17,7 @@ from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.results.tables import FIGURES
 from jgnnmi.seeding import Randomness, Secret, seeded_rng
+from jgnnmi.splits import QueryGraph
 from jgnnmi.training.supervised import Examples, train_full_batch
 from jgnnmi.training.sweeping import stream
 
@@ -137,7 +138,7 @@ def test_a_private_query_differs_from_the_cache_on_every_node(small):
     task, method = task_of(small), build_method("gap_edp", 3, {"hidden": 4, "epochs": 3})
     outcome, guarantee = fit("gap_edp", task), method.guarantee(BUDGET, largest_sizes([task]))
     job = Querier(small, "csr").job(
-        None, method, outcome.weights, guarantee, small.adjacency, Secret(seeded_rng(1))
+        None, method, outcome.weights, guarantee, QueryGraph(small.adjacency), Secret(seeded_rng(1))
     )
     ((_, logits),) = stream([job])
     assert (logits != outcome.logits).any(axis=1).all()

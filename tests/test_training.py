@@ -25,7 +25,7 @@ from jgnnmi.seeding import Randomness
 from jgnnmi.splits.samplers import RandomNodes
 from jgnnmi.training import Run, sweep
 from jgnnmi.training.losses import mean_cross_entropy
-from jgnnmi.training.programs import Compilation
+from jgnnmi.training.programs import Compilation, Devices
 from jgnnmi.training.sweeping import Job, stream
 
 LOSSES = mean_cross_entropy.__wrapped__, cross_entropy_by_rows, cross_entropy_kernel
@@ -92,7 +92,7 @@ def test_a_later_program_compiles_while_an_earlier_one_does(monkeypatch):
         both.wait()
         return compiled(*arguments)
 
-    monkeypatch.setattr("jgnnmi.training.sweeping.usable_cores", lambda: 2)
+    monkeypatch.setattr("jgnnmi.training.dispatch.usable_cores", lambda: 2)
     monkeypatch.setattr(jax.stages.Lowered, "compile", compile_together)
     jobs = [Job(n, jnp.negative if n < 5 else jnp.square, np.float32(n)) for n in range(7)]
     assert [result for _, result in stream(jobs)] == [0, -1, -2, -3, -4, 25, 36]
@@ -104,7 +104,7 @@ def plus_first(value, shared):
 
 @pytest.mark.parametrize(("floats", "most_read"), [(1, 22), (2**23, 8)])
 def test_a_slow_compilation_lets_a_stream_read_only_so_far(monkeypatch, floats, most_read):
-    monkeypatch.setattr("jgnnmi.training.sweeping.usable_cores", lambda: 2)
+    monkeypatch.setattr("jgnnmi.training.dispatch.usable_cores", lambda: 2)
     monkeypatch.setattr(Compilation, "done", lambda _: False)
     counter, shared = itertools.count(), (np.zeros(floats, np.float32),)
     next(stream(Job(n, plus_first, np.float32(n), shared) for n in counter))
@@ -171,12 +171,13 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
         return jnp.sort(jnp.sin(seed * jnp.arange(100_000)))[7]
 
     seeds = np.arange(10, dtype=np.float32)
-    whole = Compilation(run, seeds, (), ThreadPoolExecutor(1)).program
-    monkeypatch.setattr("jgnnmi.training.programs.memory_budget", lambda: 1_500_000)
-    narrow = Compilation(run, seeds, (), ThreadPoolExecutor(1)).program
-    assert 1 < narrow.rows < 4 < whole.rows
-    assert narrow.at_once == 1
-    np.testing.assert_allclose(sweep(run, seeds, chunk_size=10), whole(seeds, ()), atol=1e-6)
+    arguments = run, jax.typeof(seeds[0]), (), 10, Devices.of(), ThreadPoolExecutor(1)
+    whole = Compilation(*arguments).program
+    monkeypatch.setattr(Devices, "memory_budget", lambda _: 1_500_000)
+    narrow = Compilation(*arguments).program
+    assert narrow.rows < 4 < whole.rows
+    expected = whole(seeds, (), to_host=True)
+    np.testing.assert_allclose(sweep(run, seeds, chunk_size=10), expected, atol=1e-6)
 
 
 @pytest.mark.usefixtures("optimised")

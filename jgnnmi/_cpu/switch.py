@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import jax
 
+from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError, known_name
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,7 +31,7 @@ def use_kernels(setting: str) -> Iterator[None]:
             under any JAX, and `off` never.
     """
     setting = known_name("kernels setting", setting, KERNELS)
-    if setting == "on" and jax.default_backend() != "cpu":
+    if setting == "on" and accelerated():
         raise InputError(f"the kernels are for a CPU, and this is a {jax.default_backend()}")
     with _setting(setting):
         yield
@@ -40,7 +40,7 @@ def use_kernels(setting: str) -> Iterator[None]:
 def kernels_on() -> bool:
     if _setting.value != "auto":
         return bool(_setting.value == "on")
-    return jax.default_backend() == "cpu" and jax.__version_info__[:2] in TESTED_JAX
+    return not accelerated() and jax.__version_info__[:2] in TESTED_JAX
 
 
 def tuned_as(tuned: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -56,14 +56,6 @@ def tuned_as(tuned: Callable[..., Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def with_configs_kernels(command: Function) -> Function:
-    """Runs a command under its config's `kernels`. `auto` leaves the caller's setting."""
-
-    @functools.wraps(command)
-    def run(*arguments: Any, **options: Any) -> Any:
-        config = inspect.signature(command).bind(*arguments, **options).arguments.get("config")
-        setting = getattr(config, "kernels", "auto")
-        with use_kernels(_setting.value if setting == "auto" else setting):
-            return command(*arguments, **options)
-
-    return cast(Function, run)
+def use_kernels_of(setting: str) -> contextlib.AbstractContextManager[None]:
+    """A config's `auto` leaves the caller's setting."""
+    return use_kernels(_setting.value if setting == "auto" else setting)

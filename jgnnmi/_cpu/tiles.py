@@ -64,17 +64,10 @@ def untiled(matrix: TiledMatrix) -> scipy.sparse.coo_array:
     return scipy.sparse.coo_array((values, tuple(places)), shape=matrix.shape)
 
 
-def scale_row(matrix: Array | TiledMatrix, row: Array, factor: Array) -> Array | TiledMatrix:
-    def scaled(values: Array, rows: Array) -> Array:
-        return values * jnp.where(rows == row, factor, 1)
-
-    if not isinstance(matrix, TiledMatrix):
-        return scaled(matrix, jnp.arange(len(matrix))[:, None])
-    tiles, transposed = matrix.tiles, matrix.transposed
-    return TiledMatrix(
-        dataclasses.replace(tiles, values=scaled(tiles.values, tiles.rows[:, None])),
-        dataclasses.replace(transposed, values=scaled(transposed.values, transposed.columns)),
-    )
+def by_row(matrix: TiledMatrix, change: Callable[[Array, Array], Array]) -> TiledMatrix:
+    """As `by_column`, with the values' rows."""
+    changed = by_column(TiledMatrix(matrix.transposed, matrix.tiles), change)
+    return TiledMatrix(changed.transposed, changed.tiles)
 
 
 def by_column(matrix: TiledMatrix, change: Callable[[Array, Array], Array]) -> TiledMatrix:

@@ -3,18 +3,18 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from jaxtyping import Array
 
-from jgnnmi.attacks.protocol import CompiledAttack, Evidence
+from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
 from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import adam
 from jgnnmi.training.supervised import Examples, train_full_batch
-from jgnnmi.training.sweeping import Job
+from jgnnmi.training.sweeping import Job, usual_width
 
 _VALIDATED = 7  # one known node in seven, as in the paper's 60/10/30
 _NETWORK = Perceptron(classes=2, hidden=64, dropout=0.0, batch_norm=True, layers=3)
@@ -27,15 +27,17 @@ class GAPMLPAttack(CompiledAttack):
     epochs: int = 100
 
     def job(self, evidence: Evidence) -> Job[None]:
-        rng, logits = seeded_rng(*evidence.identity), evidence.outputs.logits
-        one_hot = evidence.knowledge.labels[:, None] == np.arange(logits.shape[1])
-        rows = np.hstack([scipy.special.softmax(logits, axis=1), one_hot], dtype=np.float32)
+        rng = seeded_rng(*evidence.identity)
         order = rng.permutation(len(evidence.known))
         known, membership = evidence.known[order], evidence.known_membership[order].astype(np.int32)
-        return Job(None, self._fit_and_score, (draw_key(rng), rows, rows[known], membership))
+        inputs = draw_key(rng), logits_for_job(evidence.outputs), known, membership
+        return Job(None, self._fit_and_score, inputs, (evidence.knowledge.labels,), usual_width())
 
-    def _fit_and_score(self, inputs: Any) -> Array:
-        key, rows, known_rows, membership = inputs
+    def _fit_and_score(self, inputs: Any, labels: Array) -> Array:
+        key, outputs, known, membership = inputs
+        posteriors = jax.nn.softmax(outputs[: len(labels)].astype(jnp.float32))
+        rows = jnp.hstack([posteriors, labels[:, None] == jnp.arange(outputs.shape[1])])
+        known_rows = rows[known]
         held = max(1, len(membership) // _VALIDATED)
         train, validation = (
             Examples(known_rows[part], membership[part], jnp.ones_like(membership[part], bool))

@@ -5,22 +5,30 @@ for the neighbours, and queries the model on the training graph that they sugges
 """
 
 import dataclasses
-import warnings
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
 
-from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
+from jgnnmi.attacks.network import fit_networks
+from jgnnmi.attacks.protocol import Attack, BatchScorer, Knowledge, Outputs, Scorer, ask_each
 from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
-from jgnnmi.attacks.trees import fit_trees
-from jgnnmi.attacks.views import Views, calibrated, with_neighbours
+from jgnnmi.attacks.views import OWN, Views, calibrate, classes_of, with_neighbours
 from jgnnmi.seeding import seeded_rng
+from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.sweeping import Job, stream_groups, usual_width
 
 _MOST_STAND_INS = 16  # and as many shadows answer the second round's queries
 _MOST_EXAMPLES = 60_000
 
-Classifier = Callable[[np.ndarray], np.ndarray]
+
+class _Model(NamedTuple):
+    """One that is scored, and the indices of the shadows that it is set against."""
+
+    outputs: Outputs
+    references: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,70 +41,122 @@ class LearnedAttack(Attack):
         members, rounds = shadow_members(knowledge.shadows), _Rounds(knowledge)
         rng = seeded_rng(*knowledge.identity, "learned")
         stand_ins = [
-            (shadow.outputs, _references(members, index))
+            _Model(shadow.outputs, _references(members, index))
             for index, shadow in enumerate(knowledge.shadows[:_MOST_STAND_INS])
         ]
         labelled = np.flatnonzero(knowledge.labels >= 0)
         picked = [rng.permutation(labelled)[: _MOST_EXAMPLES // len(stand_ins)] for _ in stand_ins]
 
-        def train(rows: Sequence[np.ndarray]) -> Classifier:
+        def train(rows: Sequence[np.ndarray]) -> Any:
             examples = np.concatenate([each[at] for each, at in zip(rows, picked, strict=True)])
             answers = np.concatenate([members[index, at] for index, at in enumerate(picked)])
-            return _fit(examples, answers, int(rng.integers(2**32)))
+            return fit_networks(examples, answers, rng)
 
-        rows = [rounds.first(*stand_in) for stand_in in stand_ins]
-        first, everyone = train(rows), np.arange(len(members))
-        if not any(shadow.outputs.graph.adjacency.nnz for shadow in knowledge.shadows):
-            return lambda outputs: first(rounds.first(outputs, everyone))
-        second = train(
-            [rounds.second(*s, r, first(r)) for s, r in zip(stand_ins, rows, strict=True)]
-        )
+        rows = rounds.first(stand_ins)
+        first, second = train(rows), None
+        if any(shadow.outputs.graph.adjacency.nnz for shadow in knowledge.shadows):
+            second = train(rounds.second(stand_ins, rows, first(rows)))
 
-        def score(outputs: Outputs) -> np.ndarray:
-            own = rounds.first(outputs, everyone)
-            return second(rounds.second(outputs, everyone, own, first(own)))
+        def score(targets: Sequence[Outputs]) -> list[np.ndarray]:
+            models = [_Model(outputs, np.arange(len(members))) for outputs in targets]
+            guesses = first(rows := rounds.first(models))
+            return second(rounds.second(models, rows, guesses)) if second else guesses
 
-        return score
+        return BatchScorer(score)
 
 
 class _Rounds:
-    """A model's features, a row a node, against the shadows whose indices are `references`."""
+    """Gives each model's features, a row a node."""
 
     def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge, self._views = knowledge, Views(knowledge)
+        self._knowledge, self._labels = knowledge, knowledge.labels
         self._members = shadow_members(knowledge.shadows)
-        self._signals = np.stack([self._views(shadow.outputs) for shadow in knowledge.shadows])
+        self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
+        shadows = [shadow.outputs for shadow in knowledge.shadows]
+        alone = self._without_edges(shadows)
+        self._views = Views(knowledge, alone)
+        self._known = {s: self._views(s.logits, z) for s, z in zip(shadows, alone, strict=True)}
+        self._signals = list(np.stack([self._known[shadow] for shadow in shadows], axis=1))
 
-    def first(self, outputs: Outputs, references: np.ndarray) -> np.ndarray:
-        labels, graph = self._knowledge.labels, outputs.graph
-        own, shared = calibrated(
-            self._views(outputs), self._signals[references], self._members[references], labels
-        )
-        controls = [np.log1p(graph.degrees), self._knowledge.chances()]
-        return _as_rows([*controls, *own, *with_neighbours(shared, graph, labels)])
+    def first(self, models: Sequence[_Model]) -> list[np.ndarray]:
+        new = [model.outputs for model in models if model.outputs not in self._known]
+        alone = zip(new, self._without_edges(new), strict=True)
+        signals = self._known | {each: self._views(each.logits, z) for each, z in alone}
+
+        def inputs(model: _Model) -> list[Any]:
+            used = np.isin(np.arange(len(self._members)), model.references)
+            views = zip(signals[model.outputs], self._signals, strict=True)
+            return [(own, others, self._members, used) for own, others in views]
+
+        calibrated = self._calibrated((model.outputs.graph, inputs(model)) for model in models)
+        return [
+            _as_rows([np.log1p(model.outputs.graph.degrees), self._knowledge.chances(), *columns])
+            for model, columns in zip(models, calibrated, strict=True)
+        ]
 
     def second(
-        self, outputs: Outputs, references: np.ndarray, rows: np.ndarray, guesses: np.ndarray
-    ) -> np.ndarray:
-        labels, graph, shadows = self._knowledge.labels, outputs.graph, self._knowledge.shadows
-        chances = np.where(labels >= 0, scipy.special.expit(guesses), self._members.mean())
-        around = graph.adjacency @ chances
-        columns = [np.log1p(around), *with_neighbours([chances, guesses], graph, labels)]
-        if outputs.ask:
-            likely = chances > np.quantile(chances, 1 - self._members.mean())
-            ends = np.repeat(likely, graph.degrees), likely[graph.adjacency.indices]
+        self, models: Sequence[_Model], rows: Sequence[np.ndarray], guesses: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        share, tables, likely = self._members.mean(), [], []
+        for (outputs, _), own, guess in zip(models, rows, guesses, strict=True):
+            chances = np.where(self._labels >= 0, scipy.special.expit(guess), share)
+            near = with_neighbours(np.array([chances, guess]), outputs.graph, self._labels)
+            tables.append([*own.T, np.log1p(outputs.graph.adjacency @ chances), *near])
+            likely.append(chances > np.quantile(chances, 1 - share))
+        if all(model.outputs.ask for model in models):
+            answers = self._calibrated(self._on_guessed_edges(models, likely))
+            for table, mask, columns in zip(tables, likely, answers, strict=True):
+                table += [mask, *columns]
+        return list(map(_as_rows, tables))
+
+    def _on_guessed_edges(
+        self, models: Sequence[_Model], likely: Sequence[np.ndarray]
+    ) -> Iterator[tuple[QueryGraph, list[Any]]]:
+        """Asks each model, and its shadows, about the edges within and touching its mask."""
+        shadows, room = self._knowledge.shadows, min(len(self._members), _MOST_STAND_INS)
+
+        def questions(model: _Model, mask: np.ndarray) -> list[tuple[Any, list[QueryGraph]]]:
+            graph = model.outputs.graph
+            ends = np.repeat(mask, graph.degrees), mask[graph.adjacency.indices]
             queries = [graph.keeping(ends[0] & ends[1]), graph.keeping(ends[0] | ends[1])]
-            references = references[:_MOST_STAND_INS]
-            signals = np.array(
-                [
-                    [log_odds(tamed(logits), labels) for logits in model.ask(queries)]
-                    for model in [outputs, *(shadows[index].outputs for index in references)]
-                    if model.ask
-                ]
+            asked = [model.outputs, *(shadows[index].outputs for index in model.references[:room])]
+            return [(outputs.ask, queries) for outputs in asked]
+
+        answers = ask_each(itertools.chain.from_iterable(map(questions, models, likely)))
+        for model in models:
+            references = model.references[:room]
+            own, *others = (
+                np.array([log_odds(tamed(z), self._labels) for z in next(answers)], np.float32)
+                for _ in range(1 + len(references))
             )
-            own, shared = calibrated(signals[0], signals[1:], self._members[references], labels)
-            columns += [likely, *own, *with_neighbours(shared, graph, labels)]
-        return np.hstack([rows, _as_rows(columns)])
+            # Filled up, so that every model's have one shape.
+            rows = np.arange(room) % len(references)
+            members, used = self._members[references[rows]], np.arange(room) < len(references)
+            views = zip(own, np.stack(others, axis=1)[:, rows], strict=True)
+            yield model.outputs.graph, [(*view, members, used) for view in views]
+
+    def _calibrated(self, models: Iterable[tuple[QueryGraph, list[Any]]]) -> Iterator[list[Any]]:
+        """For each query graph with its views' inputs to `calibrate`, all their columns."""
+        groups = (
+            (
+                graph,
+                [Job(at, calibrate, v, self._shared, usual_width()) for at, v in enumerate(views)],
+            )
+            for graph, views in models
+        )
+        for graph, found in stream_groups(groups):
+            own, shared = np.split(np.stack(list(found.values()), axis=1), [OWN])
+            yield [
+                *np.concatenate(own),
+                *with_neighbours(np.concatenate(shared), graph, self._labels),
+            ]
+
+    def _without_edges(self, models: Sequence[Outputs]) -> list[np.ndarray]:
+        asked = [each for each in models if each.ask and each.graph.adjacency.nnz]
+        nobody = np.zeros(len(self._labels), bool)
+        answers = ask_each((each.ask, [each.graph.induced(nobody)]) for each in asked)
+        alone = {each: logits for each, (logits,) in zip(asked, answers, strict=True)}
+        return [alone.get(each, each.logits) for each in models]
 
 
 def _references(members: np.ndarray, index: int) -> np.ndarray:
@@ -108,25 +168,4 @@ def _references(members: np.ndarray, index: int) -> np.ndarray:
 
 
 def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
-    return np.nan_to_num(np.column_stack(columns).clip(-1e9, 1e9)).astype(np.float32)
-
-
-def _fit(rows: np.ndarray, is_member: np.ndarray, seed: int) -> Classifier:
-    """The mean log-odds of boosted trees and of a small network."""
-    from sklearn.exceptions import ConvergenceWarning  # all slow to import
-    from sklearn.neural_network import MLPClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    trees = fit_trees(rows, is_member, count=100, depth=4, seed=seed)
-    layers = MLPClassifier(
-        64, alpha=0.03, batch_size=min(256, len(rows)), max_iter=20, random_state=seed
-    )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network = make_pipeline(StandardScaler(), layers).fit(rows, is_member)
-
-    def log_odds_of(rows: np.ndarray) -> np.ndarray:
-        chances = network.predict_proba(rows).astype(np.float64).clip(1e-7, 1)
-        return (trees(rows) + np.log(chances[:, 1] / chances[:, 0])) / 2
-
-    return log_odds_of
+    return np.nan_to_num(np.array(columns, np.float32).T.clip(-1e9, 1e9))

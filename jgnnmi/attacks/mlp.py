@@ -16,17 +16,16 @@ from jaxtyping import Array, Bool, Float, Int
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
 from jgnnmi._cpu.switch import kernels_on
-from jgnnmi.attacks.protocol import CompiledAttack, Evidence
+from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.training.scan import Stepper, adam, descend
-from jgnnmi.training.sweeping import Job
+from jgnnmi.training.sweeping import Job, usual_width
 
 _SMALLEST_PROBABILITY = 1e-12
-# A step is tiny: a CPU takes a chunk's attackers in turn, and an accelerator needs many at once.
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 8, 256
+_CPU_CHUNK = 8  # a step is tiny, and a CPU takes a chunk's attackers in turn
 # Jobs join one chunk only if they share the very same array.
 _BATCHES: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
@@ -68,21 +67,21 @@ class MLPAttack(CompiledAttack):
             jax.random.split(order_key, self.epochs)
         )
         filled = jnp.pad(orders, ((0, 0), (0, -len(known) % self.batch_size)), constant_values=-1)
-        inputs = init_key, attacker_inputs(jnp.asarray(logits), labels), known, membership
-        return self._fit_and_score(inputs, filled.reshape(-1, self.batch_size))
+        inputs = init_key, jnp.asarray(logits), known, membership
+        return self._fit_and_score(inputs, labels, filled.reshape(-1, self.batch_size))
 
     def job(self, evidence: Evidence) -> Job[None]:
         rng = seeded_rng(*evidence.identity)
         # Attackers share one order of positions, so each puts its own nodes at those.
         order = rng.permutation(len(evidence.known))
         known, membership = evidence.known[order].astype(np.int32), evidence.known_membership[order]
-        rows = attacker_inputs(evidence.outputs.logits, evidence.knowledge.labels)
-        inputs, batches = (draw_key(rng), rows, known, membership), host_batches(self, len(known))
-        chunk_size = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
-        return Job(None, self._fit_and_score, inputs, (batches,), chunk_size)
+        inputs = draw_key(rng), logits_for_job(evidence.outputs), known, membership
+        shared = evidence.knowledge.labels, host_batches(self, len(known))
+        return Job(None, self._fit_and_score, inputs, shared, usual_width(_CPU_CHUNK))
 
-    def _fit_and_score(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Array:
-        key, rows, known, membership = inputs
+    def _fit_and_score(self, inputs: Any, labels: Any, batches: Int[Array, "steps batch"]) -> Array:
+        key, logits, known, membership = inputs
+        rows = attacker_inputs(logits[: len(labels)], labels)
         return member_logits(self._train((key, rows[known], membership), batches), rows)
 
     def _train(self, inputs: Any, batches: Int[Array, "steps batch"]) -> Weights:

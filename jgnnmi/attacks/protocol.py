@@ -4,7 +4,7 @@ A score is a number a node, and a higher one says "member". An unlabelled node's
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from jgnnmi.data.graph import Features
 from jgnnmi.seeding import Identity
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.training.sweeping import Job, stream
+from jgnnmi.training.resident import Resident
+from jgnnmi.training.sweeping import Job, stream, stream_groups
 
 Ask = Callable[[Sequence[QueryGraph]], Iterable[np.ndarray]]
 
@@ -35,6 +36,42 @@ class Outputs:
         shared = np.asarray(self.logits).view()  # by every attack, so none may change them
         shared.flags.writeable = False
         object.__setattr__(self, "logits", shared)
+
+
+def staying(outputs: Outputs, logits: Any) -> Outputs:
+    """Notes where its logits still lie on the device, padded. No changed copy inherits that."""
+    if isinstance(logits, Resident):
+        object.__setattr__(outputs, "_resident", logits)
+    return outputs
+
+
+def logits_for_job(outputs: Outputs) -> Any:
+    """They may have rows to spare."""
+    return getattr(outputs, "_resident", outputs.logits)
+
+
+@dataclasses.dataclass(frozen=True)
+class JobAsk:
+    """An `Ask` whose queries are jobs, so that several models' can share a program."""
+
+    jobs: Callable[[Sequence[QueryGraph]], Iterable[Job[Any]]]
+
+    def __call__(self, graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
+        graphs = list(graphs)
+        answers = zip(stream(self.jobs(graphs)), graphs, strict=True)
+        return (padded[: len(graph.degrees)] for (_, padded), graph in answers)
+
+
+def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[list[np.ndarray]]:
+    """Each `Ask`'s logits on its graphs."""
+
+    def jobs(ask: Any, graphs: Sequence[QueryGraph]) -> list[Job[int]]:
+        if isinstance(ask, JobAsk):
+            return [job._replace(tag=at) for at, job in enumerate(ask.jobs(graphs))]
+        return [Job(at, np.asarray, each, traced=False) for at, each in enumerate(ask(graphs))]
+
+    groups = ((len(graphs[0].degrees), jobs(ask, graphs)) for ask, graphs in questions)
+    return ([z[:nodes] for z in found.values()] for nodes, found in stream_groups(groups))
 
 
 class Shadow(NamedTuple):
@@ -82,6 +119,16 @@ class Evidence:
 
 
 Scorer = Callable[[Outputs], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchScorer:
+    """A `Scorer` that is faster on several targets at once."""
+
+    each: Callable[[Sequence[Outputs]], list[np.ndarray]]
+
+    def __call__(self, outputs: Outputs) -> np.ndarray:
+        return self.each([outputs])[0]
 
 
 class _Needs:

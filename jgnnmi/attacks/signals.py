@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from jgnnmi.attacks.protocol import Shadow
 from jgnnmi.errors import InputError
+from jgnnmi.training.resident import array_module
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
@@ -38,8 +40,10 @@ def tamed(logits: np.ndarray) -> np.ndarray:
     return logits * (limit / np.maximum(sizes, limit))
 
 
-def _ninth_decile(sizes: np.ndarray) -> float:
-    return float(np.quantile(sizes[sizes > 0], 0.9)) if sizes.any() else 1.0
+def _ninth_decile(sizes: Any) -> Any:
+    """Of those above zero, or else 1."""
+    arrays, some = array_module(sizes), sizes > 0
+    return arrays.nanquantile(arrays.where(some, sizes, arrays.where(some.any(), np.nan, 1)), 0.9)
 
 
 def shadow_logits(shadows: Sequence[Shadow]) -> list[np.ndarray]:
@@ -66,37 +70,39 @@ class Gaussians:
     variance_out: np.ndarray
 
     @classmethod
-    def fit(cls, signals: np.ndarray, members: np.ndarray, labelled: np.ndarray) -> "Gaussians":
-        """`signals` and `members` have a row a shadow. Tame, `labelled` nodes are pooled.
+    def fit(cls, signals: Any, members: Any, labelled: Any, used: Any = None) -> "Gaussians":
+        """`signals` and `members` have a row a shadow, in NumPy or JAX; `used` masks the rows.
 
-        Variances are shrunk toward the pooled one. A node that was never IN, or never OUT, takes
-        its other mean, moved by the pooled difference.
+        Tame, `labelled` nodes are pooled, and variances are shrunk toward the pooled one. A node
+        that was never IN, or never OUT, takes its other mean, moved by the pooled difference.
         """
-        spreads = signals.var(axis=0)
-        usual = labelled & (spreads <= _WILD_VARIANCE * _ninth_decile(spreads[labelled]))
-        sides = np.stack([members, ~members])
-        counts = sides.sum(axis=1)
-        means = (sides * signals).sum(axis=1) / np.maximum(counts, 1)
-        squares = (sides * (signals - means[:, None]) ** 2).sum(axis=1)
-        freedom = np.maximum(counts - 1, 0)
+        arrays = array_module(signals)
+        rows = arrays.ones((len(signals), 1), bool) if used is None else used[:, None]
 
-        seen = counts > 0
-        both = seen.all(axis=0) & usual
-        shift = np.mean(means[0, both] - means[1, both]) if both.any() else 0.0
-        means = np.where(seen, means, means[::-1] + np.array([[shift], [-shift]]))
+        def mean(values: Any, where: Any, axis: int) -> Any:
+            return arrays.where(where, values, 0).sum(axis) / arrays.maximum(where.sum(axis), 1)
+
+        spreads = mean((signals - mean(signals, rows, 0)) ** 2, rows, 0)
+        usual = labelled & (spreads <= _WILD_VARIANCE * _ninth_decile(spreads * labelled))
+        sides = arrays.stack([members, ~members]) & rows
+        counts, means = sides.sum(axis=1), mean(signals, sides, 1)
+        squares = arrays.where(sides, (signals - means[:, None]) ** 2, 0).sum(axis=1)
+        freedom = arrays.maximum(counts - 1, 0)
+
+        shift = mean(means[0] - means[1], (counts > 0).all(axis=0) & usual, 0)
+        means = arrays.where(counts > 0, means, means[::-1] + arrays.array([[shift], [-shift]]))
 
         # Without any node twice on a side, the spread between the shadows has to do.
-        pooled_freedom = freedom[:, usual].sum(axis=1)
-        pooled = np.where(
-            pooled_freedom > 0,
-            squares[:, usual].sum(axis=1) / np.maximum(pooled_freedom, 1),
-            spreads[usual].mean(),
+        total, degrees = (arrays.where(usual, each, 0).sum(axis=1) for each in (squares, freedom))
+        pooled = arrays.where(
+            degrees > 0, total / arrays.maximum(degrees, 1), mean(spreads, usual, 0)
         )
         variances = (squares + _POOLED_WEIGHT * pooled[:, None]) / (freedom + _POOLED_WEIGHT)
-        return cls(*means, *np.maximum(variances, _SMALLEST_VARIANCE))
+        return cls(*means, *arrays.maximum(variances, _SMALLEST_VARIANCE))
 
-    def log_ratio(self, signal: np.ndarray) -> np.ndarray:
+    def log_ratio(self, signal: Any) -> Any:
         """log N(signal; IN) - log N(signal; OUT)."""
-        inside = (signal - self.mean_in) ** 2 / self.variance_in + np.log(self.variance_in)
-        outside = (signal - self.mean_out) ** 2 / self.variance_out + np.log(self.variance_out)
+        log = array_module(signal).log
+        inside = (signal - self.mean_in) ** 2 / self.variance_in + log(self.variance_in)
+        outside = (signal - self.mean_out) ** 2 / self.variance_out + log(self.variance_out)
         return (outside - inside) / 2

@@ -1,95 +1,110 @@
 """The learned attack's features: signals from several queries, each set against the shadows'."""
 
+import weakref
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import scipy.special
+from jaxtyping import Array, Bool, Float
 
-from jgnnmi.attacks.protocol import Knowledge, Outputs
+from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.attacks.signals import Gaussians, log_odds, tamed
+from jgnnmi.data.graph import Features
 from jgnnmi.splits.split import QueryGraph
 
 _MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
 _RIDGES = (1.0, 8.0)  # in units of a node's squared norm
+_IN_USE: weakref.WeakValueDictionary[int, "_Ridge"] = weakref.WeakValueDictionary()
+
+OWN = 5
 
 
 class Views:
-    """Turns a model into signals, a row a view and a column a node."""
+    """Turns a model's logits into signals, a row a view and a column a node.
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    `shadows` are each shadow's logits without edges.
+    """
+
+    def __init__(self, knowledge: Knowledge, shadows: Sequence[np.ndarray]) -> None:
         self._labels = labels = knowledge.labels
-        self._alone = {s.outputs: _without_edges(s.outputs) for s in knowledge.shadows}
-        usual = np.mean(list(self._alone.values()), axis=0)
+        usual = np.mean(list(map(tamed, shadows)), axis=0)
         is_label = labels[:, None] == np.arange(usual.shape[1])
         # The way in which training on a node moves logits: toward its class, away from its rivals.
         self._pull = is_label - scipy.special.softmax(np.where(is_label, -np.inf, usual), axis=1)
-        self._rows = _weighted_rows(scipy.sparse.csr_array(knowledge.features))
+        self._ridge = _ridge_of(knowledge.features)
+
+    def __call__(self, logits: np.ndarray, alone: np.ndarray) -> np.ndarray:
+        alone, classes = tamed(alone), classes_of(self._labels)
+        centred = less_class_means(alone.T, classes).T
+        # Training on a node also moves every node with like features. A ridge regression takes
+        # that shared part out, and leaves what is the node's own.
+        own = (np.sum((centred - part) * self._pull, axis=1) for part in self._ridge(centred))
+        signals = [log_odds(tamed(logits), self._labels), log_odds(alone, self._labels), *own]
+        return np.array(signals, np.float32)
+
+
+class _Ridge:
+    """Fits columns by the features, once for each of the ridges."""
+
+    def __init__(self, features: Features) -> None:
+        self.features, self._rows = features, _weighted_rows(scipy.sparse.csr_array(features))
         gram = (self._rows.T @ self._rows).toarray()
         self._factors = [scipy.linalg.cho_factor(gram + r * np.eye(len(gram))) for r in _RIDGES]
 
-    def __call__(self, outputs: Outputs) -> np.ndarray:
-        alone = self._alone[outputs] if outputs in self._alone else _without_edges(outputs)
-        centred = less_class_means(alone.T, self._labels).T
-        # Training on a node also moves every node with like features. A ridge regression takes
-        # that shared part out, and leaves what is the node's own.
-        shared = [
-            self._rows @ scipy.linalg.cho_solve(f, self._rows.T @ centred) for f in self._factors
-        ]
-        return np.stack(
-            [
-                log_odds(tamed(outputs.logits), self._labels),
-                log_odds(alone, self._labels),
-                *(np.sum((centred - part) * self._pull, axis=1) for part in shared),
-            ]
-        )
+    def __call__(self, columns: np.ndarray) -> list[np.ndarray]:
+        sums = self._rows.T @ columns
+        solved = (scipy.linalg.cho_solve(f, sums, check_finite=False) for f in self._factors)
+        return [self._rows @ weights for weights in solved]
 
 
-def calibrated(
-    signals: np.ndarray, references: np.ndarray, members: np.ndarray, labels: np.ndarray
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """For each view, a node's own columns, and those that also tell about its neighbours.
+def _ridge_of(features: Features) -> _Ridge:
+    """A study's cells and query graphs share one, for as long as any of them holds it."""
+    return _IN_USE.get(id(features)) or _IN_USE.setdefault(id(features), _Ridge(features))
 
-    `references` are the signals of shadows with those `members`, shape (shadows, views, nodes).
+
+def calibrate(inputs: Any, classes: Array, labelled: Array) -> Float[Array, "8 nodes"]:
+    """One signal against the shadows': `OWN` columns, and then those that tell of neighbours too.
+
+    `inputs` are the signal; the shadows' signals and members, a row each; and a mask of the rows.
     """
-    own, shared = [], []
-    for signal, others in zip(signals, references.swapaxes(0, 1), strict=True):
-        level = others.mean(axis=0)
-        # A model as a whole leans toward some classes, whoever its members are.
-        residual, others = (less_class_means(s - level, labels) for s in (signal, others))
-        usual = Gaussians.fit(others, members, labels >= 0)
-        gap = usual.mean_in - usual.mean_out
-        excess = residual - (usual.mean_in + usual.mean_out) / 2
-        spreads = np.sqrt([usual.variance_in, usual.variance_out])
-        own += [level, *spreads, excess - gap / 2, excess + gap / 2]
-        shared += [excess, gap, np.arcsinh(usual.log_ratio(residual))]
-    return own, shared
+    signal, others, members, used = inputs
+    level = jnp.mean(others, axis=0, where=used[:, None])
+    # A model as a whole leans toward some classes, whoever its members are.
+    centred = less_class_means(jnp.vstack([signal, others]) - level, classes)
+    residual, usual = centred[0], Gaussians.fit(centred[1:], members, labelled, used)
+    gap = usual.mean_in - usual.mean_out
+    excess = residual - (usual.mean_in + usual.mean_out) / 2
+    spreads = jnp.sqrt(usual.variance_in), jnp.sqrt(usual.variance_out)
+    own = level, *spreads, excess - gap / 2, excess + gap / 2
+    return jnp.stack([*own, excess, gap, jnp.arcsinh(usual.log_ratio(residual))])
 
 
 def with_neighbours(
-    columns: Sequence[np.ndarray], graph: QueryGraph, labels: np.ndarray
+    columns: np.ndarray, graph: QueryGraph, labels: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Each column, its mean over the labelled neighbours, and over those of the node's class."""
     yield from columns
     own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
     for near in (graph.keeping(other >= 0), graph.keeping(own == other)):
         yield np.log1p(near.degrees)
-        yield from (near.adjacency @ np.column_stack(columns)).T / np.maximum(near.degrees, 1)
+        yield from (near.adjacency @ columns.T).T / np.maximum(near.degrees, 1)
 
 
-def less_class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:
+    """Nodes without a label are a class too."""
+    return labels[:, None] == np.unique(labels)
+
+
+def less_class_means(rows: Any, classes: Any) -> Any:
     """The last axis is the nodes."""
-    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    means = np.apply_along_axis(lambda row: np.bincount(classes, row) / sizes, -1, rows)
-    return rows - means[..., classes]
-
-
-def _without_edges(outputs: Outputs) -> np.ndarray:
-    if outputs.ask is None or not outputs.graph.adjacency.nnz:
-        return tamed(outputs.logits)
-    (logits,) = outputs.ask([outputs.graph.induced(np.zeros(len(outputs.logits), bool))])
-    return tamed(logits)
+    with jax.default_matmul_precision("highest"):
+        means = rows @ classes.astype(rows.dtype) / classes.sum(axis=0)
+    return rows - means[..., classes.argmax(axis=1)]
 
 
 def _weighted_rows(features: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -14,6 +14,7 @@ from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
 from jgnnmi.privacy.mechanisms import Gaussian, NoisySum, PrivateSgd
 from jgnnmi.seeding import Randomness
+from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import stream
 
 _DROWNING = 1e12  # times the sensitivity, which float32 then rounds away
@@ -60,7 +61,9 @@ def _seen(suspect: Suspect) -> list[dict[str, np.ndarray]]:
         graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
         secret = Randomness.seeded("bypass", "query").secret
         querier = Querier(graph, suspect.backend)
-        job = querier.job(None, method, outcome.weights, guarantee, task.adjacency, secret)
+        job = querier.job(
+            None, method, outcome.weights, guarantee, QueryGraph(task.adjacency), secret
+        )
         ((_, logits),) = stream([job])
         later = outcome._replace(weights={}, logits=logits)
         silent = outcome._replace(logits=np.zeros_like(logits))

@@ -17,6 +17,7 @@ from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import with_settings
 from jgnnmi.privacy.mechanisms import Gaussian, NeighbourhoodSgd, NoisySum, PrivateSgd
 from jgnnmi.seeding import LONG_KEY, Randomness, Secret
+from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job
 
 _FEWEST_BITS = 128
@@ -90,7 +91,12 @@ def _training(suspect: Suspect, task: Task) -> Job[None]:
 def _query(suspect: Suspect, task: Task, weights: Any = None) -> Job[None]:
     graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
     return Querier(graph, suspect.backend).job(
-        None, suspect.method, weights, suspect.guarantee, graph.adjacency, Secret.from_entropy()
+        None,
+        suspect.method,
+        weights,
+        suspect.guarantee,
+        QueryGraph(graph.adjacency),
+        Secret.from_entropy(),
     )
 
 

@@ -9,6 +9,7 @@ from jgnnmi.cli import privacy_views, study_views, terminal
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
+from jgnnmi.cli.hardware import Hardware
 from jgnnmi.commands.audit import AuditConfig, audit
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.links import LinkConfig, infer_links
@@ -22,7 +23,6 @@ from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, switch
 from jgnnmi.report.writing import redraw
 from jgnnmi.results.tables import VIOLATED, Results
-from jgnnmi.training.hosts import Hardware
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -14,11 +14,12 @@ import jax
 from jgnnmi.cli.commands import COMMANDS
 from jgnnmi.cli.compiled import keep_compiled_programs, repaired
 from jgnnmi.cli.flags import flag_help, parse_flags
+from jgnnmi.cli.hardware import Hardware
 from jgnnmi.cli.streams import guarded_streams
 from jgnnmi.cli.terminal import show_help
 from jgnnmi.cores import allow_forks
 from jgnnmi.errors import HostError, InputError, ResourceError, known_name
-from jgnnmi.training.hosts import Hardware, is_writer
+from jgnnmi.training.hosts import is_writer
 from jgnnmi.version import __version__
 
 _MISTAKE, _FAILURE, _INTERRUPTED = 2, 3, 130

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks import signals
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.protocol import AnyAttack, Shadow
@@ -31,6 +30,7 @@ from jgnnmi.engine.settings import (
     FeatureScaling,
     MethodSettings,
     Privacy,
+    executed_as_configured,
 )
 from jgnnmi.engine.split_tables import sampling_tables
 from jgnnmi.engine.tabulating import attack_tables
@@ -87,7 +87,7 @@ class AuditConfig(Attacking, MethodSettings, FeatureScaling, Privacy):
         return {k: v for k, v in super().given().items() if not isinstance(v, Unstated)}
 
 
-@with_configs_kernels
+@executed_as_configured
 def audit(
     graph: Graph,
     members: Any,

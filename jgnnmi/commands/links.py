@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks.links import FEATURES, LINK_ATTACKS, NUDGE, LinkEvidence, link_figures
 from jgnnmi.data.graph import Features, Graph
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
@@ -23,6 +22,7 @@ from jgnnmi.engine.settings import (
     Execution,
     FeatureScaling,
     Privacy,
+    executed_as_configured,
 )
 from jgnnmi.engine.targets import Target
 from jgnnmi.errors import InputError
@@ -55,7 +55,7 @@ class LinkConfig(Execution, AblatedSettings, FeatureScaling, Privacy):
     )
 
 
-@with_configs_kernels
+@executed_as_configured
 def infer_links(
     graph: Graph,
     config: LinkConfig | None = None,

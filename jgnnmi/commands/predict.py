@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from jgnnmi._cpu.switch import KERNELS, with_configs_kernels
+from jgnnmi._cpu.switch import KERNELS
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.engine.columns import guarantee_table, with_joint
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.recording import Pieces, graph_flags, recorded
 from jgnnmi.engine.settings import (
     Reporting,
+    executed_as_configured,
 )
 from jgnnmi.errors import InputError
 from jgnnmi.methods.gaps import query_gaps, refuse_degree_features
@@ -31,6 +32,7 @@ from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_led
 from jgnnmi.results.models import SavedModel, check_features, open_model
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import Secret
+from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.sweeping import stream
 
@@ -54,7 +56,7 @@ class PredictConfig(Reporting):
     )
 
 
-@with_configs_kernels
+@executed_as_configured
 def predict(
     graph: Graph,
     config: PredictConfig,
@@ -143,7 +145,12 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
 def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
     weights = with_scaling(model.weights, model.scaling)
     job = Querier(graph, backend).job(
-        None, model.method, weights, model.guarantee, graph.adjacency, Secret.from_entropy()
+        None,
+        model.method,
+        weights,
+        model.guarantee,
+        QueryGraph(graph.adjacency),
+        Secret.from_entropy(),
     )
     ((_, logits),) = stream([job])
     return logits[: graph.num_nodes]

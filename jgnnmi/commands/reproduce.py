@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.commands.study import StudyConfig
 from jgnnmi.data.loading import load
 from jgnnmi.engine.membership import Study
@@ -18,6 +17,7 @@ from jgnnmi.engine.settings import (
     MOST_RUNS,
     PUBLISHED_SAMPLERS,
     Execution,
+    executed_as_configured,
 )
 from jgnnmi.metrics.accuracy import performance_gap
 from jgnnmi.options import number, one_of, option, path, several, whole
@@ -73,7 +73,7 @@ class ReproduceConfig(Execution):
     splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
 
 
-@with_configs_kernels
+@executed_as_configured
 def reproduce(
     config: ReproduceConfig | None = None,
     *,

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.engine.columns import with_setting_columns
@@ -20,7 +19,14 @@ from jgnnmi.engine.preflight import check_graph
 from jgnnmi.engine.progress import progress_bars
 from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
 from jgnnmi.engine.saving import model_folder, save
-from jgnnmi.engine.settings import MOST_RUNS, Drawing, FeatureScaling, MethodSettings, Privacy
+from jgnnmi.engine.settings import (
+    MOST_RUNS,
+    Drawing,
+    FeatureScaling,
+    MethodSettings,
+    Privacy,
+    executed_as_configured,
+)
 from jgnnmi.engine.split_tables import sampling_tables
 from jgnnmi.engine.targets import Target
 from jgnnmi.errors import InputError
@@ -46,7 +52,7 @@ class StudyConfig(Drawing, MethodSettings, FeatureScaling, Privacy):
     save_models: bool = option(False, switch, "keep each target under models/, with its members")
 
 
-@with_configs_kernels
+@executed_as_configured
 def study(
     graph: Graph,
     config: StudyConfig | None = None,

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.data.graph import Graph
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
 from jgnnmi.engine.grid import Cell
@@ -22,6 +21,7 @@ from jgnnmi.engine.settings import (
     Execution,
     FeatureScaling,
     Privacy,
+    executed_as_configured,
 )
 from jgnnmi.engine.targets import Target
 from jgnnmi.errors import InputError
@@ -54,7 +54,7 @@ class TrainConfig(Execution, AblatedSettings, FeatureScaling, Privacy):
     )
 
 
-@with_configs_kernels
+@executed_as_configured
 def train(
     graph: Graph,
     config: TrainConfig | None = None,

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgnnmi._cpu.switch import with_configs_kernels
 from jgnnmi.canaries import cutting, trainings
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
 from jgnnmi.canaries.inspections import Inspection
@@ -21,6 +20,7 @@ from jgnnmi.engine.settings import (
     AblatedSettings,
     Execution,
     Privacy,
+    executed_as_configured,
 )
 from jgnnmi.engine.verdicts import Case, judged
 from jgnnmi.errors import InputError
@@ -78,7 +78,7 @@ class VerifyConfig(Execution, AblatedSettings, Privacy):
     delta: float | None = option(None, parse_delta, "(default: 1e-7)")
 
 
-@with_configs_kernels
+@executed_as_configured
 def verify(
     config: VerifyConfig | None = None,
     *,
@@ -96,7 +96,7 @@ def verify(
     return judged(_cases(config, notes), config, notes, out, progress)
 
 
-@with_configs_kernels
+@executed_as_configured
 def verify_mechanism(
     mechanism: Callable[[Any, Any], Any],
     config: VerifyConfig,

@@ -1,7 +1,7 @@
 """Runs the attacks and their controls on any models. It trains no target."""
 
 import dataclasses
-import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,11 +11,16 @@ from jgnnmi.attacks.controls import Control, ControlsAndOutputs
 from jgnnmi.attacks.protocol import (
     AnyAttack,
     Attack,
+    BatchScorer,
     Evidence,
+    JobAsk,
     Knowledge,
     Outputs,
+    Scorer,
     SupervisedAttack,
+    logits_for_job,
     score_job,
+    staying,
 )
 from jgnnmi.attacks.registry import ATTACKS, BLIND
 from jgnnmi.engine.draws import Draw
@@ -24,11 +29,12 @@ from jgnnmi.errors import InputError
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.registry import Choice
 from jgnnmi.seeding import Identity
-from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph
+from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job, Tag, stream_groups
 
 DEFAULT_SHADOWS = 8
 ADDED = "controls and outputs"
+_NODES_AT_ONCE = 2**19  # over all the targets that one call scores
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,13 +77,16 @@ class View:
             return None
         asked = self.asked.setdefault(trial, set())
 
-        def ask(graphs: Iterable[QueryGraph]) -> Iterable[np.ndarray]:
-            assert outputs.ask is not None
+        def noted(graphs: Iterable[QueryGraph]) -> list[QueryGraph]:
             graphs = list(graphs)
             asked.update(g.digest for g in graphs if g.adjacency.nnz and g != outputs.graph)
-            return outputs.ask(graphs)
+            return graphs
 
-        return dataclasses.replace(outputs, ask=outputs.ask and ask)
+        own: Any = outputs.ask
+        ask = own and (lambda graphs: own(noted(graphs)))
+        if isinstance(own, JobAsk):
+            ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
+        return staying(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
 
     def queries(self, trial: Trial) -> int:
         return (self.names["edge_access"] != "no_graph") + len(self.asked.get(trial, ()))
@@ -127,24 +136,36 @@ def attacked(
     targets: Iterable[tuple[Tag, list[View]]], trials: Sequence[Trial]
 ) -> Iterator[tuple[Tag, list[View]]]:
     """Fills in each target's views. A supervised trial is a stage that batches several targets."""
-    # One for each attack under each of a cell's query graphs, serving its blind trial too.
-    prepared = functools.lru_cache(len(EDGE_ACCESS) * len(trials))(_prepare)
-    first_with = {id(trial.attack): trial for trial in reversed(trials)}
     for trial in trials:
         if isinstance(trial.attack, SupervisedAttack):
             targets = _supervised(trial, trial.attack, targets)
-    for tag, views in targets:
-        for view in views:
-            for trial in trials:
-                if isinstance(trial.attack, Attack) and (outputs := view.seen_by(trial)):
-                    scores = prepared(first_with[id(trial.attack)], view.knowledge)(outputs)
-                    for repeat in range(len(view.draw.attack_splits)):
-                        _keep(view, trial, repeat, scores)
-        yield tag, views
+    plain = [trial for trial in trials if isinstance(trial.attack, Attack)]
+    for knowledge, of_cell in itertools.groupby(targets, lambda t: [v.knowledge for v in t[1]]):
+        # One for each attack under each of the cell's query graphs, serving its blind trial too.
+        scorers: dict[tuple[int, Knowledge], Scorer] = {}
+        # The first target shows whether waiting for more is of any use.
+        window = list(itertools.islice(of_cell, 1))
+        while window:
+            for known, trial in itertools.product(knowledge, plain):
+                views = [v for _, views in window for v in views if v.knowledge is known]
+                _unsupervised(trial, views, scorers)
+            yield from window
+            batches = any(isinstance(scorer, BatchScorer) for scorer in scorers.values())
+            most = max(1, _NODES_AT_ONCE // len(knowledge[0].labels)) if batches else 1
+            window = list(itertools.islice(of_cell, most))  # noqa: B031
 
 
-def _prepare(trial: Any, knowledge: Knowledge) -> Any:
-    return trial.attack.prepare(knowledge)
+def _unsupervised(trial: Any, views: list[View], scorers: dict[Any, Scorer]) -> None:
+    seen = {view: outputs for view in views if (outputs := view.seen_by(trial))}
+    if not seen:
+        return
+    if (key := (id(trial.attack), views[0].knowledge)) not in scorers:
+        scorers[key] = trial.attack.prepare(views[0].knowledge)
+    scorer, models = scorers[key], list(seen.values())
+    found = scorer.each(models) if isinstance(scorer, BatchScorer) else map(scorer, models)
+    for view, scores in zip(seen, found, strict=True):
+        for repeat in range(len(view.draw.attack_splits)):
+            _keep(view, trial, repeat, scores)
 
 
 def _supervised(

@@ -28,7 +28,7 @@ from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.privacy.guarantee import uncached
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import TARGET, Results
-from jgnnmi.splits.split import query_graph
+from jgnnmi.splits.split import Split, query_graph
 
 
 class Study:
@@ -129,12 +129,9 @@ class Study:
                     cell, draw.sampling, target.setting, querier, parent, self.config.chunk_size
                 )
                 knowledge, last = self._knowledge(pools), cell
-                blinds = pools.models(
-                    "blind", len(self.drawn[0]) * any(t.blind for t in self.trials)
-                )
-            blind: Any = {}
-            if blinds:
-                ((_, blind),) = pools.answers([(draw.split, blinds[draw.index][1])], accesses)
+                blinds, split = self._blind_outputs(pools), None
+            while split is not draw.split:  # a resumed run may have no target on some splits
+                split, blind = next(blinds)
             yield (
                 target,
                 [
@@ -150,6 +147,14 @@ class Study:
                     for access in accesses
                 ],
             )
+
+    def _blind_outputs(self, pools: Pools) -> Iterator[tuple[Split, Any]]:
+        """For each of the sampling's splits in turn."""
+        splits = [d.split for draws in self.drawn for d in draws if d.sampling is pools.sampling]
+        if not any(trial.blind for trial in self.trials):
+            return ((split, {}) for split in splits)
+        models = (model for _, model in pools.models("blind", len(splits)))
+        return pools.answers(list(zip(splits, models, strict=True)), self.config.edge_access)
 
     def _knowledge(self, pools: Pools) -> dict[str, Knowledge]:
         return {

@@ -59,20 +59,19 @@ class Pools:
             folder = PoolFolder(self.parent, {**self._recipe(), "purpose": purpose})
         saved = {i: found for i in range(size) if folder and (found := folder.load(i))}
         check_hosts_agree(repr(list(saved)), "the shadows that they have saved")
-        models = []
-        for start in range(0, size, _BLOCK):
-            block = self._block(purpose, start)
-            wanted = dict(list(block.items())[: size - start])
-            missing = [target for target, index in wanted.items() if index not in saved]
-            splits = [target.split for target in block]
-            for target, model in trained(self.querier, missing, self.chunk_size, shapes_of=splits):
-                saved[block[target]] = PooledModel(target.split, model.weights, model.diverged)
-                if folder and is_writer():
-                    folder.save(block[target], saved[block[target]])
-            for target, index in wanted.items():
-                split, weights, diverged = saved[index]
-                models.append((split, target.model(self.querier, weights, diverged)))
-        return models
+        places = {
+            t: i for at in range(0, size, _BLOCK) for t, i in self._block(purpose, at).items()
+        }
+        missing = {target for target, i in places.items() if i < size and i not in saved}
+        for target, model in trained(self.querier, places, self.chunk_size, missing):
+            saved[places[target]] = PooledModel(target.split, model.weights, model.diverged)
+            if folder and is_writer():
+                folder.save(places[target], saved[places[target]])
+        return [
+            (saved[i].split, target.model(self.querier, saved[i].weights, saved[i].diverged))
+            for target, i in places.items()
+            if i < size
+        ]
 
     def shadows(
         self, size: int, edge_access: tuple[str, ...], notes: Notes
@@ -100,7 +99,8 @@ class Pools:
         tasks = (membership_task(self.querier.graph, s, self.setting) for s in splits.values())
         cell = self.cell.resized(largest_sizes(tasks))
         return {
-            Target(cell, s, self.setting, self.identity(purpose, i)): i for i, s in splits.items()
+            Target(cell, s, self.setting, self.identity(purpose, i), {"block": start}): i
+            for i, s in splits.items()
         }
 
     def _recipe(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.pools import Pools
 from jgnnmi.engine.targets import Target, trained
 from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.training.sweeping import stream
 
 PROBES = 2
 
@@ -64,4 +65,5 @@ def probes(pools: Pools, split: Split, query: QueryGraph) -> list[np.ndarray]:
     identities = (pools.identity("probe", index) for index in range(PROBES))
     targets = [Target(pools.cell, split, pools.setting, identity) for identity in identities]
     models = trained(pools.querier, targets, None)
-    return [np.nan_to_num(next(model.ask([query]))) for _, model in models]
+    answers = stream(model.job(None, query) for _, model in models)
+    return [np.nan_to_num(logits[: len(query.degrees)]) for _, logits in answers]

@@ -1,10 +1,13 @@
 """Groups of settings that several experiments share. Each field is also a flag of that name."""
 
 import dataclasses
-from collections.abc import Collection
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar, cast
 
-from jgnnmi._cpu.switch import KERNELS
+from jgnnmi._cpu.switch import KERNELS, use_kernels_of
+from jgnnmi.devices import deterministic
 from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.methods.fields import declared
 from jgnnmi.methods.registry import METHODS
@@ -24,6 +27,8 @@ from jgnnmi.privacy.accounting import ACCOUNTANTS, parse_delta, parse_epsilon
 from jgnnmi.registry import Choice
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 MOST_RUNS = 1_000_000
 PUBLISHED_SAMPLERS = ("random", "snowball")
@@ -52,8 +57,9 @@ class Execution(Reporting):
     chunk_size: int | None = option(
         None,
         whole(1, MOST_RUNS),
-        "targets in one vmap (default: 1 under csr, up to 8 under jraph)",
+        "targets in one vmap on each device (default: 1 on a CPU, else what the memory holds)",
     )
+    deterministic: bool = option(False, switch, "on a GPU, repeat exactly, and run more slowly")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -148,3 +154,16 @@ def _method_settings(name: str, listed: Collection[str]) -> Any:
 METHOD_SETTINGS = {k: v for method in METHODS.values() for k, v in declared(method).items()}
 MethodSettings: Any = _method_settings("MethodSettings", ())
 AblatedSettings: Any = _method_settings("AblatedSettings", ABLATIONS)
+
+
+def executed_as_configured(command: Command) -> Command:
+    """Runs a command under its config's `kernels` and `deterministic`."""
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> Any:
+        config = inspect.signature(command).bind(*arguments, **options).arguments.get("config")
+        kernels = use_kernels_of(getattr(config, "kernels", "auto"))
+        with kernels, deterministic(getattr(config, "deterministic", False)):
+            return command(*arguments, **options)
+
+    return cast(Command, run)

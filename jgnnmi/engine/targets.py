@@ -2,12 +2,12 @@
 
 import dataclasses
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import Outputs
+from jgnnmi.attacks.protocol import JobAsk, Outputs, staying
 from jgnnmi.data.graph import Graph
 from jgnnmi.engine.grid import Cell
 from jgnnmi.methods.preparation import Request, Task, membership_task, training_jobs
@@ -45,16 +45,16 @@ def trained(
     targets: Iterable[Target],
     chunk_size: int | None,
     wanted: Container[Target] | None = None,
-    shapes_of: Sequence[Split] = (),
 ) -> Iterator[tuple[Target, TrainedModel]]:
     """Neighbours that differ only in split, seed and epsilon share a program.
 
-    Its shapes come from all their splits and from `shapes_of`, whichever are still `wanted`.
+    Its shapes come from all their splits, whichever are still `wanted`.
     """
 
     def program(target: Target) -> tuple[Any, ...]:
         cell, names = target.cell, target.names
-        return cell.method, cell.scaler, cell.sizes, target.setting, names.get("sampler")
+        kin = names.get("sampler"), names.get("block")
+        return cell.method, cell.scaler, cell.sizes, target.setting, *kin
 
     def jobs(alike: list[Target]) -> Iterator[Job[Target]]:
         first, cell = alike[0], alike[0].cell
@@ -66,13 +66,14 @@ def trained(
             cell.sizes,
             querier.backend,
             chunk_size,
-            shapes_of,
+            querier.placed,
             wanted,
         )
 
     groups = (list(alike) for _, alike in itertools.groupby(targets, program))
-    for target, outcome in stream(job for alike in groups for job in jobs(alike)):
-        logits = None if outcome.logits is None else outcome.logits[: querier.graph.num_nodes]
+    for target, outcome in stream((job for alike in groups for job in jobs(alike)), resident=True):
+        logits = outcome.logits
+        logits = None if logits is None else np.asarray(logits)[: querier.graph.num_nodes]
         yield target, target.model(querier, outcome.weights, outcome.diverged, logits)
 
 
@@ -84,14 +85,14 @@ def answered(
         ((tag, model, graphs), [model.job(name, graph) for name, graph in graphs.items()])
         for tag, model, graphs in questions
     )
-    for (tag, model, graphs), padded in stream_groups(groups):
+    for (tag, model, graphs), padded in stream_groups(groups, resident=True):
         yield tag, {name: _outputs(model, graph, padded[name]) for name, graph in graphs.items()}
 
 
-def _outputs(model: TrainedModel, graph: QueryGraph, padded: np.ndarray) -> Outputs | None:
-    logits = padded[: model.querier.graph.num_nodes]
+def _outputs(model: TrainedModel, graph: QueryGraph, padded: Any) -> Outputs | None:
+    logits = np.asarray(padded)[: model.querier.graph.num_nodes]
     sound = not model.diverged and np.isfinite(logits).all()
-    return Outputs(graph, logits, model.ask) if sound else None
+    return staying(Outputs(graph, logits, JobAsk(model.jobs)), padded) if sound else None
 
 
 def _task(graph: Graph, split: Split, like: Target) -> Task:

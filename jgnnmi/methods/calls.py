@@ -1,17 +1,23 @@
 """A method's training and its query, as functions of the raw arrays that the host prepares."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jgnnmi._cpu.tiles import scale_row
+from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.methods.scaling import KEY, scaled, with_scaling
+from jgnnmi.nn.sparse import PickedRows, SparseMatrix, gathered, scale_row
+from jgnnmi.training.resident import Resident
+
+_WORTH_PICKING_LATE = 1 / 4  # of a matrix's rows; for fewer, a copy costs less than the product
 
 
 class Outcome(NamedTuple):
@@ -23,14 +29,15 @@ class Outcome(NamedTuple):
 
     @property
     def diverged(self) -> bool:
-        """Read on the host: a reduction over the weights is a tenth of a run's compiling."""
-        arrays = (leaf for leaf in jax.tree.leaves(self.weights) if not callable(leaf))
-        return bool(self.loss_diverged) or not all(np.isfinite(leaf).all() for leaf in arrays)
+        """Weights that have stayed on an accelerator were judged there."""
+        leaves = jax.tree.leaves(self.weights)
+        arrays = (leaf for leaf in leaves if not (callable(leaf) or isinstance(leaf, Resident)))
+        return bool(np.asarray(self.loss_diverged)) or not all(np.isfinite(a).all() for a in arrays)
 
 
-def training_and_first_query(parts: dict[str, Any]) -> tuple[Training, Query]:
+def training_and_first_query(method: Method, parts: dict[str, Any]) -> tuple[Training, Query]:
     """Together they are one release, so each mechanism goes to only one of them."""
-    graph = parts["edges"]._replace(nodes=scaled(parts["features"], parts["scaling"]))
+    graph = parts["edges"]._replace(nodes=_own_features(method, parts))
     fit_key, query_key = jax.random.split(as_key(parts["secret_key"]))
     early, late = (
         {k: m for k, m in parts["mechanisms"].items() if getattr(m, "in_training", True) == when}
@@ -42,13 +49,25 @@ def training_and_first_query(parts: dict[str, Any]) -> tuple[Training, Query]:
     return run, Query(query_key, late, graph)
 
 
+def _own_features(method: Method, parts: dict[str, Any]) -> Any:
+    """`rows`, if any, are the run's among features that all runs share."""
+    features, rows, scaling = parts["features"], parts["rows"], parts["scaling"]
+    if rows is None:
+        return scaled(features, scaling)
+    most = len(rows) >= _WORTH_PICKING_LATE * features.shape[0]
+    late = accelerated() and most and scaling is None and not method.dense_features
+    if late or isinstance(features, SparseMatrix):
+        return PickedRows(scaled(features, scaling), rows)
+    return scaled(gathered(features, rows), scaling)
+
+
 @dataclasses.dataclass(frozen=True)
 class Fit:
     method: Method
 
     def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
         parts = own | common
-        run, query = training_and_first_query(parts)
+        run, query = training_and_first_query(self.method, parts)
         why = "it is not in_training"
         fitted = _without(query.mechanisms, why, lambda: self.method.fit(run))
         if not (isinstance(fitted, Fitted) and isinstance(fitted.weights, dict)):
@@ -56,6 +75,9 @@ class Fit:
         weights, diverged, cache = fitted
         if KEY in weights:
             raise InputError(f"the key {KEY} of a model's weights is kept for its feature scaling")
+        if accelerated() and self.method.traced:  # a CPU would compile a tenth longer for this
+            finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)]
+            diverged |= ~jnp.array(finite).all()
         logits = None
         if run.validation is not None:
             why = "fit has spent it on this graph; return what it gave as the cache, and use that"
@@ -77,6 +99,16 @@ class Predict:
         )
 
 
+@dataclasses.dataclass(frozen=True)
+class PredictWithOwnWeights:
+    """So that one vmap can hold several models."""
+
+    method: Method
+
+    def __call__(self, inputs: tuple[Query, Any], features: Any) -> jax.Array:
+        return Predict(self.method)(*inputs, features)
+
+
 class PredictNudged(Predict):
     """With one node's features multiplied."""
 
@@ -86,10 +118,11 @@ class PredictNudged(Predict):
 
 
 def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> Any:
-    logits, due = (
-        method.predict(weights, query, cache),
-        (query.graph.nodes.shape[0], method.classes),
-    )
+    # Attacks read small differences between logits, which lower precision would round away.
+    exact = jax.default_matmul_precision("highest") if accelerated() else contextlib.nullcontext()
+    with exact:
+        logits = method.predict(weights, query, cache)
+    due = query.graph.nodes.shape[0], method.classes
     if getattr(logits, "shape", None) != due:
         raise InputError(f"predict must return logits of shape (nodes, {method.classes})")
     return logits

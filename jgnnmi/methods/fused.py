@@ -19,7 +19,7 @@ from jgnnmi._cpu.blocks import (
 )
 from jgnnmi.methods.networks import Encoder, HopClassifier
 from jgnnmi.nn.perceptron import Network, after_batch, norm_factor
-from jgnnmi.nn.sparse import SparseRows, product
+from jgnnmi.nn.sparse import PickedRows, product
 from jgnnmi.options import is_traced
 from jgnnmi.training.scan import Params
 from jgnnmi.training.supervised import Examples, Loss
@@ -46,7 +46,7 @@ def fused_loss(network: Network, train: Examples) -> Loss | None:
         return loss
 
     if isinstance(network, Encoder):
-        sparse = isinstance(train.inputs, SparseRows)
+        sparse = isinstance(train.inputs, PickedRows)
         features = train.inputs.matrix if sparse else train.inputs
         places = in_blocks(train.inputs.picked if sparse else jnp.arange(len(features)))
 

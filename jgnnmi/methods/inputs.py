@@ -18,6 +18,7 @@ from jgnnmi.options import whole
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.seeding import Randomness, Secret
+from jgnnmi.splits.split import QueryGraph
 
 
 class Prepared(NamedTuple):
@@ -73,7 +74,7 @@ def prepare_training(
         randomness = Randomness.seeded(whole(0, 2**63 - 1)("seed", seed), epsilon)
     request = Request(None, task, guarantee, randomness)
     (job,) = training_jobs(method, [request], lambda task: task, sizes, backend, 1)
-    return Prepared(*training_and_first_query(job.inputs | job.shared[0]), guarantee)
+    return Prepared(*training_and_first_query(method, job.inputs | job.shared[0]), guarantee)
 
 
 def prepare_query(
@@ -86,8 +87,8 @@ def prepare_query(
     refuse_degree_features(graph, type(method).__name__, guarantee)
     if guarantee and guarantee.end_to_end and (gaps := list(query_gaps(guarantee, graph))):
         raise InputError(f"the guarantee would not hold for {graph.name}. {' '.join(gaps)}")
-    secret = Secret.from_entropy()
-    job = Querier(graph, backend).job(None, method, None, guarantee, graph.adjacency, secret)
+    secret, edges = Secret.from_entropy(), QueryGraph(graph.adjacency)
+    job = Querier(graph, backend).job(None, method, None, guarantee, edges, secret)
     query = job.inputs
     return Query(
         as_key(query.secret_key), query.mechanisms, query.graph._replace(nodes=job.shared[1])

@@ -19,7 +19,6 @@ from jgnnmi.nn.graphs import (
     pad_edges,
     pad_features,
     pad_rows,
-    resolve_backend,
     round_up,
     shared_layout,
 )
@@ -27,12 +26,16 @@ from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Randomness, draw_key
 from jgnnmi.splits.split import Split, training_view
-from jgnnmi.training.sweeping import Job, Tag, even_chunk_size
+from jgnnmi.training.sweeping import Job, Tag, usual_width
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """All that one training may see: no label is read outside the two masks."""
+    """All that one training may see: no label is read outside the two masks.
+
+    Attributes:
+        rows: Its nodes' places in a larger graph, if it is a part of one.
+    """
 
     features: Features
     adjacency: scipy.sparse.csr_array
@@ -40,12 +43,27 @@ class Task:
     train: np.ndarray
     validation: np.ndarray | None = None
     scaler: Scaler | None = None
+    rows: np.ndarray | None = None
 
 
 def membership_task(graph: Graph, split: Split, setting: str, scaler: Scaler | None = None) -> Task:
     nodes, adjacency = training_view(graph, split, setting)
-    features = graph.features if len(nodes) == graph.num_nodes else graph.features[nodes]
-    return Task(features, adjacency, graph.labels[nodes], split.members[nodes], scaler=scaler)
+    rows = None if adjacency is graph.adjacency else nodes
+    features = graph.features if rows is None else graph.features[rows]
+    return Task(features, adjacency, graph.labels[nodes], split.members[nodes], None, scaler, rows)
+
+
+class PlacedGraph:
+    """A whole graph on the device, for all its trainings and queries. It goes there once."""
+
+    def __init__(self, graph: Graph, backend: str) -> None:
+        @functools.cache
+        def layout(dense: bool) -> Layout:
+            return shared_layout([(graph.features, graph.adjacency)], backend, dense)
+
+        features = functools.cache(lambda at: jax.device_put(pad_features(graph.features, at)))
+        self.layout: Callable[[bool], Layout] = layout
+        self.features: Callable[[bool], Any] = lambda dense: features(layout(dense))
 
 
 def largest_sizes(tasks: Iterable[Task]) -> Sizes:
@@ -70,28 +88,32 @@ def training_jobs(
     sizes: Sizes,
     backend: str,
     chunk_size: int | None,
-    shapes_of: Sequence[Hashable] = (),
+    whole: PlacedGraph | None = None,
     only: Container[Tag] | None = None,
 ) -> Iterator[Job[Tag]]:
     """Jobs that give an `Outcome`, with logits where the task has validation nodes.
 
-    Shapes come from these requests' sources and `shapes_of` alone, so no other run can change
-    their rounding. Nor can `only`, the tags of the requests that are still wanted.
+    Shapes come from these requests alone, so no other run can change them. Nor can `only`, the
+    tags of those that are still wanted. `whole` is the graph that every task is, or is a part of.
     """
     wanted = [request for request in requests if only is None or request.tag in only]
     if not wanted:
         return
     task_of = functools.lru_cache(1)(build_task)
-    sources = dict.fromkeys([*shapes_of, *(request.source for request in requests)])
+    sources = dict.fromkeys(request.source for request in requests)
     graphs = ((task.features, task.adjacency) for task in map(task_of, sources))
     layout = shared_layout(graphs, backend, method.dense_features)
-    if chunk_size is None:
-        chunk_size = even_chunk_size(len(requests)) if resolve_backend(backend) == "jraph" else 1
+    width = usual_width() if chunk_size is None else min(chunk_size, len(requests))
 
     # What every run has in common goes to the device once, and is not mapped over.
-    place = jax.device_put if len(sources) == 1 else lambda arrays: arrays
-    nodes_of = functools.lru_cache(1)(lambda task: place(_pad_nodes(task, layout, sizes)))
-    edges_of = functools.lru_cache(1)(lambda task: place(pad_edges(task.adjacency, layout)))
+    one_graph = len(sources) == 1 or bool(whole and task_of(wanted[0].source).rows is None)
+    # A part's tiles cannot be picked from the whole graph's.
+    tiled_part = layout.csr and layout.feature_room and task_of(wanted[0].source).rows is not None
+    features = None
+    if whole and method.traced and not tiled_part:
+        features = whole.features(method.dense_features or (layout.csr and not layout.feature_room))
+    placed: dict[str, Any] = {}
+
     for request in wanted:
         task, secret = task_of(request.source), request.randomness.secret
         own = {
@@ -99,15 +121,16 @@ def training_jobs(
             "secret_key": secret.draw_key(),
             "mechanisms": traced_mechanisms(request.guarantee),
         }
-        common = dict(nodes_of(task))
         edges = usable_edges(request.guarantee, secret.rng, task.adjacency)
-        if edges is task.adjacency:
-            common["edges"] = edges_of(task)
-        else:
-            own["edges"] = pad_any_edges(edges, layout)
-        if len(sources) > 1:
-            own, common = own | common, {}
-        width = min(chunk_size, len(requests))
+        common = {} if features is None else {"features": features}
+        for name, make in _parts(task, edges, layout, sizes, features).items():
+            is_common = len(sources) == 1 if name in ("train", "validation") else one_graph
+            if is_common and (name != "edges" or edges is task.adjacency):
+                if name not in placed:
+                    placed[name] = jax.device_put(make())
+                common[name] = placed[name]
+            else:
+                own[name] = make()
         yield Job(request.tag, Fit(method), own, (common,), width, method.traced)
 
 
@@ -123,16 +146,27 @@ def pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Gr
     return pad_edges(adjacency, dataclasses.replace(layout, edges=room))
 
 
-def _pad_nodes(task: Task, layout: Layout, sizes: Sizes) -> dict[str, Any]:
+def _parts(
+    task: Task, edges: scipy.sparse.csr_array, layout: Layout, sizes: Sizes, shared_features: Any
+) -> dict[str, Callable[[], Any]]:
+    """What makes each of a run's padded arrays."""
+
     def supervision(mask: np.ndarray, room: int) -> Supervision:
         nodes = pad_rows(np.flatnonzero(mask).astype(np.int32), room, layout.nodes - 1)
         labels = np.where(mask, task.labels, UNLABELLED)
         return Supervision(nodes, pad_rows(labels, layout.nodes, UNLABELLED))
 
-    validation = task.validation
-    return {
-        "features": pad_features(task.features, layout),
-        "scaling": task.scaler and task.scaler(task.features),
-        "train": supervision(task.train, sizes.train_nodes),
-        "validation": None if validation is None else supervision(validation, validation.sum()),
+    def rows() -> np.ndarray | None:
+        if shared_features is None or task.rows is None:
+            return None
+        return pad_rows(task.rows.astype(np.int32), layout.nodes, shared_features.shape[0])
+
+    held_out = task.validation
+    own = {"features": lambda: pad_features(task.features, layout)}
+    return (own if shared_features is None else {}) | {
+        "rows": rows,
+        "scaling": lambda: task.scaler and task.scaler(task.features),
+        "edges": lambda: pad_any_edges(edges, layout),
+        "train": lambda: supervision(task.train, sizes.train_nodes),
+        "validation": lambda: None if held_out is None else supervision(held_out, held_out.sum()),
     }

@@ -13,6 +13,7 @@ import scipy.sparse
 
 from jgnnmi._cpu.tiles import TiledMatrix, by_column
 from jgnnmi.data.graph import Features
+from jgnnmi.nn.sparse import SparseMatrix
 
 KEY = "scaling"  # in a model's weights
 INFER, SQUASH, KEEP = "infer", "squash", "keep"
@@ -111,6 +112,8 @@ def scaled(features: Any, scaling: Scaling | None) -> Any:
 
     if isinstance(features, TiledMatrix):
         return by_column(features, change)
+    if isinstance(features, SparseMatrix):
+        return features.with_values(change(features.values, features.columns))
     if isinstance(features, scipy.sparse.csr_array):
         parts = change(features.data, features.indices), features.indices, features.indptr
         return scipy.sparse.csr_array(parts, shape=features.shape)

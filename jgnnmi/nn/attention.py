@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import jraph
 
 from jgnnmi._cpu.attention import SLOPE, Bias, ByHead, Edges, Vectors, attend_by_kernels
-from jgnnmi.nn.sparse import SparseMatrix, product
+from jgnnmi.nn.sparse import SparseMatrix, gathered, product
 
 
 def attend(
@@ -29,13 +29,14 @@ def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors) -> ByH
     receivers, senders, nodes = adjacency.rows, adjacency.columns, len(rows)
     as_sender, as_receiver = (jnp.sum(rows * vector, axis=-1) for vector in vectors)
     own = nn.leaky_relu(as_sender + as_receiver, SLOPE)
-    scores = nn.leaky_relu(as_sender[senders] + as_receiver[receivers], SLOPE)
+    scores = nn.leaky_relu(gathered(as_sender, senders) + gathered(as_receiver, receivers), SLOPE)
     peak = jnp.maximum(
         jraph.segment_max(jax.lax.stop_gradient(scores), receivers, nodes),
         jax.lax.stop_gradient(own),
     )
-    weights = jnp.where((receivers != senders)[:, None], jnp.exp(scores - peak[receivers]), 0)
+    weights = jnp.exp(scores - gathered(peak, receivers))
+    weights = jnp.where((receivers != senders)[:, None], weights, 0)
     own_weight = jnp.exp(own - peak)
     share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
-    others = product(adjacency.with_values(weights * share[receivers]), rows)
+    others = product(adjacency.with_values(weights * gathered(share, receivers)), rows)
     return others + (own_weight * share)[..., None] * rows

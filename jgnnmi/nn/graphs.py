@@ -17,13 +17,14 @@ from jgnnmi._cpu.switch import kernels_on
 from jgnnmi._cpu.tiles import TiledMatrix, tile_count, tiled, untiled
 from jgnnmi.data.graph import Features, Graph
 from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.memory import check_room
-from jgnnmi.nn.sparse import SparseMatrix
+from jgnnmi.nn.sparse import DENSE_ON_ACCELERATOR, SparseMatrix
 
 BACKENDS = ("auto", "csr", "jraph")
 
-_DENSE_FROM = 0.2  # the share of non-zero features from which a dense product is faster
+_DENSE_FROM = 0.2  # the share of non-zero features from which a CPU's dense product is faster
 _LARGEST_PADDING = 2**16
 _ALIGNMENT = 64
 
@@ -35,13 +36,13 @@ class Layout:
     Attributes:
         nodes: Rows. If edges are padded, the last one is spare: padding edges are its loops.
         edges: Directed edges.
-        feature_tiles: Room for tiles of non-zero features, or None to keep the features dense.
+        feature_room: For non-zero features, in tiles under `csr`; None keeps the features dense.
         csr: Whether products use the CSR kernel.
     """
 
     nodes: int
     edges: int
-    feature_tiles: int | None
+    feature_room: int | None
     csr: bool
 
 
@@ -58,7 +59,8 @@ def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
     Under `jraph`, `nodes` is the dense feature matrix. Under `csr`, which `auto` picks on a CPU,
     `nodes` and `edges` may be opaque records for the CSR kernels; all of it is a pytree.
     """
-    layout = shared_layout([(graph.features, graph.adjacency)], backend)
+    ordinary = resolve_backend(backend) == "jraph"
+    layout = shared_layout([(graph.features, graph.adjacency)], backend, ordinary)
     exact = dataclasses.replace(layout, nodes=graph.num_nodes, edges=graph.adjacency.nnz)
     return jax.device_put(pad_graph(graph.features, graph.adjacency, exact))
 
@@ -82,19 +84,20 @@ def shared_layout(
 ) -> Layout:
     """One layout with room for each pair of features and adjacency."""
     csr = resolve_backend(backend) == "csr"
+    dense_from = _DENSE_FROM if csr else DENSE_ON_ACCELERATOR * accelerated()
 
     def sizes(features: Features, adjacency: scipy.sparse.csr_array) -> tuple[int, ...]:
         entries = _count_nonzero(features)
-        sparse = csr and not dense_features and entries < _DENSE_FROM * math.prod(features.shape)
-        tiles = tile_count(scipy.sparse.csr_array(features)) if sparse else 0
-        return not sparse, features.shape[0], adjacency.nnz, tiles
+        sparse = not dense_features and entries < dense_from * math.prod(features.shape)
+        room = round_up(tile_count(scipy.sparse.csr_array(features))) if sparse and csr else entries
+        return not sparse, features.shape[0], adjacency.nnz, room
 
-    dense, nodes, edges, tiles = map(max, zip(*itertools.starmap(sizes, graphs), strict=True))
+    dense, nodes, edges, room = map(max, zip(*itertools.starmap(sizes, graphs), strict=True))
     return Layout(
         nodes=nodes + 1,
         # The CSR kernels skip padding, so sparse graphs of one size may as well share a shape.
         edges=round_up(max(edges, 4 * nodes) if csr else edges),
-        feature_tiles=None if dense else round_up(tiles),
+        feature_room=None if dense else room,
         csr=csr,
     )
 
@@ -128,13 +131,15 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
     )
 
 
-def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix:
-    if layout.feature_tiles is None:
+def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix | SparseMatrix:
+    if layout.feature_room is None:
         check_room(4.0 * layout.nodes * features.shape[1], "the features as a dense array")
         dense = features if isinstance(features, np.ndarray) else features.toarray()
         return pad_rows(dense, layout.nodes)
     shape = (layout.nodes, features.shape[1])
-    return tiled(scipy.sparse.csr_array(features), shape, layout.feature_tiles)
+    if layout.csr:
+        return tiled(scipy.sparse.csr_array(features), shape, layout.feature_room)
+    return _pad_sparse(scipy.sparse.csr_array(features), shape, layout.feature_room, csr=False)
 
 
 def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
@@ -155,7 +160,12 @@ def adjacency_of(graph: jraph.GraphsTuple) -> SparseMatrix:
         return graph.edges
     nodes = graph.nodes.shape[0]
     receivers, senders = jnp.asarray(graph.receivers), jnp.asarray(graph.senders)
-    return SparseMatrix(receivers, senders, jnp.ones(len(senders), jnp.float32), (nodes, nodes))
+    # Padding repeats one loop, and a GPU adds to one row in turn. So the last stands for them all.
+    repeats = (receivers == senders) & (receivers == receivers[-1:]) & (senders == senders[-1:])
+    is_last = jnp.arange(len(senders)) == len(senders) - 1
+    values = jnp.where(repeats, is_last * repeats.sum(dtype=jnp.float32), 1)
+    rows, columns = (jnp.where(repeats & ~is_last, nodes, ends) for ends in (receivers, senders))
+    return SparseMatrix(rows, columns, values, (nodes, nodes))
 
 
 def _check_in_step(indexed: Any, listed: Any) -> None:

@@ -69,9 +69,11 @@ class GCNConv(nn.Module):
 
         adjacency = adjacency_of(graph)
         # Each node's own loop is added below, so loops are masked, and with them padding.
-        present = (adjacency.rows != adjacency.columns).astype(jnp.float32)
+        ends = adjacency.rows, adjacency.columns
+        present = jnp.not_equal(*ends).astype(jnp.float32)
         scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
-        weights = present * scale[adjacency.rows] * scale[adjacency.columns]
+        at_receiver, at_sender = (scale.take(at, mode="clip") for at in ends)
+        weights = present * at_receiver * at_sender
         nodes = _propagate(adjacency.with_values(weights), graph.nodes, kernel, scale**2)
         return graph._replace(nodes=nodes + bias)
 
@@ -88,7 +90,8 @@ class SAGEConv(nn.Module):
 
         adjacency = adjacency_of(graph)
         degrees = jraph.segment_sum(adjacency.values, adjacency.rows, adjacency.shape[0])
-        mean = adjacency.with_values(adjacency.values / jnp.maximum(degrees, 1)[adjacency.rows])
+        at_receiver = jnp.maximum(degrees, 1).take(adjacency.rows, mode="clip")
+        mean = adjacency.with_values(adjacency.values / at_receiver)
         own = Linear(self.features, name="own")(graph.nodes)
         return graph._replace(nodes=own + _propagate(mean, graph.nodes, kernel))
 

@@ -1,6 +1,7 @@
-"""One sparse product in two forms: CSR kernels for a CPU, jraph's segment sums for any device."""
+"""One product in three forms: a CPU's CSR kernels, segment sums, and a dense matrix."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,21 @@ from jaxtyping import Array, Float, Int
 from jgnnmi._cpu.csr import CsrIndex, csr_product
 from jgnnmi._cpu.dense import dense_product
 from jgnnmi._cpu.switch import kernels_on, tuned_as
-from jgnnmi._cpu.tiles import TiledMatrix, entries_of, tiled_product
+from jgnnmi._cpu.tiles import TiledMatrix, by_row, entries_of, tiled_product
+from jgnnmi.devices import accelerated
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
+# An accelerator multiplies dense matrices some hundred times faster than it gathers and scatters.
+DENSE_ON_ACCELERATOR = 1 / 256
+_LARGEST_DENSE = 2**26  # entries of a matrix that is filled in for one product
 
 
 @struct.dataclass
 class SparseMatrix:
-    """Entries by row and column. With `csr`, products use the CSR kernel; without, segment sums."""
+    """Entries by row and column. With `csr`, products use the CSR kernel.
+
+    Without, an entry past the last row and column counts for nothing, and costs no addition.
+    """
 
     rows: Int[Array, "entries"]
     columns: Int[Array, "entries"]
@@ -40,10 +48,13 @@ class SparseMatrix:
 
 
 @struct.dataclass
-class SparseRows:
-    """Some rows of a sparse matrix, picked after a product, since shapes must stay static."""
+class PickedRows:
+    """Some rows of a matrix, picked after a product, so that no run needs a copy of them.
 
-    matrix: TiledMatrix
+    A row past the last is zero.
+    """
+
+    matrix: Array | TiledMatrix | SparseMatrix
     picked: Int[Array, "rows"]
 
     @property
@@ -51,12 +62,30 @@ class SparseRows:
         return len(self.picked), self.matrix.shape[1]
 
 
-Sparse = SparseMatrix | TiledMatrix | SparseRows
+Sparse = SparseMatrix | TiledMatrix | PickedRows
 Matrix = Float[Array, "*rows columns"] | Sparse
 
 
-def take_rows(matrix: Array | TiledMatrix, picked: Array) -> Matrix:
-    return SparseRows(matrix, picked) if isinstance(matrix, TiledMatrix) else matrix[picked]
+def gathered(array: Array, rows: Array) -> Array:
+    """A row past the last is zero, and its gradient is added nowhere."""
+    return jnp.asarray(array).at[rows].get(mode="fill", fill_value=0)
+
+
+def take_rows(matrix: Matrix, picked: Array) -> Matrix:
+    if isinstance(matrix, PickedRows):
+        return PickedRows(matrix.matrix, matrix.picked[picked])
+    return PickedRows(matrix, picked) if isinstance(matrix, Sparse) else matrix[picked]
+
+
+def scale_row(matrix: Array | TiledMatrix | SparseMatrix, row: Array, factor: Array) -> Matrix:
+    def scaled(values: Array, rows: Array) -> Array:
+        return values * jnp.where(rows == row, factor, 1)
+
+    if isinstance(matrix, TiledMatrix):
+        return by_row(matrix, scaled)
+    if isinstance(matrix, SparseMatrix):
+        return matrix.with_values(scaled(matrix.values, matrix.rows))
+    return scaled(matrix, jnp.arange(len(matrix))[:, None])
 
 
 def product(
@@ -66,8 +95,8 @@ def product(
 
     A sparse matrix with a value for each head multiplies each head of `dense` by its own values.
     """
-    if isinstance(matrix, SparseRows):
-        return product(matrix.matrix, dense)[matrix.picked]
+    if isinstance(matrix, PickedRows):
+        return gathered(product(matrix.matrix, dense), matrix.picked)
     if isinstance(matrix, TiledMatrix):
         if kernels_on():
             return tiled_product(matrix, dense)
@@ -81,7 +110,10 @@ def sparse_product(matrix: SparseMatrix, dense: Array, diagonal: Array | None = 
     """`(matrix + diag(diagonal)) @ dense`."""
     if matrix.suits_kernels and dense.ndim == 2:
         return csr_product(matrix.values, diagonal, dense, matrix)
-    sums = _segment_product(matrix, jnp.asarray(dense))
+    size = math.prod(matrix.shape)
+    filled = dense.ndim == 2 and DENSE_ON_ACCELERATOR * size <= len(matrix.values)
+    form = _filled_product if accelerated() and filled and size <= _LARGEST_DENSE else None
+    sums = (form or _segment_product)(matrix, jnp.asarray(dense))
     return sums if diagonal is None else sums + diagonal[:, None] * dense
 
 
@@ -90,20 +122,27 @@ def _dense_product(matrix: Array, kernel: Array) -> Array:
     return matrix @ kernel
 
 
+def _filled_product(matrix: SparseMatrix, dense: Array) -> Array:
+    """At full precision, like the sums that it stands for, on which a sensitivity may rest."""
+    filled = jnp.zeros(matrix.shape, matrix.values.dtype)
+    filled = filled.at[matrix.rows, matrix.columns].add(matrix.values, mode="drop")
+    return jnp.matmul(filled, dense, precision="highest")
+
+
 def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
     """Takes many entries in blocks, so that no entries-by-width array is ever held whole."""
     entries = (matrix.rows, matrix.columns, matrix.values)
     size = max(1, _FLOATS_PER_SEGMENT_BLOCK // dense[0].size)
 
     def messages(columns: Array, values: Array) -> Array:
-        return values[..., None] * dense[columns]
+        return values[..., None] * gathered(dense, columns)
 
     if len(matrix.values) <= size:
         return jraph.segment_sum(messages(*entries[1:]), matrix.rows, matrix.shape[0])
 
     @jax.checkpoint  # or the gradient would keep every block's messages
     def add_block(total: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
-        return total.at[block[0]].add(messages(*block[1:])), None
+        return total.at[block[0]].add(messages(*block[1:]), mode="drop"), None
 
     whole = len(matrix.values) // size * size
     blocks = tuple(part[:whole].reshape(-1, size, *part.shape[1:]) for part in entries)

@@ -48,12 +48,12 @@ def aggregate(
         raise InputError(f"rows must have a row for each node of the graph, not shape {rows.shape}")
     if not isinstance(noise_std, jax.core.Tracer) and not 0 <= float(noise_std) < np.inf:  # type: ignore[arg-type]
         raise InputError(f"noise_std must be a finite number, 0 or more, not {noise_std}")
-    if not isinstance(graph.edges, SparseMatrix):
+    indexed = isinstance(graph.edges, SparseMatrix)
+    if not indexed:
         _check_edges(graph, len(rows))
     adjacency = adjacency_of(graph._replace(nodes=rows))
-    return _aggregate(
-        key, rows, adjacency, (graph.receivers, graph.senders), whole(0)("hops", hops), noise_std
-    )
+    listed = (graph.receivers, graph.senders) if indexed else None
+    return _aggregate(key, rows, adjacency, listed, whole(0)("hops", hops), noise_std)
 
 
 @functools.partial(jax.jit, static_argnames="hops")
@@ -61,7 +61,7 @@ def _aggregate(
     key: Array,
     rows: Array,
     adjacency: SparseMatrix,
-    listed: tuple[Array, Array],
+    listed: tuple[Array, Array] | None,
     hops: int,
     noise_std: Array,
 ) -> Array:
@@ -71,10 +71,13 @@ def _aggregate(
 
     first = unit(rows)
     _, later = jax.lax.scan(hop, first, jax.random.split(key, hops))
+    sums = jnp.concatenate([first[None], later])
+    if listed is None:
+        return sums
     # A traced graph cannot raise. One whose index is weighted or out of date gives NaN instead.
     sound = (adjacency.rows == listed[0]) & (adjacency.columns == listed[1])
     sound &= (adjacency.values == 0) | (adjacency.values == 1)
-    return jnp.where(sound.all(), jnp.concatenate([first[None], later]), jnp.nan)
+    return jnp.where(sound.all(), sums, jnp.nan)
 
 
 def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: ArrayLike) -> Array:

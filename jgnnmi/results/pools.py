@@ -53,7 +53,9 @@ class PoolFolder:
     def save(self, index: int, model: PooledModel) -> None:
         parts = {"members": model.split.members, "edges": model.split.edges}
         parts |= {"weights": model.weights, "diverged": np.array([model.diverged])}
-        arrays = {name: array.copy() for name, array in flatten_dict(parts, sep="/").items()}
+        arrays = {
+            name: np.array(array, order="C") for name, array in flatten_dict(parts, sep="/").items()
+        }
         arrays["sha256"] = np.frombuffer(self._digest(index, arrays), np.uint8)
         description = {"format_version": FORMAT_VERSION, "recipe": json.loads(self._recipe)}
         try:

@@ -1,0 +1,77 @@
+"""Small networks that learn membership from a table of signals, a row a node."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float
+
+from jgnnmi.training.scan import Stepper, descend
+from jgnnmi.training.sweeping import Job, stream, usual_width
+
+_NETWORKS, _WIDTH = 2, 64
+_STEPS, _BATCH, _MOST_EPOCHS = 1200, 256, 30
+_RATE, _DECAY = 0.005, 1e-3
+_LINEAR_WITHIN = 3  # standard deviations, past which a signal grows as its logarithm
+
+Rows = Float[Array, "nodes signals"]
+
+
+def fit_networks(
+    rows: np.ndarray, is_member: np.ndarray, rng: np.random.Generator
+) -> Callable[[Iterable[np.ndarray]], list[np.ndarray]]:
+    """Returns a function from tables to the networks' mean log-odds for each one's rows."""
+    centre, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
+    # A signal that is the same in all examples teaches nothing, whatever it is later.
+    scaling = np.array([centre, np.where(spread > 1e-6 * np.abs(centre), spread, np.inf)], "f4")
+    steps = min(_STEPS, -(-_MOST_EPOCHS * len(rows) // _BATCH))
+
+    def training() -> Job[None]:
+        shapes = (rows.shape[1], _WIDTH), (_WIDTH,)
+        kernels = [
+            rng.uniform(-1, 1, shape) * np.sqrt(6 / (_WIDTH + sum(shape))) for shape in shapes
+        ]
+        first = [np.array(each, "f4") for each in (*kernels, np.zeros(_WIDTH), 0)]
+        epochs = [rng.permutation(len(rows)) for _ in range(-(-steps * _BATCH // len(rows)))]
+        batches = np.resize(np.concatenate(epochs), (steps, _BATCH)).astype(np.int32)
+        return Job(None, _train, (first, batches), (rows, is_member, scaling), usual_width())
+
+    networks = [weights for _, weights in stream(training() for _ in range(_NETWORKS))]
+
+    def log_odds(tables: Iterable[np.ndarray]) -> list[np.ndarray]:
+        jobs = (Job(None, _mean, table, (networks, scaling), usual_width()) for table in tables)
+        return [found for _, found in stream(jobs)]
+
+    return log_odds
+
+
+def _train(inputs: Any, rows: Rows, is_member: Bool[Array, "nodes"], scaling: Array) -> Any:
+    (first, batches), rows = inputs, _scaled(rows, scaling)
+
+    def loss(weights: Any, batch: Array) -> Array:
+        logits = _logits(weights, rows[batch])
+        return optax.sigmoid_binary_cross_entropy(logits, is_member[batch]).mean()
+
+    def gradient(weights: Any, _: None, batch: Array) -> tuple[Any, None, None]:
+        return jax.grad(loss)(weights, batch), None, None
+
+    falling = optax.adam(optax.linear_schedule(_RATE, 0, len(batches)))
+    optimizer = optax.chain(optax.add_decayed_weights(_DECAY), falling)
+    return descend(gradient, Stepper.of(optimizer), first, batches)[0]
+
+
+def _mean(rows: Rows, networks: list[Any], scaling: Array) -> Any:
+    rows = _scaled(rows, scaling)
+    return sum(_logits(weights, rows) for weights in networks) / len(networks)
+
+
+def _scaled(rows: Rows, scaling: Array) -> Rows:
+    return _LINEAR_WITHIN * jnp.arcsinh((rows - scaling[0]) / scaling[1] / _LINEAR_WITHIN)
+
+
+def _logits(weights: Any, rows: Rows) -> Float[Array, "nodes"]:
+    hidden, output, hidden_bias, bias = weights
+    return jax.nn.relu(rows @ hidden + hidden_bias) @ output + bias
