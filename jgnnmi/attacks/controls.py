@@ -53,7 +53,8 @@ class ControlsAndOutputs(SupervisedAttack):
     """Boosted trees on the controls and a model's outputs, trained on the known nodes.
 
     It is trained anew for a blind model. One that had learnt to trust a real target's outputs
-    would do worse on noise than the controls alone, and so flatter the target.
+    would do worse on noise than the controls alone, and so flatter the target. So would a small
+    network, which finds less in the controls than the trees do.
     """
 
     fewest_shadows = 2

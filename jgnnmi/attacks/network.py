@@ -14,6 +14,7 @@ from jgnnmi.training.sweeping import Job, stream, usual_width
 
 _NETWORKS, _WIDTH = 2, 64
 _STEPS, _BATCH, _MOST_EPOCHS = 1200, 256, 30
+_SHARED_WIDTH = 104  # tables are filled up to this, so that `learned`'s rounds share programs
 _RATE, _DECAY = 0.005, 1e-3
 _LINEAR_WITHIN = 3  # standard deviations, past which a signal grows as its logarithm
 
@@ -24,16 +25,16 @@ def fit_networks(
     rows: np.ndarray, is_member: np.ndarray, rng: np.random.Generator
 ) -> Callable[[Iterable[np.ndarray]], list[np.ndarray]]:
     """Returns a function from tables to the networks' mean log-odds for each one's rows."""
+    signals, rows = rows.shape[1], _widened(rows)
     centre, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
     # A signal that is the same in all examples teaches nothing, whatever it is later.
     scaling = np.array([centre, np.where(spread > 1e-6 * np.abs(centre), spread, np.inf)], "f4")
     steps = min(_STEPS, -(-_MOST_EPOCHS * len(rows) // _BATCH))
 
     def training() -> Job[None]:
+        bounds = np.sqrt(6 / (_WIDTH + np.array([signals, _WIDTH])))
         shapes = (rows.shape[1], _WIDTH), (_WIDTH,)
-        kernels = [
-            rng.uniform(-1, 1, shape) * np.sqrt(6 / (_WIDTH + sum(shape))) for shape in shapes
-        ]
+        kernels = [rng.uniform(-b, b, shape) for b, shape in zip(bounds, shapes, strict=True)]
         first = [np.array(each, "f4") for each in (*kernels, np.zeros(_WIDTH), 0)]
         epochs = [rng.permutation(len(rows)) for _ in range(-(-steps * _BATCH // len(rows)))]
         batches = np.resize(np.concatenate(epochs), (steps, _BATCH)).astype(np.int32)
@@ -42,10 +43,17 @@ def fit_networks(
     networks = [weights for _, weights in stream(training() for _ in range(_NETWORKS))]
 
     def log_odds(tables: Iterable[np.ndarray]) -> list[np.ndarray]:
-        jobs = (Job(None, _mean, table, (networks, scaling), usual_width()) for table in tables)
+        jobs = (
+            Job(None, _mean, _widened(table), (networks, scaling), usual_width())
+            for table in tables
+        )
         return [found for _, found in stream(jobs)]
 
     return log_odds
+
+
+def _widened(rows: np.ndarray) -> np.ndarray:
+    return np.pad(rows, ((0, 0), (0, -rows.shape[1] % _SHARED_WIDTH)))
 
 
 def _train(inputs: Any, rows: Rows, is_member: Bool[Array, "nodes"], scaling: Array) -> Any:

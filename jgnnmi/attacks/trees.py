@@ -1,4 +1,4 @@
-"""Boosted trees, for the attacks that learn from a table of signals."""
+"""Boosted trees, for the learner that measures what a model adds."""
 
 import functools
 from collections.abc import Callable
