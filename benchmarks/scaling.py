@@ -28,6 +28,13 @@ def private_training(nodes: int, repeats: int) -> Measured:
     return Measured(seconds, results.summary["test_acc"].item())
 
 
+def links(nodes: int) -> Measured:
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
+    config = jgnnmi.LinkConfig(repeats=2)
+    jgnnmi.infer_links(graph, config)
+    return Measured(_middle_of_three(lambda: jgnnmi.infer_links(graph, config))[0])
+
+
 def largest(backend: str) -> Measured:
     """The size of GAP's Amazon, with dense features as there."""
     shape = jgnnmi.DemoConfig(nodes=1_800_000, classes=10, features=100, mean_degree=45.05)
@@ -44,6 +51,8 @@ def largest(backend: str) -> Measured:
 _GROWTH = {
     "study, 2,000 to 20,000 nodes": ("study", (2_000, 1), (20_000, 1)),
     "study, 10 to 100 targets": ("study", (1_500, 5), (1_500, 50)),
+    "links, 2,000 to 20,000 nodes": ("links", (2_000,), (20_000,)),
+    "links, 10,000 to 100,000 nodes": ("links", (10_000,), (100_000,)),
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
 }

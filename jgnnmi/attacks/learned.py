@@ -16,9 +16,10 @@ from jgnnmi.attacks.network import fit_networks
 from jgnnmi.attacks.protocol import Attack, BatchScorer, Knowledge, Outputs, Scorer, ask_each
 from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
 from jgnnmi.attacks.views import OWN, Views, calibrate, classes_of, with_neighbours
+from jgnnmi.devices import accelerated
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.training.sweeping import Job, stream_groups, usual_width
+from jgnnmi.training.sweeping import Job, stream_groups
 
 _MOST_STAND_INS = 16  # and as many shadows answer the second round's queries
 _MOST_EXAMPLES = 60_000
@@ -137,13 +138,12 @@ class _Rounds:
 
     def _calibrated(self, models: Iterable[tuple[QueryGraph, list[Any]]]) -> Iterator[list[Any]]:
         """For each query graph with its views' inputs to `calibrate`, all their columns."""
-        groups = (
-            (
-                graph,
-                [Job(at, calibrate, v, self._shared, usual_width()) for at, v in enumerate(views)],
-            )
-            for graph, views in models
-        )
+
+        def job(place: int, inputs: Any) -> Job[int]:
+            # A CPU would take longer to compile it than to run it all in NumPy.
+            return Job(place, calibrate, inputs, self._shared, None, traced=accelerated())
+
+        groups = ((graph, list(map(job, itertools.count(), views))) for graph, views in models)
         for graph, found in stream_groups(groups):
             own, shared = np.split(np.stack(list(found.values()), axis=1), [OWN])
             yield [

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 import scipy.sparse
@@ -16,6 +15,7 @@ from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.attacks.signals import Gaussians, log_odds, tamed
 from jgnnmi.data.graph import Features
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.resident import array_module
 
 _MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
 _RIDGES = (1.0, 8.0)  # in units of a node's squared norm
@@ -73,15 +73,16 @@ def calibrate(inputs: Any, classes: Array, labelled: Array) -> Float[Array, "8 n
     `inputs` are the signal; the shadows' signals and members, a row each; and a mask of the rows.
     """
     signal, others, members, used = inputs
-    level = jnp.mean(others, axis=0, where=used[:, None])
+    arrays = array_module(signal)
+    level = arrays.mean(others, axis=0, where=used[:, None])
     # A model as a whole leans toward some classes, whoever its members are.
-    centred = less_class_means(jnp.vstack([signal, others]) - level, classes)
+    centred = less_class_means(arrays.vstack([signal, others]) - level, classes)
     residual, usual = centred[0], Gaussians.fit(centred[1:], members, labelled, used)
     gap = usual.mean_in - usual.mean_out
     excess = residual - (usual.mean_in + usual.mean_out) / 2
-    spreads = jnp.sqrt(usual.variance_in), jnp.sqrt(usual.variance_out)
+    spreads = arrays.sqrt(usual.variance_in), arrays.sqrt(usual.variance_out)
     own = level, *spreads, excess - gap / 2, excess + gap / 2
-    return jnp.stack([*own, excess, gap, jnp.arcsinh(usual.log_ratio(residual))])
+    return arrays.stack([*own, excess, gap, arrays.arcsinh(usual.log_ratio(residual))])
 
 
 def with_neighbours(

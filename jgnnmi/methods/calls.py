@@ -109,12 +109,16 @@ class PredictWithOwnWeights:
         return Predict(self.method)(*inputs, features)
 
 
-class PredictNudged(Predict):
-    """With one node's features multiplied."""
+@dataclasses.dataclass(frozen=True)
+class PredictNudged:
+    """Some nodes' logits, with one node's features multiplied. A query may leave its edges out."""
 
-    def __call__(self, inputs: Any, weights: Any, features: Any) -> jax.Array:
+    method: Method
+
+    def __call__(self, inputs: Any, weights: Any, features: Any, edges: Any, nodes: Any) -> Any:
         query, node, factor = inputs
-        return super().__call__(query, weights, scale_row(features, node, factor))
+        query = query if query.graph else query._replace(graph=edges)
+        return Predict(self.method)(query, weights, scale_row(features, node, factor))[nodes]
 
 
 def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> Any:

@@ -5,13 +5,17 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
+import jraph
 import numpy as np
+import scipy.sparse
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.devices import accelerated
 from jgnnmi.methods.calls import Predict, PredictNudged, PredictWithOwnWeights
 from jgnnmi.methods.preparation import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
+from jgnnmi.nn.graphs import round_up
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
@@ -38,15 +42,21 @@ class Querier:
         secret: Secret,
     ) -> Job[Tag]:
         """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
-        layout, given = self.placed.layout(method.dense_features), graph.adjacency
-        if (usable := usable_edges(guarantee, secret.rng, given)) is not given:
-            edges = pad_any_edges(usable, layout)
-        elif (edges := self._padded_edges.get(graph)) is None:
-            edges = self._padded_edges[graph] = pad_any_edges(given, layout)
+        usable = usable_edges(guarantee, secret.rng, graph.adjacency)
+        edges = self.padded_edges(graph) if usable is graph.adjacency else self._padded(usable)
         charged = {k: m for k, m in traced_mechanisms(guarantee).items() if m.per_query}
         query = Query(secret.draw_key(), charged, edges)  # type: ignore[arg-type]
         shared = weights, self.placed.features(method.dense_features)
         return Job(tag, Predict(method), query, shared, traced=method.traced)
+
+    def padded_edges(self, graph: QueryGraph) -> jraph.GraphsTuple:
+        """The very same arrays for equal graphs, so that a chunk takes them once."""
+        if graph not in self._padded_edges:
+            self._padded_edges[graph] = self._padded(graph.adjacency)
+        return self._padded_edges[graph]
+
+    def _padded(self, adjacency: scipy.sparse.csr_array) -> jraph.GraphsTuple:
+        return pad_any_edges(adjacency, self.placed.layout(True))
 
 
 def query_secret(model: Identity, graph: QueryGraph) -> Secret:
@@ -90,12 +100,20 @@ class TrainedModel:
         """The logits of `nodes` on the whole graph: plain, and with each one's features scaled."""
         graph, run = QueryGraph(self.querier.graph.adjacency), PredictNudged(self.method)
 
+        edges = jax.device_put(self.querier.padded_edges(graph))
+        # Filled up, so that repeats with other nodes share a program.
+        picked = np.resize(nodes, round_up(len(nodes))).astype(np.int32)
+
         def job(node: int) -> Job[None]:
             plain = self._job(None, graph, Secret(seeded_rng(*self.identity, "nudged", node)))
-            inputs = plain.inputs, np.int32(node), np.float32(1 + nudge)
-            return plain._replace(run=run, inputs=inputs, chunk_size=usual_width())
+            query = plain.inputs
+            if query.graph is self.querier.padded_edges(graph):  # neither cut nor perturbed
+                query = query._replace(graph=None)
+            inputs = query, np.int32(node), np.float32(1 + nudge)
+            shared = *plain.shared, edges, picked
+            return Job(None, run, inputs, shared, usual_width(), plain.traced)
 
-        return (logits[nodes] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
+        return (logits[: len(nodes)] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
 
     def _job(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
         return self.querier.job(tag, self.method, self.weights, self.guarantee, graph, secret)
