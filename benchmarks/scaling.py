@@ -30,7 +30,7 @@ def private_training(nodes: int, repeats: int) -> Measured:
 
 def links(nodes: int) -> Measured:
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
-    config = jgnnmi.LinkConfig(repeats=2)
+    config = jgnnmi.LinkConfig(repeats=1)
     jgnnmi.infer_links(graph, config)
     return Measured(_middle_of_three(lambda: jgnnmi.infer_links(graph, config))[0])
 

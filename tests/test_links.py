@@ -1,13 +1,17 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
-from helpers import assert_legible, build_method, dense, random_params
+from helpers import assert_legible, assert_trees_close, build_method, dense, random_params
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
 from jgnnmi.attacks import links
+from jgnnmi.methods import probing
+from jgnnmi.methods.probing import probe
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.report import plot_links
@@ -48,10 +52,33 @@ def test_a_nudged_query_equals_one_with_scaled_features(small, backend):
     graph, nodes = to_jraph(small, "jraph"), np.array([3, 50, 199])
     weights = random_params(GCN(3), graph)
     model = TrainedModel(Querier(small, backend), build_method("gcn", 3, {}), weights, None, ())
-    for node, found in zip([-1, *nodes], model.ask_nudged(nodes, 0.5), strict=True):
+    plain, nudged = probe(model, nodes, 0.5)
+    for node, found in zip([-1, *nodes], [plain, *nudged], strict=True):
         features = dense(small.features) * np.where(np.arange(200) == node, 1.5, 1)[:, None]
         expected = GCN(3).apply(weights, graph._replace(nodes=features.astype("f4")))
         np.testing.assert_allclose(found, expected[nodes], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "tries"), [("gcn", 2, 1), ("sage", 2, 2), ("gcn", 4, 3)]
+)
+def test_the_surroundings_alone_answer_only_if_they_agree(small, monkeypatch, name, layers, tries):
+    """The last model reaches further than it says."""
+    nodes, method = np.array([3, 199]), build_method(name, 3, {})
+    network = method.model().clone(layers=layers)
+    monkeypatch.setattr(type(method), "model", lambda _: network)
+    weights = random_params(network, graph := to_jraph(small, "jraph"))
+    method, logits = dataclasses.replace(method, epochs=layers), network.apply(weights, graph)
+    model = TrainedModel(
+        Querier(small, "jraph"), method, weights, None, (), False, np.array(logits)
+    )
+    whole, sizes, answers = probe(model, nodes, -2), [], probing._answers
+    monkeypatch.setattr(probing, "_WORTH_LEAVING_OUT", 1)
+    monkeypatch.setattr(
+        probing, "_answers", lambda m, *a: sizes.append(m.querier.graph.num_nodes) or answers(m, *a)
+    )
+    assert_trees_close(probe(model, nodes, -2), whole, 1e-4)
+    assert (len(sizes), sizes[-1] < 200) == (tries, tries < 3)
 
 
 def test_influence_finds_edges_through_a_normalised_row_until_noise_hides_them(small):

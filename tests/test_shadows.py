@@ -12,6 +12,7 @@ from helpers import build_method, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, StudyConfig
+from jgnnmi.attacks.protocol import JobAsk
 from jgnnmi.engine import targets
 from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.querying import Querier, TrainedModel
@@ -98,8 +99,9 @@ def test_many_queries_at_once_equal_single_ones(small):
     weights = GCN(3).init(np.zeros(2, "u4"), to_jraph(small))
     model = TrainedModel(Querier(small, "csr"), build_method("gcn", 3, {}), weights, None, ())
     graphs = [whole.induced(rng.random(200) < 0.7) for _ in range(18)]
-    single = [next(model.ask([graph])) for graph in graphs]
-    np.testing.assert_allclose(list(model.ask(graphs)), single, atol=1e-5)
+    ask = JobAsk(model.jobs)
+    single = [next(ask([graph])) for graph in graphs]
+    np.testing.assert_allclose(list(ask(graphs)), single, atol=1e-5)
 
 
 @pytest.fixture(scope="module")

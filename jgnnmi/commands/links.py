@@ -26,6 +26,7 @@ from jgnnmi.engine.settings import (
 )
 from jgnnmi.engine.targets import Target
 from jgnnmi.errors import InputError
+from jgnnmi.methods.probing import probe
 from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
@@ -114,15 +115,13 @@ def _row(
     graph, cell, attack = grid.graph, target.cell, LINK_ATTACKS.resolve(choice)
     logits, guarantee = model.first_logits, cell.guarantee
 
-    @functools.cache
-    def probe() -> tuple[np.ndarray, np.ndarray]:
-        plain, *nudged = model.ask_nudged(nodes, NUDGE)
-        return plain, np.array(nudged)
-
-    scores = np.asarray(attack.instance(LinkEvidence(features[nodes], logits[nodes], probe)), float)
+    probed = functools.cache(lambda: probe(model, nodes, NUDGE))
+    scores = np.asarray(
+        attack.instance(LinkEvidence(features[nodes], logits[nodes], probed)), float
+    )
     if scores.shape != (len(nodes),) * 2:
         raise InputError(f"link attack {attack.name} must return a number for each pair of nodes")
-    queries = (1 + len(nodes)) * probe.cache_info().currsize
+    queries = (1 + len(nodes)) * probed.cache_info().currsize
     linked = graph.adjacency[nodes][:, nodes].toarray() > 0
     diverged = model.diverged or not np.isfinite(scores).all()
     return {

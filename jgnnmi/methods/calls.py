@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import sequential_vmap
 
 from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.methods.scaling import KEY, scaled, with_scaling
-from jgnnmi.nn.sparse import PickedRows, SparseMatrix, gathered, scale_row
+from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, gathered, scale_row
 from jgnnmi.training.resident import Resident
 
 _WORTH_PICKING_LATE = 1 / 4  # of a matrix's rows; for fewer, a copy costs less than the product
@@ -116,9 +117,15 @@ class PredictNudged:
     method: Method
 
     def __call__(self, inputs: Any, weights: Any, features: Any, edges: Any, nodes: Any) -> Any:
-        query, node, factor = inputs
-        query = query if query.graph else query._replace(graph=edges)
-        return Predict(self.method)(query, weights, scale_row(features, node, factor))[nodes]
+        def answer(query: Query, node: Any, factor: Any) -> jax.Array:
+            query = query if query.graph else query._replace(graph=edges)
+            early = self.method.dense_features or KEY in weights  # scaling is not linear
+            nudged = (scale_row if early else NudgedRow)(features, node, factor)
+            return Predict(self.method)(query, weights, nudged)[nodes]
+
+        # A CPU takes a chunk in turn, in one set of buffers, and does its common work once.
+        in_turn = self.method.traced and not accelerated()
+        return (sequential_vmap(answer) if in_turn else answer)(*inputs)
 
 
 def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> Any:

@@ -5,21 +5,18 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import jraph
-import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.devices import accelerated
-from jgnnmi.methods.calls import Predict, PredictNudged, PredictWithOwnWeights
+from jgnnmi.methods.calls import Predict, PredictWithOwnWeights
 from jgnnmi.methods.preparation import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
-from jgnnmi.nn.graphs import round_up
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.training.sweeping import Job, Tag, stream, usual_width
+from jgnnmi.training.sweeping import Job, Tag, usual_width
 
 _MANY = 16  # this many queries of one model share a vmap, and so the work that reads no edge
 
@@ -84,7 +81,7 @@ class TrainedModel:
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
         """On an accelerator it shares a vmap with other models' queries."""
-        job = self._job(tag, graph, query_secret(self.identity, graph))
+        job = self.job_with(tag, graph, query_secret(self.identity, graph))
         if not (accelerated() and job.traced):
             return job
         (weights, features), run = job.shared, PredictWithOwnWeights(self.method)
@@ -93,27 +90,8 @@ class TrainedModel:
     def jobs(self, graphs: Sequence[QueryGraph]) -> Iterator[Job[None]]:
         if len(graphs) < _MANY or (self.guarantee and not accelerated()):
             return (self.job(None, graph) for graph in graphs)
-        jobs = (self._job(None, graph, query_secret(self.identity, graph)) for graph in graphs)
+        jobs = (self.job_with(None, graph, query_secret(self.identity, graph)) for graph in graphs)
         return (job._replace(chunk_size=usual_width(_MANY)) for job in jobs)
 
-    def ask_nudged(self, nodes: np.ndarray, nudge: float) -> Iterator[np.ndarray]:
-        """The logits of `nodes` on the whole graph: plain, and with each one's features scaled."""
-        graph, run = QueryGraph(self.querier.graph.adjacency), PredictNudged(self.method)
-
-        edges = jax.device_put(self.querier.padded_edges(graph))
-        # Filled up, so that repeats with other nodes share a program.
-        picked = np.resize(nodes, round_up(len(nodes))).astype(np.int32)
-
-        def job(node: int) -> Job[None]:
-            plain = self._job(None, graph, Secret(seeded_rng(*self.identity, "nudged", node)))
-            query = plain.inputs
-            if query.graph is self.querier.padded_edges(graph):  # neither cut nor perturbed
-                query = query._replace(graph=None)
-            inputs = query, np.int32(node), np.float32(1 + nudge)
-            shared = *plain.shared, edges, picked
-            return Job(None, run, inputs, shared, usual_width(), plain.traced)
-
-        return (logits[: len(nodes)] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
-
-    def _job(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
+    def job_with(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
         return self.querier.job(tag, self.method, self.weights, self.guarantee, graph, secret)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +55,7 @@ class PickedRows:
     A row past the last is zero.
     """
 
-    matrix: Array | TiledMatrix | SparseMatrix
+    matrix: "Matrix"
     picked: Int[Array, "rows"]
 
     @property
@@ -62,7 +63,20 @@ class PickedRows:
         return len(self.picked), self.matrix.shape[1]
 
 
-Sparse = SparseMatrix | TiledMatrix | PickedRows
+@struct.dataclass
+class NudgedRow:
+    """A matrix with one row multiplied, after a product, which many nudges can then share."""
+
+    matrix: Array | TiledMatrix | SparseMatrix
+    row: Int[Array, ""]
+    factor: Float[Array, ""]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
+
+
+Sparse = SparseMatrix | TiledMatrix | PickedRows | NudgedRow
 Matrix = Float[Array, "*rows columns"] | Sparse
 
 
@@ -77,7 +91,7 @@ def take_rows(matrix: Matrix, picked: Array) -> Matrix:
     return PickedRows(matrix, picked) if isinstance(matrix, Sparse) else matrix[picked]
 
 
-def scale_row(matrix: Array | TiledMatrix | SparseMatrix, row: Array, factor: Array) -> Matrix:
+def scale_row(matrix: Array | TiledMatrix | SparseMatrix, row: Array, factor: Array) -> Any:
     def scaled(values: Array, rows: Array) -> Array:
         return values * jnp.where(rows == row, factor, 1)
 
@@ -97,6 +111,8 @@ def product(
     """
     if isinstance(matrix, PickedRows):
         return gathered(product(matrix.matrix, dense), matrix.picked)
+    if isinstance(matrix, NudgedRow):
+        return scale_row(product(matrix.matrix, dense), matrix.row, matrix.factor)
     if isinstance(matrix, TiledMatrix):
         if kernels_on():
             return tiled_product(matrix, dense)

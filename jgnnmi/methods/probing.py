@@ -1,0 +1,74 @@
+"""A link attacker's queries: one for each node, whose features it changes."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from jgnnmi.data.graph import Graph
+from jgnnmi.methods.calls import PredictNudged
+from jgnnmi.methods.querying import Querier, TrainedModel
+from jgnnmi.nn.graphs import round_up
+from jgnnmi.seeding import Secret, seeded_rng
+from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.sweeping import Job, stream, usual_width
+
+_CPU_CHUNK = 32
+_WORTH_LEAVING_OUT = 10_000  # nodes; a smaller graph needs a program of its own
+
+
+def probe(model: TrainedModel, nodes: np.ndarray, nudge: float) -> tuple[np.ndarray, np.ndarray]:
+    """The logits of `nodes` on the whole graph: plain, and with each one's features scaled.
+
+    On a large graph it asks about their surroundings alone, if that gives the same plain logits.
+    """
+    graph, reach = model.querier.graph, model.method.reach
+    # A noisy answer cannot be compared. The last hop may count only through its degrees.
+    for hops in (reach - 1, reach) if model.method.traced and not model.guarantee else ():
+        near = _within(graph, nodes, hops)
+        if (~near).sum() < _WORTH_LEAVING_OUT:
+            break
+        querier = Querier(_surroundings(graph, near), model.querier.backend)
+        places = np.cumsum(near)[nodes] - 1
+        answers = _answers(dataclasses.replace(model, querier=querier), places, nudge)
+        if np.allclose(plain := next(answers), model.first_logits[nodes], 1e-5, 1e-5):
+            return plain, np.array(list(answers))
+    plain, *nudged = _answers(model, nodes, nudge)
+    return plain, np.array(nudged)
+
+
+def _within(graph: Graph, nodes: np.ndarray, hops: int) -> np.ndarray:
+    near = np.isin(np.arange(graph.num_nodes), nodes)
+    for _ in range(hops):
+        near |= graph.adjacency @ near > 0
+    return near
+
+
+def _surroundings(graph: Graph, near: np.ndarray) -> Graph:
+    """The edges that leave them lead to a few other nodes instead, so their degrees stay."""
+    inner, leaving = graph.adjacency[near][:, near], (graph.adjacency @ ~near)[near].astype(int)
+    rows = np.concatenate([np.flatnonzero(near), np.flatnonzero(~near)[: leaving.max()]])
+    stand_ins = np.arange(leaving.sum()) - np.repeat(leaving.cumsum() - leaving, leaving)
+    outward = np.repeat(np.arange(len(leaving)), leaving), len(leaving) + stand_ins
+    edges = np.hstack([inner.nonzero(), outward]).T
+    return Graph(features=graph.features[rows], labels=graph.labels[rows], edges=edges)
+
+
+def _answers(model: TrainedModel, nodes: np.ndarray, nudge: float) -> Iterator[np.ndarray]:
+    querier, graph = model.querier, QueryGraph(model.querier.graph.adjacency)
+    # Filled up, so that repeats with other nodes share a program.
+    picked = np.resize(nodes, round_up(len(nodes))).astype(np.int32)
+    common = jax.device_put((querier.padded_edges(graph), picked))
+
+    def job(node: int) -> Job[None]:
+        plain = model.job_with(None, graph, Secret(seeded_rng(*model.identity, "nudged", node)))
+        query = plain.inputs
+        if query.graph is querier.padded_edges(graph):  # neither cut nor perturbed
+            query = query._replace(graph=None)
+        inputs, shared = (query, np.int32(node), np.float32(1 + nudge)), (*plain.shared, *common)
+        return Job(
+            None, PredictNudged(model.method), inputs, shared, usual_width(_CPU_CHUNK), plain.traced
+        )
+
+    return (logits[: len(nodes)] for _, logits in stream(map(job, [-1, *nodes.tolist()])))
