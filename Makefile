@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test test-quick lint docs oracle bench
+.PHONY: demo test test-quick lint docs oracle bench bench-accelerator
 
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
@@ -30,6 +30,10 @@ docs: $(VENV)/.installed-docs
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.scaling
+
+# Installs nothing, so that it needs no network. BIN may be any folder with a fit python.
+bench-accelerator:
+	$(BIN)/python -m benchmarks.accelerator
 
 # PyTorch Geometric, which the tests compare with where it is installed.
 oracle: $(VENV)/.installed-oracle

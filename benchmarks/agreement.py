@@ -20,6 +20,8 @@ from jgnnmi.devices import accelerated
 from jgnnmi.methods import METHODS
 
 STORED = Path(__file__).with_name("cpu_figures.json")
+# Rounding alone has moved a figure by half of this, in networks with batch norm.
+TOLERANCE = 0.03
 
 Figures = dict[str, float]
 

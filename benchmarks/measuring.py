@@ -59,9 +59,13 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _measure(function: str, arguments: tuple[Any, ...]) -> Measured:
+def function_of(function: str) -> Callable[..., Any]:
     module, name = function.split(".")
-    measured = getattr(importlib.import_module(f"benchmarks.{module}"), name)(*arguments)
+    return getattr(importlib.import_module(f"benchmarks.{module}"), name)
+
+
+def _measure(function: str, arguments: tuple[Any, ...]) -> Measured:
+    measured = function_of(function)(*arguments)
     # Not getrusage, whose peak a new process inherits from its parent.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return measured._replace(gigabytes=int(peak) * 1024 / 1e9)

@@ -17,6 +17,7 @@ from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs
 from jgnnmi.cli.main import start
 from jgnnmi.engine.draws import draw_cell
 from jgnnmi.methods.preparation import (
+    PlacedGraph,
     Request,
     largest_sizes,
     membership_task,
@@ -45,8 +46,8 @@ def train_targets(graph: jgnnmi.Graph, model: str, splits: list[Split]) -> list[
         largest_sizes(map(task, splits)),
     )
     requests = [Request(None, s, None, Randomness.seeded(i)) for i, s in enumerate(splits)]
-    jobs = training_jobs(method, requests, task, sizes, "auto", None)
-    return [outcome.weights for _, outcome in stream(jobs)]
+    jobs = training_jobs(method, requests, task, sizes, "auto", None, PlacedGraph(graph, "auto"))
+    return [outcome.weights for _, outcome in stream(jobs, resident=True)]
 
 
 def logits_of(graph: jgnnmi.Graph, model: str, weights: Any) -> np.ndarray:

@@ -1,10 +1,17 @@
 """How time and memory grow with the graph and with the runs, on generated graphs."""
 
+import functools
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
 import jgnnmi
 from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
+
+LARGEST = 1_800_000
 
 
 def _middle_of_three(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -35,14 +42,24 @@ def links(nodes: int) -> Measured:
     return Measured(_middle_of_three(lambda: jgnnmi.infer_links(graph, config))[0])
 
 
-def largest(backend: str) -> Measured:
+def attack(name: str) -> Measured:
+    """Ten Cora targets, as a whole command with nothing compiled yet."""
+    flags = ["--dataset=cora", "--samplers=random", "--splits=10", "--edge_access=all_edges"]
+    command = [sys.executable, "-m", "jgnnmi", "study", *flags, f"--attacks={name}"]
+    with tempfile.TemporaryDirectory() as folder:
+        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/compiled"}
+        run = functools.partial(subprocess.run, env=cold, check=True, capture_output=True)
+        return Measured(timed(lambda: run([*command, f"--out={folder}/out"]))[0])
+
+
+def largest(backend: str, nodes: int = LARGEST) -> Measured:
     """The size of GAP's Amazon, with dense features as there."""
-    shape = jgnnmi.DemoConfig(nodes=1_800_000, classes=10, features=100, mean_degree=45.05)
+    shape = jgnnmi.DemoConfig(nodes=nodes, classes=10, features=100, mean_degree=45.05)
     graph = jgnnmi.generate(shape)
     features = graph.features.toarray() + 0.01
     graph = jgnnmi.Graph(features=features, labels=graph.labels, edges=graph.edges)
     del features
-    assert 2 * len(graph.edges) >= 81_000_000
+    assert 2 * len(graph.edges) >= 45 * nodes or nodes < LARGEST
     config = jgnnmi.TrainConfig(models="gap_edp", repeats=1, backend=backend)
     seconds, results = timed(lambda: jgnnmi.train(graph, config))
     return Measured(seconds, results.summary["test_acc"].item())
@@ -55,6 +72,7 @@ _GROWTH = {
     "links, 10,000 to 100,000 nodes": ("links", (10_000,), (100_000,)),
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
+    "ten Cora targets, `loss` to `learned`": ("attack", ("loss",), ("learned",)),
 }
 
 
@@ -64,7 +82,7 @@ def main(wanted: Callable[[str], bool], rounds: int) -> None:
         work, *sizes = _GROWTH[name]
         few, many = (in_new_process(f"scaling.{work}", *size) for size in sizes)
         measured[name].append((few, many))
-    print("| Ten times the work | Seconds | Times the time | Peak GB | Times the memory |")
+    print("| Work | Seconds | Times the time | Peak GB | Times the memory |")
     print("| --- " * 5 + "|")
     for name, pairs in measured.items():
         (few, many), ratios = middle_round(pairs)

@@ -17,6 +17,10 @@ EPOCHS = 200
 Arrays = dict[str, Any]
 
 
+def device() -> str:
+    return torch.cuda.get_device_name() if DEVICE == "cuda" else DEVICE
+
+
 def tensors(arrays: Arrays) -> Arrays:
     return {name: torch.as_tensor(array, device=DEVICE) for name, array in arrays.items()}
 

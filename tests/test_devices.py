@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -27,15 +28,23 @@ from jgnnmi.splits import QueryGraph
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
 STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball", "--noreport"]
 
+# With a memory, it takes an accelerator's branches.
+PROGRAM = """
+from jgnnmi.cli.main import start
+from jgnnmi.devices import as_accelerator
+with as_accelerator({}):
+    start()
+"""
+
 
 @pytest.fixture
 def start(tmp_path):
     started = []
 
-    def start(*flags, devices=1):
+    def start(*flags, devices=1, memory=0):
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [sys.executable, "-m", "jgnnmi", *flags]
+        command = [sys.executable, "-c", PROGRAM.format(memory), *flags]
         started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
         return started[-1]
 
@@ -71,12 +80,44 @@ def test_one_device_four_devices_and_two_processes_agree(start, tmp_path):
         assert [device["count"], device["processes"]] == counts
 
 
-def test_a_lost_host_ends_the_run_with_an_error(start, tmp_path):
+def test_accelerators_of_one_host_and_hosts_of_unequal_memory_agree(start, tmp_path):
+    study = [*STUDY, "--splits=12", "--edge_access=orig", "--attack_splits=1"]
+    hosts = [
+        start(*study, "--out=hosts", *flags, memory=memory)
+        for flags, memory in zip(two_hosts(), (2**30, 2**20), strict=True)
+    ]
+    for process in [*hosts, start(*study, "--out=three", devices=3, memory=2**30)]:
+        finish(process)
+    runs = (pd.read_csv(tmp_path / name / "runs.csv")["auc"] for name in ("hosts", "three"))
+    np.testing.assert_allclose(*runs, atol=0.01)
+
+
+def test_a_sweep_takes_a_mesh():
+    program = """
+import jax, numpy as np
+from jgnnmi.training import sweep
+mesh = jax.sharding.Mesh(np.array(jax.devices()[1:5]).reshape(2, 2), ("a", "b"))
+where = lambda row, by: (row * by, jax.lax.axis_index("runs"))
+print(*sweep(where, np.arange(7), 2, mesh=mesh, chunk_size=2))
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "6", "JAX_PLATFORMS": "cpu"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed == "[ 0  2  4  6  8 10 12] [0 0 1 1 2 2 3]\n"
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_host_that_waits_in_vain_says_so(start, rank):
+    errors = finish(start(*STUDY, *two_hosts()[rank], "--join_timeout=1"), status=3)[1]
+    assert "did not all answer within 1 s" in errors
+
+
+def test_a_terminated_host_ends_and_the_other_says_that_it_is_lost(start, tmp_path):
     first, second = (start(*STUDY, "--seeds=500", "--out=out", *flags) for flags in two_hosts())
     while not (tmp_path / "out" / "run.flags").exists():
         assert first.poll() is None, first.communicate()
         time.sleep(0.1)
-    second.kill()
+    second.terminate()
+    assert second.wait(timeout=30) == -signal.SIGTERM
     assert "a host was lost" in finish(first, status=3)[1]
     assert list((tmp_path / "out").iterdir()) == []
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
+import scipy.sparse
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.methods.calls import PredictNudged
@@ -26,15 +27,17 @@ def probe(model: TrainedModel, nodes: np.ndarray, nudge: float) -> tuple[np.ndar
     graph, reach = model.querier.graph, model.method.reach
     # A noisy answer cannot be compared. The last hop may count only through its degrees.
     for hops in (reach - 1, reach) if model.method.traced and not model.guarantee else ():
-        near = _within(graph, nodes, hops)
+        inner, near = _within(graph, nodes, hops - 1), _within(graph, nodes, hops)
         if (~near).sum() < _WORTH_LEAVING_OUT:
             break
-        querier = Querier(_surroundings(graph, near), model.querier.backend)
-        places = np.cumsum(near)[nodes] - 1
-        answers = _answers(dataclasses.replace(model, querier=querier), places, nudge)
+        rows = np.concatenate([np.flatnonzero(inner), np.flatnonzero(near & ~inner)])
+        part = Graph(features=graph.features[rows], labels=graph.labels[rows], edges=graph.edges[:0])
+        nearby = dataclasses.replace(model, querier=Querier(part, model.querier.backend))
+        edges = _surroundings(graph, rows, inner.sum())
+        answers = _answers(nearby, edges, np.cumsum(inner)[nodes] - 1, nudge)
         if np.allclose(plain := next(answers), model.first_logits[nodes], 1e-5, 1e-5):
             return plain, np.array(list(answers))
-    plain, *nudged = _answers(model, nodes, nudge)
+    plain, *nudged = _answers(model, QueryGraph(graph.adjacency), nodes, nudge)
     return plain, np.array(nudged)
 
 
@@ -45,18 +48,20 @@ def _within(graph: Graph, nodes: np.ndarray, hops: int) -> np.ndarray:
     return near
 
 
-def _surroundings(graph: Graph, near: np.ndarray) -> Graph:
-    """The edges that leave them lead to a few other nodes instead, so their degrees stay."""
-    inner, leaving = graph.adjacency[near][:, near], (graph.adjacency @ ~near)[near].astype(int)
-    rows = np.concatenate([np.flatnonzero(near), np.flatnonzero(~near)[: leaving.max()]])
-    stand_ins = np.arange(leaving.sum()) - np.repeat(leaving.cumsum() - leaving, leaving)
-    outward = np.repeat(np.arange(len(leaving)), leaving), len(leaving) + stand_ins
-    edges = np.hstack([inner.nonzero(), outward]).T
-    return Graph(features=graph.features[rows], labels=graph.labels[rows], edges=edges)
+def _surroundings(graph: Graph, rows: np.ndarray, inner: int) -> QueryGraph:
+    """Past the `inner` rows only a node's degree is kept, with senders that stay in the cache."""
+    degrees = np.diff(graph.adjacency.indptr)[rows[inner:]].clip(max=len(rows))
+    starts = np.append(0, degrees.cumsum())
+    senders = np.arange(starts[-1]) - np.repeat(starts[:-1], degrees)
+    parts = np.ones(len(senders), np.float32), senders, starts
+    rim = scipy.sparse.csr_array(parts, shape=(len(degrees), len(rows)))
+    return QueryGraph(scipy.sparse.vstack([graph.adjacency[rows[:inner]][:, rows], rim], "csr"))
 
 
-def _answers(model: TrainedModel, nodes: np.ndarray, nudge: float) -> Iterator[np.ndarray]:
-    querier, graph = model.querier, QueryGraph(model.querier.graph.adjacency)
+def _answers(
+    model: TrainedModel, graph: QueryGraph, nodes: np.ndarray, nudge: float
+) -> Iterator[np.ndarray]:
+    querier = model.querier
     # Filled up, so that repeats with other nodes share a program.
     picked = np.resize(nodes, round_up(len(nodes))).astype(np.int32)
     common = jax.device_put((querier.padded_edges(graph), picked))
