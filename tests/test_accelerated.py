@@ -105,21 +105,21 @@ def test_shadows_blind_models_and_the_learned_attack_share_programs_too(small, w
 
 def test_three_attackers_are_not_filled_up_and_the_memory_decides_the_width(small, widths):
     def run(seed):
-        return jnp.sort(jnp.sin(seed * jnp.arange(100_000)))[7]
+        return jnp.sin(seed * jnp.arange(100_000.0)).cumsum()[::999].std()
 
     with as_accelerator(GIGABYTE):
         settings = {"samplers": "random", "edge_access": "all_edges", "splits": 1}
         quick_study(small, attacks=MLPAttack(), attack_splits=3, **settings)
         whole = sweep(run, np.arange(300, dtype="f4"))
     with as_accelerator(GIGABYTE // 20):
-        np.testing.assert_allclose(sweep(run, np.arange(300, dtype="f4")), whole, atol=1e-6)
+        np.testing.assert_allclose(sweep(run, np.arange(300, dtype="f4")), whole, rtol=1e-4)
     assert widths["_fit_and_score"] == [3]
     assert widths["run"][0] == 300 and 10 < widths["run"][1] <= 0.6 * GIGABYTE / 20 / 400_000
 
 
 def test_runs_hold_no_copy_of_the_features(widths):
-    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=1000, classes=3, features=1000))
-    with as_accelerator(32 * 2**20):  # 16 copies of the members' rows would fill it
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=1000, classes=3, features=4000))
+    with as_accelerator(128 * 2**20):  # 16 copies of the members' rows would fill it
         quick_study(graph, splits=16, samplers="random", attacks="loss", hidden=2, epochs=2)
     assert widths["Fit"] == [16]
 
@@ -140,7 +140,7 @@ def test_divergence_is_seen_on_the_device(small):
     class Broken(jgnnmi.methods.GCNMethod):
         def fit(self, run):
             weights = super().fit(run).weights
-            return jgnnmi.methods.Fitted(weights | {"unread": jnp.array(jnp.inf)})
+            return jgnnmi.methods.Fitted(weights | {"unread": {"weight": jnp.array(jnp.inf)}})
 
     with as_accelerator(GIGABYTE), pytest.warns(UserWarning, match="diverged"):
         results = jgnnmi.train(small, jgnnmi.TrainConfig(models=Broken(epochs=1), repeats=2))
@@ -165,7 +165,8 @@ def test_padding_adds_to_no_row_more_than_once(small, model):
     params, indices = random_params(model, graph), []
 
     def noted(primitive, *arguments, **options):
-        indices.append(np.ravel(arguments[1]))
+        if not isinstance(arguments[1], jax.core.Tracer):
+            indices.append(np.ravel(arguments[1]))
         return bind(primitive, *arguments, **options)
 
     def loss(params, graph):

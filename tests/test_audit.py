@@ -258,6 +258,7 @@ def test_a_pickled_array_is_refused(small, tmp_path):
 
 def test_the_pytorch_geometric_example():
     pytest.importorskip("torch_geometric", reason="needs the oracle extra: make oracle")
-    results = runpy.run_path(Path(__file__).parents[1] / "examples" / "audit_pyg.py")["results"]
+    example = Path(__file__).parents[1] / "examples" / "audit_pyg.py"
+    results = runpy.run_path(str(example))["results"]
     auc = results.summary.set_index("attack")["auc"]
     assert auc["learned"] > auc["loss"] > 0.6

@@ -76,6 +76,9 @@ def test_one_nodes_city_or_class_shows_in_no_model_that_is_for_release(small, tm
     assert description(folder / "again") == declared[0]
 
 
+EDGE_PRIVATE = jgnnmi.methods.EdgePrivateGAP(encoder=False, hops=1)  # quick to compile
+
+
 def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path):
     edges = pd.DataFrame(small.edges, columns=["source", "target"])
     nodes = pd.DataFrame({"id": range(200), "label": small.labels, "age": np.arange(200) % 2})
@@ -114,7 +117,7 @@ def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path)
         ]
     for at, (message, inferred, declared) in enumerate(cases):
         with pytest.warns(UserWarning, match=f"mlp_dp is not for release.*{message}"):
-            results = release(inferred, tmp_path / f"{at}", models="mlp_dp,gap_edp")
+            results = release(inferred, tmp_path / f"{at}", models=["mlp_dp", EDGE_PRIVATE])
         assert results.summary["for_release"].tolist() == [False, True]
         assert release(declared, tmp_path / f"declared {at}").summary["for_release"].all()
     assert description(tmp_path / "declared 0")["settings"]["classes"] == 4

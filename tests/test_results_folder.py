@@ -53,7 +53,7 @@ def test_a_folder_in_use_is_refused_untouched(small, tmp_path):
 
 
 def test_an_interrupted_run_frees_its_folder(small, tmp_path, monkeypatch):
-    def interrupt(_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("jgnnmi.engine.targets.stream", interrupt)

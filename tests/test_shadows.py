@@ -29,9 +29,10 @@ def trained(monkeypatch):
     """The shadows that are trained rather than loaded."""
     tags, jobs = [], targets.training_jobs
 
-    def counting(method, requests, *arguments, **options):
-        tags.extend(r.tag.identity[-1] for r in requests if not r.tag.names)
-        return jobs(method, requests, *arguments, **options)
+    def counting(*arguments):
+        for job in jobs(*arguments):
+            tags.extend([job.tag.identity[-1]] * ("block" in job.tag.names))
+            yield job
 
     monkeypatch.setattr(targets, "training_jobs", counting)
     return tags

@@ -106,8 +106,8 @@ def plus_first(value, shared):
 def test_a_slow_compilation_lets_a_stream_read_only_so_far(monkeypatch, floats, most_read):
     monkeypatch.setattr("jgnnmi.training.dispatch.usable_cores", lambda: 2)
     monkeypatch.setattr(Compilation, "done", lambda _: False)
-    counter, shared = itertools.count(), (np.zeros(floats, np.float32),)
-    next(stream(Job(n, plus_first, np.float32(n), shared) for n in counter))
+    counter = itertools.count()
+    next(stream(Job(n, plus_first, np.float32(n), (np.zeros(floats, "f4"),)) for n in counter))
     assert 2 < next(counter) <= most_read
 
 

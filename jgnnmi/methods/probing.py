@@ -31,7 +31,9 @@ def probe(model: TrainedModel, nodes: np.ndarray, nudge: float) -> tuple[np.ndar
         if (~near).sum() < _WORTH_LEAVING_OUT:
             break
         rows = np.concatenate([np.flatnonzero(inner), np.flatnonzero(near & ~inner)])
-        part = Graph(features=graph.features[rows], labels=graph.labels[rows], edges=graph.edges[:0])
+        part = Graph(
+            features=graph.features[rows], labels=graph.labels[rows], edges=graph.edges[:0]
+        )
         nearby = dataclasses.replace(model, querier=Querier(part, model.querier.backend))
         edges = _surroundings(graph, rows, inner.sum())
         answers = _answers(nearby, edges, np.cumsum(inner)[nodes] - 1, nudge)
@@ -50,9 +52,10 @@ def _within(graph: Graph, nodes: np.ndarray, hops: int) -> np.ndarray:
 
 def _surroundings(graph: Graph, rows: np.ndarray, inner: int) -> QueryGraph:
     """Past the `inner` rows only a node's degree is kept, with senders that stay in the cache."""
-    degrees = np.diff(graph.adjacency.indptr)[rows[inner:]].clip(max=len(rows))
+    degrees = np.diff(graph.adjacency.indptr)[rows[inner:]].clip(max=len(rows) - 1)
     starts = np.append(0, degrees.cumsum())
     senders = np.arange(starts[-1]) - np.repeat(starts[:-1], degrees)
+    senders += senders >= np.repeat(np.arange(inner, len(rows)), degrees)  # a loop would not count
     parts = np.ones(len(senders), np.float32), senders, starts
     rim = scipy.sparse.csr_array(parts, shape=(len(degrees), len(rows)))
     return QueryGraph(scipy.sparse.vstack([graph.adjacency[rows[:inner]][:, rows], rim], "csr"))
