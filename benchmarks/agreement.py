@@ -20,13 +20,14 @@ from jgnnmi.devices import accelerated
 from jgnnmi.methods import METHODS
 
 STORED = Path(__file__).with_name("cpu_figures.json")
-# Rounding alone has moved a figure by half of this, in networks with batch norm.
+# On a CPU the two paths differ by a tenth of this. The rest is room for a device's precision.
 TOLERANCE = 0.03
 
 Figures = dict[str, float]
 
-# Short trainings, which do not yet amplify rounding.
-_QUICK = {"hidden": 8, "epochs": 5, "report": False, "accountant": "rdp"}
+# Short trainings, which do not yet amplify rounding. A bias before batch norm has no gradient but
+# rounding, which Adam would turn into whole steps, so a decay gives it one.
+_QUICK = {"hidden": 8, "epochs": 5, "weight_decay": 1e-3, "report": False, "accountant": "rdp"}
 _NAMES = ("setting", "train_fraction", "edge_access", "attack", "signal", "member")
 _FIGURES = ("test_acc", "auc", "mean")
 

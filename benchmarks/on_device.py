@@ -89,7 +89,9 @@ def reproduction(small: bool) -> dict[str, Any]:
     """Cold, and without the report, which the host draws."""
     if not all(map(_is_here, _DATASETS)):
         return {"skipped": "JGNNMI_DATA_DIR does not point at the real graphs"}
-    less = {"datasets": "cora", "splits": 1, "epochs": 5, "attack_epochs": 2} if small else {}
+    less = (
+        {"datasets": "cora", "models": "gcn", "train_fractions": 0.1, "splits": 1} if small else {}
+    )
     with tempfile.TemporaryDirectory() as out:
         config = jgnnmi.ReproduceConfig(**less, report=False)
         results = jgnnmi.reproduce(config, out=out, progress=False)

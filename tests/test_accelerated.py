@@ -48,7 +48,7 @@ def test_every_method_and_attack_gives_the_cpus_figures(case):
     with as_accelerator(GIGABYTE):
         differences = agreement.differences(case)
     assert differences
-    assert {k: v for k, v in differences.items() if not v <= agreement.TOLERANCE} == {}
+    assert {k: v for k, v in differences.items() if not v <= 0.01} == {}
 
 
 def traffic(work, folder, capfd):
