@@ -12,7 +12,7 @@ from jgnnmi import InputError, VerifyConfig
 from jgnnmi.canaries import judging
 from jgnnmi.canaries.game import Game
 from jgnnmi.privacy.claims import Claim
-from jgnnmi.privacy.lower_bounds import one_run_epsilon, upper_rate
+from jgnnmi.privacy.lower_bounds import one_run_epsilon, one_run_mu, one_run_refutes, upper_rate
 from jgnnmi.privacy.mechanisms import NoisySum, PoissonSgd
 
 
@@ -116,3 +116,32 @@ def test_the_trials_that_the_message_asks_for_are_just_enough(game):
     assert (
         verified(fewest if game == "pair" else 4 * fewest).summary["verdict"].item() == "violated"
     )
+
+
+@pytest.mark.parametrize(("canaries", "guesses"), [(20, 20), (1000, 100), (10_000, 1500)])
+def test_the_curves_bound_is_seldom_over_the_truth_for_the_best_attacker(canaries, guesses):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(100):
+        signs = rng.choice([-0.5, 0.5], canaries)
+        seen = signs + rng.normal(size=canaries)  # a shift of 1
+        surest = np.argsort(-np.abs(seen))[:guesses]
+        found.append(one_run_mu(canaries, guesses, int(np.sum((seen * signs)[surest] > 0)), 0.1))
+    assert np.mean(np.array(found) > 1) <= 0.1
+    assert np.median(found) > {20: -1, 1000: 0.55, 10_000: 0.68}[canaries]
+
+
+def test_under_a_pure_epsilon_the_curves_test_is_no_bolder_than_the_exact_binomial():
+    curve, chance = Claim(1, 0).least_fnr, math.e / (1 + math.e)
+    fewest = next(right for right in range(201) if one_run_refutes(curve, 200, 200, right, 0.05))
+    assert 0.002 < scipy.stats.binom.sf(fewest - 1, 200, chance) <= 0.05
+
+
+@pytest.mark.parametrize(("noise", "verdict"), [(1, "no violation found"), (0.5, "violated")])
+def test_one_run_tests_a_whole_curve_and_says_what_it_assumes(noise, verdict):
+    def counts(key, included):
+        return included + noise * jax.random.normal(key, included.shape)
+
+    config = VerifyConfig(epsilons=4.38, delta=1e-5, game="one_run", trials=10_000)  # a shift of 1
+    (row,) = jgnnmi.verify_mechanism(counts, config, gaussian=True).runs.to_dict("records")
+    assert (row["verdict"], row["bound"]) == (verdict, "one_run_gaussian")
+    assert row["epsilon_lower_general"] < row["epsilon_lower"]

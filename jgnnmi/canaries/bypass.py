@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.canaries.game import Suspect
-from jgnnmi.canaries.inspections import Inspection
+from jgnnmi.canaries.inspections import Inspection, query_job
 from jgnnmi.canaries.trainings import canary_task, visible
-from jgnnmi.data.graph import Graph
 from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
-from jgnnmi.methods.querying import Querier
 from jgnnmi.privacy.mechanisms import Gaussian, NoisySum, PrivateSgd
 from jgnnmi.seeding import Randomness
-from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import stream
 
 _DROWNING = 1e12  # times the sensitivity, which float32 then rounds away
@@ -58,13 +55,8 @@ def _seen(suspect: Suspect) -> list[dict[str, np.ndarray]]:
     jobs = training_jobs(method, requests, lambda t: t, largest_sizes(tasks), suspect.backend, 1)
     seen = []
     for task, outcome in stream(jobs):
-        graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
         secret = Randomness.seeded("bypass", "query").secret
-        querier = Querier(graph, suspect.backend)
-        job = querier.job(
-            None, method, outcome.weights, guarantee, QueryGraph(task.adjacency), secret
-        )
-        ((_, logits),) = stream([job])
+        ((_, logits),) = stream([query_job(suspect, task, outcome.weights, secret)])
         later = outcome._replace(weights={}, logits=logits)
         silent = outcome._replace(logits=np.zeros_like(logits))
         parts = {"fit": outcome, "predict": later, _WEIGHTS: silent}

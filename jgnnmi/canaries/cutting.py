@@ -2,6 +2,7 @@
 
 Each of its neighbours has as many other edges as the bound allows. With the canary, each must drop
 an edge, so the sums of nodes that it never touches fall: together by far more than the sensitivity.
+Balanced weights must withstand it.
 """
 
 import dataclasses
@@ -27,7 +28,7 @@ _GROUPS, _WIDTH, _COPIES = 16, 8, 250
 
 def over_bound_game(suspect: Suspect) -> Game | None:
     """The runs are copies of the canary's graph, side by side in one."""
-    bound, modules = suspect.guarantee.degree_bound or 0, suspect.modules(NoisySum)
+    bound, modules = suspect.degree or 0, suspect.modules(NoisySum)
     if not (modules and 0 < bound <= LARGEST_BOUND):
         return None
     # A copy has the targets, then as many sources, and last the canary.
@@ -46,7 +47,8 @@ def over_bound_game(suspect: Suspect) -> Game | None:
         run, mechanisms = _Sums(suspect.method, size, targets), traced_mechanisms(suspect.guarantee)
 
         def copies() -> np.ndarray:
-            edges = pad_any_edges(usable_edges(suspect.guarantee, rng, adjacency), layout)
+            usable = usable_edges(suspect.guarantee, rng, adjacency)
+            edges = pad_any_edges(usable, layout, suspect.guarantee.balanced_degree)
             graph = edges._replace(nodes=pad_features(rows, layout))
             return vmapped(run, draw_keys(rng, 1), mechanisms, graph)[0]
 
@@ -62,7 +64,8 @@ class _Sums:
     targets: int
 
     def __call__(self, key: Array, mechanisms: Any, graph: jraph.GraphsTuple) -> Array:
-        """For each copy and hop, how far its targets lean toward what the sources send."""
+        """For each copy and hop, how far its targets lean toward what is sent, and its sources."""
         hops = self.method.noisy_sums(graph.nodes, Query(as_key(key), mechanisms, graph))
         leanings = hops[1:, : self.size * _COPIES, 0].reshape(-1, _COPIES, self.size)
-        return leanings[:, :, : self.targets].sum(axis=-1).T
+        groups = leanings[:, :, :-1].reshape(-1, _COPIES, 2, self.targets).sum(axis=-1)
+        return groups.transpose(1, 0, 2).reshape(_COPIES, -1)

@@ -41,9 +41,14 @@ class Suspect:
         return self.guarantee.unit == NODE
 
     @property
+    def degree(self) -> int | None:
+        """What limits a node's reach, under either rule."""
+        return self.guarantee.degree_bound or self.guarantee.balanced_degree
+
+    @property
     def probes(self) -> int:
         """A canary's neighbours: one at edge level, and else all that the bound allows."""
-        return self.guarantee.degree_bound or 1
+        return self.degree or 1
 
     def modules(self, kind: type[Any]) -> list[Any]:
         return [m for m in self.guarantee.mechanisms.values() if isinstance(m, kind) and m.count]

@@ -10,7 +10,7 @@ import numpy as np
 
 from jgnnmi.canaries.game import Suspect
 from jgnnmi.canaries.trainings import canary_task
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.keys import chacha_bits, chacha_generator
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
@@ -29,13 +29,18 @@ Inspection = Callable[[], str]
 
 def bounding_inspection(suspect: Suspect) -> Inspection | None:
     """A star with twice the leaves that the bound allows must reach the method within the bound."""
-    bound = suspect.guarantee.degree_bound
+    bound = suspect.degree
 
     def inspect() -> str:
         assert bound
         task = canary_task(suspect, np.array([True]), probes=2 * bound)
-        graphs = _inputs(_training(suspect, task))["edges"], _query(suspect, task).inputs.graph
+        graphs = _inputs(_training(suspect, task))["edges"], query_job(suspect, task).inputs.graph
         for name, edges in zip(("fit", "predict"), graphs, strict=True):
+            if suspect.guarantee.balanced_degree:
+                senders, receivers, scales = edges.senders, edges.receivers, edges.globals.scales
+                if np.bincount(senders, scales[senders] * scales[receivers]).max() > bound:
+                    return f"{name} gets a node whose weights add up to more than {bound}"
+                continue
             sides = [edges.senders, *[edges.receivers] * bool(suspect.modules(NeighbourhoodSgd))]
             degree = max(np.bincount(side[: edges.n_edge[0]]).max() for side in sides)
             if degree > bound:
@@ -67,7 +72,9 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
             weights = outputs["fit"].weights if name == "predict" else None
-            job = _query(suspect, task, weights) if name == "predict" else _training(suspect, task)
+            job = (
+                query_job(suspect, task, weights) if name == "predict" else _training(suspect, task)
+            )
             before, pairs_before = len(watch.drawn), watch.pairs
             outputs[name] = watch.run(job)
             if (draws := len(watch.drawn) - before) < due[name]:
@@ -88,7 +95,9 @@ def _training(suspect: Suspect, task: Task) -> Job[None]:
     return next(training_jobs(suspect.method, [request], lambda t: t, sizes, suspect.backend, 1))
 
 
-def _query(suspect: Suspect, task: Task, weights: Any = None) -> Job[None]:
+def query_job(
+    suspect: Suspect, task: Task, weights: Any = None, secret: Secret | None = None
+) -> Job[None]:
     graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
     return Querier(graph, suspect.backend).job(
         None,
@@ -96,7 +105,8 @@ def _query(suspect: Suspect, task: Task, weights: Any = None) -> Job[None]:
         weights,
         suspect.guarantee,
         QueryGraph(graph.adjacency),
-        Secret.from_entropy(),
+        secret or Secret.from_entropy(),
+        np.where(task.train, task.labels, UNLABELLED),
     )
 
 

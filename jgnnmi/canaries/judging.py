@@ -6,7 +6,7 @@
 import bisect
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -19,7 +19,9 @@ from jgnnmi.privacy.lower_bounds import (
     gaussian_mu,
     general_epsilon,
     one_run_epsilon,
+    one_run_mu,
     one_run_p_value,
+    one_run_refutes,
     upper_rate,
 )
 
@@ -130,9 +132,23 @@ def judge_one_run(game: Game, rng: np.random.Generator, canaries: int, risk: flo
     row, column = np.unravel_index(np.argmin(wrong), right.shape)
 
     seen, included = run()
-    scored = int(right_guesses(seen @ weights[:, column], included)[counts[row] - 1])
-    lower = one_run_epsilon(canaries, 2 * int(counts[row]), scored, game.claim.delta, risk)
-    return Finding(lower > game.claim.epsilon, lower, "one_run", lower)
+    scored, claim = right_guesses(seen @ weights[:, column], included), game.claim
+
+    def outcome(row: Any) -> tuple[int, int, int]:
+        return canaries, 2 * int(counts[row]), int(scored[counts[row] - 1])
+
+    general = one_run_epsilon(*outcome(row), claim.delta, risk / (1 + claim.has_curve))
+    if not claim.has_curve:
+        return Finding(general > claim.epsilon, general, "one_run", general)
+    # A whole curve is refuted best by more guesses, which are less sure.
+    rehearsed = zip(2 * counts, right[:, column], strict=True)
+    shifts = [one_run_mu(canaries, int(k), int(hits), _CHOOSING_RISK) for k, hits in rehearsed]
+    widest = outcome(np.argmax(shifts))
+    mu = one_run_mu(*widest, risk / 2)
+    gaussian = 0.0 if claim.mu is None else gaussian_epsilon(mu, claim.delta)
+    violated = general > claim.epsilon or one_run_refutes(claim.least_fnr, *widest, risk / 2)
+    bound = "one_run_gaussian" if gaussian > general else "one_run"
+    return Finding(violated, max(general, gaussian), bound, general, mu)
 
 
 def fewest_pair_trials(claim: Claim, risk: float) -> int | None:
@@ -148,6 +164,8 @@ def fewest_pair_trials(claim: Claim, risk: float) -> int | None:
 def fewest_canaries(claim: Claim, risk: float) -> int | None:
     def refutes(canaries: int) -> bool:
         guesses = canaries // 2 * 2
+        if claim.has_curve:
+            return one_run_refutes(claim.least_fnr, canaries, guesses, guesses, risk / 2)
         if guesses * scipy.special.log_expit(claim.epsilon) >= math.log(risk):
             return False  # without delta's part, which is slow to compute for millions
         return one_run_p_value(canaries, guesses, guesses, claim.epsilon, claim.delta) < risk

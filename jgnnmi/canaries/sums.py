@@ -62,8 +62,8 @@ def _graph(
     adjacency = suspect.adjacency(edges, nodes)
     fullest = suspect.adjacency(np.concatenate([suspect.stars(included | True), decoy]), nodes)
     layout = shared_layout([(rows, fullest)], suspect.backend, dense_features=True)
-    padded = pad_any_edges(adjacency, layout)._replace(nodes=pad_features(rows, layout))
-    return QueryGraph(adjacency), padded
+    padded = pad_any_edges(adjacency, layout, suspect.guarantee.balanced_degree)
+    return QueryGraph(adjacency), padded._replace(nodes=pad_features(rows, layout))
 
 
 def _observed(suspect: Suspect, canaries: int, keys: np.ndarray, graphs: list[Any]) -> np.ndarray:

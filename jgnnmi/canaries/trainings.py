@@ -59,7 +59,7 @@ def canary_task(suspect: Suspect, included: np.ndarray, probes: int | None = Non
 
     linked, reach = (
         ring[1::CLASSES],
-        np.clip((suspect.guarantee.degree_bound or _BYSTANDERS) // 2, 1, _REACH),
+        np.clip((suspect.degree or _BYSTANDERS) // 2, 1, _REACH),
     )
     pairs = np.concatenate([np.c_[linked, np.roll(linked, -by)] for by in range(1, reach + 1)])
     stars = suspect.adjacency(suspect.stars(included, _BYSTANDERS, probes), nodes)

@@ -29,7 +29,7 @@ from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
-from jgnnmi.results.models import SavedModel, check_features, open_model
+from jgnnmi.results.models import SavedModel, check_features, known_to, open_model
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import Secret
 from jgnnmi.splits.split import QueryGraph
@@ -44,6 +44,9 @@ class PredictConfig(Reporting):
     model: str = option("", path, "a model's folder, as train saved it")
     private_file: str | None = option(
         None, path, "its cache and ledger (default: MODEL.PRIVATE.safetensors, beside the folder)"
+    )
+    known_labels: str | None = option(
+        None, path, "for votes, the nodes whose labels vote: all, or a file of their ids"
     )
     bound_degree: bool = option(False, switch, "cut a graph that is over the model's degree bound")
     disjoint: bool = option(
@@ -64,7 +67,7 @@ def predict(
     method: Any = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Results:
-    """Predicts every node's class. The graph's labels are not read.
+    """Predicts every node's class. Only votes read labels, and only the `known_labels`.
 
     A private model answers a graph that it has seen from its private file, for free. Any other
     graph is a new release: its noise comes from the system's entropy, and it is written to the
@@ -80,6 +83,17 @@ def predict(
     if graph.feature_names and not model.columns:
         notes.tell("this model keeps no names of features, so only their number was checked")
     refuse_degree_features(graph, model.name, model.guarantee)
+    if config.known_labels is not None and not model.method.reads_labels:
+        notes.warn(f"known_labels changes nothing, since {model.name} reads no label")
+    # Without any, only the training's cached answer can serve.
+    named = config.known_labels is not None
+    known = known_to(model, graph, config.known_labels) if named else None
+
+    def query() -> np.ndarray:
+        return _query(
+            graph, model, known if named else known_to(model, graph, None), config.backend
+        )
+
     # A hash of the graph would let anyone test a guess at an edge.
     hashed = [] if model.guarantee and model.guarantee.secret_noise else [graph]
 
@@ -92,16 +106,18 @@ def predict(
                 ledger = (
                     read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
                 )
-                logits = None if config.fresh else ledger.logits_for(graph)
+                logits = None if config.fresh else ledger.logits_for(graph, known)
                 cached = logits is not None
                 if logits is None:
                     _check_degree(graph, guarantee, config, notes)
-                    logits = _query(graph, model, config.backend)
-                    ledger = ledger.with_release(graph, logits, _kind(graph, ledger, config), gaps)
+                    logits, kind = query(), _kind(graph, ledger, config)
+                    ledger = ledger.with_release(graph, logits, kind, gaps, known)
                     write_ledger(file, ledger)
+                elif model.method.reads_labels and not named:
+                    notes.tell("this is the training's answer, in which its training labels voted")
             guarantee, gaps = _charged(guarantee, ledger, notes), ledger.gaps
         else:
-            logits, cached = _query(graph, model, config.backend), False
+            logits, cached = query(), False
         if guarantee:
             gaps = list(dict.fromkeys([*guarantee.gaps, *gaps]))
             guarantee = dataclasses.replace(guarantee, gaps=tuple(gaps))
@@ -112,7 +128,7 @@ def predict(
 
 
 def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
-    if config.disjoint and ledger.logits_for(graph) is not None:
+    if config.disjoint and ledger.has_seen(graph):
         raise InputError(f"{graph.name} is not disjoint: the model has seen this very graph")
     return "disjoint" if config.disjoint else "overlapping"
 
@@ -142,7 +158,7 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
     notes.warn(f"{graph.name} is cut to degree {bound}, so the guarantee is not end to end")
 
 
-def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
+def _query(graph: Graph, model: SavedModel, known: np.ndarray | None, backend: str) -> np.ndarray:
     weights = with_scaling(model.weights, model.scaling)
     job = Querier(graph, backend).job(
         None,
@@ -151,6 +167,7 @@ def _query(graph: Graph, model: SavedModel, backend: str) -> np.ndarray:
         model.guarantee,
         QueryGraph(graph.adjacency),
         Secret.from_entropy(),
+        known,
     )
     ((_, logits),) = stream([job])
     return logits[: graph.num_nodes]

@@ -93,7 +93,7 @@ def plan_cells(
     if config.epsilons and not any(cell.guarantee for cell in cells):
         notes.warn("epsilons change nothing, since none of these models is private")
     for cell in cells:
-        preflight.note_guarantee(cell.model, cell.guarantee, sizes, notes)
+        preflight.note_guarantee(cell.model, cell.method, cell.guarantee, sizes, notes)
     return cells
 
 
@@ -129,7 +129,8 @@ def check_batch_size(config: Any, cells: list[Cell]) -> None:
     """A default batch is capped at the training set, but one that was asked for must fit."""
     asked = max(_values(config.batch_size or 0))
     for cell in cells:
-        if cell.guarantee and cell.guarantee.batch_size and asked > cell.sizes.train_nodes:
+        heeded = cell.guarantee and "batch_size" in cell.method.settings()
+        if heeded and asked > cell.sizes.train_nodes:
             raise InputError(
                 f"batch_size {asked} is larger than the {cell.sizes.train_nodes} training nodes"
             )

@@ -29,7 +29,7 @@ class Holdout:
     """`parts` are the masks of the training, validation and test nodes."""
 
     def __init__(self, graph: Graph, config: Any, repeats: int, release: bool = False) -> None:
-        check_graph(graph)
+        check_graph(graph, fewest_classes=1)
         self.graph, self.config, self.notes = graph, config, Notes()
         split_rng = np.random.default_rng() if release else seeded_rng(config.seed, "holdout")
         self.parts = holdout_split(split_rng, graph)

@@ -15,6 +15,7 @@ from jgnnmi.engine.recording import digest_of
 from jgnnmi.engine.settings import Attacking
 from jgnnmi.engine.targets import Target, answered, trained
 from jgnnmi.memory import check_room
+from jgnnmi.methods.family import UNNAMED_IN_POOLS
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import REVISION
@@ -107,6 +108,9 @@ class Pools:
         """All that decides the models."""
         cell, sampling, scaler = self.cell, self.sampling, self.cell.scaler
         is_scaled = scaler and scaler(sampling.graph.features)
+        settings = {
+            k: v for k, v in vars(cell.method).items() if (k, v) not in UNNAMED_IN_POOLS.items()
+        }
         return {
             **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
             "data_sha256": fingerprint(sampling.graph),
@@ -115,6 +119,6 @@ class Pools:
             "train_fraction": sampling.fraction,
             "members": sampling.budget,
             "setting": self.setting,
-            "model": {"name": cell.model, "revision": REVISION, **vars(cell.method)},
+            "model": {"name": cell.model, "revision": REVISION, **settings},
             "privacy": cell.budget and {k: str(v) for k, v in vars(cell.budget).items()},
         }

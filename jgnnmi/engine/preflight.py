@@ -10,11 +10,12 @@ from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import BEYOND_THE_NOISE, outruns_the_noise
 
 
-def check_graph(graph: Graph) -> None:
+def check_graph(graph: Graph, fewest_classes: int = 2) -> None:
     if not isinstance(graph, Graph):
         raise InputError(f"a Graph is needed, such as load() gives, not {type(graph)}")
-    if len(set(graph.labels.tolist()) - {UNLABELLED}) < 2:
-        raise InputError(f"{graph.name} needs labelled nodes of at least two classes")
+    if len(set(graph.labels.tolist()) - {UNLABELLED}) < fewest_classes:
+        wanted = " of at least two classes" * (fewest_classes > 1)
+        raise InputError(f"{graph.name} needs labelled nodes{wanted}")
 
 
 def check_fits(graph: Graph, model: str, method: Method) -> None:
@@ -35,11 +36,15 @@ def check_guarantee(model: str, method: Method, budget: Budget, guarantee: Guara
     asked = budget.epsilon in (None, guarantee.budget) and guarantee.delta <= (budget.delta or 1)
     if not asked or guarantee.epsilon > guarantee.budget * (1 + 1e-9):
         raise InputError(f"{model} does not keep to its budget; return what budget.spend gives")
+    if guarantee.reads_labels != method.reads_labels:
+        raise InputError(f"{model} and its guarantee must agree on reads_labels")
     if guarantee.secret_noise or guarantee.releases != 1:
         raise InputError(f"{model} may not set secret_noise or releases; the commands do")
 
 
-def note_guarantee(model: str, guarantee: Guarantee | None, sizes: Sizes, notes: Notes) -> None:
+def note_guarantee(
+    model: str, method: Method, guarantee: Guarantee | None, sizes: Sizes, notes: Notes
+) -> None:
     if guarantee is None:
         return
     units = sizes.units(guarantee.unit)
@@ -50,5 +55,5 @@ def note_guarantee(model: str, guarantee: Guarantee | None, sizes: Sizes, notes:
         )
     if outruns_the_noise(guarantee):
         notes.warn(f"{model}, epsilon {guarantee.budget:g}: {BEYOND_THE_NOISE}")
-    if guarantee.batch_size == sizes.train_nodes:
+    if guarantee.batch_size == sizes.train_nodes and "batch_size" in method.settings():
         notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")

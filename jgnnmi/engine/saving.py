@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jgnnmi.data.graph import class_names, declared_classes
 from jgnnmi.engine.grid import Cell
 from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.scaling import KEY
@@ -27,6 +28,7 @@ def save(folder: Path, cell: Cell, model: TrainedModel, cells: Iterable[Cell]) -
     graph, guarantee, weights = model.querier.graph, cell.guarantee, dict(model.weights)
     scaling = weights.pop(KEY, None)
     others = [other.guarantee for other in cells if other is not cell and other.guarantee]
+    names = list(declared_classes(graph) or class_names(graph))[: cell.method.classes]
     saved = SavedModel(
         name=cell.model,
         method=cell.method,
@@ -37,8 +39,11 @@ def save(folder: Path, cell: Cell, model: TrainedModel, cells: Iterable[Cell]) -
         # A hash of the names would let anyone test a guess at a rare category.
         columns=None if guarantee and guarantee.secret_noise else columns_digest(graph),
         others=[other for other in others if guarantee and other.unit == guarantee.unit],
+        class_names=names if cell.method.reads_labels else None,
     )
     weights_digest = save_model(folder, saved)
     if guarantee and guarantee.charges_queries and model.first_logits is not None:
-        ledger = Ledger(weights_digest).with_release(graph, model.first_logits, "training")
+        ledger = Ledger(weights_digest).with_release(
+            graph, model.first_logits, "training", known=model.known
+        )
         write_ledger(default_private_file(folder), ledger)

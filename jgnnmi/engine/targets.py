@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.attacks.protocol import JobAsk, Outputs, staying
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.engine.grid import Cell
 from jgnnmi.methods.preparation import Request, Task, membership_task, training_jobs
 from jgnnmi.methods.querying import Querier, TrainedModel
@@ -37,7 +37,12 @@ class Target:
         self, querier: Querier, weights: Any, diverged: bool, logits: Any = None
     ) -> TrainedModel:
         method, guarantee = self.cell.method, self.cell.guarantee
-        return TrainedModel(querier, method, weights, guarantee, self.identity, diverged, logits)
+        known = None
+        if method.reads_labels:
+            known = np.where(self.split.members, querier.graph.labels, UNLABELLED)
+        return TrainedModel(
+            querier, method, weights, guarantee, self.identity, diverged, logits, known
+        )
 
 
 def trained(

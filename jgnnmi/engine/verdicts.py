@@ -32,7 +32,7 @@ _NO_PROOF = (
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """One claim. `over_bound` lies outside it, and so counts toward no verdict."""
+    """One claim. `over_bound` counts toward its verdict only if the claim is for any graph."""
 
     cell: Cell | None  # None for a user's bare mechanism
     names: dict[str, Any]
@@ -42,7 +42,12 @@ class Case:
 
     @property
     def games(self) -> list[Game]:
-        return [check for check in self.checks.values() if isinstance(check, Game)]
+        claimed = [*self.checks.values(), self.over_bound if self.covers_any_graph else None]
+        return [check for check in claimed if isinstance(check, Game)]
+
+    @property
+    def covers_any_graph(self) -> bool:
+        return bool(self.names.get("end_to_end"))
 
     def risk(self, config: Any) -> float:
         """Each game's share. An inspection is never wrong by chance."""
@@ -96,7 +101,8 @@ def _row(case: Case, name: str, config: Any) -> dict[str, Any]:
         assert check is not None
         finding = judging.Finding(bool(fault := check()), 0.0, "none", 0.0)
         claimed, mu = case.names["epsilon"], math.nan
-    figures, failed = finding._asdict(), NOT_END_TO_END if name == _OVER_BOUND else VIOLATED
+    unclaimed = name == _OVER_BOUND and not case.covers_any_graph
+    figures, failed = finding._asdict(), NOT_END_TO_END if unclaimed else VIOLATED
     verdict = failed if figures.pop("violated") else NO_VIOLATION
     return {
         **case.names,
@@ -123,7 +129,8 @@ def _check_trials(needed: list[int | None], config: Any) -> None:
 def _tabulate(runs: pd.DataFrame, cases: list[Case], notes: Notes) -> Results:
     names = list(cases[0].names)
     outside = runs["check"] == _OVER_BOUND
-    runs, over_bound = runs[~outside], runs[outside].reset_index(drop=True)
+    over_bound = runs[outside].reset_index(drop=True)
+    runs = runs[~outside | runs.get("end_to_end", False)].reset_index(drop=True)
     kept = [*names, "epsilon_lower", "bound", "confidence", "trials", "game"]
     summary = pd.DataFrame(
         checks.loc[checks["epsilon_lower"].idxmax(), kept].to_dict()

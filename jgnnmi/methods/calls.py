@@ -47,7 +47,7 @@ def training_and_first_query(method: Method, parts: dict[str, Any]) -> tuple[Tra
     run = Training(
         as_key(parts["init_key"]), fit_key, early, graph, parts["train"], parts["validation"]
     )
-    return run, Query(query_key, late, graph)
+    return run, Query(query_key, late, graph, run.train.labels if method.reads_labels else None)
 
 
 def _own_features(method: Method, parts: dict[str, Any]) -> Any:
@@ -96,7 +96,7 @@ class Predict:
         weights = dict(weights)
         graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
         return _logits(
-            self.method, weights, Query(as_key(query.secret_key), query.mechanisms, graph)
+            self.method, weights, query._replace(secret_key=as_key(query.secret_key), graph=graph)
         )
 
 

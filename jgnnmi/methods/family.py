@@ -14,8 +14,8 @@ from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.protocol import Fitted, Method, Supervision, Training
 from jgnnmi.nn.perceptron import Network
 from jgnnmi.nn.sparse import SparseMatrix
-from jgnnmi.options import number, option, whole
-from jgnnmi.privacy.budget import Sizes
+from jgnnmi.options import number, one_of, option, whole
+from jgnnmi.privacy.budget import DEGREE_RULES, Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.training.private_sgd import train_privately
 from jgnnmi.training.scan import adam
@@ -26,8 +26,17 @@ AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 RowsAt = Callable[[Array], Any]
 
 hops = fields.setting(whole(0, 100), "rounds of aggregation over the edges")
-max_degree = fields.setting(whole(1), "the degree bound; under verify, 4 by default")
-_parse_clip_norm = number(lambda norm: 1e-9 <= norm <= 1e9, "from 1e-9 to 1e9")
+max_degree = fields.setting(
+    whole(1), "the degree bound, or a node's most weight if balanced; under verify, 4 by default"
+)
+degree_rule = fields.setting(
+    one_of("degree rule", DEGREE_RULES),
+    "how a node's reach is limited: cut, or balanced, whose guarantee holds on any graph",
+)
+clip_norm = fields.setting(
+    number(lambda norm: 1e-9 <= norm <= 1e9, "from 1e-9 to 1e9"),
+    "DP-SGD's bound on a node's gradient",
+)
 
 # The paper's ablations. Outside a study they are always lists and columns, and part of a seed.
 ABLATIONS: dict[str, Any] = {
@@ -36,6 +45,8 @@ ABLATIONS: dict[str, Any] = {
     "encoder": "",
 }  # each with its empty value
 FOR_CANARIES = {"max_degree": 4}
+# Settings that the first shadow pools did not name, with the values that those were trained under.
+UNNAMED_IN_POOLS = {"degree_rule": "cut", "sum_scale": 1.0}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,17 +68,23 @@ class FullBatch(Method):
     def network(self, kind: type[AnyNetwork], **others: Any) -> AnyNetwork:
         return kind(self.classes, self.hidden, self.dropout, self.batch_norm, **others)
 
-    def train_rows(self, network: Network, run: Training, module: str, rows_at: RowsAt) -> Fitted:
-        """Trains a network that reads each node's own row alone."""
+    def train_rows(
+        self, network: Network, run: Training, module: str, rows_at: RowsAt, start: Any = None
+    ) -> Fitted:
+        """Trains a network that reads each node's own row alone, from `start`'s layers if any."""
 
         def examples(part: Supervision) -> Examples:
             labels = part.labels[part.nodes]
             return Examples(rows_at(part.nodes), labels, labels != UNLABELLED)
 
-        return self.train_on(network, run, examples)
+        return self.train_on(network, run, examples, start)
 
     def train_on(
-        self, network: Network, run: Training, examples: Callable[[Supervision], Examples]
+        self,
+        network: Network,
+        run: Training,
+        examples: Callable[[Supervision], Examples],
+        start: Any = None,
     ) -> Fitted:
         train, validation = examples(run.train), run.validation and examples(run.validation)
         optimizer = adam(self.learning_rate, self.weight_decay)
@@ -75,7 +92,7 @@ class FullBatch(Method):
         loss = fused_loss(network, train) if csr else None
         return Fitted(
             *train_full_batch(
-                network, run.init_key, train, validation, optimizer, self.epochs, loss
+                network, run.init_key, train, validation, optimizer, self.epochs, loss, start
             )
         )
 
@@ -86,7 +103,7 @@ class NodePrivate(FullBatch):
 
     epochs: int = fields.epochs(10)
     batch_size: int = option(256, whole(1), "DP-SGD's expected batch")
-    clip_norm: float = option(1.0, _parse_clip_norm, "DP-SGD's bound on a node's gradient")
+    clip_norm: float = clip_norm(1.0)
 
     batch_norm = False
 
@@ -106,13 +123,21 @@ class NodePrivate(FullBatch):
     def poisson_sgd(self, sizes: Sizes) -> PoissonSgd:
         return PoissonSgd(**self.schedule(sizes))
 
-    def train_rows(self, network: Network, run: Training, module: str, rows_at: RowsAt) -> Fitted:
+    def train_rows(
+        self, network: Network, run: Training, module: str, rows_at: RowsAt, start: Any = None
+    ) -> Fitted:
         def example_at(place: Array) -> tuple[Any, Array]:
             node = run.train.nodes[place]
             return rows_at(node), run.train.labels[node]
 
         optimizer = adam(self.learning_rate, self.weight_decay)
         weights = train_privately(
-            network, run.init_key, run.secret_key, example_at, run.mechanisms[module], optimizer
+            network,
+            run.init_key,
+            run.secret_key,
+            example_at,
+            run.mechanisms[module],
+            optimizer,
+            start=start,
         )
         return Fitted(weights, jnp.array(False))  # a loss is private, so none judges the run

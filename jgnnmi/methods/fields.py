@@ -30,7 +30,7 @@ dropout = setting(
     number(lambda share: 0 <= share < 1, "from 0 to below 1"), "share of units dropped"
 )
 epochs = setting(whole(1, 1_000_000), "epochs of each training")
-learning_rate = setting(positive, "Adam's step size")
+learning_rate = setting(positive, "the step size: Adam's, or under votes_ndp in units of the noise")
 weight_decay = setting(non_negative, "decay, added to the gradient")
 
 

@@ -87,16 +87,19 @@ class EdgePrivateGAP(_PrivateGAP):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class NodePrivateGAP(NodePrivate, _PrivateGAP):
-    """`gap_ndp`: GAP with noisy sums and DP-SGD, which hides a node within the degree bound."""
+    """`gap_ndp`: GAP with noisy sums and DP-SGD, which hides a node."""
 
     max_degree: int = family.max_degree(100)
+    degree_rule: str = family.degree_rule("cut")
 
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee:
+        encoder: Any = {"encoder": self.poisson_sgd(sizes)} if self.encoder else {}
         return budget.spend(
             NODE,
             sizes,
             self.max_degree,
-            **({"encoder": self.poisson_sgd(sizes)} if self.encoder else {}),
+            degree_rule=self.degree_rule,
+            **encoder,
             aggregation=NoisySum(count=self.hops),
             classifier=self.poisson_sgd(sizes),
         )

@@ -53,7 +53,8 @@ def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:
     if (bound := guarantee.degree_bound) and largest_degree(graph.adjacency) > bound:
         yield (
             f"The graph is over the degree bound of {bound} and was cut to it, which no proof "
-            "covers; give a max_degree that no node can exceed, or use a method that reads no edge."
+            "covers. Balanced weights hold on any graph: use votes_ndp, or --degree_rule=balanced "
+            "with GAP or ProGAP. Or give a max_degree that no node can exceed."
         )
     if CLASS_FILTER in graph.inferred:
         yield (

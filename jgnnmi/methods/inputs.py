@@ -11,6 +11,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.calls import training_and_first_query
 from jgnnmi.methods.gaps import query_gaps, refuse_degree_features, with_gaps
+from jgnnmi.methods.known import labels_of
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.protocol import Method, Query, Training
 from jgnnmi.methods.querying import Querier
@@ -78,18 +79,32 @@ def prepare_training(
 
 
 def prepare_query(
-    method: Method, graph: Graph, guarantee: Guarantee | None, *, backend: str = "auto"
+    method: Method,
+    graph: Graph,
+    guarantee: Guarantee | None,
+    *,
+    known_labels: Any = None,
+    backend: str = "auto",
 ) -> Query:
     """A later query, with noise from the system's entropy. Logits have a last row to spare.
 
     Each is a further release, which the caller must count: see `Guarantee.after_queries`.
+    A method that `reads_labels` needs `known_labels`: `"all"`, or the ids or the mask of the nodes
+    whose labels it may read. The graph's classes must be numbered as in training.
     """
+    known = labels_of(graph, known_labels, method.classes, None) if method.reads_labels else None
+    return query_with(method, graph, guarantee, known, backend)
+
+
+def query_with(
+    method: Method, graph: Graph, guarantee: Guarantee | None, known: Any, backend: str
+) -> Query:
     refuse_degree_features(graph, type(method).__name__, guarantee)
     if guarantee and guarantee.end_to_end and (gaps := list(query_gaps(guarantee, graph))):
         raise InputError(f"the guarantee would not hold for {graph.name}. {' '.join(gaps)}")
     secret, edges = Secret.from_entropy(), QueryGraph(graph.adjacency)
-    job = Querier(graph, backend).job(None, method, None, guarantee, edges, secret)
+    job = Querier(graph, backend).job(None, method, None, guarantee, edges, secret, known)
     query = job.inputs
-    return Query(
-        as_key(query.secret_key), query.mechanisms, query.graph._replace(nodes=job.shared[1])
+    return query._replace(
+        secret_key=as_key(query.secret_key), graph=query.graph._replace(nodes=job.shared[1])
     )

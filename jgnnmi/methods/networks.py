@@ -74,6 +74,7 @@ class SumSage(Network):
 
     hops: int = 1
     unit_messages: bool = False
+    sum_scale: float = 1.0
 
     @nn.compact
     def __call__(
@@ -86,6 +87,6 @@ class SumSage(Network):
             own, summed = graph.own_and_summed(rows)
             # W1 summed + W2 own + b as one layer, which starts as the two would.
             layer = Linear(self.hidden, fan_in=self.hidden, name=name)
-            rows = unit(layer(jnp.concatenate([summed, own], axis=-1)))
+            rows = unit(layer(jnp.concatenate([self.sum_scale * summed, own], axis=-1)))
             rows = self.activate(rows, present, training, name)
         return Linear(self.classes, name="head")(rows)

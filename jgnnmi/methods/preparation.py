@@ -22,6 +22,7 @@ from jgnnmi.nn.graphs import (
     round_up,
     shared_layout,
 )
+from jgnnmi.privacy.balancing import balanced
 from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Randomness, draw_key
@@ -112,7 +113,7 @@ def training_jobs(
     features = None
     if whole and method.traced and not tiled_part:
         features = whole.features(method.dense_features or (layout.csr and not layout.feature_room))
-    placed: dict[str, Any] = {}
+    placed: dict[Any, Any] = {}
 
     for request in wanted:
         task, secret = task_of(request.source), request.randomness.secret
@@ -123,12 +124,13 @@ def training_jobs(
         }
         edges = usable_edges(request.guarantee, secret.rng, task.adjacency)
         common = {} if features is None else {"features": features}
-        for name, make in _parts(task, edges, layout, sizes, features).items():
+        degree = request.guarantee.balanced_degree if request.guarantee else None
+        for name, make in _parts(task, edges, degree, layout, sizes, features).items():
             is_common = len(sources) == 1 if name in ("train", "validation") else one_graph
             if is_common and (name != "edges" or edges is task.adjacency):
-                if name not in placed:
-                    placed[name] = jax.device_put(make())
-                common[name] = placed[name]
+                if (name, degree) not in placed:
+                    placed[name, degree] = jax.device_put(make())
+                common[name] = placed[name, degree]
             else:
                 own[name] = make()
         yield Job(request.tag, Fit(method), own, (common,), width, method.traced)
@@ -140,14 +142,22 @@ def usable_edges(
     return guarantee.usable_edges(rng, adjacency) if guarantee else adjacency
 
 
-def pad_any_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.GraphsTuple:
+def pad_any_edges(
+    adjacency: scipy.sparse.csr_array, layout: Layout, balanced_degree: int | None = None
+) -> jraph.GraphsTuple:
     """A perturbed graph can outgrow the layout. It then gets a larger one, and is never cut."""
     room = max(layout.edges, round_up(adjacency.nnz))
-    return pad_edges(adjacency, dataclasses.replace(layout, edges=room))
+    graph = pad_edges(adjacency, dataclasses.replace(layout, edges=room))
+    return balanced(graph, adjacency, balanced_degree) if balanced_degree else graph
 
 
 def _parts(
-    task: Task, edges: scipy.sparse.csr_array, layout: Layout, sizes: Sizes, shared_features: Any
+    task: Task,
+    edges: scipy.sparse.csr_array,
+    balanced_degree: int | None,
+    layout: Layout,
+    sizes: Sizes,
+    shared_features: Any,
 ) -> dict[str, Callable[[], Any]]:
     """What makes each of a run's padded arrays."""
 
@@ -166,7 +176,7 @@ def _parts(
     return (own if shared_features is None else {}) | {
         "rows": rows,
         "scaling": lambda: task.scaler and task.scaler(task.features),
-        "edges": lambda: pad_any_edges(edges, layout),
+        "edges": lambda: pad_any_edges(edges, layout, balanced_degree),
         "train": lambda: supervision(task.train, sizes.train_nodes),
         "validation": lambda: None if held_out is None else supervision(held_out, held_out.sum()),
     }

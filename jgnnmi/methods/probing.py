@@ -34,7 +34,10 @@ def probe(model: TrainedModel, nodes: np.ndarray, nudge: float) -> tuple[np.ndar
         part = Graph(
             features=graph.features[rows], labels=graph.labels[rows], edges=graph.edges[:0]
         )
-        nearby = dataclasses.replace(model, querier=Querier(part, model.querier.backend))
+        known = None if model.known is None else model.known[rows]
+        nearby = dataclasses.replace(
+            model, querier=Querier(part, model.querier.backend), known=known
+        )
         edges = _surroundings(graph, rows, inner.sum())
         answers = _answers(nearby, edges, np.cumsum(inner)[nodes] - 1, nudge)
         if np.allclose(plain := next(answers), model.first_logits[nodes], 1e-5, 1e-5):
@@ -67,12 +70,12 @@ def _answers(
     querier = model.querier
     # Filled up, so that repeats with other nodes share a program.
     picked = np.resize(nodes, round_up(len(nodes))).astype(np.int32)
-    common = jax.device_put((querier.padded_edges(graph), picked))
+    common = jax.device_put((querier.padded_edges(graph, model.guarantee), picked))
 
     def job(node: int) -> Job[None]:
         plain = model.job_with(None, graph, Secret(seeded_rng(*model.identity, "nudged", node)))
         query = plain.inputs
-        if query.graph is querier.padded_edges(graph):  # neither cut nor perturbed
+        if query.graph is querier.padded_edges(graph, model.guarantee):  # neither cut nor perturbed
             query = query._replace(graph=None)
         inputs, shared = (query, np.int32(node), np.float32(1 + nudge)), (*plain.shared, *common)
         return Job(

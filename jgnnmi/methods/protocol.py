@@ -39,6 +39,7 @@ class Training(NamedTuple):
         mechanisms: Those of the method's guarantee that training runs, by name.
         graph: It ends with a spare node, whose loops pad the edges. `nodes` are the features.
             `edges` may hold an index of `senders` and `receivers`; drop it if you change those.
+            `globals` may hold balanced weights, which only a `BalancedSum` may read.
         train: The nodes to train on.
         validation: None where the last epoch is to be kept.
     """
@@ -52,11 +53,16 @@ class Training(NamedTuple):
 
 
 class Query(NamedTuple):
-    """A graph to predict on, its edges treated likewise, and a key that was never used."""
+    """A graph to predict on, its edges treated likewise, and a key that was never used.
+
+    Attributes:
+        labels: For a method that `reads_labels`: the known ones, and -1 for each other row.
+    """
 
     secret_key: Array
     mechanisms: dict[str, Any]
     graph: jraph.GraphsTuple
+    labels: Int[Array, "nodes"] | None = None
 
 
 class Fitted(NamedTuple):
@@ -133,6 +139,11 @@ class Method:
     def dense_features(self) -> bool:
         """If false, features may come as a sparse record, which only our layers read."""
         return True
+
+    @property
+    def reads_labels(self) -> bool:
+        """Whether its queries get the known labels. Its guarantee must then say so too."""
+        return False
 
     @property
     def scales_features(self) -> bool:

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jraph
+import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.devices import accelerated
 from jgnnmi.methods.calls import Predict, PredictWithOwnWeights
 from jgnnmi.methods.preparation import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
+from jgnnmi.nn.graphs import pad_rows
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
@@ -37,23 +39,37 @@ class Querier:
         guarantee: Guarantee | None,
         graph: QueryGraph,
         secret: Secret,
+        known: np.ndarray | None = None,
     ) -> Job[Tag]:
-        """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge."""
+        """Gives logits, padded. Under a guarantee it is a new release, for the caller to charge.
+
+        `known` has a label or -1 for each node. Only a method that reads labels gets it.
+        """
         usable = usable_edges(guarantee, secret.rng, graph.adjacency)
-        edges = self.padded_edges(graph) if usable is graph.adjacency else self._padded(usable)
+        edges = (
+            self.padded_edges(graph, guarantee)
+            if usable is graph.adjacency
+            else self._padded(usable)
+        )
         charged = {k: m for k, m in traced_mechanisms(guarantee).items() if m.per_query}
-        query = Query(secret.draw_key(), charged, edges)  # type: ignore[arg-type]
+        labels = None
+        if method.reads_labels and known is not None:
+            labels = pad_rows(known.astype(np.int32), len(known) + 1, UNLABELLED)
+        query = Query(secret.draw_key(), charged, edges, labels)  # type: ignore[arg-type]
         shared = weights, self.placed.features(method.dense_features)
         return Job(tag, Predict(method), query, shared, traced=method.traced)
 
-    def padded_edges(self, graph: QueryGraph) -> jraph.GraphsTuple:
+    def padded_edges(self, graph: QueryGraph, guarantee: Guarantee | None) -> jraph.GraphsTuple:
         """The very same arrays for equal graphs, so that a chunk takes them once."""
-        if graph not in self._padded_edges:
-            self._padded_edges[graph] = self._padded(graph.adjacency)
-        return self._padded_edges[graph]
+        by_degree = self._padded_edges.setdefault(graph, {})
+        if (degree := guarantee.balanced_degree if guarantee else None) not in by_degree:
+            by_degree[degree] = self._padded(graph.adjacency, degree)
+        return by_degree[degree]
 
-    def _padded(self, adjacency: scipy.sparse.csr_array) -> jraph.GraphsTuple:
-        return pad_any_edges(adjacency, self.placed.layout(True))
+    def _padded(
+        self, adjacency: scipy.sparse.csr_array, balanced_degree: int | None = None
+    ) -> jraph.GraphsTuple:
+        return pad_any_edges(adjacency, self.placed.layout(True), balanced_degree)
 
 
 def query_secret(model: Identity, graph: QueryGraph) -> Secret:
@@ -69,6 +85,7 @@ class TrainedModel:
 
     Attributes:
         first_logits: Its answer on the training graph, if it was trained with validation nodes.
+        known: The labels that its queries may read, which are those that it was trained on.
     """
 
     querier: Querier
@@ -78,6 +95,7 @@ class TrainedModel:
     identity: Identity
     diverged: bool = False
     first_logits: Any = None
+    known: np.ndarray | None = None
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
         """On an accelerator it shares a vmap with other models' queries."""
@@ -94,4 +112,6 @@ class TrainedModel:
         return (job._replace(chunk_size=usual_width(_MANY)) for job in jobs)
 
     def job_with(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
-        return self.querier.job(tag, self.method, self.weights, self.guarantee, graph, secret)
+        return self.querier.job(
+            tag, self.method, self.weights, self.guarantee, graph, secret, self.known
+        )

@@ -10,9 +10,12 @@ from jgnnmi.methods.flax_models import FlaxMethod
 from jgnnmi.methods.functions import FunctionMethod
 from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
 from jgnnmi.methods.mlp import MLPMethod, NodePrivateMLP
+from jgnnmi.methods.node_votes import NodePrivateVotes
 from jgnnmi.methods.plain import GATMethod, GCNMethod, GraphSAGEMethod
+from jgnnmi.methods.progap import EdgePrivateProGAP, NodePrivateProGAP, ProGAP
 from jgnnmi.methods.protocol import Method, check_method
 from jgnnmi.methods.sage import SAGE, EdgePrivateSAGE, NodePrivateSAGE
+from jgnnmi.methods.votes import EdgePrivateVotes, Votes
 from jgnnmi.registry import Registry
 from jgnnmi.training.models import is_nnx_module
 
@@ -54,6 +57,12 @@ METHODS = _Methods(
         "sage_edp": EdgePrivateSAGE(),
         "sage_ndp": NodePrivateSAGE(),
         "mlp_dp": NodePrivateMLP(),
+        "progap_inf": ProGAP(),
+        "progap_edp": EdgePrivateProGAP(),
+        "progap_ndp": NodePrivateProGAP(),
+        "votes_inf": Votes(),
+        "votes_edp": EdgePrivateVotes(),
+        "votes_ndp": NodePrivateVotes(),
     },
     as_method,
 )

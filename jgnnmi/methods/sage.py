@@ -13,6 +13,7 @@ from jgnnmi.methods.networks import SumSage
 from jgnnmi.methods.protocol import Fitted, Query, Training
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import product
+from jgnnmi.options import option, positive
 from jgnnmi.privacy.aggregation import noisy_sum
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
@@ -39,7 +40,7 @@ class _NoisyGraph(NamedTuple):
         return self.query.graph.nodes
 
     def own_and_summed(self, rows: Array) -> tuple[Array, Array]:
-        key, mechanisms, graph = self.query
+        key, mechanisms, graph, _ = self.query
         return rows, noisy_sum(key, rows, adjacency_of(graph), mechanisms["inference"].noise_std)
 
 
@@ -106,6 +107,9 @@ class NodePrivateSAGE(NodePrivate):
     """
 
     max_degree: int = family.max_degree(100)
+    sum_scale: float = option(
+        1.0, positive, "a factor on the neighbours' sum, which tames its noise"
+    )
 
     reach = 1
 
@@ -129,4 +133,4 @@ class NodePrivateSAGE(NodePrivate):
         return jnp.stack(_NoisyGraph(query).own_and_summed(rows))
 
     def _network(self) -> SumSage:
-        return self.network(SumSage, hops=1, unit_messages=True)
+        return self.network(SumSage, hops=1, unit_messages=True, sum_scale=self.sum_scale)

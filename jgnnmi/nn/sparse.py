@@ -102,6 +102,21 @@ def scale_row(matrix: Array | TiledMatrix | SparseMatrix, row: Array, factor: Ar
     return scaled(matrix, jnp.arange(len(matrix))[:, None])
 
 
+def row_squares(matrix: Matrix) -> Float[Array, "*rows 1"]:
+    """Each row's squared norm."""
+    if isinstance(matrix, PickedRows):
+        return gathered(row_squares(matrix.matrix), matrix.picked)
+    if isinstance(matrix, NudgedRow):
+        return scale_row(row_squares(matrix.matrix), matrix.row, matrix.factor**2)
+    if isinstance(matrix, TiledMatrix):
+        squares: Sparse = by_row(matrix, lambda values, _: values**2)
+    elif isinstance(matrix, SparseMatrix):
+        squares = matrix.with_values(matrix.values**2)
+    else:
+        return jnp.sum(matrix**2, axis=-1, keepdims=True)
+    return product(squares, jnp.ones((matrix.shape[1], 1), jnp.float32))
+
+
 def product(
     matrix: Matrix, dense: Float[Array, "columns *heads width"]
 ) -> Float[Array, "rows *heads width"]:

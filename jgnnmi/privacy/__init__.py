@@ -3,13 +3,24 @@
 from jgnnmi.keys import secret_key
 from jgnnmi.privacy.accounting import calibrate_noise, compute_epsilon
 from jgnnmi.privacy.aggregation import aggregate
+from jgnnmi.privacy.balancing import balanced_weights
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee, compose
-from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.mechanisms import (
+    BalancedSum,
+    FavouringSum,
+    NeighbourhoodSgd,
+    NoisySum,
+    PoissonSgd,
+    RandomisedResponse,
+)
+from jgnnmi.privacy.shifting import shift_budget
 from jgnnmi.privacy.statement import not_covered
 
 __all__ = [
+    "BalancedSum",
     "Budget",
+    "FavouringSum",
     "Guarantee",
     "NeighbourhoodSgd",
     "NoisySum",
@@ -17,9 +28,11 @@ __all__ = [
     "RandomisedResponse",
     "Sizes",
     "aggregate",
+    "balanced_weights",
     "calibrate_noise",
     "compose",
     "compute_epsilon",
     "not_covered",
     "secret_key",
+    "shift_budget",
 ]

@@ -10,9 +10,9 @@ import numpy as np
 import scipy
 
 from jgnnmi.errors import InputError
-from jgnnmi.options import number, one_of
+from jgnnmi.options import number, one_of, positive
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum, RandomisedResponse, settled
+from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, RandomisedResponse, settled
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
 
@@ -52,16 +52,30 @@ def compute_epsilon(
 
 
 def calibrate_noise(
-    mechanisms: Iterable[Gaussian], epsilon: float, delta: float, *, accountant: str = "tight"
+    mechanisms: Iterable[Gaussian],
+    epsilon: float,
+    delta: float,
+    *,
+    accountant: str = "tight",
+    shares: Iterable[float] | None = None,
 ) -> tuple[Gaussian, ...]:
     """The mechanisms, with about the least noise under which together they meet the budget.
 
-    All get the same ratio of noise to sensitivity. The arguments are as for `compute_epsilon`.
+    All get the same ratio of noise to sensitivity, unless `shares` has a number for each. Then
+    `count / ratio**2` is in proportion to it: without sampling, that is a mechanism's part of the
+    squared shift in Gaussian privacy. The other arguments are as for `compute_epsilon`.
     """
     given, delta, accountant = _checked(mechanisms, delta, accountant)
     if not all(isinstance(mechanism, Gaussian) for mechanism in given):
         raise InputError("randomised response has no noise scale to share; give it its epsilon")
-    return calibrated(given, parse_epsilon("epsilon", epsilon), delta, accountant)
+    factors = (1.0,) * len(given)
+    if shares is not None:
+        parts = [positive("a share", share) for share in shares]
+        if len(parts) != len(given):
+            raise InputError(f"give a share for each of the {len(given)} mechanisms")
+        pairs = zip(given, parts, strict=True)
+        factors = tuple(math.sqrt(m.count * sum(parts) / part) for m, part in pairs)
+    return calibrated(given, factors, parse_epsilon("epsilon", epsilon), delta, accountant)
 
 
 def _checked(
@@ -83,7 +97,7 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
         return float(pure)
     if not all(mechanism.noise_std > 0 for mechanism in gaussians):
         return math.inf
-    if accountant != "rdp_improved" and all(isinstance(m, NoisySum) for m in gaussians):
+    if accountant != "rdp_improved" and not any(m.samples for m in gaussians):
         return pure + _gaussian_epsilon(gaussians, delta, accountant)
 
     rdp = sum(_rdp(mechanism) for mechanism in gaussians)
@@ -100,7 +114,7 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
 
 
 def unsampled_mu(mechanisms: Sequence[Gaussian]) -> float:
-    """Their Gaussian privacy together: exact for sums, and for DP-SGD as if without sampling."""
+    """Their Gaussian privacy together: exact without sampling, and else as if there were none."""
     return math.sqrt(sum(m.count / m.multiplier**2 for m in mechanisms if m.count))
 
 
@@ -127,12 +141,17 @@ def _pld(mechanisms: Sequence[Gaussian], rough_epsilon: float) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def calibrated(
-    mechanisms: tuple[Gaussian, ...], epsilon: float, delta: float, accountant: str
+    mechanisms: tuple[Gaussian, ...],
+    factors: tuple[float, ...],
+    epsilon: float,
+    delta: float,
+    accountant: str,
 ) -> tuple[Gaussian, ...]:
-    """The mechanisms with one shared noise multiplier, about the least that meets the budget."""
+    """With noise multipliers in these proportions, about the least that meet the budget."""
 
     def scaled(log_multiplier: float) -> tuple[Gaussian, ...]:
-        return tuple(m.with_multiplier(math.exp(log_multiplier)) for m in mechanisms)
+        pairs = zip(mechanisms, factors, strict=True)
+        return tuple(m.with_multiplier(math.exp(log_multiplier) * factor) for m, factor in pairs)
 
     if epsilon == math.inf or not any(mechanism.count for mechanism in mechanisms):
         return scaled(-math.inf)
@@ -140,7 +159,7 @@ def calibrated(
     def excess(log_multiplier: float) -> float:
         return min(epsilon_of(scaled(log_multiplier), delta, accountant) / epsilon, 1e9) - 1
 
-    exact = all(isinstance(mechanism, NoisySum) for mechanism in mechanisms)
+    exact = not any(mechanism.samples for mechanism in mechanisms)
     found = _least_root(excess, tolerance=1e-8 if exact else 1e-4)
     if found is None:
         raise InputError(

@@ -35,6 +35,10 @@ def advantage_bounds(guarantee: Guarantee, against: str | None) -> list[Bound]:
 
     if guarantee.unit != NODE:
         against = "an edge-level guarantee bounds no attack on nodes"
+    elif guarantee.reads_labels:
+        against = (
+            "its queries read the members' labels, which the training's epsilon does not cover"
+        )
     holds = "the split is exchangeable, and swaps two protected nodes"
 
     def bound(name: str, value: float, unmet: str | None, detail: str = "") -> Bound:

@@ -1,6 +1,7 @@
 """Private multi-hop aggregation (Sajadmanesh et al., USENIX Security 2023)."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.options import whole
+from jgnnmi.privacy.balancing import Balance, edges_checksum
 from jgnnmi.privacy.noise import standard_normal
 
 _SMALLEST_NORM = 1e-12
@@ -43,33 +45,56 @@ def aggregate(
         hops: How many times to aggregate.
         noise_std: The noise of each coordinate: `calibrate`'s `noise_multiplier` for `gap_edp`.
     """
+    return noisy_hops(key, rows, graph, hops, noise_std)
+
+
+def noisy_hops(
+    key: Array,
+    rows: ArrayLike,
+    graph: jraph.GraphsTuple,
+    hops: int,
+    noise_std: ArrayLike,
+    balance: Balance | None = None,
+    keep_sizes: bool = False,
+) -> Array:
+    """With `keep_sizes`, a row is only shortened to norm 1 when sent, and a sum is left as is."""
     rows = jnp.asarray(rows, jnp.float32)
     if rows.ndim != 2 or (graph.nodes is not None and graph.nodes.shape[0] != len(rows)):
         raise InputError(f"rows must have a row for each node of the graph, not shape {rows.shape}")
-    if not isinstance(noise_std, jax.core.Tracer) and not 0 <= float(noise_std) < np.inf:  # type: ignore[arg-type]
+    if not isinstance(noise_std, jax.core.Tracer) and not 0 <= np.min(noise_std) < np.inf:
         raise InputError(f"noise_std must be a finite number, 0 or more, not {noise_std}")
     indexed = isinstance(graph.edges, SparseMatrix)
     if not indexed:
         _check_edges(graph, len(rows))
     adjacency = adjacency_of(graph._replace(nodes=rows))
     listed = (graph.receivers, graph.senders) if indexed else None
-    return _aggregate(key, rows, adjacency, listed, whole(0)("hops", hops), noise_std)
+    scales, hops = balance and balance.scales, whole(0)("hops", hops)
+    sums = _aggregate(key, rows, adjacency, listed, scales, hops, noise_std, keep_sizes)
+    if balance is None:
+        return sums
+    # Weights that were solved for other edges bound nothing.
+    current = edges_checksum(graph.senders, graph.receivers) == balance.edges_checksum
+    return jnp.where(current, sums, jnp.nan)
 
 
-@functools.partial(jax.jit, static_argnames="hops")
+@functools.partial(jax.jit, static_argnames=("hops", "keep_sizes"))
 def _aggregate(
     key: Array,
     rows: Array,
     adjacency: SparseMatrix,
     listed: tuple[Array, Array] | None,
+    scales: Array | None,
     hops: int,
     noise_std: Array,
+    keep_sizes: bool,
 ) -> Array:
+    bounded, kept = (shortened, jnp.asarray) if keep_sizes else (unit, unit)
+
     def hop(previous: Array, key: Array) -> tuple[Array, Array]:
-        current = unit(noisy_sum(key, previous, adjacency, noise_std))
+        current = kept(noisy_sum(key, previous, adjacency, noise_std, scales, bounded))
         return current, current
 
-    first = unit(rows)
+    first = kept(rows)
     _, later = jax.lax.scan(hop, first, jax.random.split(key, hops))
     sums = jnp.concatenate([first[None], later])
     if listed is None:
@@ -80,10 +105,24 @@ def _aggregate(
     return jnp.where(sound.all(), sums, jnp.nan)
 
 
-def noisy_sum(key: Array, rows: Array, adjacency: SparseMatrix, noise_std: ArrayLike) -> Array:
+def noisy_sum(
+    key: Array,
+    rows: Array,
+    adjacency: SparseMatrix,
+    noise_std: ArrayLike,
+    scales: Array | None = None,
+    bounded: Callable[[Array], Array] | None = None,
+) -> Array:
     """One release. It bounds its own input, and adds noise to isolated nodes too."""
     noise = jnp.asarray(noise_std, jnp.float32) * standard_normal(key, rows.shape)
-    return product(adjacency, unit(rows)) + noise
+    sent = (bounded or unit)(rows)
+    if scales is None:
+        return product(adjacency, sent) + noise
+    return scales[:, None] * product(adjacency, scales[:, None] * sent) + noise
+
+
+def shortened(rows: Array) -> Array:
+    return jnp.where(_row_sums(rows * rows)[..., None] <= 1, rows, unit(rows))
 
 
 @jax.custom_vjp  # the derived gradient lands in a fusion that is slow on a CPU

@@ -1,6 +1,8 @@
 """What is asked for, and how it becomes a guarantee."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.options import whole
@@ -18,8 +20,17 @@ from jgnnmi.privacy.guarantee import (
     Guarantee,
     rows_changed,
 )
-from jgnnmi.privacy.mechanisms import Mechanism, NoisySum, PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.mechanisms import (
+    BalancedSum,
+    Mechanism,
+    NoisySum,
+    PoissonSgd,
+    RandomisedResponse,
+)
 
+DEGREE_RULES = CUT, BALANCED = "cut", "balanced"
+
+_ROOM_TO_GROW = 10  # a query's graph may have this many times the training graph's nodes
 _PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
 
 
@@ -64,15 +75,25 @@ class Budget:
             object.__setattr__(self, name, value)
 
     def spend(
-        self, unit: str, sizes: Sizes, degree_bound: int | None = None, **mechanisms: Mechanism
+        self,
+        unit: str,
+        sizes: Sizes,
+        degree_bound: int | None = None,
+        *,
+        degree_rule: str = CUT,
+        shares: Mapping[str, float] | None = None,
+        **mechanisms: Mechanism,
     ) -> Guarantee:
         """Gives the mechanisms the noise under which one run of each meets this budget.
 
         Args:
             unit: `node`, or this budget's `edge_unit`.
             sizes: For the default delta.
-            degree_bound: The degree to which graphs are cut, for a node-level method that reads
-                edges. The guarantee holds only for graphs that are within it already.
+            degree_bound: What limits a node's reach, for a node-level method that reads edges.
+            degree_rule: Under `cut`, graphs are cut to that degree, and the guarantee holds only
+                for those that are within it already. Under `balanced`, each `NoisySum` becomes a
+                `BalancedSum` of that degree, and it holds for any graph.
+            shares: Each mechanism's part of the budget, by its name, as for `calibrate_noise`.
             **mechanisms: Each under the name by which `fit` and `predict` will ask for it.
         """
         unit = known_name("unit", unit, UNITS)
@@ -81,11 +102,20 @@ class Budget:
         epsilon = _PUBLISHED_EPSILON[unit] if self.epsilon is None else self.epsilon
         count = sizes.units(NODE if unit == NODE else DIRECTED_EDGE)
         delta = float(f"1e-{len(str(count))}") if self.delta is None else self.delta
-        given = [_sized(mechanism, unit, degree_bound) for mechanism in mechanisms.values()]
+        given: list[Any] = list(mechanisms.values())
+        if known_name("degree rule", degree_rule, DEGREE_RULES) == BALANCED:
+            given, degree_bound = [_balanced(m, degree_bound) for m in given], None
+        given = [_sized(mechanism, unit, sizes, degree_bound) for mechanism in given]
+        if shares is not None and set(shares) != set(mechanisms):
+            raise InputError(f"shares must name exactly these mechanisms: {', '.join(mechanisms)}")
+        parts = None if shares is None else [shares[name] for name in mechanisms]
         if len(given) == 1 and isinstance(given[0], RandomisedResponse):
-            noised, delta = [given[0].replace(epsilon=epsilon / max(given[0].count, 1))], 0.0
+            noised: Any = [given[0].replace(epsilon=epsilon / max(given[0].count, 1))]
+            delta = 0.0
         else:
-            noised = calibrate_noise(given, epsilon, delta, accountant=self.accountant)  # type: ignore[arg-type, assignment]
+            noised = calibrate_noise(
+                given, epsilon, delta, accountant=self.accountant, shares=parts
+            )
         reads_edges = any(m.count and not isinstance(m, PoissonSgd) for m in noised)
         return Guarantee(
             unit=unit,
@@ -97,7 +127,17 @@ class Budget:
         )
 
 
-def _sized(mechanism: Mechanism, unit: str, degree_bound: int | None) -> Mechanism:
+def _balanced(mechanism: Mechanism, degree: int | None) -> Mechanism:
+    if type(mechanism) is not NoisySum:
+        return mechanism
+    if degree is None:
+        raise InputError("balanced weights need a degree_bound")
+    return BalancedSum(count=mechanism.count, in_training=mechanism.in_training, degree=degree)
+
+
+def _sized(mechanism: Mechanism, unit: str, sizes: Sizes, degree_bound: int | None) -> Mechanism:
+    if isinstance(mechanism, BalancedSum):
+        return mechanism.replace(most_nodes=max(mechanism.most_nodes, _ROOM_TO_GROW * sizes.nodes))
     if not isinstance(mechanism, NoisySum) or mechanism.rows_changed is not None:
         return mechanism
     if (rows := rows_changed(unit, degree_bound)) is None:

@@ -8,7 +8,7 @@ import scipy.special
 
 from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, NoisySum
+from jgnnmi.privacy.mechanisms import Gaussian, Mechanism
 
 _POINTS = 40
 
@@ -38,12 +38,17 @@ class Claim:
         gaussians = tuple(mechanism for mechanism in used if isinstance(mechanism, Gaussian))
         if not used or gaussians != used:
             return cls(epsilon, delta)
-        if all(isinstance(mechanism, NoisySum) for mechanism in gaussians):
+        if not any(mechanism.samples for mechanism in gaussians):
             return cls(epsilon, delta, unsampled_mu(gaussians))
         epsilons = np.linspace(0, epsilon, _POINTS).tolist()
         return cls(
             epsilon, delta, also=tuple(zip(epsilons, deltas_of(gaussians, epsilons), strict=True))
         )
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether it promises more than its one epsilon and delta."""
+        return self.mu is not None or bool(self.also)
 
     def least_fnr(self, fpr: np.ndarray) -> np.ndarray:
         """No test with this false positive rate may miss the canary less often."""

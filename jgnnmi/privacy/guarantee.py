@@ -14,6 +14,8 @@ from jgnnmi.options import whole
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
 from jgnnmi.privacy.mechanisms import (
+    BalancedSum,
+    FavouringSum,
     Gaussian,
     Mechanism,
     NeighbourhoodSgd,
@@ -41,6 +43,7 @@ class Guarantee:
         accountant: As for `compute_epsilon`.
         mechanisms: By the module that they protect.
         degree_bound: The bound that the edges are cut to, if the sensitivity needs one.
+        reads_labels: Whether queries read known labels, as the method's own `reads_labels` says.
         releases: How often the edges have been read through the per-query mechanisms.
         secret_noise: Whether the noise came from the system's entropy rather than a seed.
         gaps: Sentences on why it does not hold for the graph as it was given, and what would help.
@@ -53,6 +56,7 @@ class Guarantee:
     accountant: str
     mechanisms: Mapping[str, Mechanism]
     degree_bound: int | None = None
+    reads_labels: bool = False
     releases: int = 1
     secret_noise: bool = False
     gaps: tuple[str, ...] = ()
@@ -70,6 +74,13 @@ class Guarantee:
     def _misfit(self, mechanism: Mechanism) -> str:
         if isinstance(mechanism, RandomisedResponse):
             return "randomised response hides edges alone" * (self.unit == NODE)
+        if isinstance(mechanism, FavouringSum) and self.unit != UNDIRECTED_EDGE:
+            return "favouring is for an undirected edge"
+        if isinstance(mechanism, BalancedSum):
+            if self.unit != NODE or self.degree_bound is not None:
+                return "balanced weights are for a node, on a graph that is not cut"
+            other = mechanism.count and mechanism.degree != self.balanced_degree
+            return "all balanced sums must have one degree" * bool(other)
         if not isinstance(mechanism, NoisySum) and self.unit != NODE:
             return "DP-SGD hides one example, and an edge may be in several"
         if isinstance(mechanism, PoissonSgd) or not mechanism.count:
@@ -103,12 +114,18 @@ class Guarantee:
         }
 
     @property
+    def balanced_degree(self) -> int | None:
+        """That of its balanced weights, if it uses any."""
+        used = (m for m in self.mechanisms.values() if isinstance(m, BalancedSum) and m.count)
+        return next((mechanism.degree for mechanism in used), None)
+
+    @property
     def charges_queries(self) -> bool:
         return any(m.per_query and m.count for m in self.mechanisms.values())
 
     @property
     def noise_multiplier(self) -> float:
-        """At node level, noise over sensitivity. At edge level, the noise of a coordinate."""
+        """Its first module's: noise over sensitivity, or at edge level a coordinate's noise."""
         first = next(iter(self.mechanisms.values()))
         if not isinstance(first, Gaussian):
             return math.nan

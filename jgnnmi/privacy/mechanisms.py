@@ -18,8 +18,19 @@ from jaxtyping import Array, Bool, Float
 
 from jgnnmi.errors import InputError
 from jgnnmi.options import is_traced, positive, whole
-from jgnnmi.privacy.aggregation import aggregate
+from jgnnmi.privacy.aggregation import noisy_hops, shortened
+from jgnnmi.privacy.balancing import (
+    Balance,
+    balanced,
+    balanced_sensitivity,
+    listed_adjacency,
+    parse_degree,
+)
 from jgnnmi.privacy.deferred import dp_accounting
+
+_FAVOURED_NORM = 0.6
+# An edge then costs at most 1 / noise^2 + norm^2, as if both ends sent 1 under the whole noise.
+_FAVOURED_NOISE = (1 + 1e-6) / math.sqrt(2 - _FAVOURED_NORM**2)
 
 
 def _static(**options: Any) -> Any:
@@ -56,6 +67,11 @@ class Gaussian(struct.PyTreeNode, kw_only=True):
     @property
     def sensitivity(self) -> float:
         raise NotImplementedError
+
+    @property
+    def samples(self) -> bool:
+        """Whether it reads a random part of the data. If not, its curve is exactly Gaussian."""
+        return False
 
     @property
     def multiplier(self) -> float:
@@ -108,8 +124,26 @@ class NoisySum(Gaussian, kw_only=True):
         node's row may read no other node's data, and its rows of the result are still private:
         they may feed only its own prediction, and its own example in DP-SGD.
         """
+        return self._hops(key, rows, graph, keep_sizes=False)
+
+    def once(
+        self, key: Array, rows: Float[ArrayLike, "nodes width"], graph: jraph.GraphsTuple
+    ) -> Float[Array, "nodes width"]:
+        """In place of a call, for a `count` of 1: the noisy sums themselves, with their sizes.
+
+        A row longer than 1 is shortened to that, and a shorter one is sent as it is.
+        """
+        if self.count != 1:
+            raise InputError(f"once needs a mechanism with a count of 1, not {self.count}")
+        return self._hops(key, rows, graph, keep_sizes=True)[1]
+
+    def _hops(self, key: Array, rows: Any, graph: jraph.GraphsTuple, keep_sizes: bool) -> Array:
         rows = _constant(jnp.asarray(rows, jnp.float32))
-        return aggregate(key, rows, graph, hops=self.count, noise_std=self.noise_std)
+        balance = self._balance(graph, len(rows)) if self.count else None
+        return noisy_hops(key, rows, graph, self.count, self.noise_std, balance, keep_sizes)
+
+    def _balance(self, graph: jraph.GraphsTuple, rows: int) -> Balance | None:
+        return None
 
     @property
     def sensitivity(self) -> float:
@@ -119,6 +153,69 @@ class NoisySum(Gaussian, kw_only=True):
 
     def event(self) -> "dp_accounting.DpEvent":
         return dp_accounting.GaussianDpEvent(self.multiplier / math.sqrt(self.count))
+
+
+class FavouringSum(NoisySum, kw_only=True):
+    """A `NoisySum` for an undirected edge, in which some nodes send less and so hear better."""
+
+    kind = "favouring_gaussian"
+
+    def once(
+        self,
+        key: Array,
+        rows: Float[ArrayLike, "nodes width"],
+        graph: jraph.GraphsTuple,
+        favoured: Bool[ArrayLike, "nodes"] = False,
+    ) -> Float[Array, "nodes width"]:
+        """A favoured node's row is shortened to 0.6, and its sum gets 0.78 of the noise.
+
+        Who is favoured must not depend on the edges.
+        """
+        rows, mask = jnp.asarray(rows, jnp.float32), jnp.asarray(favoured, bool)[..., None]
+        rows = jnp.where(mask, _FAVOURED_NORM * shortened(rows / _FAVOURED_NORM), rows)
+        noise_std = self.noise_std * jnp.where(mask, _FAVOURED_NOISE, 1)
+        return NoisySum.once(self.replace(noise_std=noise_std), key, rows, graph)
+
+
+class BalancedSum(NoisySum, kw_only=True):
+    """A `NoisySum` over `balanced_weights`, which hides a node on any undirected graph.
+
+    Attributes:
+        degree: What a node's weights add up to at most. It must not be read off the data.
+        most_nodes: The largest graph whose rounding its sensitivity allows for. `Budget.spend`
+            raises it to ten times the training graph.
+    """
+
+    kind = "balanced_gaussian"
+
+    degree: int = _static()
+    most_nodes: int = _static(default=1_000_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle(self, degree=parse_degree, most_nodes=whole(1, 2**63))
+
+    def prepare(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+        """The graph with its weights in `globals`, for calls under `jax.jit`. Commands do this.
+
+        They are solved on the host. Nothing but this mechanism may read them.
+        """
+        if is_traced(graph.senders) or is_traced(graph.receivers):
+            raise InputError(
+                f"this graph has no balanced weights for a degree of {self.degree}; "
+                "pass it through the mechanism's prepare, outside jax.jit"
+            )
+        return balanced(graph, listed_adjacency(graph), self.degree)
+
+    def _balance(self, graph: jraph.GraphsTuple, rows: int) -> Balance:
+        if rows > self.most_nodes + 1:  # one may be spare
+            raise InputError(f"this guarantee is for graphs of up to {self.most_nodes:,} nodes")
+        ready = isinstance(graph.globals, Balance) and graph.globals.degree == self.degree
+        return (graph if ready else self.prepare(graph)).globals
+
+    @property
+    def sensitivity(self) -> float:
+        return balanced_sensitivity(self.degree, self.most_nodes + 1)
 
 
 class PrivateSgd(Gaussian, kw_only=True):
@@ -132,6 +229,10 @@ class PrivateSgd(Gaussian, kw_only=True):
         super().__post_init__()
         _settle(self, population=whole(1), clip_norm=positive)
         _settle(self, batch_size=whole(1, self.population))
+
+    @property
+    def samples(self) -> bool:
+        return True
 
     def draw_batch(self, key: Array) -> Bool[Array, "population"]:
         raise NotImplementedError
@@ -153,6 +254,10 @@ class PoissonSgd(PrivateSgd, kw_only=True):
     @property
     def sensitivity(self) -> float:
         return self.clip_norm
+
+    @property
+    def samples(self) -> bool:
+        return self.batch_size < self.population
 
     def draw_batch(self, key: Array) -> Bool[Array, "population"]:
         # In whole numbers, so that rounding can only lower the rate that is accounted.
@@ -256,7 +361,15 @@ class RandomisedResponse(struct.PyTreeNode, kw_only=True):
 Mechanism = Gaussian | RandomisedResponse
 
 KINDS: dict[str, type[Mechanism]] = {
-    kind.kind: kind for kind in (NoisySum, PoissonSgd, NeighbourhoodSgd, RandomisedResponse)
+    kind.kind: kind
+    for kind in (
+        NoisySum,
+        FavouringSum,
+        BalancedSum,
+        PoissonSgd,
+        NeighbourhoodSgd,
+        RandomisedResponse,
+    )
 }
 
 

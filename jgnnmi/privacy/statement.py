@@ -80,6 +80,21 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         ]
     else:
         sentences.append("Features, labels and which nodes were trained on are not protected.")
+    if guarantee.reads_labels and guarantee.unit != NODE:
+        sentences.append(
+            "Known labels are sent to the neighbours, so predictions make them easier to read than "
+            "other edge-level models do."
+        )
+    if guarantee.reads_labels and guarantee.unit == NODE:
+        sentences.append(
+            "Which nodes' labels a query uses must be chosen without reading the data."
+        )
+    if guarantee.balanced_degree:
+        sentences.append(
+            "The bound on balanced weights is proved in jgnnmi's manual, and is unpublished. Their "
+            "degree must be chosen without looking at the graph, and an error from their solver "
+            "is not private."
+        )
     if any(isinstance(m, RandomisedResponse) for m in guarantee.mechanisms.values()):
         sentences.append("Edges are flipped by NumPy's generator, which is not cryptographic.")
     if guarantee.unit == DIRECTED_EDGE:

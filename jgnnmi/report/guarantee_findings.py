@@ -188,8 +188,14 @@ def link_findings(results: Results) -> Findings:
 def over_bound_findings(results: Results) -> list[str]:
     rows, sentences = labelled(results).tables.get("over_bound", pd.DataFrame()), []
     for _, row in rows.iterrows():
+        if row.get("end_to_end", False):
+            sentences.append(
+                f"{_cell(row, rows)} claims its guarantee on any graph. Against the canary that "
+                f"breaks a cut to the degree bound, its verdict is: {row['verdict']}."
+            )
+            continue
         lower, claimed = rounded_down(row["epsilon_lower"]), row["claimed_epsilon"]
-        assuming = " if the true one is Gaussian" * (row["bound"] == "gaussian")
+        assuming = " if the true one is Gaussian" * row["bound"].endswith("gaussian")
         shown = (
             f"beats the claimed trade-off curve, with an epsilon of at least {lower:.2f}"
             f"{assuming}, where {claimed:.2f} is claimed for the sums"
@@ -213,7 +219,7 @@ def verification_findings(results: Results) -> Findings:
         broken = own[own["verdict"] == VIOLATED]
         where = f" in the {' and '.join(broken['check'])} check" * bool(len(broken))
         where += "".join(f" ({fault})" for fault in broken.get("fault", ()) if fault)
-        assuming = ", given a Gaussian trade-off curve" * (row["bound"] == "gaussian")
+        assuming = ", given a Gaussian trade-off curve" * row["bound"].endswith("gaussian")
         sentences.append(
             f"{_cell(row, cells)}: {row['verdict']}{where}. Its epsilon is at least "
             f"{rounded_down(row['epsilon_lower']):.2f}{assuming}."

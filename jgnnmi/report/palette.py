@@ -1,6 +1,6 @@
-"""What colours and markers mean, in every figure. The colours are Okabe and Ito's.
+"""What colours and markers mean, in every figure. The colours are Okabe and Ito's, and Tol's.
 
-A colour is a query graph, or a family of GAP's comparison. All else is black or grey.
+A colour is a query graph, or a family of private methods. All else is black or grey.
 """
 
 from typing import Any
@@ -9,7 +9,13 @@ INK, GREY = "#222222", "#8c8c8c"
 
 QUERY_GRAPHS = {"orig": "#D55E00", "all_edges": "#0072B2", "no_graph": "#009E73"}
 
-_FAMILIES = {"gap": "#CC79A7", "sage": "#E69F00", "mlp": "#56B4E9"}
+_FAMILIES = {
+    "gap": "#CC79A7",
+    "sage": "#E69F00",
+    "mlp": "#56B4E9",
+    "progap": "#882255",
+    "votes": "#332288",
+}
 _QUERY_MARKERS = {"orig": "o", "all_edges": "s", "no_graph": "^"}
 _MODEL_MARKERS = {"edp": "o", "ndp": "s", "dp": "s"}
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (6, 3)), (0, (1, 3)))

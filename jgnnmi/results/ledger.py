@@ -25,7 +25,7 @@ _MARK = "PRIVATE: never share this file. It is outside the model's privacy guara
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ledger:
-    """`cache` has the newest logits for each graph, under a hash of its features and edges."""
+    """`cache` has the newest logits for each graph, under a hash of all that the query read."""
 
     weights_digest: str
     releases: tuple[Mapping[str, Any], ...] = ()
@@ -50,17 +50,39 @@ class Ledger:
     def has(self, kind: str) -> bool:
         return any(release["kind"] == kind for release in self.releases)
 
-    def logits_for(self, graph: Graph) -> np.ndarray | None:
-        return self.cache.get(fingerprint(graph, labelled=False))
+    def has_seen(self, graph: Graph) -> bool:
+        """Whether any release was of its features and edges, whichever labels were known."""
+        return _key(graph, None) in (r.get("unlabelled", r["graph"]) for r in self.releases)
+
+    def logits_for(self, graph: Graph, known: np.ndarray | None = None) -> np.ndarray | None:
+        """Where a model reads labels and none are named, the training's answer stands."""
+        key = _key(graph, known)
+        trained = (
+            r for r in self.releases if r["kind"] == "training" and r.get("unlabelled") == key
+        )
+        return self.cache.get(next((release["graph"] for release in trained), key))
 
     def with_release(
-        self, graph: Graph, logits: np.ndarray, kind: str, gaps: Sequence[str] = ()
+        self,
+        graph: Graph,
+        logits: np.ndarray,
+        kind: str,
+        gaps: Sequence[str] = (),
+        known: np.ndarray | None = None,
     ) -> "Ledger":
         """`kind` is training, overlapping or disjoint. `gaps` are as in a guarantee."""
-        digest, now = fingerprint(graph, labelled=False), datetime.datetime.now(datetime.UTC)
+        digest, now = _key(graph, known), datetime.datetime.now(datetime.UTC)
         release = {"kind": kind, "dataset": graph.name, "graph": digest, "time": now.isoformat()}
+        release |= {} if known is None else {"unlabelled": _key(graph, None)}
         cache = {**self.cache, digest: np.ascontiguousarray(logits)}
         return Ledger(self.weights_digest, (*self.releases, release | {"gaps": gaps}), cache)
+
+
+def _key(graph: Graph, known: np.ndarray | None) -> str:
+    digest = fingerprint(graph, labelled=False)
+    if known is None:
+        return digest
+    return hashlib.sha256(digest.encode() + known.astype("<i8").tobytes()).hexdigest()
 
 
 def default_private_file(model_folder: Path) -> Path:

@@ -16,7 +16,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
-from jgnnmi.methods.inputs import prepare_query
+from jgnnmi.methods.inputs import query_with
+from jgnnmi.methods.known import labels_of
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.registry import METHODS, as_method
 from jgnnmi.methods.scaling import KEY, Scaling, scaled, with_scaling
@@ -50,6 +51,7 @@ class SavedModel:
         scaling: The centre and scale of each, if its training scaled any.
         columns: A hash of their names, if it keeps one.
         others: The guarantees of its folder's other models with its unit, if they are known.
+        class_names: Kept if its queries read labels, which are then matched by name.
     """
 
     name: str
@@ -60,16 +62,27 @@ class SavedModel:
     scaling: Scaling | None = None
     columns: str | None = None
     others: Sequence[Guarantee] | None = None
+    class_names: Sequence[str] | None = None
 
-    def query(self, graph: Graph, *, backend: str = "auto") -> Query:
+    def query(self, graph: Graph, *, known_labels: Any = None, backend: str = "auto") -> Query:
         """As `methods.prepare_query`, with the features checked and scaled.
 
         No ledger records it. To serve a private model within its budget, use `predict`.
         """
         check_features(self, graph)
-        query = prepare_query(self.method, graph, self.guarantee, backend=backend)
+        query = query_with(
+            self.method, graph, self.guarantee, known_to(self, graph, known_labels), backend
+        )
         nodes = scaled(query.graph.nodes, self.scaling)
         return query._replace(graph=query.graph._replace(nodes=nodes))
+
+
+def known_to(model: SavedModel, graph: Graph, nodes: Any) -> np.ndarray | None:
+    """The labels that a query reads, if it reads any."""
+    method = model.method
+    return (
+        labels_of(graph, nodes, method.classes, model.class_names) if method.reads_labels else None
+    )
 
 
 def check_features(model: SavedModel, graph: Graph) -> None:
@@ -109,6 +122,7 @@ def save_model(folder: Path, model: SavedModel) -> str:
         "others": [_guarantee_as_json(other) | {"gaps": []} for other in model.others or ()],
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         **({"columns_sha256": model.columns} if model.columns else {}),
+        **({"class_names": list(model.class_names)} if model.class_names else {}),
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -153,6 +167,7 @@ def open_model(folder: Path, method: Any = None) -> tuple[SavedModel, str]:
             guarantee=core["guarantee"] and _guarantee_from_json(core["guarantee"]),
             features=core["features"],
             columns=core.get("columns_sha256"),
+            class_names=core.get("class_names"),
             others=list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
         )
         return model, core["weights_sha256"]

@@ -18,7 +18,7 @@ from jgnnmi.privacy.noise import standard_normal
 from jgnnmi.training.clipping import at_least_single, clipped_gradients, clipped_linear_gradients
 from jgnnmi.training.losses import NodeLoss, averaged
 from jgnnmi.training.models import Model, as_model, state_of
-from jgnnmi.training.scan import Params, Stepper, adam, descend
+from jgnnmi.training.scan import Params, Stepper, adam, descend, started_from
 
 # A place in the population to that example's inputs and label. A label of -1 gives no gradient.
 ExampleAt = Callable[[Int[Array, ""]], tuple[Any, Int[Array, ""]]]
@@ -96,7 +96,10 @@ def train_privately(
     mechanism: PrivateSgd,
     optimizer: optax.GradientTransformation,
     loss: NodeLoss | None = None,
+    start: Params | None = None,
 ) -> Params:
+    """`start` has first weights for some layers, which must be private already."""
+
     def gradient(params: Params, _: None, key: Array) -> tuple[Params, None, None]:
         noisy = private_gradient(key, model, {"params": params}, example_at, mechanism, loss)
         return noisy["params"], None, None
@@ -111,6 +114,7 @@ def train_privately(
         )
     if any(map(jnp.iscomplexobj, jax.tree.leaves(first))):
         raise InputError("DP-SGD clips and noises real weights alone, and these are complex")
+    first = first if start is None else started_from(first, start)
     keys = jax.random.split(secret_key, mechanism.count)
     return {"params": descend(gradient, Stepper.of(optimizer), first["params"], keys)[0]}
 

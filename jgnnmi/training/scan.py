@@ -55,3 +55,8 @@ def descend(
 
     (params, _, state), reports = jax.lax.scan(update, (params, stepper.init(params), state), steps)
     return params, state, reports
+
+
+def started_from(variables: Params, start: Params | None) -> Params:
+    """With the layers that `start` has in place of their own."""
+    return {kind: {**layers, **(start or {}).get(kind, {})} for kind, layers in variables.items()}

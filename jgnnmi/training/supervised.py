@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Int
 
 from jgnnmi.training.losses import has_diverged, mean_cross_entropy
-from jgnnmi.training.scan import Params, Stepper, descend
+from jgnnmi.training.scan import Params, Stepper, descend, started_from
 
 # From the weights, the running statistics and a dropout key: the loss, and the next statistics.
 Loss = Callable[[Params, Any, Array], tuple[Array, Any]]
@@ -53,6 +53,7 @@ def train_full_batch(
     optimizer: optax.GradientTransformation,
     epochs: int,
     loss: Loss | None = None,
+    start: Params | None = None,
 ) -> tuple[Params, Bool[Array, ""]]:
     """Returns the earliest best epoch's variables, or else the last's, and whether it diverged."""
     loss = loss or plain_loss(network, train)
@@ -75,7 +76,7 @@ def train_full_batch(
         return gradients, progress._replace(statistics=statistics), value
 
     init_key, dropout_key = jax.random.split(key)
-    variables = dict(network.init(init_key, train.inputs))
+    variables = started_from(network.init(init_key, train.inputs), start)
     statistics = {name: value for name, value in variables.items() if name != "params"}
     # A step validates the epoch before it, so the last epoch needs one step more.
     steps = epochs + (validation is not None)
