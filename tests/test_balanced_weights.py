@@ -24,6 +24,7 @@ from jgnnmi.privacy import (
     NoisySum,
     PoissonSgd,
     Sizes,
+    aggregate,
     balanced_weights,
     balancing,
     calibrate_noise,
@@ -153,6 +154,8 @@ def test_weights_serve_only_the_graph_and_the_degree_that_they_were_solved_for(a
     assert np.isnan(mechanism.once(KEY, rows, fewer)).all()
     with pytest.raises(InputError, match="no balanced weights for a degree of 2"):
         jax.jit(mechanism.replace(degree=2).once)(KEY, rows, graph)
+    with pytest.raises(InputError, match="only a BalancedSum"):
+        aggregate(KEY, rows, graph, hops=1, noise_std=1.0)
     with pytest.raises(InputError, match="up to 20 nodes"):
         mechanism.replace(most_nodes=20).once(KEY, rows, graph)
 

@@ -11,6 +11,7 @@ from helpers import build_method, dense, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
+from jgnnmi.data.schema import CLASS_FILTER, CLASSES
 from jgnnmi.methods import prepare_query, prepare_training
 from jgnnmi.methods.ballots import ballots
 from jgnnmi.nn import to_jraph
@@ -134,7 +135,7 @@ def released(linked, tmp_path_factory):
 def test_a_release_is_end_to_end_over_any_degree_and_says_what_votes_show(linked, released):
     out, summary = released
     assert np.diff(linked.adjacency.indptr).max() > 30 and summary["for_release"].all()
-    for model, said in (("votes_edp", "easier to read"), ("votes_ndp", "is unpublished")):
+    for model, said in (("votes_edp", "easier to read"), ("votes_ndp", "only their total")):
         folder = out / summary["saved_model"][model]
         assert said in " ".join(
             json.loads((folder / "model.json").read_text())["statement"]["not_covered"]
@@ -265,3 +266,16 @@ def test_favouring_costs_an_edge_no_more_than_a_plain_sum(favoured, cost):
     assert np.sum(shift**2) == pytest.approx(cost, abs=1e-3)
     with pytest.raises(InputError, match="for an undirected edge"):
         Budget().spend("node", Sizes(nodes=9, train_nodes=9, directed_edges=9), 2, sums=mechanism)
+    with pytest.raises(InputError, match="rows_changed must be from 2"):
+        FavouringSum(count=1, rows_changed=1)
+
+
+def test_classes_that_loading_numbered_are_not_taken_for_the_models(linked):
+    method = build_method("votes_ndp", 3, {})
+    guarantee = prepare_training(method, linked, TRAINED).guarantee
+    inferred = dataclasses.replace(linked, inferred=(CLASSES,))
+    with pytest.raises(InputError, match="declare them"):
+        prepare_query(method, inferred, guarantee, known_labels="all")
+    fewer = {"labels": linked.labels % 2, "class_names": None, "inferred": (CLASS_FILTER,)}
+    with pytest.raises(InputError, match="renumbered"):
+        prepare_query(method, dataclasses.replace(linked, **fewer), None, known_labels="all")

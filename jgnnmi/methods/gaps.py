@@ -49,7 +49,7 @@ def with_gaps(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) 
 
 
 def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:
-    """Those of the reasons that hold for a query too, which reads no label."""
+    """Those of the reasons that hold for a query too, which matches any label by name."""
     if (bound := guarantee.degree_bound) and largest_degree(graph.adjacency) > bound:
         yield (
             f"The graph is over the degree bound of {bound} and was cut to it, which no proof "

@@ -7,6 +7,7 @@ import numpy as np
 
 from jgnnmi.data.graph import Graph, declared_classes
 from jgnnmi.data.members import member_mask
+from jgnnmi.data.schema import CLASSES
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.calls import training_and_first_query
@@ -92,6 +93,11 @@ def prepare_query(
     A method that `reads_labels` needs `known_labels`: `"all"`, or the ids or the mask of the nodes
     whose labels it may read. The graph's classes must be numbered as in training.
     """
+    if method.reads_labels and guarantee and guarantee.unit == NODE and CLASSES in graph.inferred:
+        raise InputError(
+            f"the classes of {graph.name} were inferred, so one node could renumber every vote; "
+            "declare them in a schema"
+        )
     known = labels_of(graph, known_labels, method.classes, None) if method.reads_labels else None
     return query_with(method, graph, guarantee, known, backend)
 

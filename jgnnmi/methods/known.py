@@ -7,6 +7,7 @@ import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names
 from jgnnmi.data.members import member_mask
+from jgnnmi.data.schema import CLASS_FILTER
 from jgnnmi.errors import InputError
 
 ALL = "all"
@@ -33,6 +34,11 @@ def labels_of(graph: Graph, nodes: Any, classes: int, names: Sequence[str] | Non
     if (labels == UNLABELLED).all():
         raise InputError(f"no known node of {graph.name} has a label, so nobody can vote")
     own = class_names(graph)
+    if CLASS_FILTER in graph.inferred and not graph.class_names and len(own) != classes:
+        raise InputError(
+            f"loading renumbered the {len(own)} classes that it kept of {graph.name}, so they "
+            f"cannot be matched to the model's {classes}"
+        )
     places = {name: at for at, name in enumerate(own[:classes] if names is None else names)}
     folded = {name.casefold(): at for name, at in places.items()}
     if len(folded) < len(places):  # their case tells the model's classes apart

@@ -25,7 +25,7 @@ from jgnnmi.training.private_sgd import PrivateRun, train_privately
 _SHARES = {"votes": 0.73, "pilot": 0.05, "look": 0.005, "encoder": 0.08, "classifier": 0.135}
 _VOTES_PER_PILOT = _SHARES["votes"] / _SHARES["pilot"]
 _LOOK_CLIP = 2.0  # standard deviations of the pilot's noise
-_FEATURES_WORTH = 30  # what their noise costs in accuracy, against the votes' squared signal
+_FEATURES_WORTH = 10  # what their noise costs in accuracy, against the votes' squared signal
 _FEATURES_NORM, _VOTES_NORM = 3.0, 4.0  # beside a bias of 1
 _SHARPENING = 2.0  # a model under DP-SGD is less sure than it should be
 _MOMENTUM, _LEAST_NOISE = 0.8, 0.002

@@ -63,6 +63,8 @@ def noisy_hops(
         raise InputError(f"rows must have a row for each node of the graph, not shape {rows.shape}")
     if not isinstance(noise_std, jax.core.Tracer) and not 0 <= np.min(noise_std) < np.inf:
         raise InputError(f"noise_std must be a finite number, 0 or more, not {noise_std}")
+    if hops and balance is None and isinstance(graph.globals, Balance):
+        raise InputError("this graph has balanced weights, so only a BalancedSum may sum over it")
     indexed = isinstance(graph.edges, SparseMatrix)
     if not indexed:
         _check_edges(graph, len(rows))

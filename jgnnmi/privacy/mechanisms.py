@@ -160,6 +160,11 @@ class FavouringSum(NoisySum, kw_only=True):
 
     kind = "favouring_gaussian"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rows_changed is not None:
+            _settle(self, rows_changed=whole(2))
+
     def once(
         self,
         key: Array,

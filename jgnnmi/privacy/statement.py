@@ -8,7 +8,7 @@ import scipy.special
 
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
-from jgnnmi.privacy.mechanisms import Gaussian, RandomisedResponse
+from jgnnmi.privacy.mechanisms import Gaussian, PoissonSgd, RandomisedResponse
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
 
 BEYOND_THE_NOISE = (
@@ -88,6 +88,14 @@ def not_covered(guarantee: Guarantee) -> list[str]:
     if guarantee.reads_labels and guarantee.unit == NODE:
         sentences.append(
             "Which nodes' labels a query uses must be chosen without reading the data."
+        )
+    unsampled = [
+        m for m in guarantee.mechanisms.values() if isinstance(m, Gaussian) and not m.samples
+    ]
+    if len(unsampled) > 1 and any(isinstance(m, PoissonSgd) for m in unsampled):
+        sentences.append(
+            "A module's noise and epsilon are as planned. A training may shift budget between "
+            "modules that sample no batch, so only their total is guaranteed."
         )
     if guarantee.balanced_degree:
         sentences.append(
