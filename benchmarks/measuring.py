@@ -3,6 +3,7 @@
 import argparse
 import concurrent.futures
 import importlib
+import math
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -66,6 +67,8 @@ def function_of(function: str) -> Callable[..., Any]:
 
 def _measure(function: str, arguments: tuple[Any, ...]) -> Measured:
     measured = function_of(function)(*arguments)
+    if not math.isnan(measured.gigabytes):
+        return measured
     # Not getrusage, whose peak a new process inherits from its parent.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return measured._replace(gigabytes=int(peak) * 1024 / 1e9)

@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
 import jgnnmi
 from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
+from jgnnmi.privacy.balancing import solved_scales
 
 LARGEST = 1_800_000
 
@@ -42,6 +44,17 @@ def links(nodes: int) -> Measured:
     return Measured(_middle_of_three(lambda: jgnnmi.infer_links(graph, config))[0])
 
 
+def balancing(nodes: int) -> Measured:
+    """Its peak is what the solver itself allocates."""
+    adjacency = jgnnmi.generate(
+        jgnnmi.DemoConfig(nodes=nodes, features=8, mean_degree=45)
+    ).adjacency
+    seconds, _ = _middle_of_three(lambda: solved_scales(adjacency, 60))
+    tracemalloc.start()
+    solved_scales(adjacency, 60)
+    return Measured(seconds, gigabytes=tracemalloc.get_traced_memory()[1] / 1e9)
+
+
 def attack(name: str) -> Measured:
     """Ten Cora targets, as a whole command with nothing compiled yet."""
     flags = ["--dataset=cora", "--samplers=random", "--splits=10", "--edge_access=all_edges"]
@@ -52,7 +65,7 @@ def attack(name: str) -> Measured:
         return Measured(timed(lambda: run([*command, f"--out={folder}/out"]))[0])
 
 
-def largest(backend: str, nodes: int = LARGEST) -> Measured:
+def largest(backend: str, nodes: int = LARGEST, model: str = "gap_edp") -> Measured:
     """The size of GAP's Amazon, with dense features as there."""
     shape = jgnnmi.DemoConfig(nodes=nodes, classes=10, features=100, mean_degree=45.05)
     graph = jgnnmi.generate(shape)
@@ -60,7 +73,7 @@ def largest(backend: str, nodes: int = LARGEST) -> Measured:
     graph = jgnnmi.Graph(features=features, labels=graph.labels, edges=graph.edges)
     del features
     assert 2 * len(graph.edges) >= 45 * nodes or nodes < LARGEST
-    config = jgnnmi.TrainConfig(models="gap_edp", repeats=1, backend=backend)
+    config = jgnnmi.TrainConfig(models=model, repeats=1, backend=backend)
     seconds, results = timed(lambda: jgnnmi.train(graph, config))
     return Measured(seconds, results.summary["test_acc"].item())
 
@@ -72,6 +85,7 @@ _GROWTH = {
     "links, 10,000 to 100,000 nodes": ("links", (10_000,), (100_000,)),
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
+    "balanced weights, 0.9 to 9 million directed edges": ("balancing", (20_000,), (200_000,)),
     "ten Cora targets, `loss` to `learned`": ("attack", ("loss",), ("learned",)),
 }
 
@@ -92,9 +106,9 @@ def main(wanted: Callable[[str], bool], rounds: int) -> None:
             f"| {many.gigabytes / few.gigabytes:.2f} |",
             flush=True,
         )
-    for backend in ("csr", "jraph"):
-        if wanted(name := f"gap_edp on 1.8 million nodes and 81 million edges, {backend}"):
-            run = in_new_process("scaling.largest", backend)
+    for model, backend in (("gap_edp", "csr"), ("gap_edp", "jraph"), ("votes_ndp", "csr")):
+        if wanted(name := f"{model} on 1.8 million nodes and 81 million edges, {backend}"):
+            run = in_new_process("scaling.largest", backend, LARGEST, model)
             print(f"\n{name}: {run.seconds:.0f} s, {run.gigabytes:.1f} GB, {run.accuracy:.1%}")
 
 

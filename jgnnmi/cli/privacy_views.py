@@ -114,7 +114,7 @@ def show_verification(results: Results, out: Path) -> None:
                 else [
                     number(row.claimed_epsilon, 2),
                     number(rounded_down(row.epsilon_lower), 2),
-                    row.bound,
+                    row.bound.removeprefix("one_run_"),
                 ]
             ),
         ]
