@@ -3,6 +3,7 @@
 from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.links import LINK_ATTACKS, LinkAttack, LinkEvidence
 from jgnnmi.attacks.mlp import MLPAttack
@@ -20,6 +21,7 @@ __all__ = [
     "Attack",
     "Evidence",
     "GAPMLPAttack",
+    "GuidedAttack",
     "Knowledge",
     "LearnedAttack",
     "LiRA",

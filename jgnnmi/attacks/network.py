@@ -22,25 +22,33 @@ Rows = Float[Array, "nodes signals"]
 
 
 def fit_networks(
-    rows: np.ndarray, is_member: np.ndarray, rng: np.random.Generator
+    rows: np.ndarray,
+    is_member: np.ndarray,
+    rng: np.random.Generator,
+    weights: np.ndarray | None = None,
+    most_steps: int = _STEPS,
 ) -> Callable[[Iterable[np.ndarray]], list[np.ndarray]]:
     """Returns a function from tables to the networks' mean log-odds for each one's rows."""
     signals, rows = rows.shape[1], _widened(rows)
     centre, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
     # A signal that is the same in all examples teaches nothing, whatever it is later.
     scaling = np.array([centre, np.where(spread > 1e-6 * np.abs(centre), spread, np.inf)], "f4")
-    steps = min(_STEPS, -(-_MOST_EPOCHS * len(rows) // _BATCH))
+    steps = min(most_steps, -(-_MOST_EPOCHS * len(rows) // _BATCH))
 
     def training() -> Job[None]:
         bounds = np.sqrt(6 / (_WIDTH + np.array([signals, _WIDTH])))
         shapes = (rows.shape[1], _WIDTH), (_WIDTH,)
         kernels = [rng.uniform(-b, b, shape) for b, shape in zip(bounds, shapes, strict=True)]
         first = [np.array(each, "f4") for each in (*kernels, np.zeros(_WIDTH), 0)]
-        epochs = [rng.permutation(len(rows)) for _ in range(-(-steps * _BATCH // len(rows)))]
+        if weights is None:
+            epochs = [rng.permutation(len(rows)) for _ in range(-(-steps * _BATCH // len(rows)))]
+        else:
+            times = rng.multinomial(steps * _BATCH, weights / weights.sum())
+            epochs = [rng.permutation(np.repeat(np.arange(len(rows)), times))]
         batches = np.resize(np.concatenate(epochs), (steps, _BATCH)).astype(np.int32)
         return Job(None, _train, (first, batches), (rows, is_member, scaling), usual_width())
 
-    networks = [weights for _, weights in stream(training() for _ in range(_NETWORKS))]
+    networks = [trained for _, trained in stream(training() for _ in range(_NETWORKS))]
 
     def log_odds(tables: Iterable[np.ndarray]) -> list[np.ndarray]:
         jobs = (

@@ -91,6 +91,10 @@ class Knowledge:
         shadows: Models whose members it knows.
         prior: Gives the chance that the sampler picks each node; by default the same for all.
         reach: How many hops away a node can change another's output.
+        train_shadows: Trains a further shadow on each of some masks of members, as the target was
+            trained, and leaves out any that diverge. Its second argument, a tuple of numbers and
+            words, seeds them. None where shadows cannot be trained.
+        budget: How many shadows an attack may use on one target, those given here included.
         identity: Numbers and words from which to seed the attack's randomness.
     """
 
@@ -100,6 +104,8 @@ class Knowledge:
     _: dataclasses.KW_ONLY
     prior: Callable[[], np.ndarray] | None = None
     reach: int = 3
+    train_shadows: Callable[[Sequence[np.ndarray], Identity], list[Shadow]] | None = None
+    budget: int = 0
     identity: Identity = ()
 
     def chances(self) -> np.ndarray:
@@ -133,7 +139,13 @@ class BatchScorer:
 
 class _Needs:
     fewest_shadows: ClassVar[int] = 0
+    usual_shadows: ClassVar[int] = 8
     needs_queries: ClassVar[bool] = False
+    trains_shadows: ClassVar[bool] = False
+
+    def pooled_shadows(self, budget: int) -> int:
+        """How many of its budget it wants as `Knowledge.shadows`, which all targets share."""
+        return budget
 
 
 class Attack(_Needs):
@@ -141,6 +153,8 @@ class Attack(_Needs):
 
     Attributes:
         fewest_shadows: With this above 0, commands train shadows for it.
+        usual_shadows: How many, unless the user says.
+        trains_shadows: Whether it calls `Knowledge.train_shadows`.
         needs_queries: Whether it calls `Outputs.ask`. Each query of a private model is charged.
     """
 

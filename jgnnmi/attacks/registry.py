@@ -7,6 +7,7 @@ from jgnnmi.attacks.controls import Blind, Degree, Label, Prior
 from jgnnmi.attacks.functions import FunctionAttack
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import AnyAttack
@@ -39,6 +40,7 @@ ATTACKS = Registry[AnyAttack](
         "base": BASE(),
         "gbase": GBASE(),
         "learned": LearnedAttack(),
+        "guided": GuidedAttack(),
         "degree": Degree(),
         "prior": Prior(),
         "label": Label(),

@@ -35,17 +35,26 @@ class Views:
         usual = np.mean(list(map(tamed, shadows)), axis=0)
         is_label = labels[:, None] == np.arange(usual.shape[1])
         # The way in which training on a node moves logits: toward its class, away from its rivals.
-        self._pull = is_label - scipy.special.softmax(np.where(is_label, -np.inf, usual), axis=1)
+        self.pull = is_label - scipy.special.softmax(np.where(is_label, -np.inf, usual), axis=1)
         self._ridge = _ridge_of(knowledge.features)
 
     def __call__(self, logits: np.ndarray, alone: np.ndarray) -> np.ndarray:
-        alone, classes = tamed(alone), classes_of(self._labels)
-        centred = less_class_means(alone.T, classes).T
-        # Training on a node also moves every node with like features. A ridge regression takes
-        # that shared part out, and leaves what is the node's own.
-        own = (np.sum((centred - part) * self._pull, axis=1) for part in self._ridge(centred))
+        alone = tamed(alone)
+        own = (np.sum(part[0] * self.pull, axis=1) for part in self.residuals([alone]))
         signals = [log_odds(tamed(logits), self._labels), log_odds(alone, self._labels), *own]
         return np.array(signals, np.float32)
+
+    def residuals(self, alone: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each ridge, an array by model, node and class.
+
+        Training on a node also moves every node with like features. A ridge regression takes that
+        shared part out, and leaves what is the node's own.
+        """
+        centred = less_class_means(np.hstack(alone).T, classes_of(self._labels)).T
+        left = (
+            (centred - part).reshape(len(centred), len(alone), -1) for part in self._ridge(centred)
+        )
+        return [each.transpose(1, 0, 2) for each in left]
 
 
 class _Ridge:
@@ -94,6 +103,15 @@ def with_neighbours(
     for near in (graph.keeping(other >= 0), graph.keeping(own == other)):
         yield np.log1p(near.degrees)
         yield from (near.adjacency @ columns.T).T / np.maximum(near.degrees, 1)
+
+
+def neighbour_means(graph: QueryGraph, labels: np.ndarray) -> list[scipy.sparse.csr_array]:
+    """Matrices that average over the labelled neighbours, and over those of a node's class."""
+    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
+    return [
+        scipy.sparse.diags_array(1 / np.maximum(near.degrees, 1), dtype=np.float32) @ near.adjacency
+        for near in (graph.keeping(other >= 0), graph.keeping(own == other))
+    ]
 
 
 def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:

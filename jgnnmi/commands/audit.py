@@ -15,14 +15,14 @@ from jgnnmi.attacks.registry import ATTACKS, BLIND
 from jgnnmi.data.alignment import ROW_ORDERS
 from jgnnmi.data.graph import Graph, is_path, title
 from jgnnmi.data.members import member_mask
-from jgnnmi.engine.attacking import DEFAULT_SHADOWS, attacked, plan_trials
+from jgnnmi.engine.attacking import DEFAULT_SHADOWS, attacked, plan_trials, pool_size, shadow_count
 from jgnnmi.engine.audited import Audited, Unstated
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import with_joint, without_variant
 from jgnnmi.engine.doubts import doubts_about
 from jgnnmi.engine.pools import pool_parent
 from jgnnmi.engine.preflight import check_graph
-from jgnnmi.engine.progress import progress_bars
+from jgnnmi.engine.progress import lazy_bar, progress_bars
 from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
 from jgnnmi.engine.scoring import target_piece
 from jgnnmi.engine.settings import (
@@ -43,7 +43,11 @@ from jgnnmi.results.tables import Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
-_ONLY_IF_ASKED = ("gbase", BLIND)  # thousands of queries; a row for each other attack
+_ONLY_IF_ASKED = (
+    "gbase",
+    "guided",
+    BLIND,
+)  # many queries or trainings; a row for each other attack
 _SHADOW_SOURCES = "models, a train function, or shadow_logits with shadow_members"
 
 
@@ -58,7 +62,7 @@ class AuditConfig(Attacking, MethodSettings, FeatureScaling, Privacy):
     attacks: tuple[Choice, ...] | None = option(
         None,
         ATTACKS.parse,
-        "attacks (default: all that the inputs allow, but gbase and blind)",
+        "attacks (default: all that the inputs allow, but the slow ones and blind)",
     )
     edge_access: str = option(
         "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
@@ -130,7 +134,7 @@ def audit(
     trainable, asked = bool(trainer), list(map(ATTACKS.resolve, config.attacks or ()))
     if config.shadows and not trainable:
         raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
-    usual = max([DEFAULT_SHADOWS, *(named.instance.fewest_shadows for named in asked)])
+    usual = max(DEFAULT_SHADOWS, shadow_count(config.attacks or (), None))
     count = len(saved) if saved else trainable * (config.shadows or usual)
     candidates = {**ATTACKS, **{named.name: named.instance for named in asked}}
     needs = {
@@ -159,12 +163,14 @@ def audit(
     def attack(pieces: Pieces) -> Results:
         for doubt in doubts_about(graph, work.split.members, target.logits):
             work.notes.doubt(doubt)
-        if trainer:
-            view = work.view_with_new_shadows(target, trainer, count, pool_parent(config, out))
-        else:
-            view = work.view(target, saved or [])
         with progress_bars(progress) as new_bar:
             on_attacked = new_bar(f"{title(graph)}: attacks", 1)
+            if trainer:
+                pool = pool_size(trials, count), pool_parent(config, out)
+                on_shadow = lazy_bar(new_bar, f"{title(graph)}: shadows for this model")
+                view = work.view_with_new_shadows(target, trainer, count, *pool, on_shadow)
+            else:
+                view = work.view(target, saved or [])
             ((_, views),) = attacked([(None, [view])], trials)
             on_attacked()
         piece = target_piece(graph, views, trials, work.notes, config.save_scores)
@@ -182,8 +188,8 @@ def audit(
 def _need(name: str, attack: AnyAttack, shadows: int, trainable: bool, queryable: bool) -> str:
     """What an attack still lacks, if anything."""
     to_train = "shadows to train: models, or a train function"
-    if name == BLIND:
-        return "" if trainable else to_train
+    if (name == BLIND or attack.trains_shadows) and not trainable:
+        return to_train
     if attack.needs_queries and not (queryable and (trainable or not attack.fewest_shadows)):
         return "the model as a function, in Python" + f", and {to_train}" * bool(
             attack.fewest_shadows

@@ -72,8 +72,8 @@ class View:
     def seen_by(self, trial: Trial) -> Outputs | None:
         """What a trial attacks, with each query noted. None if a model that it needs diverged."""
         outputs = self.blind if trial.blind else self.outputs
-        enough = len(self.knowledge.shadows) >= trial.attack.fewest_shadows
-        if not (self.outputs and outputs and enough):
+        enough = self.shadows(trial) >= trial.attack.fewest_shadows
+        if not (self.outputs and outputs and enough and self.runs(trial)):
             return None
         asked = self.asked.setdefault(trial, set())
 
@@ -88,18 +88,45 @@ class View:
             ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
         return staying(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
 
+    def runs(self, trial: Trial) -> bool:
+        """Costly trials on a blind model are spared where they are sure to find nothing."""
+        sampling = self.draw.sampling
+        unrelated = (
+            sampling.sampler.uniform and not sampling.given and self.names["edge_access"] != "orig"
+        )
+        return trial.shown or not (trial.attack.trains_shadows and unrelated)
+
+    def shadows(self, trial: Trial) -> int:
+        """How many it has, less those of the pool that diverged."""
+        attack, budget, sound = trial.attack, self.knowledge.budget, len(self.knowledge.shadows)
+        if not (attack.trains_shadows and sound):
+            return sound if attack.fewest_shadows else 0
+        return budget - max(0, attack.pooled_shadows(budget) - sound)
+
     def queries(self, trial: Trial) -> int:
         return (self.names["edge_access"] != "no_graph") + len(self.asked.get(trial, ()))
 
 
 def shadow_count(attacks: Sequence[Choice], asked: int | None) -> int:
-    needs = {named.name: named.instance.fewest_shadows for named in map(ATTACKS.resolve, attacks)}
+    """Each attack's budget for a target."""
+    chosen = {named.name: named.instance for named in map(ATTACKS.resolve, attacks)}
+    needs = {name: attack.fewest_shadows for name, attack in chosen.items()}
     if asked is None:
-        return max(DEFAULT_SHADOWS, *needs.values()) if any(needs.values()) else 0
+        usual = (
+            max(a.usual_shadows, a.fewest_shadows) for a in chosen.values() if a.fewest_shadows
+        )
+        return max(usual, default=0)
     for name, fewest in needs.items():
         if asked < fewest:
             raise InputError(f"{name} needs at least {fewest} shadows, not {asked}")
     return asked
+
+
+def pool_size(trials: Iterable[Trial], budget: int) -> int:
+    wanted = (
+        t.attack.pooled_shadows(budget) for t in trials if t.attack.fewest_shadows and t.shown
+    )
+    return max(wanted, default=budget)
 
 
 def plan_trials(

@@ -16,6 +16,7 @@ from jgnnmi.engine.foreign import ForeignModels
 from jgnnmi.engine.grid import for_graph, plan_cells
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.pools import Pools
+from jgnnmi.engine.progress import Advance
 from jgnnmi.engine.scaling import attackers_features
 from jgnnmi.engine.setting_probe import fitting_setting, probes
 from jgnnmi.engine.settings import (
@@ -78,7 +79,13 @@ class Audited:
         return Pools(cell, self.draw.sampling, setting, self._querier, parent, config.chunk_size)
 
     def view_with_new_shadows(
-        self, target: Outputs, trainer: Choice, count: int, parent: Path | None
+        self,
+        target: Outputs,
+        trainer: Choice,
+        budget: int,
+        pooled: int,
+        parent: Path | None,
+        on_shadow: Advance,
     ) -> View:
         def probe(setting: str) -> list[np.ndarray]:
             return probes(self.pools(trainer, setting), self.split, target.graph)
@@ -86,10 +93,13 @@ class Audited:
         if isinstance(self.config.setting, Unstated):
             self.setting = fitting_setting(target.logits, self.graph.labels, probe, self.notes)
         pools, access = self.pools(trainer, self.setting, parent), self.config.edge_access
-        shadows = pools.shadows(count, (access,), self.notes)[access]
+        shadows = pools.shadows(pooled, (access,), self.notes)[access]
         ((_, model),) = pools.models("blind", 1)
         ((_, blind),) = pools.answers([(self.split, model)], (access,))
-        return self.view(target, shadows, blind[access], pools.cell.method.reach)
+        view = self.view(target, shadows, blind[access], pools.cell.method.reach)
+        train = pools.trainer(access, self.notes, on_shadow)
+        knowledge = dataclasses.replace(view.knowledge, train_shadows=train, budget=budget)
+        return dataclasses.replace(view, knowledge=knowledge)
 
     def view(
         self, target: Outputs, shadows: list[Shadow], blind: Outputs | None = None, reach: int = 0

@@ -64,6 +64,16 @@ class Sampling:
         split = self.sampler(rng, self.graph, self.budget)
         return checked_split(self.name, split, self.graph, self.budget)
 
+    def split_of(self, rng: np.random.Generator, members: np.ndarray) -> Split:
+        """On members that an attack has chosen."""
+        members = np.array(members)
+        if members.dtype != bool or members.shape != self.graph.labels.shape or not members.any():
+            raise InputError(
+                "a shadow's members must be a Boolean mask of the nodes, with some set"
+            )
+        split = self.sampler.split_of(rng, self.graph, members)
+        return checked_split(self.name, split, self.graph, self.graph.num_nodes)
+
     @functools.cached_property
     def prior(self) -> np.ndarray:
         """How often each node is a member."""

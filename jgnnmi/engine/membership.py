@@ -8,7 +8,7 @@ from typing import Any
 
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.data.graph import Features, Graph, title
-from jgnnmi.engine.attacking import View, attacked, plan_trials, shadow_count
+from jgnnmi.engine.attacking import View, attacked, plan_trials, pool_size, shadow_count
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
 from jgnnmi.engine.draws import Draw, draw_splits
@@ -16,7 +16,7 @@ from jgnnmi.engine.grid import Cell, for_graph, plan_cells
 from jgnnmi.engine.notes import Notes, note_divergence
 from jgnnmi.engine.pools import Pools
 from jgnnmi.engine.preflight import check_graph
-from jgnnmi.engine.progress import NewBar
+from jgnnmi.engine.progress import Advance, NewBar, lazy_bar
 from jgnnmi.engine.recording import Pieces
 from jgnnmi.engine.scaling import attackers_features
 from jgnnmi.engine.scoring import target_piece
@@ -74,7 +74,9 @@ class Study:
 
             models = trained(querier, self.targets, config.chunk_size, set(missing))
             outputs = answered(itertools.starmap(question, models))
-            for target, views in attacked(self._views(outputs, querier, pools), self.trials):
+            on_shadow = lazy_bar(new_bar, f"{title(graph)}: shadows for single targets")
+            viewed = self._views(outputs, querier, pools, on_shadow)
+            for target, views in attacked(viewed, self.trials):
                 on_attacked()
                 yield (
                     target,
@@ -118,7 +120,11 @@ class Study:
         return attackers_features(self.graph, self.config)
 
     def _views(
-        self, outputs: Iterator[tuple[Target, Any]], querier: Querier, parent: Path | None
+        self,
+        outputs: Iterator[tuple[Target, Any]],
+        querier: Querier,
+        parent: Path | None,
+        on_shadow: Advance,
     ) -> Iterator[tuple[Target, list[View]]]:
         """Sets beside each target's outputs what the attacker has: shadows, and a blind model."""
         accesses, last = self.config.edge_access, None
@@ -128,7 +134,7 @@ class Study:
                 pools = Pools(
                     cell, draw.sampling, target.setting, querier, parent, self.config.chunk_size
                 )
-                knowledge, last = self._knowledge(pools), cell
+                knowledge, last = self._knowledge(pools, on_shadow), cell
                 blinds, split = self._blind_outputs(pools), None
             while split is not draw.split:  # a resumed run may have no target on some splits
                 split, blind = next(blinds)
@@ -156,7 +162,7 @@ class Study:
         models = (model for _, model in pools.models("blind", len(splits)))
         return pools.answers(list(zip(splits, models, strict=True)), self.config.edge_access)
 
-    def _knowledge(self, pools: Pools) -> dict[str, Knowledge]:
+    def _knowledge(self, pools: Pools, on_shadow: Advance) -> dict[str, Knowledge]:
         return {
             access: Knowledge(
                 self._features,
@@ -164,10 +170,12 @@ class Study:
                 shadows,
                 prior=lambda: pools.sampling.prior,
                 reach=pools.cell.method.reach,
+                train_shadows=pools.trainer(access, self.notes, on_shadow),
+                budget=self.shadows,
                 identity=(*pools.identity("attacker", 0), access),
             )
             for access, shadows in pools.shadows(
-                self.shadows, self.config.edge_access, self.notes
+                pool_size(self.trials, self.shadows), self.config.edge_access, self.notes
             ).items()
         }
 

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.graph import fingerprint
@@ -20,7 +22,7 @@ from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.registry import REVISION
 from jgnnmi.results.pools import PooledModel, PoolFolder
-from jgnnmi.seeding import Identity
+from jgnnmi.seeding import Identity, seeded_rng
 from jgnnmi.splits.split import Split, query_graph
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 
@@ -78,8 +80,38 @@ class Pools:
         self, size: int, edge_access: tuple[str, ...], notes: Notes
     ) -> dict[str, list[Shadow]]:
         """By query graph. Each is queried on that of its own split."""
-        shadows: dict[str, list[Shadow]] = {access: [] for access in edge_access}
-        for split, outputs in self.answers(self.models("shadow", size), edge_access):
+        return self._as_shadows(self.models("shadow", size), edge_access, notes)
+
+    def trainer(
+        self, access: str, notes: Notes, on_trained: Callable[[], None]
+    ) -> Callable[[Sequence[np.ndarray], Identity], list[Shadow]]:
+        """An attack's `train_shadows`. Those depend on a target, so none is saved."""
+
+        def train(masks: Sequence[np.ndarray], key: Identity) -> list[Shadow]:
+            identities = [(*self.identity("chosen", at), *key) for at in range(len(masks))]
+            splits = [
+                self.sampling.split_of(seeded_rng(*identity, "edges"), mask)
+                for identity, mask in zip(identities, masks, strict=True)
+            ]
+            if not splits:
+                return []
+            cell = self._cell_for(splits)
+            targets = [
+                Target(cell, s, self.setting, i) for s, i in zip(splits, identities, strict=True)
+            ]
+            models = []
+            for target, model in trained(self.querier, targets, self.chunk_size):
+                models.append((target.split, model))
+                on_trained()
+            return self._as_shadows(models, (access,), notes)[access]
+
+        return train
+
+    def _as_shadows(
+        self, models: list[tuple[Split, TrainedModel]], edge_access: tuple[str, ...], notes: Notes
+    ) -> dict[str, list[Shadow]]:
+        size, shadows = len(models), {access: list[Shadow]() for access in edge_access}
+        for split, outputs in self.answers(models, edge_access):
             for access, answer in outputs.items():
                 shadows[access] += [Shadow(answer, split.members.copy())] if answer else []
         for lost in filter(None, (size - len(sound) for sound in shadows.values())):
@@ -97,12 +129,15 @@ class Pools:
 
     def _block(self, purpose: str, start: int) -> dict[Target, int]:
         splits = {i: self.sampling.draw(purpose, i) for i in range(start, start + _BLOCK)}
-        tasks = (membership_task(self.querier.graph, s, self.setting) for s in splits.values())
-        cell = self.cell.resized(largest_sizes(tasks))
+        cell = self._cell_for(list(splits.values()))
         return {
             Target(cell, s, self.setting, self.identity(purpose, i), {"block": start}): i
             for i, s in splits.items()
         }
+
+    def _cell_for(self, splits: list[Split]) -> Cell:
+        tasks = (membership_task(self.querier.graph, split, self.setting) for split in splits)
+        return self.cell.resized(largest_sizes(tasks))
 
     def _recipe(self) -> dict[str, Any]:
         """All that decides the models."""

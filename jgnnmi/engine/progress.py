@@ -1,13 +1,14 @@
 """Progress bars on standard error, drawn between chunks and only for a person."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 
 import rich.console
 import rich.progress
 
 Advance = Callable[[], None]
-NewBar = Callable[[str, int], Advance]
+NewBar = Callable[[str, int | None], Advance]
 
 
 @contextlib.contextmanager
@@ -25,8 +26,14 @@ def progress_bars(shown: bool) -> Iterator[NewBar]:
         disable=not (shown and (console.is_terminal or console.is_jupyter)),
     ) as bars:
 
-        def new_bar(title: str, total: int) -> Advance:
+        def new_bar(title: str, total: int | None) -> Advance:
             task = bars.add_task(title, total=total)
             return lambda: bars.advance(task)
 
         yield new_bar
+
+
+def lazy_bar(new_bar: NewBar, title: str) -> Advance:
+    """A count without a total, which appears at its first step."""
+    started = functools.cache(lambda: new_bar(title, None))
+    return lambda: started()()

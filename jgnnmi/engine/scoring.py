@@ -44,7 +44,9 @@ def target_piece(
     for view in views:
         members = view.draw.split.members
         own = skill(view.outputs.logits, graph.labels, ~members) if view.outputs else UNKNOWN_SKILL
-        for trial, (repeat, parts) in itertools.product(trials, enumerate(view.draw.attack_splits)):
+        for trial, (repeat, parts) in itertools.product(
+            filter(view.runs, trials), enumerate(view.draw.attack_splits)
+        ):
             supervised = isinstance(trial.attack, SupervisedAttack)
             scored = parts[1] if supervised else np.concatenate(parts)
             scores, row = view.scores.get((trial, repeat)), _row(graph, view, trial, repeat, scored)
@@ -82,7 +84,7 @@ def _row(graph: Graph, view: View, trial: Trial, repeat: int, scored: np.ndarray
         "scored_non_members": (~split.members[scored]).sum(),
         "train_share": split.share,
         "train_degree": split.mean_degree,
-        "shadows": len(view.knowledge.shadows) if trial.attack.fewest_shadows else 0,
+        "shadows": view.shadows(trial),
         "queries": queries,
         **headline(view.guarantee and uncached(view.guarantee, queries)),
         "synthetic": graph.synthetic,

@@ -67,7 +67,9 @@ class Attacking(Execution):
     """What `study` and `audit` share: the attackers, the shadows, and the samplers' settings."""
 
     shadows: int | None = option(
-        None, whole(2, 10_000), "shadow models for each cell (default: 8 if an attack needs any)"
+        None,
+        whole(2, 10_000),
+        "shadow models for each cell (default: 8 if an attack needs any; 128 for guided)",
     )
     shadow_dir: str | None = option(
         None, path, "where shadows are saved, and found again (default: OUT/shadows)"

@@ -39,6 +39,18 @@ class Sampler:
         """Draws at most `budget` members, with all randomness from `rng`."""
         raise NotImplementedError
 
+    def split_of(self, rng: np.random.Generator, graph: Graph, members: np.ndarray) -> Split:
+        """These members, with edges as if it had drawn them. For shadows on chosen members.
+
+        By default it keeps the share of their edges that one of its own draws keeps.
+        """
+        edges = induced_edges(graph, members)
+        if self.uniform:
+            return Split(members, edges)
+        drawn = self(rng, graph, int(members.sum()))
+        share = len(drawn.edges) / max(len(induced_edges(graph, np.asarray(drawn.members))), 1)
+        return Split(members, edges[rng.random(len(edges)) < share])
+
 
 def member_budget(fraction: float, num_nodes: int) -> int:
     """floor(fraction x n), for the fraction as typed: in floats, 0.29 x 100 falls short of 29."""
