@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse
 
 import jgnnmi
-from jgnnmi.attacks import ATTACKS, GBASE
+from jgnnmi.attacks import ATTACKS, GBASE, AveragedAttack, GuidedAttack, LabelOnlyAttack
 from jgnnmi.devices import accelerated
 from jgnnmi.methods import METHODS
 
@@ -67,7 +67,14 @@ def _links(graph: str, model: str) -> Figures:
     return _figures(jgnnmi.infer_links(_graph(graph), config, progress=False))
 
 
-_ATTACKS = [GBASE(masks=1) if name == "gbase" else name for name in ATTACKS]
+_SHORT = {
+    "gbase": GBASE(masks=1),
+    "label_only": LabelOnlyAttack(queries=16),
+    "averaged": AveragedAttack(repeats=2),
+}
+# `guided` has a case of its own, and the other two only draw or choose otherwise on the host.
+_ELSEWHERE = ("guided", "gbase_informed", "strongest")
+_ATTACKS = [_SHORT.get(name, name) for name in ATTACKS if name not in _ELSEWHERE]
 CASES: dict[str, Callable[[], Figures]] = {
     **{name: functools.partial(_study, "dense", models=name) for name in METHODS},
     **{
@@ -78,6 +85,9 @@ CASES: dict[str, Callable[[], Figures]] = {
     "scaled features": functools.partial(_study, "large", setting="inductive,transductive"),
     "every attack": functools.partial(
         _study, "dense", attacks=_ATTACKS, shadows=4, epochs=30, attack_epochs=5
+    ),
+    "guided": functools.partial(
+        _study, "dense", attacks=GuidedAttack(rounds=1), shadows=16, epochs=30
     ),
     "links": functools.partial(_links, "dense", "gap_edp"),
     "links, sparse": functools.partial(_links, "sparse", "gcn"),

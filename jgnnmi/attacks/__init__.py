@@ -2,13 +2,14 @@
 
 from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
-from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.gbase import GBASE, InformedGBASE
 from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.links import LINK_ATTACKS, LinkAttack, LinkEvidence
 from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
 from jgnnmi.attacks.registry import ATTACKS
+from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
 from jgnnmi.attacks.signals import log_confidence, log_odds
 
@@ -19,10 +20,13 @@ __all__ = [
     "LINK_ATTACKS",
     "RMIA",
     "Attack",
+    "AveragedAttack",
     "Evidence",
     "GAPMLPAttack",
     "GuidedAttack",
+    "InformedGBASE",
     "Knowledge",
+    "LabelOnlyAttack",
     "LearnedAttack",
     "LiRA",
     "LinkAttack",

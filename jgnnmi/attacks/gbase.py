@@ -43,21 +43,50 @@ class GBASE(Attack):
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         masks, share = self.draw_masks(knowledge)
-        labels, shadows = knowledge.labels, [shadow.outputs for shadow in knowledge.shadows]
+        calibrated = functools.lru_cache(1)(lambda graph: _calibrated(knowledge, graph, masks))
+        return lambda outputs: _scores(knowledge, outputs, calibrated(outputs.graph), share)
 
-        @functools.lru_cache(1)
-        def calibrated(graph: QueryGraph) -> list[tuple[Flips, np.ndarray]]:
-            plans = [Flips(graph, mask, knowledge.reach) for mask in masks]
-            return [(p, log_mean_exp(list(-p.loss_changes(shadows, labels)))) for p in plans]
+
+class InformedGBASE(GBASE):
+    """`gbase_informed`: each target gets masks of its own, by `base`'s chances without edges."""
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        share, labels = float(shadow_members(knowledge.shadows).mean()), knowledge.labels
+        draws = seeded_rng(*knowledge.identity, "gbase").random((self.masks, len(labels)))
+
+        def alone(model: Outputs) -> np.ndarray:
+            assert model.ask is not None
+            (logits,) = model.ask([model.graph.induced(np.zeros(len(labels), bool))])
+            return log_confidence(logits, labels)
+
+        usual = log_mean_exp([alone(shadow.outputs) for shadow in knowledge.shadows])
 
         def score(outputs: Outputs) -> np.ndarray:
-            odds = [
-                scipy.special.logit(share) - plan.loss_changes([outputs], labels)[0] - usual
-                for plan, usual in calibrated(outputs.graph)
-            ]
-            return scipy.special.expit(odds).mean(axis=0)
+            masks = draws < scipy.special.expit(alone(outputs) - usual + scipy.special.logit(share))
+            return _scores(knowledge, outputs, _calibrated(knowledge, outputs.graph, masks), share)
 
         return score
+
+
+def _calibrated(
+    knowledge: Knowledge, graph: QueryGraph, masks: np.ndarray
+) -> list[tuple["Flips", np.ndarray]]:
+    shadows = [shadow.outputs for shadow in knowledge.shadows]
+    plans = [Flips(graph, mask, knowledge.reach) for mask in masks]
+    return [(p, log_mean_exp(list(-p.loss_changes(shadows, knowledge.labels)))) for p in plans]
+
+
+def _scores(
+    knowledge: Knowledge,
+    outputs: Outputs,
+    calibrated: list[tuple["Flips", np.ndarray]],
+    share: float,
+) -> np.ndarray:
+    odds = [
+        scipy.special.logit(share) - plan.loss_changes([outputs], knowledge.labels)[0] - usual
+        for plan, usual in calibrated
+    ]
+    return scipy.special.expit(odds).mean(axis=0)
 
 
 class Flips:

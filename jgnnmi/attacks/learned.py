@@ -34,12 +34,21 @@ class _Model(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LearnedAttack(Attack):
-    """`learned`: ours, a classifier trained with each shadow in turn as the target."""
+    """`learned`: ours, a classifier trained with each shadow in turn as the target.
+
+    Attributes:
+        guessed_queries: Whether it also queries the training graph that its first round suggests.
+    """
+
+    guessed_queries: bool = True
 
     fewest_shadows = 4
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        members, rounds = shadow_members(knowledge.shadows), _Rounds(knowledge)
+        members, rounds = (
+            shadow_members(knowledge.shadows),
+            _Rounds(knowledge, self.guessed_queries),
+        )
         rng = seeded_rng(*knowledge.identity, "learned")
         stand_ins = [
             _Model(shadow.outputs, _references(members, index))
@@ -69,7 +78,8 @@ class LearnedAttack(Attack):
 class _Rounds:
     """Gives each model's features, a row a node."""
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, guessed_queries: bool) -> None:
+        self._guessed_queries = guessed_queries
         self._knowledge, self._labels = knowledge, knowledge.labels
         self._members = shadow_members(knowledge.shadows)
         self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
@@ -104,7 +114,7 @@ class _Rounds:
             near = with_neighbours(np.array([chances, guess]), outputs.graph, self._labels)
             tables.append([*own.T, np.log1p(outputs.graph.adjacency @ chances), *near])
             likely.append(chances > np.quantile(chances, 1 - share))
-        if all(model.outputs.ask for model in models):
+        if self._guessed_queries and all(model.outputs.ask for model in models):
             answers = self._calibrated(self._on_guessed_edges(models, likely))
             for table, mask, columns in zip(tables, likely, answers, strict=True):
                 table += [mask, *columns]

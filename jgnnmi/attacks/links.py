@@ -19,6 +19,7 @@ FEATURES = "features"
 # step drowns in any noise, and a normalised row ignores a positive factor.
 NUDGE = -2.0
 
+_REPEATS = 8
 _FEWEST_CORRELATED = 33  # features; a correlation across a few says little, and across one nothing
 
 
@@ -31,11 +32,12 @@ class LinkEvidence:
         logits: The model's first answer, on the graph that it was trained on.
         probe: Queries the model, and each query is charged: once as it is, and once with the sign
             of each node's features flipped. Gives the former logits, and the latter stacked.
+            Given a number, it asks anew for each other one.
     """
 
     features: Features
     logits: np.ndarray
-    probe: Callable[[], tuple[np.ndarray, np.ndarray]]
+    probe: Callable[..., tuple[np.ndarray, np.ndarray]]
 
 
 class LinkAttack:
@@ -56,6 +58,12 @@ class _Influence(LinkAttack):
         return influence(*evidence.probe())
 
 
+class _Averaged(LinkAttack):
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        answers = zip(*map(evidence.probe, range(_REPEATS)), strict=True)
+        return influence(*(np.mean(each, axis=0) for each in answers))
+
+
 class _Features(LinkAttack):
     def __call__(self, evidence: LinkEvidence) -> np.ndarray:
         return feature_similarity(evidence.features)
@@ -69,8 +77,14 @@ def _as_link_attack(name: str, given: Any) -> LinkAttack:
 
 LINK_ATTACKS = Registry[LinkAttack](
     "link attack",
-    {"posterior": _Posterior(), "influence": _Influence(), FEATURES: _Features()},
+    {
+        "posterior": _Posterior(),
+        "influence": _Influence(),
+        "averaged": _Averaged(),
+        FEATURES: _Features(),
+    },
     _as_link_attack,
+    free=["averaged"],
     fixed=[FEATURES],
 )
 

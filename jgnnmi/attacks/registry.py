@@ -6,17 +6,24 @@ from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
 from jgnnmi.attacks.controls import Blind, Degree, Label, Prior
 from jgnnmi.attacks.functions import FunctionAttack
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
-from jgnnmi.attacks.gbase import GBASE
+from jgnnmi.attacks.gbase import GBASE, InformedGBASE
 from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.mlp import MLPAttack
-from jgnnmi.attacks.protocol import AnyAttack
+from jgnnmi.attacks.protocol import AnyAttack, Attack
+from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
 from jgnnmi.errors import InputError
 from jgnnmi.registry import Registry
 
-BLIND = "blind"
+BLIND, STRONGEST = "blind", "strongest"
 CONTROLS = ("degree", "prior", "label", BLIND)
+
+
+class Strongest(Attack):
+    """No attack of its own: it stands for those that the inputs allow, and for the best of them."""
+
+    usual_shadows = GuidedAttack.usual_shadows
 
 
 def _as_attack(name: str, given: Any) -> AnyAttack:
@@ -39,14 +46,18 @@ ATTACKS = Registry[AnyAttack](
         "rmia": RMIA(),
         "base": BASE(),
         "gbase": GBASE(),
+        "gbase_informed": InformedGBASE(),
         "learned": LearnedAttack(),
         "guided": GuidedAttack(),
+        "label_only": LabelOnlyAttack(),
+        "averaged": AveragedAttack(),
+        STRONGEST: Strongest(),
         "degree": Degree(),
         "prior": Prior(),
         "label": Label(),
         BLIND: Blind(),
     },
     _as_attack,
-    free=["label"],
-    fixed=CONTROLS,
+    free=["label", "gbase_informed", "guided", "label_only", "averaged", STRONGEST],
+    fixed=(*CONTROLS, STRONGEST),
 )

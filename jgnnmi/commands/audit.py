@@ -11,10 +11,11 @@ import pandas as pd
 from jgnnmi.attacks import signals
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.protocol import AnyAttack, Shadow
-from jgnnmi.attacks.registry import ATTACKS, BLIND
+from jgnnmi.attacks.registry import ATTACKS, BLIND, STRONGEST
 from jgnnmi.data.alignment import ROW_ORDERS
 from jgnnmi.data.graph import Graph, is_path, title
 from jgnnmi.data.members import member_mask
+from jgnnmi.engine import strongest
 from jgnnmi.engine.attacking import DEFAULT_SHADOWS, attacked, plan_trials, pool_size, shadow_count
 from jgnnmi.engine.audited import Audited, Unstated
 from jgnnmi.engine.bounding import with_bounds
@@ -43,11 +44,8 @@ from jgnnmi.results.tables import Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
-_ONLY_IF_ASKED = (
-    "gbase",
-    "guided",
-    BLIND,
-)  # many queries or trainings; a row for each other attack
+# They need many queries or trainings, or add a row for each other attack.
+_ONLY_IF_ASKED = ("gbase", "gbase_informed", "guided", "label_only", "averaged", STRONGEST, BLIND)
 _SHADOW_SOURCES = "models, a train function, or shadow_logits with shadow_members"
 
 
@@ -145,7 +143,10 @@ def audit(
         needs |= dict.fromkeys(
             trained_on_them, "shadows whose members were drawn independently of the model's"
         )
-    trials = plan_trials(_chosen(config, needs), config, trainable, [work.draw])
+    chosen = _chosen(config, needs)
+    with_strongest = strongest.is_wanted(chosen)
+    chosen = strongest.expanded(chosen, lambda name: not needs[name])
+    trials = plan_trials(chosen, config, trainable, [work.draw])
     if trainer:
         work.pools(trainer, config.setting)  # which refuses what cannot be trained
 
@@ -173,8 +174,10 @@ def audit(
                 view = work.view(target, saved or [])
             ((_, views),) = attacked([(None, [view])], trials)
             on_attacked()
-        piece = target_piece(graph, views, trials, work.notes, config.save_scores)
-        tables = attack_tables(graph, [piece], work.notes)
+        piece = target_piece(
+            graph, views, trials, work.notes, config.save_scores, with_halves=with_strongest
+        )
+        tables = attack_tables(graph, [piece], work.notes, with_strongest)
         tables |= sampling_tables([[work.draw]], [work.setting], [config.edge_access])
         allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
         tables["attacks"] = pd.DataFrame(allowed)

@@ -46,9 +46,9 @@ class LinkConfig(Execution, AblatedSettings, FeatureScaling, Privacy):
 
     models: tuple[Choice, ...] = option(("gcn",), METHODS.parse, f"methods: {', '.join(METHODS)}")
     attacks: tuple[Choice, ...] = option(
-        tuple(LINK_ATTACKS),
+        ("posterior", "influence", FEATURES),
         LINK_ATTACKS.parse,
-        "posterior, influence; the control features is always run",
+        "posterior, influence, averaged; the control features is always run",
     )
     repeats: int = option(5, whole(1, MOST_RUNS), "trainings of each cell, each with its own pairs")
     probed_edges: int = option(
@@ -73,7 +73,9 @@ def infer_links(
     grid = Holdout(graph, config, config.repeats)
     probed = [_probed_nodes(graph, config, repeat) for repeat in range(config.repeats)]
     features = attackers_features(graph, config)
-    if "influence" in config.attacks and any(cell.guarantee for cell in grid.cells):
+    if {"influence", "averaged"} & set(config.attacks) and any(
+        cell.guarantee for cell in grid.cells
+    ):
         grid.notes.tell(
             "influence queries a private model once for each node, with fresh noise; "
             "epsilon_spent charges every query"
@@ -115,9 +117,16 @@ def _row(
     graph, cell, attack = grid.graph, target.cell, LINK_ATTACKS.resolve(choice)
     logits, guarantee = model.first_logits, cell.guarantee
 
-    probed = functools.cache(lambda: probe(model, nodes, NUDGE))
+    @functools.cache
+    def probed(repeat: int) -> tuple[np.ndarray, np.ndarray]:
+        identity = (*model.identity, "repeat", repeat) if repeat else model.identity
+        return probe(dataclasses.replace(model, identity=identity), nodes, NUDGE)
+
     scores = np.asarray(
-        attack.instance(LinkEvidence(features[nodes], logits[nodes], probed)), float
+        attack.instance(
+            LinkEvidence(features[nodes], logits[nodes], lambda repeat=0: probed(repeat))
+        ),
+        float,
     )
     if scores.shape != (len(nodes),) * 2:
         raise InputError(f"link attack {attack.name} must return a number for each pair of nodes")

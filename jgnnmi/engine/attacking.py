@@ -22,7 +22,7 @@ from jgnnmi.attacks.protocol import (
     score_job,
     staying,
 )
-from jgnnmi.attacks.registry import ATTACKS, BLIND
+from jgnnmi.attacks.registry import ATTACKS, BLIND, Strongest
 from jgnnmi.engine.draws import Draw
 from jgnnmi.engine.settings import Attacking
 from jgnnmi.errors import InputError
@@ -45,6 +45,11 @@ class Trial:
     attack: AnyAttack
     blind: bool
     shown: bool = True
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it is an attack on the target that was asked for, and no control."""
+        return self.shown and not (self.blind or isinstance(self.attack, Control))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,7 +118,9 @@ def shadow_count(attacks: Sequence[Choice], asked: int | None) -> int:
     needs = {name: attack.fewest_shadows for name, attack in chosen.items()}
     if asked is None:
         usual = (
-            max(a.usual_shadows, a.fewest_shadows) for a in chosen.values() if a.fewest_shadows
+            max(a.usual_shadows, a.fewest_shadows)
+            for a in chosen.values()
+            if a.fewest_shadows or isinstance(a, Strongest)
         )
         return max(usual, default=0)
     for name, fewest in needs.items():

@@ -14,6 +14,7 @@ from jgnnmi.data.outputs import as_logits, as_numbers
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Predict
+from jgnnmi.methods.querying import checked_mask
 from jgnnmi.splits.split import QueryGraph
 
 
@@ -30,7 +31,10 @@ class ForeignModels:
 
         def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
             for graph in graphs:
-                answer = model(self._features.copy(), _edge_index(graph.adjacency))
+                features = self._features.copy()
+                if graph.kept_features is not None:
+                    features *= checked_mask(graph.kept_features, self._graph)
+                answer = model(features, _edge_index(graph.adjacency))
                 # Text from a function is no path.
                 yield self._logits([answer] if is_path(answer) else answer, what, as_asked)
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from jgnnmi.attacks.protocol import Knowledge
+from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Features, Graph, title
+from jgnnmi.engine import strongest
 from jgnnmi.engine.attacking import View, attacked, plan_trials, pool_size, shadow_count
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
@@ -39,8 +41,12 @@ class Study:
         self.graph, self.config, self.notes = graph, config, Notes()
         self.shadows = shadow_count(config.attacks, config.shadows)
         self.drawn = draw_splits(graph, config, splits, self.notes)
+        self.with_strongest = strongest.is_wanted(config.attacks)
+        attacks = strongest.expanded(
+            config.attacks, lambda k: ATTACKS[k].fewest_shadows <= self.shadows
+        )
         firsts = (draws[0] for draws in self.drawn)
-        self.trials = plan_trials(config.attacks, config, self.shadows > 0, firsts)
+        self.trials = plan_trials(attacks, config, self.shadows > 0, firsts)
         self.targets = {
             self._target(cell, setting, draw, seed): draw
             for setting, draws in itertools.product(config.setting, self.drawn)
@@ -58,6 +64,8 @@ class Study:
     ) -> Results:
         """`keep` gets each target as it is trained."""
         graph, config, querier = self.graph, self.config, Querier(self.graph, self.config.backend)
+
+        with_halves = self.with_strongest and len(self.drawn[0]) == 1
 
         def compute(missing: list[Target]) -> Iterator[tuple[Target, Piece]]:
             on_trained = new_bar(f"{title(graph)}: targets", len(missing))
@@ -81,7 +89,13 @@ class Study:
                 yield (
                     target,
                     target_piece(
-                        graph, views, self.trials, self.notes, config.save_scores, with_risk
+                        graph,
+                        views,
+                        self.trials,
+                        self.notes,
+                        config.save_scores,
+                        with_risk,
+                        with_halves,
                     ),
                 )
 
@@ -181,7 +195,7 @@ class Study:
 
     def _results(self, pieces: Iterator[Piece]) -> Results:
         graph, config = self.graph, self.config
-        tables = attack_tables(graph, pieces, self.notes)
+        tables = attack_tables(graph, pieces, self.notes, self.with_strongest)
         note_divergence(graph, tables["runs"], self.notes)
         tables |= sampling_tables(self.drawn, config.setting, config.edge_access)
         cells = {

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.controls import Control
 from jgnnmi.attacks.protocol import SupervisedAttack
 from jgnnmi.attacks.registry import BLIND
 from jgnnmi.data.graph import Graph
@@ -37,9 +36,14 @@ def target_piece(
     notes: Notes,
     with_scores: bool,
     with_risk: bool = True,
+    with_halves: bool = False,
 ) -> Piece:
-    """A row for each view, trial and attack split. A cell's first target also keeps its signals."""
+    """A row for each view, trial and attack split. A cell's first target also keeps its signals.
+
+    `with_halves` adds each attack's rows on two halves of the nodes, for choosing on one target.
+    """
     rows, arrays = list[dict[str, Any]](), dict[str, np.ndarray]()
+    halves = list[dict[str, Any]]()
     risks: dict[tuple[str, str], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for view in views:
         members = view.draw.split.members
@@ -57,15 +61,27 @@ def target_piece(
                 if is_new and with_scores:
                     kept = [scored, members[scored], scores[scored]]
                     arrays[f"scores/{len(rows)}"] = np.array(kept, float)
-                if is_new and with_risk and not (trial.blind or isinstance(trial.attack, Control)):
-                    risks[view.names["edge_access"], trial.name].add(scores, members, scored)
+                if is_new and with_risk and trial.is_candidate:
+                    risk = risks[view.names["edge_access"], trial.name]
+                    risk.add(scores, members, scored, view.knowledge.chances())
             rows.append(row)
+            for half in range(2 * (with_halves and trial.is_candidate)):
+                nodes, figures = scored[_halves(members)[scored] == half], {"half": half}
+                if scores is not None and not row["diverged"] and len(set(members[nodes])) == 2:
+                    figures |= _figures(graph, view, trial, scores, parts, nodes, own)
+                halves.append(_row(graph, view, trial, repeat, nodes) | figures)
     arrays |= {f"risk/{place}": risk.sums for place, risk in enumerate(risks.values())}
+    arrays |= {f"bins/{place}": risk.bins for place, risk in enumerate(risks.values())}
     logits = {view.names["edge_access"]: view.outputs.logits for view in views if view.outputs}
     if views[0].names["split"] == views[0].names["seed"] == 0 and logits:
         signals = node_signals(graph, views[0].draw.split, logits)
         arrays |= {f"signal/{name}": values for name, values in signals.items()}
-    return Piece({"rows": rows, "risks": list(risks), "notes": notes.texts()}, arrays)
+    facts = {"rows": rows, "halves": halves, "risks": list(risks), "notes": notes.texts()}
+    return Piece(facts, arrays)
+
+
+def _halves(members: np.ndarray) -> np.ndarray:
+    return np.where(members, members.cumsum(), (~members).cumsum()) % 2
 
 
 def _row(graph: Graph, view: View, trial: Trial, repeat: int, scored: np.ndarray) -> dict[str, Any]:

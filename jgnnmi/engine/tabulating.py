@@ -7,22 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.engine.attacking import ADDED
 from jgnnmi.engine.notes import Notes, note_chance
 from jgnnmi.engine.signals import signal_tables
+from jgnnmi.engine.strongest import strongest_runs
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import CURVE_FPRS
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
 
 
-def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[str, pd.DataFrame]:
+def attack_tables(
+    graph: Graph, pieces: Iterable[Piece], notes: Notes, with_strongest: bool = False
+) -> dict[str, pd.DataFrame]:
     """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
-    rows, signals, scores = [], [], []
+    rows, halves, signals, scores = [], [], [], []
     risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for facts, arrays in pieces:
         rows += facts["rows"]
+        halves += facts["halves"]
         scores += [
             _scores_of(graph, row, arrays[f"scores/{place}"])
             for place, row in enumerate(facts["rows"])
@@ -31,6 +36,7 @@ def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[s
         target = tuple(rows[-1][name] for name in TARGET)
         for place, view in enumerate(facts["risks"]):
             risks[*target, *view].sums += arrays[f"risk/{place}"]
+            risks[*target, *view].bins += arrays[f"bins/{place}"]
         found = {k.removeprefix("signal/"): v for k, v in arrays.items() if k.startswith("signal/")}
         signals += [(rows[-1], found)] * bool(found)
         for text in facts["notes"]:
@@ -39,6 +45,14 @@ def attack_tables(graph: Graph, pieces: Iterable[Piece], notes: Notes) -> dict[s
     every = pd.DataFrame(rows)
     every = every[[*CELL, *every.columns.drop(list(CELL))]]
     runs = every[every.pop("shown")].reset_index(drop=True)
+    if with_strongest:
+        real = runs[~runs["attack"].isin(CONTROLS)]
+        best = (
+            strongest_runs(pd.DataFrame(halves), "half")
+            if halves
+            else strongest_runs(real, "split")
+        )
+        runs = pd.concat([best[[*runs, "chosen"]], runs.assign(chosen="")], ignore_index=True)
     curves = _mean_curves(runs)
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
     tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
@@ -74,5 +88,9 @@ def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, 
         name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
         .reset_index(list(CELL))
         .reset_index(drop=True)
-        for name, table in (("risk", Risk.by_node), ("risk_groups", Risk.by_group))
+        for name, table in (
+            ("risk", Risk.by_node),
+            ("risk_groups", Risk.by_group),
+            ("calibration", Risk.by_bin),
+        )
     }

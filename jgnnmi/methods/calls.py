@@ -15,7 +15,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.methods.scaling import KEY, scaled, with_scaling
-from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, gathered, scale_row
+from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, gathered, keep_columns, scale_row
 from jgnnmi.training.resident import Resident
 
 _WORTH_PICKING_LATE = 1 / 4  # of a matrix's rows; for fewer, a copy costs less than the product
@@ -90,10 +90,13 @@ class Fit:
 
 @dataclasses.dataclass(frozen=True)
 class Predict:
+    """The query's graph has no features, and in their place at most a mask of those to keep."""
+
     method: Method
 
     def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
-        weights = dict(weights)
+        weights, kept = dict(weights), query.graph.nodes
+        features = features if kept is None else keep_columns(features, kept)
         graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
         return _logits(
             self.method, weights, query._replace(secret_key=as_key(query.secret_key), graph=graph)

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.devices import accelerated
+from jgnnmi.errors import InputError
 from jgnnmi.methods.calls import Predict, PredictWithOwnWeights
 from jgnnmi.methods.preparation import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Method, Query
@@ -51,6 +52,8 @@ class Querier:
             if usable is graph.adjacency
             else self._padded(usable)
         )
+        if graph.kept_features is not None:
+            edges = edges._replace(nodes=checked_mask(graph.kept_features, self.graph))
         charged = {k: m for k, m in traced_mechanisms(guarantee).items() if m.per_query}
         labels = None
         if method.reads_labels and known is not None:
@@ -61,7 +64,7 @@ class Querier:
 
     def padded_edges(self, graph: QueryGraph, guarantee: Guarantee | None) -> jraph.GraphsTuple:
         """The very same arrays for equal graphs, so that a chunk takes them once."""
-        by_degree = self._padded_edges.setdefault(graph, {})
+        by_degree = self._padded_edges.setdefault(graph.edges_alone, {})
         if (degree := guarantee.balanced_degree if guarantee else None) not in by_degree:
             by_degree[degree] = self._padded(graph.adjacency, degree)
         return by_degree[degree]
@@ -70,6 +73,12 @@ class Querier:
         self, adjacency: scipy.sparse.csr_array, balanced_degree: int | None = None
     ) -> jraph.GraphsTuple:
         return pad_any_edges(adjacency, self.placed.layout(True), balanced_degree)
+
+
+def checked_mask(kept_features: Any, graph: Graph) -> np.ndarray:
+    if np.shape(kept_features) != graph.features.shape[1:]:
+        raise InputError(f"kept_features must be a mask of the {graph.features.shape[1]} features")
+    return np.asarray(kept_features, bool)
 
 
 def query_secret(model: Identity, graph: QueryGraph) -> Secret:

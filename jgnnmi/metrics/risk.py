@@ -7,6 +7,7 @@ import pandas as pd
 
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.data.statistics import node_homophily
+from jgnnmi.metrics.probability import BINS, calibration_sums, membership_chances
 from jgnnmi.metrics.roc import LOW_FPRS
 
 _HOMOPHILY_BINS = ["0 to 0.25", "0.25 to 0.5", "0.5 to 0.75", "0.75 to 1"]
@@ -16,13 +17,25 @@ class Risk:
     """Sums, for each node, how it scored against the non-members whenever it was a member."""
 
     def __init__(self, nodes: int) -> None:
-        self.sums = np.zeros((3, nodes))  # times scored, shares of non-members beaten, flags
+        # Times scored, shares of non-members beaten, flags, and probabilities.
+        self.sums, self.bins = np.zeros((4, nodes)), np.zeros((3, BINS))
 
-    def add(self, scores: np.ndarray, is_member: np.ndarray, scored: np.ndarray) -> None:
+    def add(
+        self, scores: np.ndarray, is_member: np.ndarray, scored: np.ndarray, prior: np.ndarray
+    ) -> None:
         members, others = scored[is_member[scored]], np.sort(scores[scored[~is_member[scored]]])
         below, up_to = (np.searchsorted(others, scores[members], s) for s in ("left", "right"))
         flagged = len(others) - below <= len(others) // LOW_FPRS["tpr_at_1pct"]
-        self.sums[:, members] += np.ones(len(members)), (below + up_to) / (2 * len(others)), flagged
+        chances = membership_chances(scores[scored], prior[scored], is_member[scored])
+        beaten = (below + up_to) / (2 * len(others))
+        self.sums[:, members] += np.ones(len(members)), beaten, flagged, chances[is_member[scored]]
+        self.bins += calibration_sums(chances, is_member[scored])
+
+    def by_bin(self, _: pd.DataFrame) -> pd.DataFrame:
+        """Members and non-members alike, by the probability that they were given."""
+        times, chances, members = self.bins[:, self.bins[0] > 0]
+        means = {"probability": chances / times, "member_share": members / times}
+        return pd.DataFrame({**means, "times": times.astype(int)})
 
     def by_node(self, facts: pd.DataFrame) -> pd.DataFrame:
         """`facts` is from `node_facts`. Nodes that were never scored as members are left out."""
@@ -38,8 +51,9 @@ class Risk:
         return _with_means(pd.concat(tables, keys=names, names=["by"]).reset_index())
 
     def _sums(self, facts: pd.DataFrame) -> pd.DataFrame:
-        times, beaten, flagged = self.sums
-        return facts.assign(times=times.astype(int), risk=beaten, exposed=flagged)[times > 0]
+        times, beaten, flagged, chances = self.sums
+        sums = {"risk": beaten, "exposed": flagged, "probability": chances}
+        return facts.assign(times=times.astype(int), **sums)[times > 0]
 
 
 def node_facts(graph: Graph) -> pd.DataFrame:
@@ -54,7 +68,7 @@ def node_facts(graph: Graph) -> pd.DataFrame:
 
 
 def _with_means(sums: pd.DataFrame) -> pd.DataFrame:
-    return sums.assign(risk=sums["risk"] / sums["times"], exposed=sums["exposed"] / sums["times"])
+    return sums.assign(**{k: sums[k] / sums["times"] for k in ("risk", "exposed", "probability")})
 
 
 def _groupings(facts: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:

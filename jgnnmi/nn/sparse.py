@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from jgnnmi._cpu.csr import CsrIndex, csr_product
 from jgnnmi._cpu.dense import dense_product
 from jgnnmi._cpu.switch import kernels_on, tuned_as
-from jgnnmi._cpu.tiles import TiledMatrix, by_row, entries_of, tiled_product
+from jgnnmi._cpu.tiles import TiledMatrix, by_column, by_row, entries_of, tiled_product
 from jgnnmi.devices import accelerated
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
@@ -100,6 +100,14 @@ def scale_row(matrix: Array | TiledMatrix | SparseMatrix, row: Array, factor: Ar
     if isinstance(matrix, SparseMatrix):
         return matrix.with_values(scaled(matrix.values, matrix.rows))
     return scaled(matrix, jnp.arange(len(matrix))[:, None])
+
+
+def keep_columns(matrix: Array | TiledMatrix | SparseMatrix, kept: Array) -> Any:
+    if isinstance(matrix, TiledMatrix):
+        return by_column(matrix, lambda values, columns: values * kept[columns])
+    if isinstance(matrix, SparseMatrix):
+        return matrix.with_values(matrix.values * kept[matrix.columns])
+    return matrix * kept
 
 
 def row_squares(matrix: Matrix) -> Float[Array, "*rows 1"]:

@@ -7,6 +7,7 @@ results have nothing for it.
 from jgnnmi.report.export import to_latex, to_markdown
 from jgnnmi.report.leakage_plots import (
     plot_advantage,
+    plot_calibration,
     plot_gap,
     plot_gap_against_advantage,
     plot_published,
@@ -35,6 +36,7 @@ __all__ = [
     "plot_accuracy",
     "plot_advantage",
     "plot_attack_against_epsilon",
+    "plot_calibration",
     "plot_class_coverage",
     "plot_degrees",
     "plot_gap",

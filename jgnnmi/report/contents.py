@@ -23,6 +23,7 @@ FIGURES = {
     "Ours against the published cells": leakage_plots.plot_published,
     "ROC curves": leakage_plots.plot_roc,
     "Who is at risk": leakage_plots.plot_risk,
+    "Calibration of the probabilities": leakage_plots.plot_calibration,
     "Degrees under sampling": structure_plots.plot_degrees,
     "Coverage of the classes": structure_plots.plot_class_coverage,
     "What edges do to a posterior": structure_plots.plot_kl_divergence,
@@ -40,7 +41,7 @@ ACROSS_DATASETS = (leakage_plots.plot_gap_against_advantage, leakage_plots.plot_
 # The columns of the settings stand at `variant`.
 _NAMES = (
     "source dataset setting train_fraction sampler model epsilon variant edge_access attack "
-    "blind_of check "
+    "chosen blind_of check "
 )
 
 # Each table's heading, and those of its columns that a reader gets, after the names of its cells.

@@ -187,15 +187,36 @@ def plot_roc(results: Results) -> Figure:
     return sheet(one_each(groups(curves, keys), title, draw))
 
 
+def _of_best_cell(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    cells = real_attacks(results.summary).merge(rows[list(CELL)].drop_duplicates(), on=list(CELL))
+    rows = rows.merge(cells.nlargest(1, "auc")[list(CELL)], on=list(CELL))
+    if rows.empty:
+        raise NothingToDrawError("no attack has scored any member")
+    return rows
+
+
+def plot_calibration(results: Results) -> Figure:
+    """Whether the probabilities of membership are true to their word, in the cell with the highest
+    AUC. Of the nodes that were given a probability, about that share should be members."""
+    results = labelled(results)
+    bins = _of_best_cell(results, table_with(results, "calibration", "probability"))
+    first = bins.iloc[0]
+
+    def draw(canvas: Canvas) -> None:
+        access = first["edge_access"]
+        canvas.line([0, 1], [0, 1], "exact", color=GREY, linewidth=1)
+        canvas.line(bins["probability"], bins["member_share"], access, **query_style(access))
+        canvas.label("probability given", "share of members")
+
+    title = f"{split_name(first)}\n{model_name(first)}, attack: {shortened(first['attack'])}"
+    return sheet([Panel(with_variant(title, first), draw)])
+
+
 def plot_risk(results: Results) -> Figure:
     """Which members are exposed, in the cell with the highest AUC. A member's risk is the share
     of non-members that it outscores, and 0.5 is chance. Brackets count the members."""
     results = labelled(results)
-    risks = table_with(results, "risk_groups", "risk")
-    best = real_attacks(results.summary).nlargest(1, "auc")
-    risks = risks.merge(best[list(CELL)], on=list(CELL))
-    if risks.empty:
-        raise NothingToDrawError("no attack has scored any member")
+    risks = _of_best_cell(results, table_with(results, "risk_groups", "risk"))
     classes = results.tables.get("class_coverage", pd.DataFrame(columns=["class", "class_name"]))
     class_names = dict(zip(classes["class"].astype(str), classes["class_name"], strict=True))
 

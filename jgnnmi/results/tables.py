@@ -141,4 +141,5 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
         "diverged": len(cell) - len(sound),
         **{column: cell[column].max() for column in ("shadows", "queries", "epsilon_spent")},
         **{column: cell[column].iloc[0] for column in _SAME_IN_A_CELL},
+        **({"chosen": " ".join(cell["chosen"].value_counts().index)} if "chosen" in cell else {}),
     }

@@ -43,13 +43,24 @@ class Split:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class QueryGraph:
-    """The edges of one query, over all the nodes. Graphs with the same edges are equal.
+    """The edges of one query, over all the nodes. Queries that ask the same are equal.
 
     Attributes:
         adjacency: Row i lists the nodes that send to node i, as in `Graph.adjacency`.
+        kept_features: A mask of the features. The others are zero for every node in this query.
+        repeat: Tells it from like queries, so that a noisy model answers, and is charged, anew.
     """
 
     adjacency: scipy.sparse.csr_array
+    _: dataclasses.KW_ONLY
+    kept_features: np.ndarray | None = None
+    repeat: int = 0
+
+    @property
+    def edges_alone(self) -> "QueryGraph":
+        return (
+            self if self.kept_features is None and not self.repeat else QueryGraph(self.adjacency)
+        )
 
     @property
     def degrees(self) -> np.ndarray:
@@ -58,7 +69,11 @@ class QueryGraph:
     @functools.cached_property
     def digest(self) -> str:
         parts = np.concatenate([self.adjacency.indptr, self.adjacency.indices], dtype="<i8")
-        return hashlib.sha256(parts.data).hexdigest()
+        digest = hashlib.sha256(parts.data)
+        digest.update(f"repeat {self.repeat}".encode() * bool(self.repeat))
+        if self.kept_features is not None:
+            digest.update(b"features" + np.asarray(self.kept_features, bool).tobytes())
+        return digest.hexdigest()
 
     def induced(self, nodes: np.ndarray) -> "QueryGraph":
         """Without the edges that leave `nodes`, a mask."""
