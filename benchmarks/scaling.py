@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jgnnmi
+from benchmarks import ours
 from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
 from jgnnmi.privacy.balancing import solved_scales
 
@@ -65,6 +66,19 @@ def attack(name: str) -> Measured:
         return Measured(timed(lambda: run([*command, f"--out={folder}/out"]))[0])
 
 
+def guiding(whole: bool) -> Measured:
+    """One Cora target under `guided`, warm; or else only the training of as many shadows."""
+    graph, cell = jgnnmi.load("cora"), {"samplers": "random", "edge_access": "all_edges"}
+    config = jgnnmi.StudyConfig(**cell, splits=1, attacks="guided")
+    splits = ours.splits_of(graph, 0.5, "random", 128)
+
+    def work() -> Any:
+        return jgnnmi.study(graph, config) if whole else ours.train_targets(graph, "gcn", splits)
+
+    work()
+    return Measured(timed(work)[0])
+
+
 def largest(backend: str, nodes: int = LARGEST, model: str = "gap_edp") -> Measured:
     """The size of GAP's Amazon, with dense features as there."""
     shape = jgnnmi.DemoConfig(nodes=nodes, classes=10, features=100, mean_degree=45.05)
@@ -86,6 +100,7 @@ _GROWTH = {
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
     "balanced weights, 0.9 to 9 million directed edges": ("balancing", (20_000,), (200_000,)),
+    "128 Cora shadows to a whole target of `guided`": ("guiding", (False,), (True,)),
     "ten Cora targets, `loss` to `learned`": ("attack", ("loss",), ("learned",)),
 }
 

@@ -114,3 +114,18 @@ def test_a_model_of_format_one_goes_on_reading_unscaled(copy):
     logits = model.apply(unflatten_dict(weights, sep="/"), jgnnmi.nn.to_jraph(graph))
     found = jgnnmi.predict(graph, PredictConfig(model=folder / "models/gcn")).tables["predictions"]
     np.testing.assert_allclose(found["probability_0"], softmax(logits, axis=1)[:, 0], atol=1e-5)
+
+
+def test_stored_votes_and_progap_still_predict(tmp_path):
+    folder = shutil.copytree(STORED / "votes_format_2", tmp_path / "copy")
+    graph = jgnnmi.Graph(**json.loads((STORED / "train_format_2" / "graph.json").read_text()))
+    expected = pd.read_csv(folder / "expected.csv")
+    for cell in jgnnmi.load_results(folder).summary.itertuples():
+        noisy = cell.unit != "none"
+        known = {"known_labels": "all"} if cell.model == "votes_inf" else {}
+        config = PredictConfig(model=folder / cell.saved_model, **known)
+        results = jgnnmi.predict(graph, config)
+        found = results.tables["predictions"]["probability_0"]
+        np.testing.assert_allclose(found, expected[cell.model], atol=1e-5)
+        assert results.summary["cached"].item() == noisy
+        assert results.summary["epsilon_spent"].item() == pytest.approx(cell.epsilon_spent)

@@ -79,9 +79,9 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
         return ridge(*given)
 
     results = audited(wide, "guided", counted, shadows=48)
-    assert len(trainings) == 1 + 48 + 1 + 36  # the model; its shadows; a blind one, and its own
+    assert len(trainings) == 1 + 48 + 1  # the model, its shadows, and a blind one
     assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 7]]
-    assert abs(results.tables["added"]["auc_with_blind"].item() - 0.5) < 0.08
+    assert abs(aucs(audited(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07
     assert aucs(results)["guided"] > aucs(audited(wide, "lira", shadows=48))["lira"] + 0.03
 
 
@@ -96,6 +96,15 @@ def test_no_attack_knows_the_members_that_it_is_scored_against(wide):
         for claimed in (np.arange(600) < 300, np.arange(600) % 2 == 0)
     )
     np.testing.assert_array_equal(first["score"], second["score"])
+
+
+def test_an_untrained_model_shows_no_member(wide):
+    def untrained(*_):
+        weights = rng.normal(size=(200, 3))
+        return lambda features, edges: features @ weights
+
+    rng, attacks = np.random.default_rng(0), [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8)]
+    assert (abs(aucs(audited(wide, attacks, untrained, shadows=16)) - 0.5) < 0.07).all()
 
 
 def test_guided_runs_under_a_biased_sampler_and_its_shadows_keep_as_many_edges(small):

@@ -29,6 +29,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.registry import Choice
 from jgnnmi.seeding import Identity
+from jgnnmi.splits.samplers import RandomByLabelling
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job, Tag, stream_groups
 
@@ -94,11 +95,10 @@ class View:
         return staying(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
 
     def runs(self, trial: Trial) -> bool:
-        """Costly trials on a blind model are spared where they are sure to find nothing."""
-        sampling = self.draw.sampling
-        unrelated = (
-            sampling.sampler.uniform and not sampling.given and self.names["edge_access"] != "orig"
-        )
+        """An unasked blind trial trains no shadows where nothing else tells it of the members."""
+        sampler = self.draw.sampling.sampler
+        even = sampler.uniform or isinstance(sampler, RandomByLabelling)
+        unrelated = even and self.names["edge_access"] != "orig"
         return trial.shown or not (trial.attack.trains_shadows and unrelated)
 
     def shadows(self, trial: Trial) -> int:
