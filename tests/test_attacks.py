@@ -25,7 +25,8 @@ from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.splits.split import QueryGraph
 
-UNTOLD = [name for name, attack in ATTACKS.items() if isinstance(attack, Attack)]
+ELSEWHERE = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
+UNTOLD = [k for k, attack in ATTACKS.items() if isinstance(attack, Attack) and k not in ELSEWHERE]
 
 
 def build_attack(name, epochs):

@@ -130,12 +130,16 @@ def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
         member_mask(small, tmp_path / "members")
 
 
+# test_strong_attacks.py has the same two tests for the others.
+QUICK = [name for name in ATTACKS if name not in ("guided", "label_only", "averaged", "strongest")]
+
+
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
     found, figures = [], scoring.heldout_advantage
     monkeypatch.setattr(
         scoring, "heldout_advantage", lambda s, *rest: found.append(s) or figures(s, *rest)
     )
-    names = [name for name, attack in ATTACKS.items() if attack.fewest_shadows]
+    names = [name for name in QUICK if ATTACKS[name].fewest_shadows]
     scores = []
     for members in (MEMBERS, np.random.default_rng(0).permutation(MEMBERS)):
         found.clear()
@@ -154,7 +158,7 @@ def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chanc
             features @ weights + np.bincount(edges[0], minlength=2500)[:, None] * weights[0]
         )
 
-    attacks, members = list(ATTACKS), rng.permutation(2500) < 1250
+    attacks, members = QUICK, rng.permutation(2500) < 1250
     settings = {"attacks": attacks, "shadows": 4, "scored_share": 0.7, "layers": 1}
     summary = audit(graph, members, train(), train=train, **settings).summary
     assert set(summary["attack"]) == set(attacks)

@@ -233,7 +233,7 @@ def squared_shift(mechanism):
 
 
 def test_shares_divide_the_squared_shift_whose_delta_is_the_closed_form():
-    sums, steps = calibrate_noise([NoisySum(count=2, rows_changed=5), FULL], 3, 1e-5, shares=[4, 1])
+    sums, steps = calibrate_noise([BalancedSum(count=2, degree=5), FULL], 3, 1e-5, shares=[4, 1])
     assert squared_shift(sums) == pytest.approx(4 * squared_shift(steps))
     mu, cdf = math.sqrt(squared_shift(sums) + squared_shift(steps)), scipy.stats.norm.cdf
     assert cdf(mu / 2 - 3 / mu) - math.e**3 * cdf(-mu / 2 - 3 / mu) == pytest.approx(1e-5, rel=1e-4)

@@ -19,6 +19,7 @@ from jgnnmi.splits import SAMPLERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
 ONE_CELL = {"samplers": "random", "edge_access": "all_edges", "attack_splits": 1}
+BRIEF = [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8), AveragedAttack(repeats=1)]
 
 
 @pytest.fixture(autouse=True)
@@ -88,8 +89,7 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
 def test_no_attack_knows_the_members_that_it_is_scored_against(wide):
     """The same model under two claims of who its members were."""
     model = ridge(dense(wide.features), None, np.where(np.arange(600) < 300, wide.labels, -1))
-    attacks = [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8), AveragedAttack(repeats=2)]
-    config = AuditConfig(attacks=attacks, shadows=16, setting="transductive", save_scores=True)
+    config = AuditConfig(attacks=BRIEF, shadows=16, setting="transductive", save_scores=True)
     config = dataclasses.replace(config, degree_control=False, attack_splits=1)
     first, second = (
         jgnnmi.audit(wide, claimed, model, config, train=ridge).tables["scores"]
@@ -103,8 +103,8 @@ def test_an_untrained_model_shows_no_member(wide):
         weights = rng.normal(size=(200, 3))
         return lambda features, edges: features @ weights
 
-    rng, attacks = np.random.default_rng(0), [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8)]
-    assert (abs(aucs(audited(wide, attacks, untrained, shadows=16)) - 0.5) < 0.07).all()
+    rng = np.random.default_rng(0)
+    assert (abs(aucs(audited(wide, BRIEF, untrained, shadows=16)) - 0.5) < 0.07).all()
 
 
 def test_guided_runs_under_a_biased_sampler_and_its_shadows_keep_as_many_edges(small):

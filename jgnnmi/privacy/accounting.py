@@ -12,7 +12,14 @@ import scipy
 from jgnnmi.errors import InputError
 from jgnnmi.options import number, one_of, positive
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import Gaussian, Mechanism, RandomisedResponse, settled
+from jgnnmi.privacy.mechanisms import (
+    BalancedSum,
+    Gaussian,
+    Mechanism,
+    NoisySum,
+    RandomisedResponse,
+    settled,
+)
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
 
@@ -97,7 +104,7 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
         return float(pure)
     if not all(mechanism.noise_std > 0 for mechanism in gaussians):
         return math.inf
-    if accountant != "rdp_improved" and not any(m.samples for m in gaussians):
+    if accountant != "rdp_improved" and _has_closed_form(gaussians):
         return pure + _gaussian_epsilon(gaussians, delta, accountant)
 
     rdp = sum(_rdp(mechanism) for mechanism in gaussians)
@@ -111,6 +118,13 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
     ):
         return pure + min(improved, float(pld.get_epsilon(delta)))
     return pure + improved
+
+
+def _has_closed_form(mechanisms: Sequence[Gaussian]) -> bool:
+    """Full batches always have one. Without balanced weights, saved models' epsilons would move."""
+    if any(isinstance(mechanism, BalancedSum) for mechanism in mechanisms):
+        return not any(mechanism.samples for mechanism in mechanisms)
+    return all(isinstance(mechanism, NoisySum) for mechanism in mechanisms)
 
 
 def unsampled_mu(mechanisms: Sequence[Gaussian]) -> float:
@@ -159,7 +173,7 @@ def calibrated(
     def excess(log_multiplier: float) -> float:
         return min(epsilon_of(scaled(log_multiplier), delta, accountant) / epsilon, 1e9) - 1
 
-    exact = not any(mechanism.samples for mechanism in mechanisms)
+    exact = _has_closed_form(mechanisms)
     found = _least_root(excess, tolerance=1e-8 if exact else 1e-4)
     if found is None:
         raise InputError(
