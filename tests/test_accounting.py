@@ -8,7 +8,8 @@ import scipy.stats
 import jgnnmi
 from jgnnmi import CalibrateConfig, InputError
 from jgnnmi.privacy.accounting import ACCOUNTANTS, epsilon_of
-from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, PoissonSgd
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd
+from jgnnmi.privacy.sums import NoisySum
 
 
 def calibrate(graph=None, **settings):

@@ -13,7 +13,8 @@ from jgnnmi.canaries import judging
 from jgnnmi.canaries.game import Game
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.lower_bounds import one_run_epsilon, one_run_mu, one_run_refutes, upper_rate
-from jgnnmi.privacy.mechanisms import NoisySum, PoissonSgd
+from jgnnmi.privacy.mechanisms import PoissonSgd
+from jgnnmi.privacy.sums import NoisySum
 
 
 @pytest.mark.parametrize("errors", [0, 7, 49, 50])

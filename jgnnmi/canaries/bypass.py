@@ -10,7 +10,9 @@ from jgnnmi.canaries.game import Suspect
 from jgnnmi.canaries.inspections import Inspection, query_job
 from jgnnmi.canaries.trainings import canary_task, visible
 from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
-from jgnnmi.privacy.mechanisms import Gaussian, NoisySum, PrivateSgd
+from jgnnmi.privacy.gaussian import Gaussian
+from jgnnmi.privacy.mechanisms import PrivateSgd
+from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.seeding import Randomness
 from jgnnmi.training.sweeping import stream
 

@@ -18,7 +18,7 @@ from jgnnmi.methods.preparation import pad_any_edges, usable_edges
 from jgnnmi.methods.protocol import Query
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.privacy.guarantee import traced_mechanisms
-from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.privacy.sums import NoisySum
 
 LARGEST_BOUND = 16  # the edges grow with its square
 TRIALS = 2000

@@ -15,7 +15,9 @@ from jgnnmi.keys import chacha_bits, chacha_generator
 from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
 from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import with_settings
-from jgnnmi.privacy.mechanisms import Gaussian, NeighbourhoodSgd, NoisySum, PrivateSgd
+from jgnnmi.privacy.gaussian import Gaussian
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
+from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.seeding import LONG_KEY, Randomness, Secret
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job

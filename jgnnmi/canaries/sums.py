@@ -15,7 +15,7 @@ from jgnnmi.methods.protocol import Query
 from jgnnmi.methods.querying import query_secret
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.privacy.guarantee import traced_mechanisms
-from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.splits.split import QueryGraph
 
 _WIDTH = 32  # a wide row's noise has a steady norm, so normalising it hides next to nothing

@@ -15,7 +15,7 @@ from jgnnmi.nn.sparse import take_rows
 from jgnnmi.options import one_of, option, switch
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.privacy.sums import NoisySum
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

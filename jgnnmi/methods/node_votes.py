@@ -17,8 +17,9 @@ from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.privacy.mechanisms import NoisySum, PoissonSgd
+from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.privacy.shifting import MOST_SHIFTED, shift_budget
+from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.training.private_sgd import PrivateRun, train_privately
 
 # Of the budget. `pilot` is a first part of the votes, and `look` asks it whether the rest will pay.

@@ -18,7 +18,7 @@ from jgnnmi.nn.sparse import take_rows
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.privacy.sums import NoisySum
 
 
 class Stage(Network):

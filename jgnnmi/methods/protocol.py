@@ -15,7 +15,7 @@ from jgnnmi.options import is_traced
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
-from jgnnmi.privacy.mechanisms import NoisySum
+from jgnnmi.privacy.sums import NoisySum
 
 
 class Supervision(NamedTuple):

@@ -17,7 +17,8 @@ from jgnnmi.options import option, positive
 from jgnnmi.privacy.aggregation import noisy_sum
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, NoisySum, RandomisedResponse
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, RandomisedResponse
+from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.training.supervised import Examples
 
 

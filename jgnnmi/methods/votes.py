@@ -18,7 +18,7 @@ from jgnnmi.nn.sparse import Matrix, product
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import UNDIRECTED_EDGE, Guarantee
-from jgnnmi.privacy.mechanisms import FavouringSum, NoisySum
+from jgnnmi.privacy.sums import FavouringSum, NoisySum
 from jgnnmi.training.losses import has_diverged, mean_cross_entropy
 from jgnnmi.training.scan import Stepper, adam, descend
 

@@ -6,16 +6,10 @@ from jgnnmi.privacy.aggregation import aggregate
 from jgnnmi.privacy.balancing import balanced_weights
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee, compose
-from jgnnmi.privacy.mechanisms import (
-    BalancedSum,
-    FavouringSum,
-    NeighbourhoodSgd,
-    NoisySum,
-    PoissonSgd,
-    RandomisedResponse,
-)
+from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd, RandomisedResponse
 from jgnnmi.privacy.shifting import shift_budget
 from jgnnmi.privacy.statement import not_covered
+from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
 
 __all__ = [
     "BalancedSum",

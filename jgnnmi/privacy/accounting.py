@@ -12,14 +12,9 @@ import scipy
 from jgnnmi.errors import InputError
 from jgnnmi.options import number, one_of, positive
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import (
-    BalancedSum,
-    Gaussian,
-    Mechanism,
-    NoisySum,
-    RandomisedResponse,
-    settled,
-)
+from jgnnmi.privacy.gaussian import Gaussian
+from jgnnmi.privacy.mechanisms import Mechanism, RandomisedResponse, settled
+from jgnnmi.privacy.sums import BalancedSum, NoisySum
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
 

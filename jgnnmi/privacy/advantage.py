@@ -11,8 +11,8 @@ from typing import NamedTuple
 import scipy.special
 
 from jgnnmi.privacy.accounting import unsampled_mu
+from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import NODE, Guarantee, uncached
-from jgnnmi.privacy.mechanisms import Gaussian
 
 
 class Bound(NamedTuple):

@@ -20,13 +20,8 @@ from jgnnmi.privacy.guarantee import (
     Guarantee,
     rows_changed,
 )
-from jgnnmi.privacy.mechanisms import (
-    BalancedSum,
-    Mechanism,
-    NoisySum,
-    PoissonSgd,
-    RandomisedResponse,
-)
+from jgnnmi.privacy.mechanisms import Mechanism, PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.sums import BalancedSum, NoisySum
 
 DEGREE_RULES = CUT, BALANCED = "cut", "balanced"
 

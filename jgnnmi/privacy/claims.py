@@ -8,7 +8,8 @@ import scipy.special
 
 from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.mechanisms import Gaussian, Mechanism
+from jgnnmi.privacy.gaussian import Gaussian
+from jgnnmi.privacy.mechanisms import Mechanism
 
 _POINTS = 40
 

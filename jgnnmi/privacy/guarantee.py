@@ -13,18 +13,16 @@ from jgnnmi.errors import InputError, known_name
 from jgnnmi.options import whole
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
+from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import (
-    BalancedSum,
-    FavouringSum,
-    Gaussian,
     Mechanism,
     NeighbourhoodSgd,
-    NoisySum,
     PoissonSgd,
     PrivateSgd,
     RandomisedResponse,
     settled,
 )
+from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
 
 UNITS = NODE, DIRECTED_EDGE, UNDIRECTED_EDGE = "node", "directed_edge", "undirected_edge"
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jgnnmi.errors import InputError
-from jgnnmi.privacy.mechanisms import Gaussian
+from jgnnmi.privacy.gaussian import Gaussian
 
 MOST_SHIFTED = 0.99
 

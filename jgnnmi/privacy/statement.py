@@ -7,8 +7,9 @@ from typing import Any
 import scipy.special
 
 from jgnnmi.privacy.accounting import epsilon_of
+from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
-from jgnnmi.privacy.mechanisms import Gaussian, PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.mechanisms import PoissonSgd, RandomisedResponse
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
 
 BEYOND_THE_NOISE = (
