@@ -279,3 +279,10 @@ def test_classes_that_loading_numbered_are_not_taken_for_the_models(linked):
     fewer = {"labels": linked.labels % 2, "class_names": None, "inferred": (CLASS_FILTER,)}
     with pytest.raises(InputError, match="renumbered"):
         prepare_query(method, dataclasses.replace(linked, **fewer), None, known_labels="all")
+
+
+def test_links_says_what_it_cannot_see_of_votes(linked):
+    config = jgnnmi.LinkConfig(models="votes_inf", repeats=1, probed_edges=20, epochs=20)
+    results = jgnnmi.infer_links(linked, config)
+    assert results.summary.set_index("attack")["auc"]["influence"] > 0.6
+    assert any("change the known labels" in note for note in results.notes)

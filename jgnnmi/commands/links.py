@@ -81,6 +81,12 @@ def infer_links(
             "epsilon_spent charges every query"
         )
 
+    if any(cell.method.reads_labels for cell in grid.cells):
+        grid.notes.tell(
+            "these attacks change features alone, and under votes a known label is sent whatever "
+            "the features; one who can change the known labels may find more edges"
+        )
+
     def measure(target: Target, model: TrainedModel) -> list[dict[str, Any]]:
         nodes, attacks = probed[target.names["repeat"]], dict.fromkeys([*config.attacks, FEATURES])
         return [_row(grid, target, model, attack, nodes, features) for attack in attacks]

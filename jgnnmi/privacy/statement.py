@@ -95,8 +95,8 @@ def not_covered(guarantee: Guarantee) -> list[str]:
     ]
     if len(unsampled) > 1 and any(isinstance(m, PoissonSgd) for m in unsampled):
         sentences.append(
-            "A module's noise and epsilon are as planned. A training may shift budget between "
-            "modules that sample no batch, so only their total is guaranteed."
+            "A training may shift budget between modules that sample no batch, so only their total "
+            "is guaranteed; each one's noise and epsilon are as planned."
         )
     if guarantee.balanced_degree:
         sentences.append(
