@@ -130,8 +130,9 @@ def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
         member_mask(small, tmp_path / "members")
 
 
-# test_strong_attacks.py has the same two tests for the others.
-QUICK = [name for name in ATTACKS if name not in ("guided", "label_only", "averaged", "strongest")]
+# test_strong_attacks.py has such tests for these.
+SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
+QUICK = [name for name in ATTACKS if name not in SLOW]
 
 
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):

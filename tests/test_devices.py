@@ -167,7 +167,13 @@ def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     shapes = jax.eval_shape(fit.run, fit.inputs, *fit.shared).weights
     weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     query = Querier(small, "jraph").job(
-        None, method, weights, request.guarantee, QueryGraph(small.adjacency), Secret.from_entropy()
+        None,
+        method,
+        weights,
+        request.guarantee,
+        QueryGraph(small.adjacency),
+        Secret.from_entropy(),
+        small.labels,
     )
     lower_for_accelerators(query.run, query.inputs, query.shared)
 

@@ -81,6 +81,7 @@ def test_links():
 
 
 def test_verify():
-    (row,) = summary_of("verify", "--trials=1000", "--backend=jraph", "--noreport").itertuples()
+    flags = ["--trials=1000", "--backend=jraph", "--encoder=off", "--noreport"]
+    (row,) = summary_of("verify", *flags).itertuples()
     assert row.verdict == "no violation found"
     assert row.epsilon_lower > 1

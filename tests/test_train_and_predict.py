@@ -44,8 +44,10 @@ def thinned(graph, step=2):
     return dataclasses.replace(graph, edges=graph.edges[::step])
 
 
-def test_every_method_predicts_the_same_in_a_new_process(small, tmp_path):
-    summary = train(small, tmp_path / "out", models=list(METHODS), heads=2).summary
+def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
+    # test_stored.py opens saved votes and ProGAP.
+    models = [name for name in METHODS if not name.startswith(("votes", "progap"))]
+    summary = train(small, tmp_path / "out", models=models, heads=2).summary
     flags = [*SMALL, "--noreport"]
     program = f"""
 import sys, jgnnmi.cli.main as cli

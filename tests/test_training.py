@@ -102,7 +102,7 @@ def plus_first(value, shared):
     return value + shared[0]
 
 
-@pytest.mark.parametrize(("floats", "most_read"), [(1, 22), (2**23, 8)])
+@pytest.mark.parametrize(("floats", "most_read"), [(1, 22), (2**22, 8)])
 def test_a_slow_compilation_lets_a_stream_read_only_so_far(monkeypatch, floats, most_read):
     monkeypatch.setattr("jgnnmi.training.dispatch.usable_cores", lambda: 2)
     monkeypatch.setattr(Compilation, "done", lambda _: False)

@@ -39,7 +39,7 @@ def sabotage(monkeypatch):
 
 
 def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys):
-    flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7"]
+    flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7", "--encoder=off"]
     assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
     (row,) = pd.read_csv(tmp_path / "summary.csv").itertuples()
     assert (row.trials, row.confidence, row.bound) == (20_000, 0.95, "gaussian")
