@@ -4,10 +4,12 @@ from jgnnmi.memory import collector_paused as _collector_paused
 
 # The libraries' imports leave little garbage, and looking for it takes a sixth of their time.
 with _collector_paused():
-    from jgnnmi import attacks, methods, metrics, nn, privacy, report, splits, training
+    from jgnnmi import attacks, defences, methods, metrics, nn, privacy, report, splits, training
     from jgnnmi._cpu.switch import use_kernels
     from jgnnmi.commands.audit import AuditConfig, audit
     from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
+    from jgnnmi.commands.compare import CompareConfig, compare
+    from jgnnmi.commands.harden import HardenConfig, harden
     from jgnnmi.commands.links import LinkConfig, infer_links
     from jgnnmi.commands.merge import merge_results
     from jgnnmi.commands.predict import PredictConfig, predict
@@ -31,8 +33,10 @@ with _collector_paused():
 __all__ = [
     "AuditConfig",
     "CalibrateConfig",
+    "CompareConfig",
     "DemoConfig",
     "Graph",
+    "HardenConfig",
     "InputError",
     "LinkConfig",
     "PredictConfig",
@@ -48,11 +52,14 @@ __all__ = [
     "attacks",
     "audit",
     "calibrate",
+    "compare",
+    "defences",
     "describe",
     "examine_splits",
     "from_networkx",
     "from_pyg",
     "generate",
+    "harden",
     "infer_links",
     "load",
     "load_model",

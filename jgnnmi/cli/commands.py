@@ -5,13 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jgnnmi.cli import privacy_views, study_views, terminal
+from jgnnmi.cli import change_views, privacy_views, study_views, terminal
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
 from jgnnmi.cli.hardware import Hardware
 from jgnnmi.commands.audit import AuditConfig, audit
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
+from jgnnmi.commands.compare import CompareConfig, compare
+from jgnnmi.commands.harden import HardenConfig, harden
 from jgnnmi.commands.links import LinkConfig, infer_links
 from jgnnmi.commands.predict import PredictConfig, predict
 from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
@@ -22,7 +24,7 @@ from jgnnmi.data.statistics import describe
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, switch
 from jgnnmi.report.writing import redraw
-from jgnnmi.results.tables import VIOLATED, Results
+from jgnnmi.results.tables import Results
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,14 +69,14 @@ def _writing(
     show: Callable[[Results, Path], None],
     inputs: Groups = GRAPH,
 ) -> tuple[str, Command]:
-    """A command with a results folder. A violated claim is its exit status 1."""
+    """A command with a results folder. A failed gate or a violated claim is its exit status 1."""
 
     def run(given: Given) -> int:
         settings = config(**given[config])
         with results_folder(_Output(**given[_Output]).out, name) as out:
             results = call(given, settings, out)
             show(results, out)
-        return int(VIOLATED in list(results.summary.get("verdict", ())))
+        return int(not results.passed)
 
     own = {group: prefix for group, prefix in inputs.items() if group not in GRAPH}
     return name, Command(job, {**own, config: "", _Output: "", **inputs, Hardware: ""}, run)
@@ -134,6 +136,21 @@ COMMANDS = dict(
             StudyConfig,
             _on_graph(study),
             study_views.show_study,
+        ),
+        _writing(
+            "harden",
+            "find the change that leaks least for the accuracy that you can spare",
+            HardenConfig,
+            _on_graph(harden),
+            change_views.show_hardening,
+        ),
+        _writing(
+            "compare",
+            "whether one results folder leaks less than another",
+            CompareConfig,
+            _alone(compare),
+            change_views.show_comparison,
+            {},
         ),
         _writing(
             "reproduce",

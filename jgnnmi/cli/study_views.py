@@ -13,22 +13,25 @@ from jgnnmi.cli.terminal import (
     number,
     rows_of,
     show_cautions,
+    show_findings,
     show_footer,
     show_list,
     show_table,
     with_interval,
     with_variant,
 )
+from jgnnmi.report.first_screen import membership_in_short
 from jgnnmi.report.membership_findings import bound_findings, private_leaks
 from jgnnmi.results.tables import Results
 from jgnnmi.results.variants import labelled
 
 _STUDY_LEGEND = (
-    "Means over splits; ± is half the width of a 95% interval. Majority is the test accuracy of "
-    "always naming the commonest class, and Balanced the mean recall over the classes. Adv. is the "
-    "paper's advantage, the best TPR - FPR over thresholds. Null is what random scores get by that "
-    "rule. Held is the advantage at a threshold chosen on the attacker's training part. TPR is at "
-    "1% FPR. The controls degree, prior, label and blind never read the target."
+    "± is half the width of a 95% interval: over splits, or in an audit over nodes. Majority is "
+    "the test accuracy of always naming the commonest class, and Balanced the mean recall over "
+    "the classes. Adv. is the paper's advantage, the best TPR - FPR over thresholds. Null is "
+    "what random scores get by that rule. Held is the advantage at a threshold chosen on the "
+    "attacker's training part. TPR is at 1% FPR. The controls degree, prior, label and blind "
+    "never read the target."
 )
 _TARGET = ["model", "epsilon", "variant", "edge_access"]
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
@@ -60,6 +63,7 @@ def show_study(results: Results, out: Path) -> None:
         lacking = attacks[~attacks["allowed"]].groupby("needs", sort=False)
         wanted = [f"{', '.join(rows['attack'])}: {needs}" for needs, rows in lacking]
         show_list("These attacks need more", wanted or ["none"])
+    show_findings(membership_in_short(results))
     unresolved = ((results.summary["runs"] > 0) & ~results.summary["tpr_at_1pct_resolved"]).any()
     show_footer([_STUDY_LEGEND, *[_UNRESOLVED] * int(unresolved)], results, out)
 

@@ -78,6 +78,11 @@ def show_list(title: str, items: Iterable[str]) -> None:
     _console().print(table, "", sep="\n")
 
 
+def show_findings(findings: Iterable[tuple[str, str]]) -> None:
+    for heading, text in findings:
+        show_list(heading, text.splitlines())
+
+
 def show_cautions(results: Results) -> None:
     if found := cautions(results):
         show_list(HEADING, found)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,30 +16,42 @@ from jgnnmi.attacks.registry import ATTACKS, BLIND, STRONGEST
 from jgnnmi.data.alignment import ROW_ORDERS
 from jgnnmi.data.graph import Graph, is_path, title
 from jgnnmi.data.members import member_mask
+from jgnnmi.defences.protocol import adapted_attacks, changes_training
+from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import strongest
-from jgnnmi.engine.attacking import DEFAULT_SHADOWS, attacked, plan_trials, pool_size, shadow_count
+from jgnnmi.engine.attacking import (
+    DEFAULT_SHADOWS,
+    View,
+    attacked,
+    plan_trials,
+    pool_size,
+    shadow_count,
+)
 from jgnnmi.engine.audited import Audited, Unstated
 from jgnnmi.engine.bounding import with_bounds
-from jgnnmi.engine.columns import with_joint, without_variant
+from jgnnmi.engine.columns import with_defence_column, with_joint
 from jgnnmi.engine.doubts import doubts_about
+from jgnnmi.engine.gates import check_gated_attacks, gate_table
 from jgnnmi.engine.pools import pool_parent
 from jgnnmi.engine.preflight import check_graph
-from jgnnmi.engine.progress import lazy_bar, progress_bars
+from jgnnmi.engine.progress import Advance, lazy_bar, progress_bars
 from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
-from jgnnmi.engine.scoring import target_piece
+from jgnnmi.engine.scoring import Keeping, target_piece
 from jgnnmi.engine.settings import (
     Attacking,
+    Defending,
     FeatureScaling,
+    Gates,
     MethodSettings,
     Privacy,
     executed_as_configured,
 )
 from jgnnmi.engine.split_tables import sampling_tables
-from jgnnmi.engine.tabulating import attack_tables
+from jgnnmi.engine.tabulating import attack_tables, retrained_table
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import FunctionMethod, Predict, Train
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.options import one_of, option, several, text
+from jgnnmi.options import one_of, option, several, text, whole
 from jgnnmi.registry import Choice, Named
 from jgnnmi.results.tables import Results
 from jgnnmi.splits.registry import SAMPLERS
@@ -54,7 +67,7 @@ def _setting(name: str, value: Any) -> str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AuditConfig(Attacking, MethodSettings, FeatureScaling, Privacy):
+class AuditConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, Privacy):
     """The attacks on a model trained elsewhere, and how to train shadows like it."""
 
     attacks: tuple[Choice, ...] | None = option(
@@ -83,6 +96,9 @@ class AuditConfig(Attacking, MethodSettings, FeatureScaling, Privacy):
         None,
         one_of("row order", ROW_ORDERS),
         "whether outputs and masks without ids follow the node table or the ids: table or id",
+    )
+    retrainings: int = option(
+        4, whole(0, 1000), "further trainings, like the shadows', that show how the figures vary"
     )
 
     def given(self) -> dict[str, Any]:
@@ -145,10 +161,17 @@ def audit(
         )
     chosen = _chosen(config, needs)
     with_strongest = strongest.is_wanted(chosen)
-    chosen = strongest.expanded(chosen, lambda name: not needs[name])
+    chosen = strongest.expanded(chosen, lambda name: not needs[name], config.defences, work.notes)
     trials = plan_trials(chosen, config, trainable, [work.draw])
-    if trainer:
-        work.pools(trainer, config.setting)  # which refuses what cannot be trained
+    check_gated_attacks(config, trials, work.notes)
+    defences = config.defences or [None]
+    for defence in defences:
+        if trainer:
+            work.pools(trainer, config.setting, defence)  # which refuses what cannot be trained
+        elif defence and changes_training(DEFENCES.resolve(defence).instance):
+            raise InputError(
+                f"{defence} changes the training, so it needs models or a train function"
+            )
 
     files = {"members": members, "logits": model}
     files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
@@ -161,28 +184,46 @@ def audit(
             signals.shadow_members(saved), signals.shadow_logits(saved)
         )
 
+    def views(on_shadow: Advance) -> Iterator[View]:
+        for defence in defences:
+            if not trainer:
+                yield work.view_with_saved_shadows(target, saved or [], defence)
+                continue
+            pools = work.pools(trainer, work.setting, defence, pool_parent(config, out))
+            pooled = pool_size(trials, count)
+            yield (
+                own := work.view_with_new_shadows(target, pools, defence, count, pooled, on_shadow)
+            )
+            yield from work.retrained(own, pools, trials)
+
     def attack(pieces: Pieces) -> Results:
         for doubt in doubts_about(graph, work.split.members, target.logits):
             work.notes.doubt(doubt)
+        if trainer:
+            work.find_setting(target, trainer)
+        own, others = [], []
+        keeping = Keeping(config.save_scores, halves=with_strongest, errors=True)
         with progress_bars(progress) as new_bar:
-            on_attacked = new_bar(f"{title(graph)}: attacks", 1)
-            if trainer:
-                pool = pool_size(trials, count), pool_parent(config, out)
-                on_shadow = lazy_bar(new_bar, f"{title(graph)}: shadows for this model")
-                view = work.view_with_new_shadows(target, trainer, count, *pool, on_shadow)
-            else:
-                view = work.view(target, saved or [])
-            ((_, views),) = attacked([(None, [view])], trials)
-            on_attacked()
-        piece = target_piece(
-            graph, views, trials, work.notes, config.save_scores, with_halves=with_strongest
-        )
-        tables = attack_tables(graph, [piece], work.notes, with_strongest)
+            total = len(defences) * (1 + trainable * config.retrainings)
+            on_attacked = new_bar(f"{title(graph)}: attacks", total)
+            on_shadow = lazy_bar(new_bar, f"{title(graph)}: shadows for this model")
+            for is_own, seen in attacked(
+                ((v.draw is work.draw, [v]) for v in views(on_shadow)), trials
+            ):
+                if is_own:
+                    own.append(target_piece(graph, seen, trials, work.notes, keeping))
+                else:
+                    others.append(
+                        target_piece(graph, seen, trials, work.notes, Keeping(risk=False))
+                    )
+                on_attacked()
+        tables = attack_tables(graph, own, work.notes, with_strongest) | retrained_table(others)
         tables |= sampling_tables([[work.draw]], [work.setting], [config.edge_access])
         allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
         tables["attacks"] = pd.DataFrame(allowed)
-        tables = without_variant(with_joint(with_bounds(tables, {}), [])) | work.notes.doubt_table()
-        return Results(tables, work.notes.texts())
+        tables = with_defence_column(with_joint(with_bounds(tables, {}), []))
+        tables |= work.notes.doubt_table()
+        return Results(tables | gate_table(tables, config), work.notes.texts())
 
     flags, own = {**graph_flags(graph), **flags}, callable(model) or train is not None
     return recorded(out, "audit", config, attack, [graph], flags, inputs=inputs, own_code=own)
@@ -218,4 +259,6 @@ def _chosen(config: AuditConfig, needs: dict[str, str]) -> list[Choice]:
             raise InputError(
                 f"{name} needs {needs[name]}{sources}; these inputs allow {', '.join(allowed)}"
             )
-    return list(config.attacks or (name for name in allowed if name not in _ONLY_IF_ASKED))
+    defences = (named.instance for named in map(DEFENCES.resolve, config.defences or ()))
+    unasked = set(_ONLY_IF_ASKED).difference(*map(adapted_attacks, defences))
+    return list(config.attacks or (name for name in allowed if name not in unasked))

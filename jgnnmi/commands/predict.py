@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.special
 
 from jgnnmi._cpu.switch import KERNELS
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
+from jgnnmi.defences.protocol import shown, undefended
+from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.columns import guarantee_table, with_joint
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.recording import Pieces, graph_flags, recorded
@@ -193,12 +194,14 @@ def _tabulate(
     elif guarantee:
         notes.tell("the guarantee covers predictions.csv, and no other file of these results")
     logits = np.where(classes[:, None] == UNLABELLED, np.nan, logits.astype(float))
-    predictions = pd.DataFrame(scipy.special.softmax(logits, axis=1)).add_prefix("probability_")
+    defence = undefended(model.method)[1]
+    predictions = pd.DataFrame(shown(defence, logits)).add_prefix("probability_")
     predictions.insert(0, "prediction", classes)
     predictions.insert(0, "node", node_ids(graph))
     names = {"dataset": graph.name, "model": model.name}
     summary = {
         **names,
+        **({"defence": as_text(defence)} if defence.parts else {}),
         **headline(guarantee),
         "releases": guarantee.releases if guarantee and guarantee.charges_queries else 0,
         "cached": cached,

@@ -21,8 +21,10 @@ from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
 from jgnnmi.engine.saving import model_folder, save
 from jgnnmi.engine.settings import (
     MOST_RUNS,
+    Defending,
     Drawing,
     FeatureScaling,
+    Gates,
     MethodSettings,
     Privacy,
     executed_as_configured,
@@ -39,7 +41,7 @@ from jgnnmi.training.hosts import is_writer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StudyConfig(Drawing, MethodSettings, FeatureScaling, Privacy):
+class StudyConfig(Drawing, Defending, Gates, MethodSettings, FeatureScaling, Privacy):
     """A grid of targets and attacks. A list may also be one value or comma-separated text.
 
     `models`, `samplers` and `attacks` take instances and functions too, beside names or in a dict

@@ -18,6 +18,7 @@ from jgnnmi.engine.saving import model_folder, save
 from jgnnmi.engine.settings import (
     MOST_RUNS,
     AblatedSettings,
+    Defending,
     Execution,
     FeatureScaling,
     Privacy,
@@ -40,7 +41,7 @@ _ACCURACIES = ("train_acc", "val_acc", "test_acc")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainConfig(Execution, AblatedSettings, FeatureScaling, Privacy):
+class TrainConfig(Execution, Defending, AblatedSettings, FeatureScaling, Privacy):
     """A grid of methods and budgets, trained on one 75/10/15 split."""
 
     models: tuple[Choice, ...] = option(

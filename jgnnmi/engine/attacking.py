@@ -61,6 +61,7 @@ class View:
         names: The columns that tell it from the others.
         outputs: None if it diverged.
         blind: The outputs, on the same query graph, of a model trained on an independent split.
+        skipped: The trials that it is spared.
         scores: By trial and attack split. Those that need a diverged model are missing.
         asked: By trial, the graphs with edges that it has queried. A repeated one costs no more.
     """
@@ -72,6 +73,7 @@ class View:
     outputs: Outputs | None
     blind: Outputs | None
     identity: Identity
+    skipped: Sequence[Trial] = ()
     scores: dict[tuple[Trial, int], np.ndarray] = dataclasses.field(default_factory=dict)
     asked: dict[Trial, set[str]] = dataclasses.field(default_factory=dict)
 
@@ -99,7 +101,8 @@ class View:
         sampler = self.draw.sampling.sampler
         even = sampler.uniform or isinstance(sampler, RandomByLabelling)
         unrelated = even and self.names["edge_access"] != "orig"
-        return trial.shown or not (trial.attack.trains_shadows and unrelated)
+        needless = not trial.shown and trial.attack.trains_shadows and unrelated
+        return not needless and trial not in self.skipped
 
     def shadows(self, trial: Trial) -> int:
         """How many it has, less those of the pool that diverged."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
 from jgnnmi.data.alignment import Order
 from jgnnmi.data.graph import Graph
-from jgnnmi.engine.attacking import View
+from jgnnmi.defences.protocol import answers, changes_training
+from jgnnmi.defences.registry import DEFENCES
+from jgnnmi.engine.attacking import Trial, View
 from jgnnmi.engine.draws import Draw, plan_attack_splits, sampling_like
 from jgnnmi.engine.foreign import ForeignModels
 from jgnnmi.engine.grid import for_graph, plan_cells
@@ -24,12 +27,14 @@ from jgnnmi.engine.settings import (
     FeatureScaling,
     Privacy,
 )
+from jgnnmi.engine.targets import Target, trained
 from jgnnmi.errors import InputError
+from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import largest_sizes, membership_task
-from jgnnmi.methods.querying import Querier
+from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.registry import Choice
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split, query_graph
 
 _UNLIKE = 0.1
@@ -69,65 +74,124 @@ class Audited:
         split = Split.induced(self.graph, members)
         return query_graph(self.graph, split, self.config.edge_access)
 
-    def pools(self, trainer: Choice, setting: str, parent: Path | None = None) -> Pools:
+    def pools(
+        self,
+        trainer: Choice,
+        setting: str,
+        defence: Choice | None = None,
+        parent: Path | None = None,
+    ) -> Pools:
         graph, config = self.graph, self.config
         # A train function is the model's own recipe, and the config's settings are for `models`.
         heeded, notes = (config, self.notes) if config.models else (Privacy(), Notes())
         sizes = largest_sizes([membership_task(graph, self.split, setting)])
-        cells = plan_cells([trainer], heeded, graph.num_classes, sizes, notes)
+        defences = [defence] if defence else None
+        cells = plan_cells([trainer], heeded, graph.num_classes, sizes, notes, defences=defences)
         (cell,) = for_graph(cells, graph, config if config.models else FeatureScaling(), notes)
         return Pools(cell, self.draw.sampling, setting, self._querier, parent, config.chunk_size)
 
-    def view_with_new_shadows(
-        self,
-        target: Outputs,
-        trainer: Choice,
-        budget: int,
-        pooled: int,
-        parent: Path | None,
-        on_shadow: Advance,
-    ) -> View:
+    def find_setting(self, target: Outputs, trainer: Choice) -> None:
         def probe(setting: str) -> list[np.ndarray]:
             return probes(self.pools(trainer, setting), self.split, target.graph)
 
         if isinstance(self.config.setting, Unstated):
             self.setting = fitting_setting(target.logits, self.graph.labels, probe, self.notes)
-        pools, access = self.pools(trainer, self.setting, parent), self.config.edge_access
-        shadows = pools.shadows(pooled, (access,), self.notes)[access]
-        ((_, model),) = pools.models("blind", 1)
-        ((_, blind),) = pools.answers([(self.split, model)], (access,))
-        view = self.view(target, shadows, blind[access], pools.cell.method.reach)
-        train = pools.trainer(access, self.notes, on_shadow)
-        knowledge = dataclasses.replace(view.knowledge, train_shadows=train, budget=budget)
-        return dataclasses.replace(view, knowledge=knowledge)
 
-    def view(
-        self, target: Outputs, shadows: list[Shadow], blind: Outputs | None = None, reach: int = 0
+    def view_with_saved_shadows(
+        self, target: Outputs, shadows: list[Shadow], defence: Choice | None
+    ) -> View:
+        shadows = [
+            Shadow(self._answering(outputs, defence, place), members)
+            for place, (outputs, members) in enumerate(shadows)
+        ]
+        return self._view(self._answering(target, defence, "target"), shadows, defence)
+
+    def view_with_new_shadows(
+        self,
+        target: Outputs,
+        pools: Pools,
+        defence: Choice | None,
+        budget: int,
+        pooled: int,
+        on_shadow: Advance,
+    ) -> View:
+        access, queryable = self.config.edge_access, target.ask is not None
+        if defence and changes_training(DEFENCES.resolve(defence).instance):
+            self.notes.tell(
+                "under a defence that changes the training, the model attacked is not yours, but "
+                "one trained on its members as the shadows are"
+            )
+            again = Target(pools.cell, self.split, self.setting, pools.identity("defended", 0))
+            ((_, model),) = trained(self._querier, [again], self.config.chunk_size)
+            defended = self._outputs_of(pools, self.split, model, queryable)
+        else:
+            defended = self._answering(target, defence, "target")
+        shadows = pools.shadows(pooled, (access,), self.notes)[access]
+        if not queryable:
+            shadows = [Shadow(_mute(outputs), members) for outputs, members in shadows]
+        ((_, model),) = pools.models("blind", 1)
+        view = self._view(defended, shadows, defence, pools.cell.method.reach)
+        train = pools.trainer(access, self.notes, on_shadow)
+        return dataclasses.replace(
+            view,
+            knowledge=dataclasses.replace(view.knowledge, train_shadows=train, budget=budget),
+            blind=self._outputs_of(pools, self.split, model, queryable),
+        )
+
+    def retrained(self, like: View, pools: Pools, trials: Sequence[Trial]) -> Iterator[View]:
+        """The recipe on other members. An attack that trains shadows for each target is spared."""
+        skipped = [t for t in trials if t.attack.trains_shadows or not t.is_candidate]
+        queryable = bool(like.outputs and like.outputs.ask)
+        for index, (split, model) in enumerate(
+            pools.models("retrained", self.config.retrainings), 1
+        ):
+            rng = seeded_rng(self.config.seed, "retrained", index)
+            parts = plan_attack_splits(rng, self.graph, split, self.config, "a retraining", True)
+            draw = Draw(self.draw.sampling, index, split, parts)
+            outputs = self._outputs_of(pools, split, model, queryable)
+            names, identity = like.names | {"split": index}, (*like.identity, index)
+            yield View(names, draw, None, like.knowledge, outputs, None, identity, skipped)
+
+    def _outputs_of(
+        self, pools: Pools, split: Split, model: TrainedModel, queryable: bool
+    ) -> Outputs | None:
+        ((_, found),) = pools.answers([(split, model)], (self.config.edge_access,))
+        (outputs,) = found.values()
+        return outputs if queryable or outputs is None else _mute(outputs)
+
+    def _answering(self, model: Outputs, defence: Choice | None, name: str | int) -> Outputs:
+        """A model from elsewhere, behind a defence of its outputs."""
+        if defence is None:
+            return model
+
+        def answer(graph: QueryGraph, logits: np.ndarray) -> np.ndarray:
+            key = as_key(draw_key(seeded_rng(self.config.seed, "answer", name, graph.digest)))
+            return np.asarray(answers(DEFENCES.resolve(defence).instance, logits, key))
+
+        own = model.ask
+        ask = own and (lambda graphs: map(answer, graphs, own(graphs)))
+        return Outputs(model.graph, answer(model.graph, model.logits), ask)
+
+    def _view(
+        self, target: Outputs | None, shadows: list[Shadow], defence: Choice | None, reach: int = 0
     ) -> View:
         graph, config, sampling = self.graph, self.config, self.draw.sampling
-        if target.ask is None:
-            shadows = [
-                s._replace(outputs=dataclasses.replace(s.outputs, ask=None)) for s in shadows
-            ]
-            blind = blind and dataclasses.replace(blind, ask=None)
-        if shadows:
+        if target and shadows:
             self._compare_accuracy(target, shadows)
-        self.notes.tell("one model gives no interval, since its nodes are not independent")
         identity = (config.seed, "audit")
-        features = attackers_features(graph, config)
-        reach = max(reach, 1 + (config.layers or 2))
         knowledge = Knowledge(
-            features,
+            attackers_features(graph, config),
             graph.labels,
             shadows,
             prior=lambda: sampling.prior,
-            reach=reach,
+            reach=max(reach, 1 + (config.layers or 2)),
             identity=identity,
         )
+        variant = DEFENCES.resolve(defence).name if defence else ""
         names = {"setting": self.setting, "train_fraction": sampling.fraction}
-        names |= {"sampler": sampling.name, "model": "audited", "epsilon": math.inf, "variant": ""}
-        names |= {"split": 0, "seed": 0, "edge_access": config.edge_access}
-        return View(names, self.draw, None, knowledge, target, blind, identity)
+        names |= {"sampler": sampling.name, "model": "audited", "epsilon": math.inf}
+        names |= {"variant": variant, "split": 0, "seed": 0, "edge_access": config.edge_access}
+        return View(names, self.draw, None, knowledge, target, None, identity)
 
     def _compare_accuracy(self, target: Outputs, shadows: list[Shadow]) -> None:
         own, *others = (
@@ -141,3 +205,8 @@ class Audited:
                 f"test accuracy is {usual[0]:.2f} and {usual[1]:.2f}, and its {own[0]:.2f} and "
                 f"{own[1]:.2f}; check the row order, edge_access and the shadows' settings"
             )
+
+
+def _mute(outputs: Outputs) -> Outputs:
+    """An attack must learn from other models only what it can ask the target."""
+    return dataclasses.replace(outputs, ask=None)

@@ -9,7 +9,7 @@ from jgnnmi.engine.grid import Cell
 from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import joint_columns, module_rows
-from jgnnmi.results.variants import SOURCE, settings_table
+from jgnnmi.results.variants import DEFENCE, SOURCE, settings_table
 
 
 def guarantee_table(
@@ -44,7 +44,7 @@ def with_setting_columns(
     taken = {SOURCE, *(column for table in tables.values() for column in table)}
     renamed = {k: f"model_{k}" for cell in cells for k in cell.method.settings() if k in taken}
     always = ABLATIONS if ablations else {}
-    settings = settings_table([(c.model, c.method.settings()) for c in by_key.values()], always)
+    settings = settings_table([(c.model, c.settings) for c in by_key.values()], always)
     axes = list(dict.fromkeys([*always, *(name for cell in cells for name in cell.varied)]))
     columns = settings[axes].set_axis(pd.MultiIndex.from_tuples(by_key)).rename(columns=renamed)
 
@@ -61,6 +61,10 @@ def with_setting_columns(
     }
 
 
-def without_variant(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """For a model whose settings are not known."""
-    return {name: table.drop(columns="variant", errors="ignore") for name, table in tables.items()}
+def with_defence_column(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """For a model whose settings are not known, and whose `variant` names its defence, if any."""
+    if not tables["summary"]["variant"].any():
+        return {k: table.drop(columns="variant", errors="ignore") for k, table in tables.items()}
+    named = {k: table.rename(columns={"variant": DEFENCE}) for k, table in tables.items()}
+    settings = named["summary"][["model", DEFENCE]].drop_duplicates(ignore_index=True)
+    return named | {"settings": settings}

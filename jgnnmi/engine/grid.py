@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jgnnmi.data.graph import Graph
+from jgnnmi.defences.protocol import defend
+from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import preflight
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.scaling import note_scaling, scaler_for
@@ -21,7 +23,7 @@ from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.registry import Choice, Named
-from jgnnmi.results.variants import as_column
+from jgnnmi.results.variants import DEFENCE, as_column
 from jgnnmi.seeding import Identity
 
 
@@ -56,6 +58,11 @@ class Cell:
         }
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """Its method's, and its defence's name if any defence was asked for."""
+        return {**self.method.settings(), **self.varied}
+
+    @property
     def identity(self) -> Identity:
         """No other setting moves a seed, so cells that differ in one are paired."""
         own = self.method.settings()
@@ -74,6 +81,7 @@ def plan_cells(
     sizes: Sizes,
     notes: Notes,
     defaults: Mapping[str, Any] | None = None,
+    defences: Iterable[Choice] | None = None,
 ) -> list[Cell]:
     """`defaults` replace a method's own, where neither its instance nor the config differs."""
     given = {name: value for name, value in config.given().items() if name in METHOD_SETTINGS}
@@ -84,8 +92,9 @@ def plan_cells(
         own = named.instance.settings()
         varied = {k: v for k, v in own.items() if any(other[k] != v for other in alike)}
         cells += [
-            Cell(named.name, named.instance, varied, named.repeatable, sizes, *budgeted)
-            for budgeted in _budgets(named, config, sizes)
+            Cell(each.name, each.instance, varied | column, each.repeatable, sizes, *budgeted)
+            for each, column in _defended(named, defences)
+            for budgeted in _budgets(each, config, sizes)
         ]
     for name in given:
         if not any(name in cell.method.settings() for cell in cells):
@@ -147,6 +156,20 @@ def _methods(
         for values in itertools.product(*map(_values, given.values())):
             settings = {k: defaults[k] for k in untouched} | dict(zip(given, values, strict=True))
             yield dataclasses.replace(named, instance=with_settings(method, settings, classes))
+
+
+def _defended(
+    named: Named[Method], defences: Iterable[Choice] | None
+) -> Iterator[tuple[Named[Method], dict[str, str]]]:
+    if defences is None:
+        yield named, {}
+    for defence in map(DEFENCES.resolve, defences or ()):
+        try:
+            method = defend(named.instance, defence.instance)
+        except InputError as error:
+            raise InputError(f"{named.name} cannot take {defence.name}: {error}") from error
+        repeatable = named.repeatable and defence.repeatable
+        yield Named(named.name, method, repeatable), {DEFENCE: defence.name}
 
 
 def _values(setting: Any) -> tuple[Any, ...]:

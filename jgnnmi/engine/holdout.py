@@ -37,7 +37,14 @@ class Holdout:
         sizes = largest_sizes([membership_task(graph, split, _SETTING)])
         # A release's shape must not show whether any node has the last class.
         self.classes = list((release and declared_classes(graph)) or class_names(graph))
-        cells = plan_cells(config.models, config, len(self.classes), sizes, self.notes)
+        cells = plan_cells(
+            config.models,
+            config,
+            len(self.classes),
+            sizes,
+            self.notes,
+            defences=getattr(config, "defences", None),
+        )
         check_batch_size(config, cells)
         cells = for_graph(cells, graph, config, self.notes, release)
         self.cells = [self._announced(cell, release) for cell in cells]

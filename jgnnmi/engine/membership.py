@@ -14,14 +14,16 @@ from jgnnmi.engine.attacking import View, attacked, plan_trials, pool_size, shad
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
 from jgnnmi.engine.draws import Draw, draw_splits
+from jgnnmi.engine.gates import check_gated_attacks, gate_table
 from jgnnmi.engine.grid import Cell, for_graph, plan_cells
 from jgnnmi.engine.notes import Notes, note_divergence
+from jgnnmi.engine.planting import Planted
 from jgnnmi.engine.pools import Pools
 from jgnnmi.engine.preflight import check_graph
 from jgnnmi.engine.progress import Advance, NewBar, lazy_bar
 from jgnnmi.engine.recording import Pieces
 from jgnnmi.engine.scaling import attackers_features
-from jgnnmi.engine.scoring import target_piece
+from jgnnmi.engine.scoring import Keeping, target_piece
 from jgnnmi.engine.split_tables import sampling_tables
 from jgnnmi.engine.tabulating import attack_tables
 from jgnnmi.engine.targets import Target, answered, trained
@@ -36,17 +38,31 @@ from jgnnmi.splits.split import Split, query_graph
 class Study:
     """Its splits are drawn and found usable, and it has trained nothing yet."""
 
-    def __init__(self, graph: Graph, config: Any, splits: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        config: Any,
+        splits: Sequence[Any] | None = None,
+        *,
+        canaries: Planted | None = None,
+        with_added: bool = True,
+    ) -> None:
         check_graph(graph)
         self.graph, self.config, self.notes = graph, config, Notes()
+        self._scored = canaries.ordinary if canaries else graph
+        self._canaries = canaries.nodes if canaries else {}
         self.shadows = shadow_count(config.attacks, config.shadows)
-        self.drawn = draw_splits(graph, config, splits, self.notes)
+        self.drawn = draw_splits(self._scored, config, splits, self.notes)
         self.with_strongest = strongest.is_wanted(config.attacks)
         attacks = strongest.expanded(
-            config.attacks, lambda k: ATTACKS[k].fewest_shadows <= self.shadows
+            config.attacks,
+            lambda name: ATTACKS[name].fewest_shadows <= self.shadows,
+            config.defences,
+            self.notes,
         )
         firsts = (draws[0] for draws in self.drawn)
-        self.trials = plan_trials(attacks, config, self.shadows > 0, firsts)
+        self.trials = plan_trials(attacks, config, with_added and self.shadows > 0, firsts)
+        check_gated_attacks(config, self.trials, self.notes)
         self.targets = {
             self._target(cell, setting, draw, seed): draw
             for setting, draws in itertools.product(config.setting, self.drawn)
@@ -65,7 +81,8 @@ class Study:
         """`keep` gets each target as it is trained."""
         graph, config, querier = self.graph, self.config, Querier(self.graph, self.config.backend)
 
-        with_halves = self.with_strongest and len(self.drawn[0]) == 1
+        halved = self.with_strongest and len(self.drawn[0]) == 1
+        keeping = Keeping(config.save_scores, with_risk, halved, canaries=self._canaries)
 
         def compute(missing: list[Target]) -> Iterator[tuple[Target, Piece]]:
             on_trained = new_bar(f"{title(graph)}: targets", len(missing))
@@ -86,18 +103,7 @@ class Study:
             viewed = self._views(outputs, querier, pools, on_shadow)
             for target, views in attacked(viewed, self.trials):
                 on_attacked()
-                yield (
-                    target,
-                    target_piece(
-                        graph,
-                        views,
-                        self.trials,
-                        self.notes,
-                        config.save_scores,
-                        with_risk,
-                        with_halves,
-                    ),
-                )
+                yield target, target_piece(self._scored, views, self.trials, self.notes, keeping)
 
         named = {repr((graph.name, *target.names.values())): target for target in self.targets}
         return self._results(piece for _, piece in pieces.each(named, compute))
@@ -105,7 +111,9 @@ class Study:
     def _cells(self, setting: str, draws: list[Draw]) -> list[Cell]:
         graph, config, notes = self.graph, self.config, self.notes
         sizes = largest_sizes(membership_task(graph, draw.split, setting) for draw in draws)
-        cells = plan_cells(config.models, config, graph.num_classes, sizes, notes)
+        cells = plan_cells(
+            config.models, config, graph.num_classes, sizes, notes, defences=config.defences
+        )
         cells = for_graph(cells, graph, config, notes)
         for cell in cells:
             if cell.guarantee:
@@ -214,4 +222,4 @@ class Study:
         spent = [uncached(guarantee, queries[key]) for key, guarantee in guarantees.items()]
         tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
         tables = with_setting_columns(tables, list(cells.values()), ablations=False)
-        return Results(tables, self.notes.texts())
+        return Results(tables | gate_table(tables, config), self.notes.texts())

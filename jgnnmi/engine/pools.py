@@ -10,6 +10,8 @@ import numpy as np
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.graph import fingerprint
+from jgnnmi.defences.protocol import undefended
+from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.draws import Sampling
 from jgnnmi.engine.grid import Cell
 from jgnnmi.engine.notes import Notes
@@ -143,11 +145,11 @@ class Pools:
         """All that decides the models."""
         cell, sampling, scaler = self.cell, self.sampling, self.cell.scaler
         is_scaled = scaler and scaler(sampling.graph.features)
-        settings = {
-            k: v for k, v in vars(cell.method).items() if (k, v) not in UNNAMED_IN_POOLS.items()
-        }
+        method, defence = undefended(cell.method)
+        settings = {k: v for k, v in vars(method).items() if (k, v) not in UNNAMED_IN_POOLS.items()}
         return {
             **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
+            **({"defence": as_text(defence)} if defence.parts else {}),
             "data_sha256": fingerprint(sampling.graph),
             "seed": sampling.seed,
             "sampler": {"name": sampling.name, **vars(sampling.sampler)},

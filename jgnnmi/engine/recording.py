@@ -31,8 +31,18 @@ Item = TypeVar("Item")
 class Pieces:
     """Spares a run the pieces that an earlier try has finished."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, prefix: str = "") -> None:
+        self._path, self._prefix = folder, prefix
         self._folder = folder and PieceFolder(folder)
+
+    def under(self, prefix: str) -> "Pieces":
+        """For one part of a run, whose names may be another part's too."""
+        return Pieces(self._path, f"{self._prefix}{prefix}/")
+
+    def remembered(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Anything that JSON holds, as the first try computed it."""
+        ((_, piece),) = self.each({name: name}, lambda new: ((n, Piece(compute())) for n in new))
+        return piece.facts
 
     def each(
         self,
@@ -49,12 +59,12 @@ class Pieces:
                 made, piece = next(computed)
                 fresh[names[id(made)]] = content = piece.to_bytes()
                 if self._folder:
-                    self._folder.save(names[id(made)], content)
+                    self._folder.save(self._prefix + names[id(made)], content)
             content = fresh.pop(name) if name in missing else from_writer(self._load(name) or b"")
             yield item, Piece.from_bytes(content)  # a new piece too, so that both are read alike
 
     def _load(self, name: str) -> bytes | None:
-        return self._folder.load(name) if self._folder else None
+        return self._folder.load(self._prefix + name) if self._folder else None
 
 
 def graph_flags(graph: Graph) -> Mapping[str, Any]:

@@ -12,13 +12,15 @@ from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.scaling import KEY
 from jgnnmi.results.ledger import Ledger, default_private_file, write_ledger
 from jgnnmi.results.models import SavedModel, columns_digest, save_model
-from jgnnmi.results.variants import as_column
+from jgnnmi.results.variants import DEFENCE, as_column
 
 
 def model_folder(cell: Cell, settings: Mapping[str, Any]) -> str:
     """Its path within a results folder. No name of a user's can lead out of that."""
-    named = {"epsilon": cell.guarantee.budget} if cell.guarantee else {}
+    named: dict[str, Any] = {"epsilon": cell.guarantee.budget} if cell.guarantee else {}
     named |= {name: as_column(value) for name, value in {**settings, **cell.varied}.items()}
+    if DEFENCE in named:
+        named[DEFENCE] = named[DEFENCE].replace(":", "_")
     name = "-".join([cell.model, *(f"{k}_{v}".removesuffix(".0") for k, v in named.items())])
     return "models/" + re.sub(r"^\.", "%2E", urllib.parse.quote(name, safe="+"))
 

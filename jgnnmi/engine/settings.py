@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from jgnnmi._cpu.switch import KERNELS, use_kernels_of
+from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.devices import deterministic
 from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.methods.fields import declared
@@ -14,6 +15,7 @@ from jgnnmi.methods.registry import METHODS
 from jgnnmi.nn.graphs import BACKENDS
 from jgnnmi.options import (
     Options,
+    Parser,
     number,
     one_of,
     one_or_several,
@@ -33,9 +35,13 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 MOST_RUNS = 1_000_000
 PUBLISHED_SAMPLERS = ("random", "snowball")
 
-_fraction = number(
+train_fraction = number(
     lambda share: 0 < share < 1, "above 0 and below 1, to leave both members and non-members"
 )
+
+
+def _up_to_one(least: float) -> Parser:
+    return number(lambda share: least <= share <= 1, f"from {least} to 1")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -96,7 +102,7 @@ class Drawing(Attacking):
 
     samplers: tuple[Choice, ...] = option(PUBLISHED_SAMPLERS, SAMPLERS.parse, ", ".join(SAMPLERS))
     train_fractions: tuple[float, ...] = option(
-        (0.5,), several(_fraction), "shares of the nodes that are members"
+        (0.5,), several(train_fraction), "shares of the nodes that are members"
     )
     setting: tuple[str, ...] = option(
         ("inductive",), several(one_of("setting", SETTINGS)), "inductive, transductive"
@@ -113,6 +119,27 @@ class FeatureScaling(Options):
         "auto",
         one_of("feature scaling", ("auto", "on", "off")),
         "scale very large or small columns: on, off, or auto, which is on but for named sets",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Defending(Options):
+    defences: tuple[Choice, ...] | None = option(
+        None,
+        DEFENCES.parse,
+        f"each is NAME or NAME:NUMBER, or several joined by +: {', '.join(DEFENCES)}",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gates(Options):
+    """Limits on the leak. A result that is over one, or that cannot be trusted, fails."""
+
+    max_auc: float | None = option(
+        None, _up_to_one(0.5), "end with status 1 if an attack's AUC is over this"
+    )
+    max_tpr: float | None = option(
+        None, _up_to_one(0), "likewise for the share of members found at 1% FPR"
     )
 
 

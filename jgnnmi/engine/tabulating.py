@@ -13,6 +13,7 @@ from jgnnmi.engine.attacking import ADDED
 from jgnnmi.engine.notes import Notes, note_chance
 from jgnnmi.engine.signals import signal_tables
 from jgnnmi.engine.strongest import strongest_runs
+from jgnnmi.metrics.intervals import student_estimate
 from jgnnmi.metrics.risk import Risk, node_facts
 from jgnnmi.metrics.roc import CURVE_FPRS
 from jgnnmi.results.pieces import Piece
@@ -23,11 +24,12 @@ def attack_tables(
     graph: Graph, pieces: Iterable[Piece], notes: Notes, with_strongest: bool = False
 ) -> dict[str, pd.DataFrame]:
     """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
-    rows, halves, signals, scores = [], [], [], []
+    rows, halves, canaries, signals, scores = [], [], [], [], []
     risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for facts, arrays in pieces:
         rows += facts["rows"]
         halves += facts["halves"]
+        canaries += facts["canaries"]
         scores += [
             _scores_of(graph, row, arrays[f"scores/{place}"])
             for place, row in enumerate(facts["rows"])
@@ -57,8 +59,30 @@ def attack_tables(
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
     tables |= _risk_tables(graph, risks) | signal_tables(graph, signals)
     tables |= {"scores": pd.concat(scores, ignore_index=True)} if scores else {}
+    tables |= {"canaries": _canary_table(pd.DataFrame(canaries))} if canaries else {}
     note_chance(graph, tables["summary"], notes)
     return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
+
+
+def retrained_table(pieces: Iterable[Piece]) -> dict[str, pd.DataFrame]:
+    """`retrained` by its name: how each attack's figures vary over trainings of one recipe."""
+    rows = [row for piece in pieces for row in piece.facts["rows"] if not row["diverged"]]
+    if not rows:
+        return {}
+    each = pd.DataFrame(rows).groupby([*CELL, "split"], sort=False)[["auc", "tpr_at_1pct"]].mean()
+    cells = each.groupby(list(CELL), sort=False)
+    table = cells.agg(["mean", "std", "min", "max"])
+    table.columns = [f"{figure}_{kind}".removesuffix("_mean") for figure, kind in table.columns]
+    return {"retrained": table.assign(trainings=cells.size()).reset_index()}
+
+
+def _canary_table(rows: pd.DataFrame) -> pd.DataFrame:
+    keys = [*CELL, "kind", "nodes"]
+    return pd.DataFrame(
+        dict(zip(keys, names, strict=True))
+        | student_estimate(own["auc"].to_numpy(), (0, 1)).columns("auc")
+        for names, own in rows.groupby(keys, sort=False)
+    )
 
 
 def _scores_of(graph: Graph, run: dict[str, Any], kept: np.ndarray) -> pd.DataFrame:

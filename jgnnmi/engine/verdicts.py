@@ -11,7 +11,7 @@ import pandas as pd
 from jgnnmi.canaries import cutting, judging
 from jgnnmi.canaries.game import Game
 from jgnnmi.canaries.inspections import Inspection
-from jgnnmi.engine.columns import with_setting_columns, without_variant
+from jgnnmi.engine.columns import with_defence_column, with_setting_columns
 from jgnnmi.engine.grid import Cell
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import progress_bars
@@ -146,4 +146,6 @@ def _tabulate(runs: pd.DataFrame, cases: list[Case], notes: Notes) -> Results:
     if cells := [case.cell for case in cases if case.cell]:
         return Results(with_setting_columns(tables, cells), notes.texts())
     empty = settings_table([(cases[0].names["model"], {})], ABLATIONS)
-    return Results({k: t.merge(empty) for k, t in without_variant(tables).items()}, notes.texts())
+    return Results(
+        {k: t.merge(empty) for k, t in with_defence_column(tables).items()}, notes.texts()
+    )

@@ -26,9 +26,9 @@ def setting(parse: Parser, meaning: str) -> Any:
 
 hidden = setting(whole(1, 65_536), "width of hidden layers; under attention, a head's")
 layers = setting(whole(1, 256), "layers")
-dropout = setting(
-    number(lambda share: 0 <= share < 1, "from 0 to below 1"), "share of units dropped"
-)
+_share = number(lambda share: 0 <= share < 1, "from 0 to below 1")
+dropout = setting(_share, "share of units dropped")
+label_smoothing = setting(_share, "share of each label that is spread over all the classes")
 epochs = setting(whole(1, 1_000_000), "epochs of each training")
 learning_rate = setting(positive, "the step size: Adam's, or under votes_ndp in units of the noise")
 weight_decay = setting(non_negative, "decay, added to the gradient")

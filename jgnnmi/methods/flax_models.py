@@ -12,7 +12,7 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
-from jgnnmi.training.losses import NodeLoss, has_diverged
+from jgnnmi.training.losses import NodeLoss, has_diverged, smoothed_loss
 from jgnnmi.training.models import as_model
 from jgnnmi.training.run import Run
 
@@ -35,6 +35,7 @@ class FlaxMethod(Method):
     epochs: int = fields.epochs(200)
     learning_rate: float = fields.learning_rate(0.01)
     weight_decay: float = fields.weight_decay(5e-4)
+    label_smoothing: float = fields.label_smoothing(0.0)
 
     scales_features = False
 
@@ -47,7 +48,8 @@ class FlaxMethod(Method):
         return self.layers + 1
 
     def settings(self) -> dict[str, Any]:
-        unheeded = ("learning_rate", "weight_decay") if self.optimizer else ()
+        unheeded: tuple[str, ...] = ("learning_rate", "weight_decay") if self.optimizer else ()
+        unheeded += ("label_smoothing",) if self.loss else ()
         return {name: value for name, value in super().settings().items() if name not in unheeded}
 
     def for_graph(self, graph: Graph) -> Self:
@@ -69,7 +71,7 @@ class FlaxMethod(Method):
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
             optimizer=self.optimizer,
-            loss=self.loss,
+            loss=self.loss or smoothed_loss(self.label_smoothing),
         )
         params, losses = train(run.init_key, run.graph._replace(edges=None), run.train.labels)
         return Fitted(params, has_diverged(losses))

@@ -7,7 +7,7 @@ from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
 from jgnnmi.options import option, whole
-from jgnnmi.training.losses import has_diverged
+from jgnnmi.training.losses import has_diverged, smoothed_loss
 from jgnnmi.training.run import Run
 
 
@@ -21,6 +21,7 @@ class PlainMethod(Method):
     epochs: int = fields.epochs(200)
     learning_rate: float = fields.learning_rate(0.01)
     weight_decay: float = fields.weight_decay(5e-4)
+    label_smoothing: float = fields.label_smoothing(0.0)
 
     dense_features = False
 
@@ -37,6 +38,7 @@ class PlainMethod(Method):
             epochs=self.epochs,
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
+            loss=smoothed_loss(self.label_smoothing),
         )
         params, losses = train(run.init_key, run.graph, run.train.labels)
         return Fitted(params, has_diverged(losses))

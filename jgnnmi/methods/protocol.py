@@ -135,6 +135,10 @@ class Method:
         """The settings that it heeds, by name."""
         return {name: getattr(self, name) for name in declared(self)}
 
+    def with_settings(self, **settings: Any) -> Self:
+        """With other values for some of its settings, or for `classes`."""
+        return dataclasses.replace(self, **settings)
+
     @property
     def dense_features(self) -> bool:
         """If false, features may come as a sparse record, which only our layers read."""

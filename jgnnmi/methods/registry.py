@@ -1,6 +1,5 @@
 """The methods by name. A line here gives a method's settings their flags and config fields."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +33,7 @@ def as_method(name: str, given: Any) -> Method:
 def with_settings(method: Method, settings: Mapping[str, Any], classes: int) -> Method:
     """With those of the settings that it has."""
     own = {name: value for name, value in settings.items() if name in method.settings()}
-    return dataclasses.replace(method, classes=classes, **own)
+    return method.with_settings(classes=classes, **own)
 
 
 class _Methods(Registry[Method]):

@@ -35,6 +35,12 @@ def student_estimate(values: np.ndarray, limits: tuple[float, float]) -> Estimat
     return Estimate(mean, std, float(low), float(high))
 
 
+def normal_interval(value: float, error: float, limits: tuple[float, float]) -> Estimate:
+    """Around one value with a known standard error, which stands as its spread."""
+    half = scipy.special.ndtri((1 + CONFIDENCE) / 2) * error
+    return Estimate(value, error, *np.clip([value - half, value + half], *limits).tolist())
+
+
 def bootstrap_estimate(values: np.ndarray) -> Estimate:
     """A mean with a percentile bootstrap interval, as in the GAP paper, from a fixed seed."""
     if len(values) < 2:

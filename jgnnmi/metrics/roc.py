@@ -13,7 +13,7 @@ LOW_FPRS = {"tpr_at_1pct": 100, "tpr_at_0_1pct": 1000}
 CURVE_FPRS = np.outer([1e-4, 1e-3, 1e-2, 1e-1], [1, 1.5, 2, 3, 5, 7]).round(6).ravel()
 CURVE_FPRS = np.append(CURVE_FPRS, 1.0)
 
-_NULL_DRAWS = 4000
+_NULL_DRAWS, _RESAMPLES = 4000, 200
 
 
 def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | bool]:
@@ -39,6 +39,25 @@ def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | 
 def roc_auc(scores: np.ndarray, is_member: np.ndarray) -> float:
     fpr, tpr, _ = _roc_curve(scores, is_member)
     return float(np.trapezoid(tpr, fpr))
+
+
+def roc_errors(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float]:
+    """Standard errors, by a seeded bootstrap of each side. None is less than one member's worth."""
+    rng = np.random.default_rng(0)
+    distinct, places = np.unique(-scores.astype(float), return_inverse=True)
+    sides = places[~is_member], places[is_member]
+
+    def resampled() -> list[float]:
+        false, true = (
+            np.bincount(1 + rng.choice(side, len(side)), minlength=1 + len(distinct)).cumsum()
+            for side in sides
+        )
+        fpr, tpr = false / false[-1], true / true[-1]
+        low = (tpr[false <= false[-1] // one_in].max() for one_in in LOW_FPRS.values())
+        return [np.trapezoid(tpr, fpr), np.max(tpr - fpr), *low]
+
+    errors = np.std([resampled() for _ in range(_RESAMPLES)], axis=0, ddof=1)
+    return dict(zip(("auc", "advantage", *LOW_FPRS), errors.clip(1 / len(sides[1])), strict=True))
 
 
 def tprs_along_curve(scores: np.ndarray, is_member: np.ndarray) -> np.ndarray:

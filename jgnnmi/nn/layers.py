@@ -67,14 +67,8 @@ class GCNConv(nn.Module):
         kernel = self.param("kernel", _glorot(fan_in, self.features), (fan_in, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
 
-        adjacency = adjacency_of(graph)
-        # Each node's own loop is added below, so loops are masked, and with them padding.
-        ends = adjacency.rows, adjacency.columns
-        present = jnp.not_equal(*ends).astype(jnp.float32)
-        scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
-        at_receiver, at_sender = (scale.take(at, mode="clip") for at in ends)
-        weights = present * at_receiver * at_sender
-        nodes = _propagate(adjacency.with_values(weights), graph.nodes, kernel, scale**2)
+        weights, own = _normalised(graph)
+        nodes = _propagate(weights, graph.nodes, kernel, own)
         return graph._replace(nodes=nodes + bias)
 
 
@@ -122,6 +116,25 @@ class RectifiedGATConv(GATConv):
     """`GATConv` and then a ReLU."""
 
     _rectified: ClassVar[bool] = True
+
+
+def smoothed(graph: jraph.GraphsTuple, rows: Array, hops: int) -> Array:
+    """Rows passed over the edges as `GCNConv` passes them, with no weights to learn."""
+    weights, own = _normalised(graph)
+    for _ in range(hops):
+        rows = sparse_product(weights, rows, own)
+    return rows
+
+
+def _normalised(graph: jraph.GraphsTuple) -> tuple[SparseMatrix, Array]:
+    """The weights of the edges, and of each node's own loop."""
+    adjacency = adjacency_of(graph)
+    # Loops are masked, and with them padding.
+    ends = adjacency.rows, adjacency.columns
+    present = jnp.not_equal(*ends).astype(jnp.float32)
+    scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
+    at_receiver, at_sender = (scale.take(at, mode="clip") for at in ends)
+    return adjacency.with_values(present * at_receiver * at_sender), scale**2
 
 
 def _propagate(

@@ -4,6 +4,7 @@ Each `plot_*` takes `Results` and returns a matplotlib figure, or raises `InputE
 results have nothing for it.
 """
 
+from jgnnmi.report.change_plots import plot_changes, plot_tradeoff
 from jgnnmi.report.export import to_latex, to_markdown
 from jgnnmi.report.leakage_plots import (
     plot_advantage,
@@ -37,6 +38,7 @@ __all__ = [
     "plot_advantage",
     "plot_attack_against_epsilon",
     "plot_calibration",
+    "plot_changes",
     "plot_class_coverage",
     "plot_degrees",
     "plot_gap",
@@ -49,6 +51,7 @@ __all__ = [
     "plot_published",
     "plot_risk",
     "plot_roc",
+    "plot_tradeoff",
     "plot_verification",
     "redraw",
     "to_latex",

@@ -27,6 +27,8 @@ def _guessing(summary: pd.DataFrame) -> Iterator[str]:
         return
     if "blind_of" in summary:
         summary = summary[summary["blind_of"] == ""]
+    if "recommended" in summary:  # a search drops its other candidates for that
+        summary = summary.iloc[:1]
     names = [name for name in VIEW if name in summary]
     targets = summary.dropna(subset="majority_acc").drop_duplicates(names)
     guessing = targets[targets["target_at_chance"]]

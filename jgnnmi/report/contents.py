@@ -1,13 +1,20 @@
 """What a report holds: its title and findings by command, and its figures and tables in order."""
 
+from typing import Any
+
+from jgnnmi.report import change_findings as changes
+from jgnnmi.report import change_plots, leakage_plots, privacy_plots, structure_plots
 from jgnnmi.report import guarantee_findings as privacy
-from jgnnmi.report import leakage_plots, privacy_plots, structure_plots
+from jgnnmi.report.first_screen import membership_in_short
 from jgnnmi.report.membership_findings import membership_findings
 
-COMMANDS = {
-    "study": ("Membership inference", membership_findings),
+# Each command's title, the findings of its first screen, and any that follow in more detail.
+COMMANDS: dict[str, tuple[Any, ...]] = {
+    "study": ("Membership inference", membership_in_short, membership_findings),
     "reproduce": ("The published study, reproduced", membership_findings),
-    "audit": ("Audit of a model", membership_findings),
+    "audit": ("Audit of a model", membership_in_short, membership_findings),
+    "harden": ("Hardening a model", changes.hardening_in_short, changes.hardening_findings),
+    "compare": ("A comparison", changes.comparison_in_short, changes.comparison_findings),
     "train": ("Accuracy and privacy", privacy.training_findings),
     "predict": ("Predictions", privacy.prediction_findings),
     "links": ("Link inference", privacy.link_findings),
@@ -16,6 +23,8 @@ COMMANDS = {
 
 # A figure's caption is its function's docstring.
 FIGURES = {
+    "Accuracy against leakage": change_plots.plot_tradeoff,
+    "What each change does": change_plots.plot_changes,
     "Advantage": leakage_plots.plot_advantage,
     "Advantage against epsilon": privacy_plots.plot_attack_against_epsilon,
     "Generalisation gap": leakage_plots.plot_gap,
@@ -35,13 +44,15 @@ FIGURES = {
     "Lower bounds on epsilon": privacy_plots.plot_verification,
     "Predicted classes": privacy_plots.plot_predictions,
 }
+# The first of these that can be drawn stands on the first screen.
+LEADING = ("tradeoff", "changes")
 # These compare data sets. The others are drawn for each data set apart.
 ACROSS_DATASETS = (leakage_plots.plot_gap_against_advantage, leakage_plots.plot_published)
 
 # The columns of the settings stand at `variant`.
 _NAMES = (
-    "source dataset setting train_fraction sampler model epsilon variant edge_access attack "
-    "chosen blind_of check "
+    "source results dataset setting train_fraction sampler model epsilon variant edge_access "
+    "attack chosen blind_of check "
 )
 
 # Each table's heading, and those of its columns that a reader gets, after the names of its cells.
@@ -52,8 +63,17 @@ TABLES = {
             "summary",
             "Results",
             "train_acc test_acc majority_acc balanced_acc gap advantage published_advantage "
-            "null_advantage auc precision chance_precision verdict epsilon_lower bound confidence "
+            "null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc effect stage "
+            "recommended precision chance_precision verdict epsilon_lower bound confidence "
             "trials cached epsilon_spent",
+        ),
+        ("gates", "Gates", "figure value limit passed reason"),
+        ("confirmation", "On fresh splits", "test_acc auc auc_low auc_high tpr_at_1pct"),
+        ("canaries", "Canaries", "kind nodes auc auc_low auc_high"),
+        (
+            "retrained",
+            "Other trainings",
+            "trainings auc_min auc_max tpr_at_1pct_min tpr_at_1pct_max",
         ),
         (
             "agreement",

@@ -1,6 +1,5 @@
 """What the membership attacks found."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,16 @@ from jgnnmi.report.labels import (
     with_variant,
 )
 from jgnnmi.report.palette import GREY, INK, nth_style, query_style
-from jgnnmi.report.sheet import LINE, MOST_ROWS, Canvas, Panel, margin_for, one_each, sheet
+from jgnnmi.report.sheet import (
+    LINE,
+    MOST_ROWS,
+    Canvas,
+    Panel,
+    margin_for,
+    one_each,
+    sheet,
+    sheet_of_names,
+)
 from jgnnmi.results.tables import CELL, TARGET, Results
 from jgnnmi.results.variants import labelled
 
@@ -40,7 +48,9 @@ def plot_gap(results: Results) -> Figure:
         canvas.axes.set_xlim(_limits(targets, "gap"))
         canvas.label("gap, % of train accuracy")
 
-    panels = one_each(groups(targets, SPLIT), split_name, draw)
+    panels = one_each(
+        groups(targets, SPLIT), split_name, draw, lambda rows: rows["gap"].count() < 2
+    )
     return _sheet_of_rows(panels, {_cell_name(row) for _, row in targets.iterrows()}, 0.36)
 
 
@@ -77,7 +87,12 @@ def plot_advantage(results: Results) -> Figure:
         return f"{split_name(row)}\n{detail}"
 
     names = {name(row) for _, row in real.iterrows()}
-    panels = one_each(groups(real, TARGET if several else SPLIT), title, draw)
+    panels = one_each(
+        groups(real, TARGET if several else SPLIT),
+        title,
+        draw,
+        lambda rows: rows["advantage"].isna().all(),
+    )
     return _sheet_of_rows(panels, names, 0.42)
 
 
@@ -116,21 +131,22 @@ def plot_gap_against_advantage(results: Results) -> Figure:
     cells = table_with(results, "summary", "gap", "advantage", "edge_access")
     cells = real_attacks(cells).dropna(subset=["gap", "advantage"])
 
+    def is_blank(rows: pd.DataFrame) -> bool:
+        return len(rows) < 3 or rows[["gap", "advantage"]].nunique().min() < 2
+
     def title(rows: pd.DataFrame) -> str:
         pair, attack = rows[["gap", "advantage"]], f"attack: {shortened(rows['attack'].iloc[0])}"
-        if len(pair) < 3 or pair.nunique().min() < 2:
+        if is_blank(rows):
             return f"{attack}\ntoo few different cells for a correlation"
         r, rank = (pair.corr(method).iloc[0, 1] for method in ("pearson", "spearman"))
         return f"{attack}\nr = {r:.2f}, rank correlation {rank:.2f}, {len(pair)} cells"
 
-    def draw(rows: pd.DataFrame, canvas: Canvas) -> None:
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
         _scatter(canvas, rows, "gap", "advantage")
         canvas.axes.set(xlim=_limits(rows[["gap"]], "gap"), ylim=(-0.03, 1.03))
         canvas.label("gap, % of train accuracy", "advantage")
 
-    return sheet(
-        [Panel(title(r), functools.partial(draw, r)) for _, r in groups(cells, ["attack"])]
-    )
+    return sheet(one_each(((r, r) for _, r in groups(cells, ["attack"])), title, draw, is_blank))
 
 
 def plot_published(results: Results) -> Figure:
@@ -220,18 +236,15 @@ def plot_risk(results: Results) -> Figure:
     classes = results.tables.get("class_coverage", pd.DataFrame(columns=["class", "class_name"]))
     class_names = dict(zip(classes["class"].astype(str), classes["class_name"], strict=True))
 
+    is_class = risks["by"] == "class"
+    names = risks["group"].mask(is_class, risks["group"].replace(class_names))
+    risks = risks.assign(name=names + risks["nodes"].map(" ({:,})".format))
+
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
-        rows, by = (
-            rows.loc[rows["nodes"].nlargest(MOST_ROWS).index.sort_values()],
-            rows["by"].iloc[0],
-        )
-        names = rows["group"].replace(class_names) if by == "class" else rows["group"]
+        rows = rows.loc[rows["nodes"].nlargest(MOST_ROWS).index.sort_values()]
+        access, places = rows["edge_access"].iloc[0], canvas.named_rows(list(rows["name"]))
         canvas.line([0.5, 0.5], [-1, len(rows)], "chance", color=GREY, linewidth=1)
-        access = rows["edge_access"].iloc[0]
-        canvas.dots(rows["risk"], range(len(rows)), access, **query_style(access))
-        canvas.rows(
-            [f"{shortened(n, 13)} ({k:,})" for n, k in zip(names, rows["nodes"], strict=True)]
-        )
+        canvas.dots(rows["risk"], places, access, **query_style(access))
         canvas.axes.set_xlim(-0.03, 1.03)
         canvas.label("mean risk")
 
@@ -239,5 +252,5 @@ def plot_risk(results: Results) -> Figure:
         detail = f"{model_name(row)}, {shortened(row['attack'])}: by {row['by']}"
         return with_variant(f"{split_name(row)}\n{detail}", row)
 
-    panels = one_each(groups(risks, ["by"]), title, draw)
-    return sheet(panels, left=1.45, rows=risks["by"].value_counts().max(), row_height=0.18)
+    panels = one_each(groups(risks, ["by"]), title, draw, lambda rows: len(rows) < 2)
+    return sheet_of_names(panels, risks["name"], risks["by"].value_counts().max())

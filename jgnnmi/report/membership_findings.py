@@ -35,7 +35,7 @@ def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
         )
     else:
         best = cells.loc[cells["auc"].idxmax()]
-        leak = _leak(cells, best, _best_control(results, best))
+        leak = _leak(cells, best, best_control(results, best))
         yield "How much leaks", "\n".join([leak, *private_leaks(results)])
         yield "How sure that is", _sureness(cells, best)
         yield "How much of it is the model's", _share(results, best)
@@ -60,7 +60,7 @@ def _leak(cells: pd.DataFrame, best: pd.Series, control: pd.Series | None) -> st
         f"The {best['attack']} attack on {target_name(best)} tells members from non-members with "
         f"an AUC of {best['auc']:.2f}, where guessing gives 0.50 and certainty 1. {found}"
     )
-    if control is not None and _matches(control, best) and best["auc"] > 0.55:
+    if control is not None and matches(control, best) and best["auc"] > 0.55:
         text += f" But the {control['attack']} control does as well without the model."
     if len(cells) > 1:
         text += (
@@ -74,6 +74,12 @@ def _sureness(cells: pd.DataFrame, best: pd.Series) -> str:
     caution = "A low figure shows that these attacks fail, not that a model is private."
     if math.isnan(best["auc_low"]):
         return f"It rests on one split, which gives no interval. {caution}"
+    if best["splits"] == 1:
+        return (
+            f"Its 95% interval is {best['auc_low']:.2f} to {best['auc_high']:.2f}. That covers "
+            "which nodes happened to be scored, taken as independent, for this one model. It "
+            f"does not cover training the model or the shadows again. {caution}"
+        )
     text = (
         f"Over {best['splits']} splits of this graph, its 95% interval is {best['auc_low']:.2f} to "
         f"{best['auc_high']:.2f}, which "
@@ -107,30 +113,30 @@ def private_leaks(results: Results) -> list[str]:
     return sentences[:_MOST_SENTENCES]
 
 
-def _beside(table: pd.DataFrame | None, cell: pd.Series) -> pd.DataFrame:
+def beside(table: pd.DataFrame | None, cell: pd.Series) -> pd.DataFrame:
     return pd.DataFrame() if table is None else table[(table[VIEW] == cell[VIEW]).all(axis=1)]
 
 
-def _best_control(results: Results, best: pd.Series) -> pd.Series | None:
+def best_control(results: Results, best: pd.Series) -> pd.Series | None:
     every = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
-    cells = _beside(every, best).dropna(subset="auc")
+    cells = beside(every, best).dropna(subset="auc")
     controls = cells[cells["attack"].isin(CONTROLS) & cells["blind_of"].isin(["", best["attack"]])]
     return controls.loc[controls["auc"].idxmax()] if len(controls) else None
 
 
-def _matches(control: pd.Series, attack: pd.Series) -> bool:
+def matches(control: pd.Series, attack: pd.Series) -> bool:
     return bool(control["auc"] >= attack["auc"] - 0.005)
 
 
 def _share(results: Results, best: pd.Series) -> str:
     sentences = []
-    if (control := _best_control(results, best)) is not None:
-        verb = "matches that with" if _matches(control, best) else "reaches"
+    if (control := best_control(results, best)) is not None:
+        verb = "matches that with" if matches(control, best) else "reaches"
         sentences.append(
             f"In that cell the {control['attack']} control, which never reads the target, {verb} "
             f"an AUC of {control['auc']:.2f}."
         )
-    added = _beside(results.tables.get("added"), best)
+    added = beside(results.tables.get("added"), best)
     if len(added) and added["added_auc"].notna().any():
         sentences.append(
             "Beyond what the controls and a blind model give, the target's own outputs add at "

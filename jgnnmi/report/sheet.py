@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,7 @@ from jgnnmi.report.palette import GREY, INK
 MOST_PANELS, MOST_ROWS = 48, 24
 WIDTH, LINE = 3.4, 0.16
 
-_DPI = 150
+_DPI, _LONGEST_NAME = 150, 160
 _TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.5, 0.52, 0.2, 0.18
 _STYLE: Any = {
     "figure.autolayout": False,
@@ -53,8 +54,11 @@ _STYLE: Any = {
 
 
 class Panel(NamedTuple):
+    """A `blank` one has nothing to show. It is drawn only for want of others, and on no page."""
+
     title: str
     draw: Callable[["Canvas"], None]
+    blank: bool = False
 
 
 @dataclasses.dataclass
@@ -75,6 +79,8 @@ class Canvas:
     def spans(self, lows: Any, highs: Any, places: Any, color: str, upright: bool = False) -> None:
         """Intervals, as one line with gaps."""
         ends = np.c_[lows, highs, np.full(len(places), np.nan)].ravel(), np.repeat(places, 3)
+        figure: Any = self.axes.figure
+        figure.has_intervals |= bool(np.isfinite(np.asarray(lows, float)).any())
         x, y = ends[:: -1 if upright else 1]
         self.line(x, y, color=color, linewidth=1)
 
@@ -94,6 +100,19 @@ class Canvas:
             between, 0, 1, "#e4e4e4", lw=0.6, transform=self.axes.get_yaxis_transform()
         )
 
+    def named_rows(self, names: Sequence[str], room: int = 0) -> np.ndarray:
+        """Each name whole, above its row, for a `sheet_of_names`. Returns the rows' places."""
+        self.axes.set(yticks=[], ylim=(max(room, len(names)) - 0.5, -0.5))
+        self.axes.spines["left"].set_visible(False)
+        along, backing = self.axes.get_yaxis_transform(), {"color": "white", "pad": 0}
+        for place, name in enumerate(names):
+            self.axes.text(
+                0, place + 0.1, _broken(name), transform=along, va="bottom", size=8, bbox=backing
+            )
+        places = np.arange(len(names)) + 0.3
+        self.axes.hlines(places, 0, 1, "#e4e4e4", lw=0.6, transform=along, zorder=0)
+        return places
+
     def logarithmic(self, which: str, low: float, high: float, ticks: Sequence[float] = ()) -> None:
         for name in which:
             self.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
@@ -112,6 +131,8 @@ class Sheet(Figure):
 
     tiles: list[tuple[str, float, float, float]]
     left_out: int = 0
+    has_intervals: bool = False
+    blank: bool = False
 
 
 def sheet(
@@ -120,6 +141,7 @@ def sheet(
     """`left` is the margin for labels, and `rows` how many names the fullest panel lists."""
     if not panels:
         raise NothingToDrawError("these results have nothing for this figure")
+    panels = [panel for panel in panels if not panel.blank] or panels
     shown, legend = panels[:MOST_PANELS], dict[str, dict[str, Any]]()
     columns = 2 if len(shown) == 4 else min(3, len(shown))
     height = max(1.9, _TOP + _BOTTOM + min(rows, MOST_ROWS) * row_height) if rows else 2.7
@@ -173,8 +195,20 @@ def sheet(
             )
             figure.tiles.append(("Legend: " + "; ".join(part), column * WIDTH, 0, top))
     figure.tiles += [(p.title, x, top + y, height) for p, (x, y) in zip(shown, places, strict=True)]
-    figure.left_out = len(panels) - len(shown)
+    figure.left_out, figure.blank = len(panels) - len(shown), panels[0].blank
     return figure
+
+
+def sheet_of_names(panels: Sequence[Panel], names: Iterable[str], rows: int) -> Sheet:
+    lines = max((_broken(name).count("\n") + 1 for name in names), default=1)
+    return sheet(panels, left=_RIGHT, rows=rows, row_height=0.08 + 0.23 * lines)
+
+
+def _broken(name: str) -> str:
+    """On lines as wide as a panel. Only a name of some hundred letters is shortened."""
+    text = shortened(name, _LONGEST_NAME)
+    letters = int(len(text) * (WIDTH - 2 * _RIGHT) / max(_width(text, 8), 0.01) * 0.92)
+    return "\n".join(textwrap.wrap(text.replace("+", " + "), max(letters, 1))) or " "
 
 
 def margin_for(names: Iterable[str]) -> float:
@@ -253,9 +287,13 @@ def one_each(
     table: Iterator[tuple[Any, Any]],
     title: Callable[[Any], str],
     draw: Callable[[Canvas, Any], None],
+    is_blank: Callable[[Any], bool] = lambda _: False,
 ) -> list[Panel]:
     """A panel for each group of rows."""
-    return [Panel(title(first), functools.partial(_draw_rows, draw, rows)) for first, rows in table]
+    return [
+        Panel(title(first), functools.partial(_draw_rows, draw, rows), is_blank(rows))
+        for first, rows in table
+    ]
 
 
 def _draw_rows(draw: Callable[[Canvas, Any], None], rows: Any, canvas: Canvas) -> None:

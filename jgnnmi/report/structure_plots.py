@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jgnnmi.report.labels import groups, model_name, shortened, split_name, table_with, with_variant
+from jgnnmi.report.labels import groups, model_name, split_name, table_with, with_variant
 from jgnnmi.report.palette import GREY, INK, QUERY_GRAPHS
-from jgnnmi.report.sheet import MOST_ROWS, Canvas, one_each, sheet
+from jgnnmi.report.sheet import MOST_ROWS, Canvas, one_each, sheet, sheet_of_names
 from jgnnmi.results.tables import KL_PAIRS, TARGET, Results
 
 _SAMPLING = ["dataset", "train_fraction", "sampler", "variant"]
@@ -19,13 +19,13 @@ _SMALLEST_DIVERGENCE = 1e-6
 
 
 def plot_degrees(results: Results) -> Figure:
-    """The share of nodes with at least each degree. Equation 8 predicts the sampled graph's under
-    random sampling. Members whose line lies above everyone's were drawn toward hubs."""
+    """The share of nodes with at least each degree. The dotted line is what random sampling
+    would give. Members whose line lies above everyone's were drawn toward hubs."""
     series: dict[str, tuple[str, dict[str, Any]]] = {
         "graph": ("all nodes, in the whole graph", {"color": GREY, "linewidth": 3, "alpha": 0.6}),
         "members": ("members, in the whole graph", {"color": INK, "linestyle": "--"}),
         "sampled": ("members, in the sampled graph", {"color": INK}),
-        "predicted": ("Equation 8", {"color": INK, "linestyle": ":"}),
+        "predicted": ("expected under random sampling", {"color": INK, "linestyle": ":"}),
     }
 
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
@@ -47,19 +47,15 @@ def plot_class_coverage(results: Results) -> Figure:
         overall = 100 * rows["members"].sum() / rows["nodes"].sum()
         rows = rows.nlargest(MOST_ROWS, "nodes").sort_values("class")
         canvas.line([overall] * 2, [-1, len(rows)], "all classes together", color=GREY)
-        canvas.dots(100 * rows["coverage"], range(len(rows)), "one class", color=INK, marker="o")
-        canvas.rows(
-            [
-                f"class {name}" if name.isdecimal() else shortened(name, 40)
-                for name in rows["class_name"]
-            ]
-        )
+        places = canvas.named_rows(list(rows["name"]))
+        canvas.dots(100 * rows["coverage"], places, "one class", color=INK, marker="o")
         canvas.axes.set_xlim(0, 1.15 * max(100 * rows["coverage"].max(), 1))
         canvas.label("members, % of the class")
 
     table = table_with(results, "class_coverage", "coverage")
+    table = table.assign(name=[f"class {n}" if n.isdecimal() else n for n in table["class_name"]])
     panels = one_each(groups(table, _SAMPLING), _split_title, draw)
-    return sheet(panels, left=1.2, rows=table["class"].nunique(), row_height=0.17)
+    return sheet_of_names(panels, table["name"], table["class"].nunique())
 
 
 def plot_kl_divergence(results: Results) -> Figure:
@@ -76,7 +72,7 @@ def plot_kl_divergence(results: Results) -> Figure:
         canvas.logarithmic("x", _SMALLEST_DIVERGENCE, max(10, rows[compared].max()))
         canvas.label("KL({} ‖ {}), nats".format(*KL_PAIRS[compared]), "share of nodes up to this")
 
-    return _by_target(table_with(results, "node_signals", compared), draw)
+    return _by_target(table_with(results, "node_signals", compared), draw, compared)
 
 
 def plot_js_divergence(results: Results) -> Figure:
@@ -93,7 +89,7 @@ def plot_js_divergence(results: Results) -> Figure:
         canvas.axes.set_xlim(-0.01, math.log(2))
         canvas.label("mean JS divergence to neighbours, nats", "share of nodes up to this")
 
-    return _by_target(table_with(results, "node_signals", "member"), draw)
+    return _by_target(table_with(results, "node_signals", "member"), draw, "js_")
 
 
 def plot_log_odds(results: Results) -> Figure:
@@ -111,18 +107,21 @@ def plot_log_odds(results: Results) -> Figure:
         canvas.axes.set(xlim=(-14, 14), ylim=0)
         canvas.label("log-odds of the true class", "density")
 
-    return _by_target(table_with(results, "node_signals", "member"), draw)
+    return _by_target(table_with(results, "node_signals", "member"), draw, "log_odds_")
 
 
 def _split_title(row: Any) -> str:
     return with_variant(split_name(row), row)
 
 
-def _by_target(table: pd.DataFrame, draw: Any) -> Figure:
+def _by_target(table: pd.DataFrame, draw: Any, columns: str) -> Figure:
     def title(row: Any) -> str:
         return with_variant(f"{split_name(row)}\n{model_name(row)}", row)
 
-    return sheet(one_each(groups(table, TARGET), title, draw))
+    def is_blank(rows: pd.DataFrame) -> bool:
+        return not rows.filter(like=columns).notna().any(axis=None)
+
+    return sheet(one_each(groups(table, TARGET), title, draw, is_blank))
 
 
 def _ecdf(canvas: Canvas, values: pd.Series, label: str, **style: Any) -> None:

@@ -16,11 +16,12 @@ import pandas as pd
 from jgnnmi.cores import side_by_side
 from jgnnmi.errors import InputError
 from jgnnmi.report.cautions import HEADING, cautions
-from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, TABLES
+from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, LEADING, TABLES
 from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
 from jgnnmi.report.guarantee_findings import limits_of
 from jgnnmi.report.labels import NothingToDrawError, rounded_down
 from jgnnmi.report.sheet import WIDTH, render
+from jgnnmi.report.terms import Explainer
 from jgnnmi.results.claiming import sole_writer
 from jgnnmi.results.files import write_atomically
 from jgnnmi.results.folder import FLAGS, load_results, read_manifest
@@ -51,12 +52,14 @@ def write_report(folder: Path, results: Results) -> None:
     """The page goes last, so a folder that has one has its figures too."""
     results = labelled(results)  # once, for all figures and findings
     manifest, summary = read_manifest(folder), results.summary
-    heading, findings = COMMANDS[manifest["command"]]
+    heading, in_short, *details = COMMANDS[manifest["command"]]
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
     guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
     flags = folder / FLAGS
     first = [(HEADING, "\n".join(found))] if (found := cautions(results)) else []
+    figures = list(_figures(folder, results, datasets))
+    leading = [figure for figure in figures if figure["name"] in LEADING][:1] * bool(details)
     template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
     page = (
         jinja2.Environment(autoescape=True)
@@ -64,10 +67,12 @@ def write_report(folder: Path, results: Results) -> None:
         .render(
             title=f"{heading}: {', '.join(datasets)}" if datasets else heading,
             synthetic=any(summary.get("synthetic", ())),
-            query_graphs="edge_access" in summary,
-            findings=[*first, *findings(results)],
+            explain=Explainer(),
+            findings=[*first, *in_short(results)],
+            details=[each for findings in details for each in findings(results)],
+            leading=leading,
             notes=results.notes,
-            figures=list(_figures(folder, results, datasets)),
+            figures=[figure for figure in figures if figure not in leading],
             tables=list(_tables(folder, results)),
             not_covered=[] if guarantees is None else limits_of(guarantees),
             graphs=manifest["data"],
@@ -97,6 +102,8 @@ def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[
         figure: Any = plot(results)
     except NothingToDrawError:
         return None
+    if figure.blank:
+        return None
     name = plot.__name__.removeprefix("plot_") + re.sub(r"\W", "_", dataset and f"_{dataset}")
     drawn = render(figure)
     write_atomically(folder / "figures" / f"{name}.png", drawn.png)
@@ -104,10 +111,13 @@ def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[
     tiles = [(text, base64.b64encode(png).decode()) for text, png in drawn.tiles]
     panels = len(figure.axes)
     left_out = f" {figure.left_out} more panels are left out." * bool(figure.left_out)
+    caption = " ".join((inspect.getdoc(plot) or "").split())
+    if not figure.has_intervals:
+        caption = re.sub(r",? with 95% intervals[^.]*", "", caption)
     return {
         "name": name,
         "heading": heading + f": {dataset}" * bool(dataset),
-        "caption": f"{inspect.getdoc(plot) or ''}{left_out}",
+        "caption": caption + left_out,
         "columns": round(figure.get_figwidth() / WIDTH),
         "parts": [tiles[:-panels], tiles[-panels:]],
     }

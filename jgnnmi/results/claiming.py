@@ -52,7 +52,7 @@ def claimed(
             if not finished():
                 description = {"format_version": UNFINISHED_VERSION, "run": run}
                 write_atomically(folder / _RUN, json.dumps(description, indent=2).encode())
-                write_atomically(folder / FLAGS, _flag_lines(flags).encode())
+                write_atomically(folder / FLAGS, flag_lines(flags).encode())
             yield
         finally:
             if not _holds_work(folder):
@@ -100,5 +100,5 @@ def spelled(value: Any) -> str:
     return " ".join(text.splitlines())  # a line break in a path must not start another flag
 
 
-def _flag_lines(flags: Mapping[str, Any]) -> str:
+def flag_lines(flags: Mapping[str, Any]) -> str:
     return "".join(f"--{k}={spelled(value)}\n" for k, value in flags.items() if value is not None)

@@ -15,6 +15,8 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.data.graph import Graph
+from jgnnmi.defences.protocol import defend, undefended
+from jgnnmi.defences.registry import NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
 from jgnnmi.methods.inputs import query_with
 from jgnnmi.methods.known import labels_of
@@ -110,11 +112,14 @@ def save_model(folder: Path, model: SavedModel) -> str:
     weights = safetensors.numpy.save(
         {name: np.array(array, order="C") for name, array in flat.items()}
     )
-    kind = METHODS.name_of(model.method)
+    method, defence = undefended(model.method)
+    kind = METHODS.name_of(method)
     core: dict[str, Any] = {
         "model": model.name,
         **({} if kind == model.name else {"method": kind}),
-        **({} if kind else {"class": type(model.method).__name__}),
+        **({} if kind else {"class": type(method).__name__}),
+        **({"defence": as_text(defence)} if defence.parts else {}),
+        **({} if is_ours(defence) else {"own_defence": True}),
         "settings": {"classes": model.method.classes, **model.method.settings()},
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
@@ -140,8 +145,8 @@ def load_model(folder: str | os.PathLike[str], method: Any = None) -> SavedModel
 
     Args:
         folder: The model's own folder, under `models/`.
-        method: For a model of your own, the method or flax module that it was trained with. The
-            saved settings replace its own.
+        method: For a model of your own, the method or flax module that it was trained with, under
+            `defend` if its defence is your own. The saved settings replace its own.
     """
     return open_model(Path(folder).expanduser(), method)[0]
 
@@ -186,11 +191,19 @@ def _method(core: dict[str, Any], given: Any) -> Method:
     kind = core.get("method", core["model"])
     if kind is None and given is None:
         raise ValueError(f"{core['model']} is a user's own method; give it as method, in Python")
-    method = METHODS[kind] if given is None else as_method(core["model"], given)
+    method, defence = undefended(
+        METHODS[kind] if given is None else as_method(core["model"], given)
+    )
+    saved = core.get("defence", NONE)
+    if core.get("own_defence") and not defence.parts:
+        raise ValueError(f"{saved} is a user's own defence; give defend(method, it) as method")
+    if defence.parts and as_text(defence) != saved:
+        raise ValueError(f"it was trained with the defence {saved}, not {as_text(defence)}")
     same = METHODS.name_of(method) == kind and core.get("class") in (None, type(method).__name__)
     if not same or {"classes", *method.settings()} < set(core["settings"]):
         raise ValueError(f"{core['model']} was trained with another method than the one given")
-    return dataclasses.replace(method, **core["settings"])
+    method = dataclasses.replace(method, **core["settings"])
+    return defend(method, defence if defence.parts else from_text(saved))
 
 
 def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict[str, Any]:

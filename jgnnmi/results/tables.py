@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
+from jgnnmi.attacks.registry import CONTROLS, STRONGEST
 from jgnnmi.metrics.accuracy import Skill
-from jgnnmi.metrics.intervals import student_estimate
+from jgnnmi.metrics.intervals import normal_interval, student_estimate
 from jgnnmi.metrics.roc import LOW_FPRS
 
 # No stored table has `variant`: it stands for the columns of the settings that vary.
@@ -35,6 +35,7 @@ KL_PAIRS = {
 
 VIOLATED, NO_VIOLATION = "violated", "no violation found"
 NOT_END_TO_END = "not end to end"
+RECOMMENDED = "recommended.flags"
 
 _SAME_IN_A_CELL = (
     "blind_of",
@@ -74,6 +75,12 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """A row a run."""
         return self.tables["runs"]
+
+    @property
+    def passed(self) -> bool:
+        """False if a gate failed or a claim was violated, where a command ends with status 1."""
+        gates = self.tables["gates"]["passed"] if "gates" in self.tables else ()
+        return all(gates) and VIOLATED not in list(self.summary.get("verdict", ()))
 
 
 def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
@@ -127,6 +134,12 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for figure, limits in FIGURES.items():
         row |= student_estimate(by_split[figure].to_numpy(), limits).columns(figure)
+    for figure, limits in FIGURES.items():
+        if f"{figure}_error" in sound:
+            # `strongest` is a mean over two halves of the nodes, but they share the accuracy.
+            halves = 2 if cell["attack"].iloc[0] == STRONGEST and figure != "test_acc" else 1
+            error = sound[f"{figure}_error"].mean() / math.sqrt(halves)
+            row |= normal_interval(row[figure], error, limits).columns(figure)
     row["null_advantage"] = by_split["null_advantage"].mean()
     for name in LOW_FPRS:
         row[f"{name}_resolved"] = bool(len(sound) and sound[f"{name}_resolved"].all())

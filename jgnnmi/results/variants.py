@@ -9,6 +9,7 @@ from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.results.tables import CELL, Results
 
 SOURCE = "source"  # of a merged result's row
+DEFENCE = "defence"
 
 
 def as_column(value: Any) -> Any:

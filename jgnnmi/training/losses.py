@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
@@ -11,6 +12,7 @@ from jgnnmi._cpu.losses import cross_entropy_by_rows
 from jgnnmi._cpu.switch import tuned_as
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.errors import InputError
+from jgnnmi.options import is_traced
 
 # From logits and integer labels to a loss for each row.
 NodeLoss = Callable[[Array, Array], Array]
@@ -23,6 +25,16 @@ def mean_cross_entropy(
     logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
 ) -> Float[Array, ""]:
     return _mean(optax.softmax_cross_entropy_with_integer_labels, logits, labels)
+
+
+def smoothed_loss(share: float) -> NodeLoss | None:
+    """Cross-entropy against smoothed labels; None, which is the plain one, for a share of 0."""
+
+    def loss(logits: Array, labels: Array) -> Array:
+        wanted = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), share)
+        return optax.softmax_cross_entropy(logits, wanted.astype(logits.dtype))
+
+    return loss if is_traced(share) or share else None
 
 
 def averaged(loss: NodeLoss | None) -> Callable[[Array, Array], Array]:

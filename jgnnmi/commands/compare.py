@@ -1,0 +1,65 @@
+"""`compare`: whether one results folder leaks less than another."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.data.graph import is_path
+from jgnnmi.engine.settings import Reporting
+from jgnnmi.errors import InputError
+from jgnnmi.options import option, path
+from jgnnmi.report.writing import write_report
+from jgnnmi.results.claiming import claimed
+from jgnnmi.results.comparing import Folder, differences, verdict
+from jgnnmi.results.folder import save_results
+from jgnnmi.results.tables import Results
+
+
+def _folders(name: str, given: Any) -> tuple[str, ...]:
+    if is_path(given):
+        given = filter(None, map(str.strip, os.fspath(given).split(",")))
+    folders = tuple(path(name, folder) for folder in given)
+    if len(folders) < 2:
+        raise InputError(f"{name} needs two or more folders, as in --results=before,after")
+    return folders
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CompareConfig(Reporting):
+    """Results folders of `study` or `audit`."""
+
+    results: tuple[str, ...] = option((), _folders, "folders; each is set against the first")
+
+
+def compare(config: CompareConfig, *, out: str | os.PathLike[str] | None = None) -> Results:
+    """Sets each folder's attacks beside the same attacks in the first.
+
+    The tables are `summary`, a row for each pair of like cells, and `verdicts`, a row a folder.
+
+    Raises:
+        InputError: If two folders differ in more than their models, with that difference.
+    """
+    paths = [Path(name).expanduser() for name in config.results]
+    baseline, *others = map(Folder.open, config.results, paths)
+    summary = differences(baseline, others)
+    verdicts = pd.DataFrame(
+        {"baseline": baseline.name, "results": name, "effect": verdict(list(rows["effect"]))}
+        for name, rows in summary.groupby("results", sort=False)
+    )
+    unmatched = [
+        f"{other.name} has {left} rows with no like in {baseline.name}, which are left out"
+        for other in others
+        if (left := len(other.cells) - (summary["results"] == other.name).sum()) > 0
+    ]
+    results = Results({"summary": summary, "verdicts": verdicts}, tuple(unmatched))
+    if out is not None:
+        folder, run = Path(out).expanduser(), {"command": "compare"}
+        flags = {"results": tuple(each.resolve() for each in paths)}
+        with claimed(folder, run, flags, resumable=False):
+            save_results(folder, results, "compare", data=[], run=run)
+            if config.report:
+                write_report(folder, results)
+    return results

@@ -1,0 +1,177 @@
+"""`harden`: the change that leaks least for the accuracy that you can spare."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from jgnnmi.commands.study import StudyConfig
+from jgnnmi.data.graph import Graph
+from jgnnmi.defences.registry import NONE
+from jgnnmi.engine.allowance import FEWEST_SHADOWS, Allowance
+from jgnnmi.engine.candidates import PRIVATE_EPSILONS, PRIVATE_MODELS, Candidate, usual_defences
+from jgnnmi.engine.gates import gate_table
+from jgnnmi.engine.grid import sample_guarantee
+from jgnnmi.engine.hardening import BASELINE, Search
+from jgnnmi.engine.membership import Study
+from jgnnmi.engine.pools import pool_parent
+from jgnnmi.engine.progress import progress_bars
+from jgnnmi.engine.recommending import search_results
+from jgnnmi.engine.recording import Pieces, graph_flags, recorded
+from jgnnmi.engine.settings import (
+    METHOD_SETTINGS,
+    MOST_RUNS,
+    Attacking,
+    Defending,
+    FeatureScaling,
+    Gates,
+    MethodSettings,
+    Privacy,
+    executed_as_configured,
+    train_fraction,
+)
+from jgnnmi.errors import InputError
+from jgnnmi.methods.functions import Train
+from jgnnmi.methods.registry import METHODS
+from jgnnmi.options import number, one_of, option, positive, whole
+from jgnnmi.registry import Choice
+from jgnnmi.results.claiming import flag_lines
+from jgnnmi.results.files import write_atomically
+from jgnnmi.results.tables import RECOMMENDED, Results
+from jgnnmi.splits.registry import SAMPLERS
+from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+from jgnnmi.training.hosts import is_writer, require_one_host
+
+
+def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
+    return () if given in ((), [], "", NONE) else METHODS.parse(name, given)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HardenConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, Privacy):
+    """One model, how it is sampled and queried, and what the search may spend.
+
+    `defences` replaces the usual candidates, and `epsilons` those of the private ones.
+    """
+
+    models: Choice = option("gcn", METHODS.parse_one, "the one model to harden")
+    max_accuracy_loss: float = option(
+        0.02,
+        number(
+            lambda loss: 0 <= loss < 1, "a share from 0 to below 1, such as 0.02 for two points"
+        ),
+        "the test accuracy that you can spare; 0.02 is two points",
+    )
+    max_minutes: float | None = option(None, positive, "the time to aim for (default: no limit)")
+    max_trainings: int = option(3000, whole(250), "the most models that are trained")
+    private_models: tuple[Choice, ...] = option(
+        PRIVATE_MODELS, _private_models, "those tried in its place, at epsilon 8 and 2; or none"
+    )
+    samplers: Choice = option("random", SAMPLERS.parse_one, "the one sampler of the members")
+    train_fractions: float = option(0.5, train_fraction, "the one share that are members")
+    setting: str = option("inductive", one_of("setting", SETTINGS), "inductive or transductive")
+    edge_access: str = option(
+        "all_edges", one_of("edge access", EDGE_ACCESS), "the edges that a query may carry"
+    )
+    splits: int = option(5, whole(2, MOST_RUNS), "fresh splits in the confirmation")
+    shadows: int = option(128, whole(FEWEST_SHADOWS, 10_000), "shadows in the confirmation")
+
+
+@executed_as_configured
+def harden(
+    graph: Graph,
+    config: HardenConfig | None = None,
+    *,
+    train: Train | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Searches defences and private methods, and confirms the best on splits that it never saw.
+
+    `summary` has a row a candidate. The one `recommended` is `none` if nothing helps. With `out`
+    it is also written as `recommended.flags`, for `train`.
+
+    Args:
+        graph: The whole graph, from which members are drawn.
+        config: The model and the search.
+        train: Your own training function, as in `audit`, in place of the config's `models`.
+        out: As in `study`.
+        progress: As in `study`.
+    """
+    require_one_host("harden")
+    config = config or HardenConfig()
+    if train is not None:
+        config = dataclasses.replace(config, models=METHODS.parse_one("train", train))
+    if config.save_scores:
+        raise InputError("harden keeps no scores; run study with its recommended.flags for those")
+    study = Study(graph, _study_config(config, BASELINE, attacks="loss"))  # which checks them all
+    cell, *others = dict.fromkeys(target.cell for target in study.targets)
+    if others:
+        raise InputError(
+            f"harden takes one model, so give one {next(iter(cell.varied), 'epsilon')}"
+        )
+    candidates = list(map(Candidate, config.defences or ()))
+    for candidate in candidates:
+        Study(graph, _study_config(config, candidate, attacks="strongest"))
+    candidates = candidates or usual_defences(cell.method, graph.features.shape[1])
+    candidates += [
+        Candidate(private=model, epsilon=epsilon)
+        for epsilon in config.epsilons or PRIVATE_EPSILONS
+        for model in config.private_models
+    ]
+
+    def work(pieces: Pieces) -> Results:
+        seconds = 60 * (config.max_minutes or math.inf)
+        with progress_bars(progress) as new_bar:
+            search = Search(
+                graph,
+                lambda candidate, **stage: _study_config(config, candidate, **stage),
+                Allowance(config.max_trainings, seconds, (config.splits, config.shadows)),
+                config.max_accuracy_loss,
+                pieces,
+                pool_parent(config, out),
+                new_bar,
+            )
+            best = search.run(candidates)
+        if best and out is not None and is_writer():
+            write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
+        results = search_results(search, best)
+        judged = results.summary[results.summary["defence"] == (best or BASELINE).name]
+        return Results({**results.tables, **gate_table({"summary": judged}, config)}, results.notes)
+
+    return recorded(out, "harden", config, work, [graph], graph_flags(graph))
+
+
+def _choices(config: HardenConfig, candidate: Candidate) -> dict[str, Any]:
+    """All that says which model a candidate is. The user's settings are for the user's model."""
+    given = config.given()
+    if candidate.private:
+        return {"models": candidate.private, "epsilons": candidate.epsilon}
+    settings = {name: given[name] for name in (*METHOD_SETTINGS, "epsilons") if name in given}
+    if not sample_guarantee(config.models):
+        settings.pop("epsilons", None)
+    return {"models": config.models, **settings}
+
+
+def _study_config(config: HardenConfig, candidate: Candidate, **stage: Any) -> StudyConfig:
+    own = {*METHOD_SETTINGS, "epsilons", "shadows", "max_auc", "max_tpr"}
+    shared = {k: v for k, v in config.given().items() if hasattr(StudyConfig, k) and k not in own}
+    fields: dict[str, Any] = (
+        shared | _choices(config, candidate) | {"defences": candidate.defence} | stage
+    )
+    listed = {k: [fields[k]] for k in ("models", "samplers", "defences")}
+    fields |= listed | {"attack_splits": 1}
+    return StudyConfig(**fields)
+
+
+def _flags(graph: Graph, config: HardenConfig, best: Candidate) -> bytes:
+    flags = {**graph._flags, **_choices(config, best), "feature_scaling": config.feature_scaling}
+    flags |= {"defences": best.defence} if best.parts else {}
+    flags |= {
+        k: getattr(config, k) for k in ("delta", "edge_unit", "accountant") if "epsilons" in flags
+    }
+    lines = ["# What harden recommends, for `jgnnmi train --flagfile`, or for `study`."]
+    lines += ["# Add --release to train, or the noise protects nobody."] * ("epsilons" in flags)
+    lines += ["# Add the flags that load your graph."] * (not graph._flags)
+    return "\n".join([*lines, flag_lines(flags)]).encode()

@@ -1,0 +1,120 @@
+"""From `harden`'s search to its tables."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.engine.candidates import Candidate
+from jgnnmi.engine.hardening import BASELINE, Measured, Search
+from jgnnmi.metrics.differences import Difference
+from jgnnmi.results.comparing import LESS, MORE, SAME, UNKNOWN
+from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import DEFENCE
+
+NOT_ATTACKED = "not attacked"
+
+_PLACE = ["dataset", "setting", "train_fraction", "sampler", "model", "epsilon"]
+_ACCURACY = ["test_acc", "test_acc_low", "test_acc_high", "majority_acc", "balanced_acc"]
+_LEAK = [name + end for name in ("auc", "tpr_at_1pct") for end in ("", "_low", "_high")]
+_FACTS = ["target_at_chance", "diverged", "unit", "delta", "end_to_end", "synthetic"]
+_LEAST_CHANGE = 0.01  # of the AUC; among many candidates, some smaller one is clear by chance
+
+
+def search_results(search: Search, recommended: Candidate | None) -> Results:
+    records = search.records
+    summary = pd.DataFrame(
+        _row(search, each) | {"recommended": each == recommended} for each in records
+    )
+    confirmed = {each: record.confirmed[0] for each, record in records.items() if record.confirmed}
+    attacked = {each: record.attacked for each, record in records.items() if record.attacked}
+    last = attacked | confirmed
+    tables = {
+        "summary": summary,
+        "runs": _stacked(last.items(), "runs"),
+        "search": _stacked(attacked.items(), "summary"),
+        "confirmation": _stacked(confirmed.items(), "summary"),
+        "canaries": _stacked(last.items(), "canaries"),
+        "guarantees": _stacked(last.items(), "guarantees"),
+        "risk": _stacked(confirmed.items(), "risk", strongest_only=True),
+        "risk_groups": _stacked(confirmed.items(), "risk_groups", strongest_only=True),
+        "settings": summary[["model", DEFENCE]],
+    }
+    if "guarantees" in tables:  # they were measured apart, and only one is to be released
+        tables["guarantees"] = tables["guarantees"].filter(regex="^(?!.*_joint$)")
+    baseline = last[BASELINE].results
+    tables |= {name: baseline.tables[name] for name in ("class_coverage", "exchangeability")}
+    cost = search.allowance
+    notes = [
+        *(note for each in (BASELINE, *confirmed) for note in last[each].results.notes),
+        *search.notes.texts(),
+        f"it took {cost.spent_trainings:,} trainings",
+    ]
+    filled = {name: table for name, table in tables.items() if len(table)}
+    return Results(filled, tuple(dict.fromkeys(notes)))
+
+
+def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
+    record, usual = search.records[candidate], search.records[BASELINE]
+    own, baseline = record.confirmed or (record.attacked, usual.attacked)
+    trained = own if own and record.confirmed else record.trained
+    cell, loss = trained.strongest, search.accuracy_loss(candidate).mean
+    change = Difference(math.nan, math.nan, math.nan)
+    leak: dict[str, Any] = dict.fromkeys([*_LEAK, "canary_auc", "epsilon_spent"], math.nan)
+    leak |= {"tpr_at_1pct_resolved": False, "splits": 0, "shadows": 0}
+    if own and baseline:
+        change = own.change_from(baseline, "auc")
+        loss = baseline.change_from(own, "test_acc").mean if record.confirmed else loss
+        leak |= own.strongest.filter(list(leak)).to_dict()
+        leak["canary_auc"] = own.results.tables.get("canaries", pd.DataFrame({"auc": []}))[
+            "auc"
+        ].max()
+    low, high = change.interval()
+    effect = (
+        SAME
+        if abs(change.mean) < _LEAST_CHANGE
+        else MORE
+        if low > 0
+        else LESS
+        if high < 0
+        else SAME
+    )
+    searched = record.attacked.strongest if record.attacked else {}
+    return {
+        **cell[_PLACE],
+        DEFENCE: candidate.name,
+        "edge_access": cell["edge_access"],
+        "attack": _attack_of(own) if own else "",
+        "stage": "confirmed" if record.confirmed else "attacked" if own else "screened",
+        **cell[_ACCURACY],
+        "accuracy_loss": loss,
+        "within_loss": bool(trained.is_sound and loss <= search.max_loss),
+        **leak,
+        "auc_change": change.mean,
+        "auc_change_low": low,
+        "auc_change_high": high,
+        "effect": NOT_ATTACKED if not own else effect if own.is_sound else UNKNOWN,
+        "search_test_acc": usual.trained.strongest["test_acc"]
+        - search.accuracy_loss(candidate).mean,
+        **{f"search_{name}": searched.get(name, math.nan) for name in ("auc", "tpr_at_1pct")},
+        **cell[_FACTS],
+        "max_accuracy_loss": search.max_loss,
+    }
+
+
+def _attack_of(measured: Measured) -> str:
+    """Under `strongest`, the one that it chose most often."""
+    return str(measured.strongest.get("chosen", measured.strongest["attack"]).split()[0])
+
+
+def _stacked(
+    found: Iterable[tuple[Candidate, Measured]], name: str, strongest_only: bool = False
+) -> pd.DataFrame:
+    tables = []
+    for candidate, measured in found:
+        if (table := measured.results.tables.get(name)) is not None:
+            table = table[table["attack"] == _attack_of(measured)] if strongest_only else table
+            tables.append(table.assign(**{DEFENCE: candidate.name}))
+    whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    return whole.fillna({"chosen": ""})

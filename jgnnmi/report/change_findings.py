@@ -1,0 +1,185 @@
+"""What `harden` and `compare` found, in sentences computed from their tables."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.report.first_screen import (
+    NEXT,
+    VERDICT,
+    Findings,
+    exposure,
+    gate_findings,
+    how_much,
+    leak_in_words,
+)
+from jgnnmi.report.labels import counted, groups, with_interval
+from jgnnmi.results.comparing import LESS, MORE, SAME, UNKNOWN
+from jgnnmi.results.tables import RECOMMENDED, Results
+from jgnnmi.results.variants import labelled
+
+_CANARIES = {"relabelled": "a wrong label", "rare_features": "rare features", "twin": "a twin"}
+_COVERS = {
+    "paired splits": (
+        "Both ran on the same splits, and the intervals cover other splits and trainings."
+    ),
+    "splits": "The splits differ, and the intervals cover other splits and trainings.",
+    "nodes": (
+        "Each audit is of one model, so the intervals cover the choice of nodes, and the verdict "
+        "is on these models: training either again could move it. To compare recipes, use study."
+    ),
+}
+
+
+def hardening_in_short(results: Results) -> Findings:
+    results = labelled(results)
+    cells = results.summary
+    baseline, chosen = cells.iloc[0], cells[cells["recommended"]]
+    if chosen.empty:
+        yield VERDICT, "There is none: the model failed to train, or is no better than guessing."
+        yield from gate_findings(results)
+        yield NEXT, "First make the model learn: check its labels, its features and its settings."
+        return
+    amount, best = how_much(baseline), chosen.iloc[0]
+    first = f"As it is, the model gives away {amount} of who was in its training data."
+    first = first if amount else "These attacks could not tell who was in the training data."
+    yield VERDICT, f"{first} {leak_in_words(baseline)}"
+    yield from gate_findings(results)
+    yield from exposure(results, baseline)
+    yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(baseline, best)
+
+
+def _advice(baseline: Any, best: Any) -> str:
+    exposed = f", and exposes {best['tpr_at_1pct']:.0%} of the members" * bool(
+        best["tpr_at_1pct_resolved"]
+    )
+    proof = "That shows that these attacks do worse. It is no guarantee."
+    if best["epsilon"] < math.inf:
+        proof = "What its guarantee covers is said below."
+    return (
+        f"Train with {best['defence']}. On splits that the search never saw, the best attack then "
+        f"picks the member {best['auc']:.0%} of the time{exposed}. The model classifies "
+        f"{best['test_acc']:.1%} rightly, against {baseline['test_acc']:.1%}. {proof}\n"
+        f"The file {RECOMMENDED} holds it, for `jgnnmi train --flagfile`."
+    )
+
+
+def _nothing_helps(cells: pd.DataFrame) -> str:
+    points = f"{100 * cells['max_accuracy_loss'].iloc[0]:g}"
+    lines = [f"Nothing that was tried clearly helps for up to {points} points of accuracy."]
+    for row in cells[cells["stage"] == "confirmed"].iloc[1:].itertuples():
+        why = "did not clearly leak less" if row.within_loss else "cost too much accuracy"
+        lines.append(f"{row.defence} won the search, but on fresh splits it {why}.")
+    dearer = cells[(cells["effect"] == LESS) & ~cells["within_loss"]]
+    if len(dearer):
+        row = dearer.loc[dearer["accuracy_loss"].idxmin()]
+        lines.append(
+            f"The cheapest that helps is {row['defence']}, for {100 * row['accuracy_loss']:.1f} "
+            "points; allow that with --max_accuracy_loss."
+        )
+    return " ".join(lines)
+
+
+def hardening_findings(results: Results) -> Findings:
+    cells, usual = results.summary, results.summary.iloc[0]
+    worse = cells[cells["effect"] == MORE].sort_values("auc_change", ascending=False)
+    if len(worse):
+        named = (f"{row.defence} ({row.auc_change:+.2f})" for row in worse.itertuples())
+        yield (
+            "What makes it worse",
+            f"These leak more than the model as it is, whose AUC in the search was "
+            f"{usual['search_auc']:.2f}: {', '.join(named)}.",
+        )
+    if "confirmation" in results.tables:
+        yield "How sure that is", "\n".join(_confirmation(results))
+    if lines := list(_canaries(results)):
+        yield "The most unusual nodes", "\n".join(lines)
+    yield "What guarantee holds", "\n".join(_guarantees(cells))
+
+
+def _confirmation(results: Results) -> Iterator[str]:
+    cells, every = results.summary, results.tables["confirmation"]
+    attacked = (cells["stage"] != "screened").sum()
+    yield (
+        f"{counted(len(cells), 'candidate')} were trained, and {attacked} attacked; the others "
+        "were too inaccurate, or the budget ended. A search flatters its winner, so these "
+        "figures are from fresh splits and shadows."
+    )
+    for row in cells[cells["stage"] == "confirmed"].to_dict("records"):
+        own = every[(every["defence"] == row["defence"])].set_index("attack")
+        named = dict.fromkeys(
+            name for name in (row["attack"], "guided", "learned") if name in own.index
+        )
+        each = (
+            f"{name} has an AUC of {with_interval(own.loc[name], 'auc')} and a TPR of "
+            f"{own.loc[name, 'tpr_at_1pct']:.1%}"
+            for name in named
+        )
+        yield f"Against {row['defence']}, {'; '.join(each)}."
+
+
+def _canaries(results: Results) -> Iterator[str]:
+    cells, canaries = results.summary, results.tables.get("canaries")
+    for name in cells[cells["stage"] == "confirmed"]["defence"] if canaries is not None else ():
+        assert canaries is not None
+        best = canaries[canaries["defence"] == name].groupby("kind", sort=False)["auc"].max()
+        if len(best):
+            each = ", ".join(f"{auc:.2f} with {_CANARIES[kind]}" for kind, auc in best.items())
+            yield f"Against {name}, the highest AUC on canaries is {each}."
+
+
+def _guarantees(cells: pd.DataFrame) -> Iterator[str]:
+    yield "No defence has one: a low figure shows that these attacks fail, and another may not."
+    private = cells[(cells["epsilon"] < math.inf) & (cells["stage"] != "screened")]
+    for row in private.to_dict("records"):
+        holds = "is guaranteed to hide each " + row["unit"].replace("_", " ")
+        if not row["end_to_end"]:
+            holds = "would have a guarantee if the gaps in guarantees.csv were closed"
+        yield (
+            f"{row['defence']} {holds}, once trained with --release. It classifies "
+            f"{row['test_acc']:.1%} rightly, and the attacks reach an AUC of {row['auc']:.2f}."
+        )
+
+
+def comparison_in_short(results: Results) -> Findings:
+    words = {
+        SAME: "{results} and {baseline} show no clear difference. That does not show them equal.",
+        UNKNOWN: "{results} cannot be judged against {baseline} in full; see why below.",
+    }
+    lines = (
+        words.get(row["effect"], "{results} {effect} than {baseline}.").format(**row)
+        for row in results.tables["verdicts"].to_dict("records")
+    )
+    yield VERDICT, "\n".join(lines)
+    for first, rows in groups(results.summary, ["results"]):
+        order = rows["auc_change"].abs().sort_values(ascending=False).index
+        shown = rows.loc[order].sort_values("effect", key=lambda e: e == SAME, kind="stable")
+        yield (
+            f"What changes in {first['results']}",
+            "\n".join(map(_change, shown.head(3).to_dict("records"))),
+        )
+
+
+def _change(row: Any) -> str:
+    def moved(figure: str, style: str) -> str:
+        low, high = row[f"{figure}_change_low"], row[f"{figure}_change_high"]
+        span = "" if math.isnan(low) else f" (a change of {low:+{style}} to {high:+{style}})"
+        return f"{row[f'baseline_{figure}']:{style}} to {row[figure]:{style}}{span}"
+
+    why = f", since {row['reason']}" * bool(row["reason"])
+    return (
+        f"{row['model']}, attacked by {row['attack']} ({row['sampler']}, {row['edge_access']}): "
+        f"{row['effect']}{why}. The AUC goes from {moved('auc', '.3f')}, the TPR from "
+        f"{moved('tpr_at_1pct', '.1%')}, and the accuracy from {moved('test_acc', '.1%')}."
+    )
+
+
+def comparison_findings(results: Results) -> Findings:
+    covers = (_COVERS[over] for over in dict.fromkeys(results.summary["over"]))
+    yield (
+        "How sure that is",
+        f"{' '.join(covers)} The {2 * len(results.summary)} intervals of the leak hold together "
+        "with 95% confidence, so more comparisons make each wider.",
+    )

@@ -1,0 +1,182 @@
+"""For a reader who is no specialist: the verdict, who is most exposed, and what to do next."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from jgnnmi.report.labels import SPLIT, VIEW, counted, groups, real_attacks, target_name
+from jgnnmi.report.membership_findings import beside, best_control, matches
+from jgnnmi.results.tables import CELL, Results
+from jgnnmi.results.variants import labelled
+
+Findings = Iterator[tuple[str, str]]
+
+VERDICT, EXPOSED, NEXT, GATE = "The verdict", "Who is most exposed", "What to do next", "The gate"
+
+_MUCH_AUC, _MUCH_TPR, _SOME_AUC, _SOME_TPR = 0.75, 0.1, 0.55, 0.03
+_STRONG = ("learned", "guided", "label_only", "averaged")
+_FEWEST_IN_A_GROUP, _CLEAR = 10, 3  # nodes; standard errors, since the highest of many is taken
+_NEIGHBOURS = {
+    "0 to 0.25": "whose neighbours are nearly all of other classes",
+    "0.25 to 0.5": "whose neighbours are mostly of other classes",
+    "0.5 to 0.75": "with a quarter to a half of their neighbours in other classes",
+    "0.75 to 1": "whose neighbours are nearly all of their own class",
+    "no neighbour": "with no labelled neighbour",
+}
+
+
+def membership_in_short(results: Results) -> Findings:
+    results = labelled(results)
+    cells = real_attacks(results.summary).dropna(subset="auc")
+    if not cells.empty:
+        best = cells.loc[cells["auc"].idxmax()]
+        yield VERDICT, _verdict(results, cells, best)
+    yield from gate_findings(results)
+    if not cells.empty:
+        yield from exposure(results, best)
+        yield NEXT, _next_step(cells, best)
+
+
+def leak_in_words(cell: Any) -> str:
+    """What its attack achieves."""
+    picks = (
+        f"Shown one member and one outsider, the best attack picks the member {cell['auc']:.0%} of "
+        "the time, where guessing gets 50%."
+    )
+    if not cell["tpr_at_1pct_resolved"]:
+        return picks
+    share, low, high = (cell[f"tpr_at_1pct{end}"] for end in ("", "_low", "_high"))
+    span = "" if math.isnan(low) else f" (likely {low:.0%} to {high:.0%})"
+    return (
+        f"{picks} It exposes {share:.0%} of the members{span} while accusing 1% of the outsiders."
+    )
+
+
+def how_much(cell: Any) -> str:
+    """`much`, `some`, or nothing."""
+    tpr = cell["tpr_at_1pct"] * cell["tpr_at_1pct_resolved"]
+    if cell["auc"] >= _MUCH_AUC or tpr >= _MUCH_TPR:
+        return "much"
+    return "some" * bool(cell["auc"] >= _SOME_AUC or tpr >= _SOME_TPR or cell["auc_low"] > 0.5)
+
+
+def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
+    several = len(cells.drop_duplicates(VIEW)) > 1
+    model = f"Of the models tried, {_short_name(best)}" if several else "The model"
+    control, amount = best_control(results, best), how_much(best)
+    if amount and control is not None and matches(control, best):
+        first = "The members can be told apart, but the way they were chosen does that alone."
+    elif amount and (control is None or best["auc"] - 0.5 > 2 * (control["auc"] - 0.5)):
+        first = f"{model} gives away {amount} of who was in its training data."
+    elif amount:
+        first = (
+            f"{model} and the way that its members were chosen give away {amount} of who they are."
+        )
+    elif best.get("target_at_chance") or "doubts" in results.tables:
+        first = "There is none, for the reason above: a low figure here clears nothing."
+    else:
+        first = "These attacks could not tell who was in the training data. That proves no privacy."
+    lines = [f"{first} {leak_in_words(best)}", *_retrained(results, best)]
+    if not cells["attack"].isin(_STRONG).any():
+        lines.append("Only weaker attacks ran, so the true leak may be far larger.")
+    return "\n".join(lines)
+
+
+def _short_name(cell: pd.Series) -> str:
+    return target_name(cell.drop("edge_access"))
+
+
+def _retrained(results: Results, best: pd.Series) -> Iterator[str]:
+    if len(others := beside(results.tables.get("retrained"), best)):
+        row = others.loc[others["auc"].idxmax()]
+        attack = "it" if row["attack"] == best["attack"] else f"the attack {row['attack']}"
+        yield (
+            "Trained again, a model leaks differently: in "
+            f"{counted(row['trainings'], 'other training')} {attack} exposed "
+            f"{row['tpr_at_1pct_min']:.0%} to {row['tpr_at_1pct_max']:.0%}, and picked rightly "
+            f"{row['auc_min']:.0%} to {row['auc_max']:.0%} of the time."
+        )
+
+
+def gate_findings(results: Results) -> Findings:
+    gates = labelled(results).tables.get("gates")
+    if gates is None:
+        return
+    lines = []
+    for _, rows in groups(gates, ["figure"]):
+        row = rows.sort_values(["passed", "value"], ascending=[True, False]).iloc[0]
+        name = {"auc": "AUC", "tpr_at_1pct": "TPR"}[row["figure"]]
+        figures = (
+            f"The {name} of {row['attack']} is {row['value']:.3f}, and the limit {row['limit']:g}."
+        )
+        close = " Its interval reaches over the limit." * bool(
+            (rows["value_high"] > row["limit"]).any()
+        )
+        failed = f"Failed for {_short_name(row)}: {row['reason']}. {figures}"
+        lines.append(f"Passed. {figures}{close}" if row["passed"] else failed)
+    yield GATE, "\n".join(lines)
+
+
+def exposure(results: Results, cell: pd.Series) -> Findings:
+    """The group whose members are exposed most clearly more often than the others."""
+    table = results.tables.get("risk_groups")
+    if table is None or not cell["tpr_at_1pct_resolved"]:
+        return
+    own = beside(table, cell)
+    own = own[own["attack"] == (cell.get("chosen") or cell[CELL[-1]]).split()[0]]
+    if own.empty:
+        return
+    counts = own[["nodes", "times"]].assign(flags=own["exposed"] * own["times"])
+    rest = counts.groupby(own["by"]).transform("sum") - counts
+    own = own.assign(others=rest["flags"] / rest["times"])
+    usual = (counts["flags"] + rest["flags"]) / (counts["times"] + rest["times"])
+    error = (usual * (1 - usual) * (1 / own["nodes"] + 1 / rest["nodes"])) ** 0.5
+    clear = own[
+        (own["nodes"] >= _FEWEST_IN_A_GROUP) & (own["exposed"] - own["others"] > _CLEAR * error)
+    ]
+    if clear.empty:
+        yield EXPOSED, "No group of members stands out, by class, by neighbours or by their number."
+        return
+    top = clear.loc[clear["exposed"].idxmax()]
+    yield (
+        EXPOSED,
+        f"Members {_described(results, top)}: {top['exposed']:.0%} of them were exposed, against "
+        f"{top['others']:.0%} of the other members. risk.csv lists each.",
+    )
+
+
+def _described(results: Results, group: pd.Series) -> str:
+    name = group["group"]
+    if group["by"] == "homophily":
+        return _NEIGHBOURS[name]
+    if group["by"] == "degree":
+        return {"0": "with no link", "1": "with one link"}.get(name, f"with {name} links")
+    classes = results.tables.get("class_coverage", pd.DataFrame(columns=["class", "class_name"]))
+    names = dict(zip(classes["class"].astype(str), classes["class_name"], strict=True))
+    return f"of the class {names.get(name, name)}"
+
+
+def _next_step(cells: pd.DataFrame, best: pd.Series) -> str:
+    if best.get("target_at_chance"):
+        return "First make the model learn: check its labels, its features and its settings."
+    strongest = cells.sort_values("auc", ascending=False, kind="stable").drop_duplicates(VIEW)
+    rivals = strongest[
+        (strongest[[*SPLIT, "edge_access"]] == best[[*SPLIT, "edge_access"]]).all(axis=1)
+    ]
+    rivals = rivals[~rivals.get("target_at_chance", pd.Series(False, rivals.index))]
+    lines = []
+    if len(rivals) and rivals["auc"].iloc[-1] < best["auc"] - 0.02:
+        least = rivals.iloc[-1]
+        lines.append(
+            f"Here {_short_name(least)} leaked least, at {least['auc']:.0%}; it classifies "
+            f"{least['test_acc']:.1%} rightly, against {best['test_acc']:.1%}."
+        )
+    if not cells["attack"].isin(_STRONG).any():
+        shadows = ", with --models or your training function" * (best["model"] == "audited")
+        lines.append(f"Measure the leak in full with --attacks=strongest{shadows}.")
+    lines.append(
+        "`jgnnmi harden` finds the change that lowers it most, and what accuracy that costs."
+    )
+    return " ".join(lines)
