@@ -16,7 +16,7 @@ from jgnnmi.report import change_findings as findings
 from jgnnmi.results.tables import Results
 
 _HARDENING_LEGEND = (
-    "AUC and TPR (at 1% FPR) are the strongest attack's, and Change is the AUC's against none. "
+    "AUC and TPR (at 1% FPR) are the strongest attack's, and Change is the AUC's in the search. "
     "* is from fresh splits and stronger attacks, so it compares only with another *."
 )
 

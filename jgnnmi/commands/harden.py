@@ -172,6 +172,6 @@ def _flags(graph: Graph, config: HardenConfig, best: Candidate) -> bytes:
         k: getattr(config, k) for k in ("delta", "edge_unit", "accountant") if "epsilons" in flags
     }
     lines = ["# What harden recommends, for `jgnnmi train --flagfile`, or for `study`."]
-    lines += ["# Add --release to train, or the noise protects nobody."] * ("epsilons" in flags)
+    lines += ["# Add --release to train, so that no seed decides any noise."] * (best != BASELINE)
     lines += ["# Add the flags that load your graph."] * (not graph._flags)
     return "\n".join([*lines, flag_lines(flags)]).encode()

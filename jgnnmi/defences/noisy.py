@@ -45,7 +45,7 @@ class _NoisyLinear(Method):
     defence: NoisyTraining
     _: dataclasses.KW_ONLY
     epochs: int = fields.epochs(40)
-    learning_rate: float = fields.learning_rate(0.05)
+    learning_rate: float = fields.learning_rate(0.1)
 
     dense_features = False
 

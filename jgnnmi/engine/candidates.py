@@ -1,12 +1,13 @@
 """What `harden` tries: defences, private methods, and the best of them joined."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 
 from jgnnmi.defences.data import Distillation, DropEdges, Projection
 from jgnnmi.defences.noisy import NoisyTraining
 from jgnnmi.defences.protocol import Combined, Defence, changes_training
-from jgnnmi.defences.registry import DEFENCES, NONE, from_text
+from jgnnmi.defences.registry import DEFENCES, NONE, from_text, is_ours
 from jgnnmi.errors import InputError
 from jgnnmi.methods.protocol import Method
 from jgnnmi.registry import Choice
@@ -15,10 +16,10 @@ PRIVATE_MODELS, PRIVATE_EPSILONS = ("votes_ndp", "mlp_dp"), (8.0, 2.0)
 
 # A budget may end the search, so the likeliest help and the commonest advice come first.
 _USUAL = """
-projection:{most}:2+narrowing+early_stopping:60 early_stopping:10 label_only noisy_training:0.5:4:2
-weight_decay:0.02 projection:{most}:2 projection:{half}:2 projection:{quarter}:2 distillation
-dropout:0.8 narrowing:8 early_stopping:50 drop_edges label_smoothing noisy_training:1:4:2
-noisy_training:1:0 noisy_training:2:4:2 rounding top_k:1 output_noise
+noisy_training:0.5:4:4 projection:{most}:2+narrowing+early_stopping:60 early_stopping:10
+noisy_training:1:4:4 label_only weight_decay:0.02 projection:{most}:2 projection:{quarter}:2
+noisy_training:2:4:4 noisy_training:0.25:4:4 noisy_training:0.5:0 noisy_training:2:0 distillation
+dropout:0.8 narrowing:8 early_stopping:50 drop_edges label_smoothing rounding top_k:1 output_noise
 """
 _MOST_DIRECTIONS = 64
 # A replaced model has none of the earlier settings, and a later wrapper is the outer one.
@@ -47,7 +48,7 @@ class Candidate:
 def usual_defences(method: Method, features: int) -> list[Candidate]:
     """Each without the parts that change a setting which the method lacks, or has already."""
     most = min(_MOST_DIRECTIONS, max(1, features // 2))
-    texts = _USUAL.format(most=most, half=max(1, most // 2), quarter=max(1, most // 4)).split()
+    texts = _USUAL.format(most=most, quarter=max(1, most // 4)).split()
 
     def applies(part: Defence) -> bool:
         try:
@@ -68,6 +69,20 @@ def joined(best: Candidate, others: Iterable[Candidate]) -> Iterator[Candidate]:
         unheeded = replaced and sum(type(p).configure is not Defence.configure for p in parts) > 1
         if len(set(map(type, parts))) == len(parts) and len(answering) < 2 and not unheeded:
             yield _of(sorted(parts, key=lambda p: (p in answering, _PLACES.get(type(p), 0))))
+
+
+def between(first: Candidate, second: Candidate) -> Candidate | None:
+    """Halfway on a log scale, if they are one defence and differ in its first number alone."""
+    if len(first.parts) != 1 or list(map(type, first.parts)) != list(map(type, second.parts)):
+        return None
+    (one,), (other,) = first.parts, second.parts
+    if not (is_ours(one) and (fields := dataclasses.fields(one))):
+        return None
+    name, ends = fields[0].name, [getattr(part, fields[0].name) for part in (one, other)]
+    if dataclasses.replace(one, **{name: ends[1]}) != other:
+        return None
+    middle = float(f"{math.sqrt(math.prod(ends)):.2g}")
+    return _of([dataclasses.replace(one, **{name: type(ends[0])(middle)})])
 
 
 def _of(parts: Iterable[Defence]) -> Candidate:

@@ -15,7 +15,7 @@ from jgnnmi.attacks.registry import CONTROLS, STRONGEST
 from jgnnmi.data.graph import Graph, title
 from jgnnmi.engine.allowance import Allowance, confirmation_cost
 from jgnnmi.engine.attacking import DEFAULT_SHADOWS
-from jgnnmi.engine.candidates import Candidate, joined
+from jgnnmi.engine.candidates import Candidate, between, joined
 from jgnnmi.engine.membership import Study
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.planting import Planted, plant
@@ -31,7 +31,7 @@ BASELINE = Candidate()
 _SCREENED, _ATTACKED, _WEIGHED = 2, 4, 12  # splits
 _ATTACKS = ("loss", "lira", "learned")
 _SLACK = 0.02  # of accuracy, by which two splits may misjudge a candidate
-_ROUNDS, _JOINED_A_ROUND, _LEAST_GAIN, _TRIES = 2, 4, 0.005, 2
+_ROUNDS, _JOINED_A_ROUND, _LEAST_GAIN, _TRIES = 2, 3, 0.005, 2
 
 # A study's config for a candidate, with further fields.
 Configure = Callable[..., Any]
@@ -108,6 +108,8 @@ class Search:
         self._try(heuristic[:3])
         self._try_private(private)
         self._try(heuristic[3:])
+        for _ in range(_ROUNDS):
+            self._try(self._halfway())
         self._join()
         if self._untried:
             self.notes.warn(f"the budget left untried: {', '.join(self._untried)}")
@@ -169,6 +171,16 @@ class Search:
                 loss = self.accuracy_loss(candidate)
             if record.trained.is_sound and loss.mean + loss.error <= self.max_loss:
                 yield candidate
+
+    def _halfway(self) -> list[Candidate]:
+        """For each helpful defence, a strength between its best and the next that is too dear."""
+        losses = {each: self.accuracy_loss(each).mean for each in self.records}
+        dear = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
+        found: dict[type, Candidate] = {}
+        for cheap in (each for each in self._helpful() if losses[each] <= self.max_loss):
+            for middle in filter(None, (between(cheap, other) for other in dear)):
+                found.setdefault(type(middle.parts[0]), middle)
+        return list(found.values())
 
     def _join(self) -> None:
         best = None

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.data.graph import Graph, class_names, declared_classes, title
+from jgnnmi.defences.noisy import NoisyTraining
+from jgnnmi.defences.protocol import Defended, undefended
 from jgnnmi.engine.grid import Cell, check_batch_size, for_graph, plan_cells
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.preflight import check_graph
@@ -56,6 +58,7 @@ class Holdout:
                 (config.seed, *cell.identity, repeat),
                 {**cell.names, "repeat": repeat},
                 self.parts[1],
+                unseeded=release and isinstance(cell.method, Defended),
             )
             for cell in self.cells
             for repeat in range(repeats)
@@ -88,8 +91,14 @@ class Holdout:
         """A release's cell gets secret noise. Whatever stands against one is warned of."""
         notes, model, guarantee = self.notes, cell.model, cell.guarantee
         noisy = guarantee is not None and guarantee.budget < math.inf
-        if release and not noisy:
+        if release and not guarantee and isinstance(cell.method, Defended):
+            notes.warn(f"{model}'s defence proves nothing, so it is not marked for_release")
+        elif release and not noisy:
             notes.warn(f"{model} without noise is not private, and is not for release")
+        if not release and any(
+            isinstance(p, NoisyTraining) for p in undefended(cell.method)[1].parts
+        ):
+            notes.warn("whoever knows the seed can subtract noisy_training's noise; give release")
         if guarantee and release and noisy:
             guarantee = dataclasses.replace(guarantee, secret_noise=True)
             if self.config.delta is None and guarantee.delta:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from jgnnmi.engine.candidates import Candidate
 from jgnnmi.engine.hardening import BASELINE, Measured, Search
-from jgnnmi.metrics.differences import Difference
 from jgnnmi.results.comparing import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import Results
 from jgnnmi.results.variants import DEFENCE
@@ -60,47 +59,51 @@ def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
     own, baseline = record.confirmed or (record.attacked, usual.attacked)
     trained = own if own and record.confirmed else record.trained
     cell, loss = trained.strongest, search.accuracy_loss(candidate).mean
-    change = Difference(math.nan, math.nan, math.nan)
-    leak: dict[str, Any] = dict.fromkeys([*_LEAK, "canary_auc", "epsilon_spent"], math.nan)
-    leak |= {"tpr_at_1pct_resolved": False, "splits": 0, "shadows": 0}
-    if own and baseline:
-        change = own.change_from(baseline, "auc")
-        loss = baseline.change_from(own, "test_acc").mean if record.confirmed else loss
-        leak |= own.strongest.filter(list(leak)).to_dict()
-        leak["canary_auc"] = own.results.tables.get("canaries", pd.DataFrame({"auc": []}))[
-            "auc"
-        ].max()
-    low, high = change.interval()
-    effect = (
-        SAME
-        if abs(change.mean) < _LEAST_CHANGE
-        else MORE
-        if low > 0
-        else LESS
-        if high < 0
-        else SAME
-    )
-    searched = record.attacked.strongest if record.attacked else {}
+    searched = {"test_acc": usual.trained.strongest["test_acc"] - loss}
+    for name in ("auc", "tpr_at_1pct"):
+        searched[name] = record.attacked.strongest[name] if record.attacked else math.nan
+    if baseline and record.confirmed:
+        loss = baseline.change_from(trained, "test_acc").mean
     return {
         **cell[_PLACE],
         DEFENCE: candidate.name,
         "edge_access": cell["edge_access"],
         "attack": _attack_of(own) if own else "",
         "stage": "confirmed" if record.confirmed else "attacked" if own else "screened",
+        "effect": "baseline" if candidate == BASELINE else _effect(own, baseline),
         **cell[_ACCURACY],
         "accuracy_loss": loss,
         "within_loss": bool(trained.is_sound and loss <= search.max_loss),
-        **leak,
-        "auc_change": change.mean,
-        "auc_change_low": low,
-        "auc_change_high": high,
-        "effect": NOT_ATTACKED if not own else effect if own.is_sound else UNKNOWN,
-        "search_test_acc": usual.trained.strongest["test_acc"]
-        - search.accuracy_loss(candidate).mean,
-        **{f"search_{name}": searched.get(name, math.nan) for name in ("auc", "tpr_at_1pct")},
+        **_leak(own),
+        **{f"search_{name}": value for name, value in searched.items()},
+        **_change("auc_change", record.attacked, usual.attacked),
+        **_change("confirmed_auc_change", *record.confirmed or (None, None)),
         **cell[_FACTS],
         "max_accuracy_loss": search.max_loss,
     }
+
+
+def _leak(own: Measured | None) -> dict[str, Any]:
+    leak: dict[str, Any] = dict.fromkeys([*_LEAK, "canary_auc", "epsilon_spent"], math.nan)
+    leak |= {"tpr_at_1pct_resolved": False, "splits": 0, "shadows": 0}
+    if own and "canaries" in own.results.tables:
+        leak["canary_auc"] = own.results.tables["canaries"]["auc"].max()
+    return leak | (own.strongest.filter(list(leak)).to_dict() if own else {})
+
+
+def _change(name: str, own: Measured | None, baseline: Measured | None) -> dict[str, float]:
+    values = [math.nan] * 3
+    if own and baseline and own is not baseline:
+        change = own.change_from(baseline, "auc")
+        values = [change.mean, *change.interval()]
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+
+def _effect(own: Measured | None, baseline: Measured | None) -> str:
+    if not (own and own.is_sound):
+        return UNKNOWN if own else NOT_ATTACKED
+    mean, low, high = _change("", own, baseline).values()
+    return SAME if abs(mean) < _LEAST_CHANGE or low <= 0 <= high else MORE if low > 0 else LESS
 
 
 def _attack_of(measured: Measured) -> str:

@@ -24,6 +24,7 @@ class Target:
     Attributes:
         identity: Its seed, unless its guarantee asks for secret noise.
         names: The columns that tell it from the others.
+        unseeded: Whether all its randomness comes from the system's entropy anyway.
     """
 
     cell: Cell
@@ -32,6 +33,7 @@ class Target:
     identity: Identity
     names: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     validation: np.ndarray | None = None
+    unseeded: bool = False
 
     def model(
         self, querier: Querier, weights: Any, diverged: bool, logits: Any = None
@@ -106,6 +108,6 @@ def _task(graph: Graph, split: Split, like: Target) -> Task:
 
 
 def _randomness(target: Target) -> Randomness:
-    if target.cell.guarantee and target.cell.guarantee.secret_noise:
+    if target.unseeded or (target.cell.guarantee and target.cell.guarantee.secret_noise):
         return Randomness.from_entropy()
     return Randomness.seeded(*target.identity)

@@ -21,6 +21,21 @@ from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.results.variants import labelled
 
 _CANARIES = {"relabelled": "a wrong label", "rare_features": "rare features", "twin": "a twin"}
+_DEFENCES = {
+    "early_stopping": "fewer epochs",
+    "weight_decay": "more weight decay",
+    "dropout": "more dropout",
+    "label_smoothing": "softened labels",
+    "narrowing": "narrower layers",
+    "drop_edges": "fewer edges in training",
+    "distillation": "labels from teachers that never saw them",
+    "projection": "features cut to their main directions",
+    "noisy_training": "a linear model in its place, trained with noise",
+    "label_only": "answers with the class alone",
+    "top_k": "answers with the likeliest classes alone",
+    "rounding": "rounded answers",
+    "output_noise": "noise on the answers",
+}
 _COVERS = {
     "paired splits": (
         "Both ran on the same splits, and the intervals cover other splits and trainings."
@@ -59,11 +74,21 @@ def _advice(baseline: Any, best: Any) -> str:
     if best["epsilon"] < math.inf:
         proof = "What its guarantee covers is said below."
     return (
-        f"Train with {best['defence']}. On splits that the search never saw, the best attack then "
-        f"picks the member {best['auc']:.0%} of the time{exposed}. The model classifies "
-        f"{best['test_acc']:.1%} rightly, against {baseline['test_acc']:.1%}. {proof}\n"
-        f"The file {RECOMMENDED} holds it, for `jgnnmi train --flagfile`."
+        f"Train with {best['defence']}{_in_words(best['defence'])}. On splits that the search "
+        f"never saw, the best attack then picks the member {best['auc']:.0%} of the "
+        f"time{exposed}. The model classifies {best['test_acc']:.1%} rightly, against "
+        f"{baseline['test_acc']:.1%}. {proof}\nThe file {RECOMMENDED} holds it, for `jgnnmi train "
+        "--flagfile`."
     )
+
+
+def _in_words(defence: str) -> str:
+    parts = [_DEFENCES.get(part.partition(":")[0]) for part in defence.split("+")]
+    return f" ({'; '.join(filter(None, parts))})" * all(parts)
+
+
+def _under(defence: str) -> str:
+    return "As it is" if defence == "none" else f"With {defence}"
 
 
 def _nothing_helps(cells: pd.DataFrame) -> str:
@@ -117,7 +142,7 @@ def _confirmation(results: Results) -> Iterator[str]:
             f"{own.loc[name, 'tpr_at_1pct']:.1%}"
             for name in named
         )
-        yield f"Against {row['defence']}, {'; '.join(each)}."
+        yield f"{_under(row['defence'])}, {'; '.join(each)}."
 
 
 def _canaries(results: Results) -> Iterator[str]:
@@ -127,14 +152,14 @@ def _canaries(results: Results) -> Iterator[str]:
         best = canaries[canaries["defence"] == name].groupby("kind", sort=False)["auc"].max()
         if len(best):
             each = ", ".join(f"{auc:.2f} with {_CANARIES[kind]}" for kind, auc in best.items())
-            yield f"Against {name}, the highest AUC on canaries is {each}."
+            yield f"{_under(name)}, the highest AUC on canaries is {each}."
 
 
 def _guarantees(cells: pd.DataFrame) -> Iterator[str]:
     yield "No defence has one: a low figure shows that these attacks fail, and another may not."
     private = cells[(cells["epsilon"] < math.inf) & (cells["stage"] != "screened")]
     for row in private.to_dict("records"):
-        holds = "is guaranteed to hide each " + row["unit"].replace("_", " ")
+        holds = "has a proved bound on what it reveals of each " + row["unit"].replace("_", " ")
         if not row["end_to_end"]:
             holds = "would have a guarantee if the gaps in guarantees.csv were closed"
         yield (
