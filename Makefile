@@ -7,6 +7,7 @@ INSTALL ?= $(BIN)/pip install --quiet
 
 demo: $(VENV)/.installed
 	$(BIN)/jgnnmi study --flagfile=configs/demo.flags
+	$(BIN)/jgnnmi harden --flagfile=configs/demo_harden.flags
 
 # One thread a worker: threads that share a core spend their time waiting for each other.
 test: $(VENV)/.installed-test

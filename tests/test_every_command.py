@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import write_tables
 
 from jgnnmi.cli.commands import COMMANDS
 
@@ -44,12 +45,25 @@ def test_calibrate():
     assert 1.99 < row["epsilon_spent"] <= 2
 
 
-def test_study_and_report(tmp_path):
+def test_study_and_report_and_compare(tmp_path):
     cell = ["--samplers=random", "--edge_access=no_graph", "--splits=2", "--attack_epochs=5"]
     summary = summary_of("study", *TINY, *cell, "--attacks=mlp,lira", "--shadows=2")
     assert summary.set_index("attack")["auc"]["lira"] > 0.55
     printed_by("report", "--out=study")
     assert "How much leaks" in (tmp_path / "study/report.html").read_text()
+    assert (summary_of("compare", "--results=study,study", "--noreport")["auc_change"] == 0).all()
+
+
+def test_harden(small, tmp_path):
+    tables = write_tables(tmp_path, small)
+    search = ["--defences=noisy_training:0.5:2:2", "--private_models=none", "--shadows=16"]
+    flags = [*tables, *TINY[3:], *search, "--max_accuracy_loss=0.2", "--splits=3"]
+    rows = summary_of("harden", *flags)
+    assert list(rows["recommended"]) == [False, True]
+    assert {"guided", "learned"} <= set(pd.read_csv("harden/confirmation.csv")["attack"])
+    trained = summary_of("train", "--flagfile=harden/recommended.flags", "--release", "--noreport")
+    model = f"--model=train/{trained['saved_model'].item()}"
+    assert summary_of("predict", *tables, model, "--noreport")["defence"][0] == rows["defence"][1]
 
 
 def test_reproduce(data_dir):

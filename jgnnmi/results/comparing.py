@@ -107,7 +107,7 @@ def _like_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.Serie
 def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> Iterator[tuple[pd.Series, pd.Series]]:
     """A lone model stands beside each of the other side's. Else they pair by name."""
     for protocol, news in second.groupby(_PROTOCOL, sort=False):
-        olds = first[(first[_PROTOCOL] == protocol).all(axis=1)]
+        olds = first[(first[_PROTOCOL] == list(protocol)).all(axis=1)]
         for _, new in news.iterrows():
             alike = olds
             for column in _MODEL:

@@ -1,0 +1,213 @@
+"""`harden` on recipes whose leak is known, its canaries and its budget."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+from helpers import assert_legible, dense, first_finding
+
+import jgnnmi
+from jgnnmi import InputError, attacks
+from jgnnmi.defences import Defence
+from jgnnmi.engine import hardening, strongest
+from jgnnmi.engine.allowance import Allowance, confirmation_cost
+from jgnnmi.engine.candidates import Candidate, between, joined, usual_defences
+from jgnnmi.engine.planting import plant
+from jgnnmi.methods import FunctionMethod, GCNMethod
+from jgnnmi.report.change_findings import hardening_findings, hardening_in_short
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(own terms|guessing|gate rests)")
+
+
+@pytest.fixture(autouse=True)
+def quick_attacks(monkeypatch):
+    """The search is the same with any attacks. test_every_command has it with the real ones."""
+    monkeypatch.setattr(hardening, "_ATTACKS", ("loss",))
+    monkeypatch.setattr(strongest, "_CANDIDATES", ("loss",))
+
+
+@pytest.fixture(scope="module")
+def graph():
+    """Features that tell the class of most nodes, and a last one that names each node."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    features = np.c_[np.eye(3)[labels] + rng.normal(0, 0.4, (600, 3)), np.arange(600)]
+    return jgnnmi.Graph(features=features, labels=labels, edges=rng.integers(600, size=(900, 2)))
+
+
+def memorising(features, edges, labels):
+    """It is surer of its members, and no more accurate."""
+    known = features[:, 3]
+    return lambda rows, _: rows[:, :3] * (1 + 0.7 * np.isin(rows[:, 3], known))[:, None] - 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Sharpened(Defence):
+    """Changes how much surer a model is of its members, or also breaks its classes."""
+
+    power: float
+    shift: int = 0
+
+    def predict(self, method, weights, query, cache=None):
+        rows = np.asarray(query.graph.nodes)[:, :3]
+        surer = np.abs(method.predict(weights, query) + 5 - rows).max(axis=1) > 1e-4
+        rows = rows * (1 + self.power * surer)[:, None]
+        return np.where(np.arange(len(rows))[:, None] % 4, rows, np.roll(rows, self.shift, axis=1))
+
+
+def harden(graph, candidates, out=None, train=memorising, **settings):
+    quick = {"private_models": "none", "shadows": 16, "splits": 3, "report": False}
+    config = jgnnmi.HardenConfig(defences=candidates, **quick | settings)
+    return jgnnmi.harden(graph, config, train=train, out=out)
+
+
+def test_it_recommends_the_least_leak_within_the_loss(graph, tmp_path):
+    candidates = {"worse": Sharpened(5), "some": Sharpened(0.3), "best": Sharpened(0.1)}
+    results = harden(
+        graph, candidates | {"dear": Sharpened(0, 1)}, tmp_path, report=True, max_auc=0.6
+    )
+    rows = results.summary.set_index("defence")
+    assert rows["recommended"].idxmax() == "best" and rows["recommended"].sum() == 1
+    assert list(rows["effect"][:5]) == [
+        "baseline",
+        "leaks more",
+        *["leaks less"] * 2,
+        "not attacked",
+    ]
+    assert list(rows["stage"][["none", "best", "dear"]]) == ["confirmed", "confirmed", "screened"]
+    assert math.isnan(rows["auc"]["dear"]) and not rows["within_loss"]["dear"]
+    assert rows["auc"]["best"] != rows["search_auc"]["best"]
+    assert rows["confirmed_auc_change_high"]["best"] < 0
+    assert results.passed and set(results.tables["gates"]["defence"]) == {"best"}
+    assert "worse (+0." in dict(hardening_findings(results))["What makes it worse"]
+    assert "It is no guarantee" in dict(hardening_in_short(results))["What to do next"]
+    assert first_finding(tmp_path)[0] == "The verdict"
+    assert "--defences=best" in (tmp_path / "recommended.flags").read_text()
+    for plot in (jgnnmi.report.plot_tradeoff, jgnnmi.report.plot_changes):
+        assert_legible(plot(jgnnmi.load_results(tmp_path)))
+
+
+def test_it_says_when_nothing_helps(graph):
+    results = harden(graph, {"worse": Sharpened(5), "same": Sharpened(0.7)}, max_auc=0.6)
+    assert list(results.summary["recommended"]) == [True, False, False]
+    assert dict(hardening_in_short(results))["What to do next"].startswith("Nothing that was tried")
+    assert not results.passed
+
+
+def test_a_winner_that_fresh_splits_do_not_bear_out_is_not_recommended(graph, monkeypatch):
+    splits, confirming = {False: set(), True: set()}, []
+
+    @dataclasses.dataclass(frozen=True)
+    class Lucky(Defence):
+        def predict(self, method, weights, query, cache=None):
+            return Sharpened(0.7 if confirming else 0).predict(method, weights, query)
+
+    def spying(features, edges, labels):
+        splits[bool(confirming)].add(features[:, 3].tobytes())
+        return memorising(features, edges, labels)
+
+    allowed = Allowance.confirmation
+    monkeypatch.setattr(
+        Allowance, "confirmation", lambda *given: confirming.append(1) or allowed(*given)
+    )
+    results = harden(graph, Lucky(), train=spying)
+    assert list(results.summary["recommended"]) == [True, False]
+    assert "did not clearly leak less" in dict(hardening_in_short(results))["What to do next"]
+    assert splits[True] and splits[False].isdisjoint(splits[True])
+
+
+def test_a_model_at_chance_gets_no_recommendation(graph, tmp_path):
+    def guessing(features, edges, labels):
+        return lambda rows, _: np.tile([3.0, -1, -1], (len(rows), 1))
+
+    results = harden(graph, Sharpened(0), tmp_path, guessing, report=True, max_auc=0.9)
+    assert not results.summary["recommended"].any() and not results.passed
+    assert not (tmp_path / "recommended.flags").exists()
+    assert first_finding(tmp_path)[0] == "Read this first"
+
+
+@pytest.mark.filterwarnings("ignore:(resuming|the budget)")
+def test_it_resumes_and_keeps_to_its_trainings(graph, tmp_path):
+    calls, stop = [], [60]
+
+    def counting(*given):
+        calls.append(1)
+        if len(calls) in stop:
+            raise KeyboardInterrupt
+        return memorising(*given)
+
+    def train(features, edges, labels):
+        return counting(features, edges, labels)
+
+    def run(out):
+        candidates = {f"power {n}": Sharpened(n / 20) for n in range(12)}
+        return harden(graph, candidates, out, train, max_trainings=250)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path)
+    resumed, both = run(tmp_path), len(calls)
+    calls.clear(), stop.clear()
+    assert resumed.summary.equals(run(None).summary)
+    assert len(calls) <= 250 and both < len(calls) + 15
+    assert any("left untried: " in note for note in resumed.notes)
+
+
+def test_the_allowance_shrinks_the_confirmation_to_what_is_left():
+    assert confirmation_cost(5, 128) == 5 + 128 + 5 * (
+        128 - attacks.GuidedAttack().pooled_shadows(128)
+    )
+    assert Allowance(3000, math.inf, (5, 128)).confirmation(2) == (5, 128)
+    splits, shadows = Allowance(3000, 60, (5, 128), spent_seconds=30, pace=0.1).confirmation(2)
+    assert 200 < 2 * confirmation_cost(splits, shadows) <= 300
+    assert Allowance(3000, 60, (5, 128), spent_seconds=59, pace=0.1).confirmation(2) is None
+    assert not Allowance(3000, 60, (5, 128), spent_seconds=31).allows_search(1)
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+def test_canaries_are_what_they_are_called_and_count_in_no_other_figure(small, graph, sparse):
+    real = small if sparse else graph
+    planted = plant(np.random.default_rng(0), real)
+    old, new, nodes = dense(real.features), dense(planted.graph.features), planted.nodes
+    assert (planted.graph.labels != real.labels)[nodes["relabelled"]].all()
+    for twin in nodes["twin"]:
+        (original,) = planted.graph.adjacency[[twin]].indices
+        assert (new[twin] == old[original]).all()
+        assert planted.graph.labels[twin] != real.labels[original]
+    uses, rare = (old != 0).mean(axis=0), new[nodes["rare_features"]]
+    assert (rare != 0).any(axis=1).all() and (rare <= old.max(axis=0)).all()
+    assert not sparse or (rare @ uses).sum() / rare.sum() < (old @ uses).sum() / old.sum()
+    others = planted.ordinary.labels >= 0
+    assert set(np.flatnonzero(~others)) == set(np.concatenate(list(nodes.values())))
+    assert (new == old)[others].all() and (planted.graph.labels == real.labels)[others].all()
+
+
+def test_candidates_suit_the_model_and_are_joined_and_halved():
+    def names(method):
+        return [each.name for each in usual_defences(method, 20)]
+
+    assert {"early_stopping:10", "projection:10:2"} <= set(names(GCNMethod()))
+    assert "early_stopping:10" not in names(GCNMethod(epochs=10)) + names(
+        FunctionMethod(memorising)
+    )
+    others = map(Candidate, ["projection:8", "top_k:1", "dropout:0.5"])
+    assert [c.name for c in joined(Candidate("projection:4+label_only"), others)] == [
+        "dropout:0.5+projection:4+label_only"
+    ]
+    assert (
+        between(Candidate("projection:4:2"), Candidate("projection:16:2")).name == "projection:8:2"
+    )
+    assert between(Candidate("projection:4:2"), Candidate("projection:16")) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"epochs": "10,20"}, "give one epochs"),
+        ({"max_accuracy_loss": 2}, "such as 0.02"),
+        ({"models": "mlp", "defences": "label_smoothing"}, "mlp cannot take"),
+    ],
+)
+def test_what_cannot_be_searched_is_refused(small, settings, message):
+    with pytest.raises(InputError, match=message):
+        jgnnmi.harden(small, jgnnmi.HardenConfig(**settings))
