@@ -10,7 +10,7 @@ from jgnnmi.metrics.intervals import CONFIDENCE
 
 # One pool of shadows serves every split, so no spread between splits shows its luck. That luck is
 # taken to have this share of the splits' variance, however many they are.
-POOL_SHARE = 0.5
+POOL_SHARE = 0.25
 
 _LEAST_ERROR = 1e-4  # figures that count nodes may agree exactly by chance
 
