@@ -1,41 +1,64 @@
-"""Audits a PyTorch Geometric model, with shadows from the same training function."""
+"""Audits an ordinary PyTorch Geometric model: batch norm, early stopping, masks, weighted directed
+edges and one logit. The audit is the last four lines."""
 
-from collections.abc import Callable
+import copy
 
-import numpy as np
 import torch
-from torch_geometric.nn import GCN
+from torch_geometric.data import Data
+from torch_geometric.nn import GCNConv
 
 import jgnnmi
 
-graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=400))  # or jgnnmi.load("cora"), or your own Graph
-
-
-def train(features: np.ndarray, edges: np.ndarray, labels: np.ndarray) -> Callable:
-    """A label of -1 marks a node that must not be trained on."""
-    model = GCN(features.shape[1], 32, num_layers=2, out_channels=graph.num_classes)
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(40):
-        optimizer.zero_grad()
-        logits = model(torch.tensor(features), torch.tensor(edges))
-        torch.nn.functional.cross_entropy(logits, torch.tensor(labels), ignore_index=-1).backward()
-        optimizer.step()
-
-    def predict(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        return model.eval()(torch.tensor(features), torch.tensor(edges)).detach().numpy()
-
-    return predict
-
-
 torch.manual_seed(0)
-members = np.random.default_rng(0).permutation(graph.num_nodes)[:200]
-model = train(
-    graph.features[members].toarray(),
-    np.array(graph.adjacency[members][:, members].nonzero(), np.int64),
-    graph.labels[members].astype(np.int64),
+y = torch.arange(600) % 2
+sources, steps, places = (
+    torch.randint(600, (1500,)),
+    torch.randint(300, (1500,)),
+    torch.randperm(600),
+)
+data = Data(
+    x=torch.randn(600, 100) + 0.2 * y[:, None],
+    y=y,
+    edge_index=torch.stack([sources, (sources + 2 * steps) % 600]),
+    edge_weight=torch.rand(1500),
+    train_mask=places < 250,
+    val_mask=(places >= 250) & (places < 350),
 )
 
-config = jgnnmi.AuditConfig(attacks="loss,lira,learned", shadows=8)
-results = jgnnmi.audit(graph, members, model, config, train=train)
-print(results.summary[["attack", "auc", "tpr_at_1pct"]])
+
+class Net(torch.nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.first, self.last = GCNConv(features, 16), GCNConv(16, 1)
+        self.norm = torch.nn.BatchNorm1d(16)
+
+    def forward(
+        self, x: torch.Tensor, edge_index: torch.Tensor, edge_weight: torch.Tensor
+    ) -> torch.Tensor:
+        hidden = self.norm(self.first(x, edge_index, edge_weight)).relu()
+        return self.last(hidden, edge_index, edge_weight).squeeze(1)
+
+
+def train(data: Data) -> Net:
+    def loss(mask: torch.Tensor) -> torch.Tensor:
+        logits = model(data.x, data.edge_index, data.edge_weight)[mask]
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, data.y[mask].float())
+
+    model, lowest, waited = Net(data.num_features), torch.inf, 0
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(100):
+        model.train().zero_grad()
+        loss(data.train_mask).backward()
+        optimizer.step()
+        model.eval()
+        if (validated := loss(data.val_mask).item()) < lowest:
+            best, lowest, waited = copy.deepcopy(model), validated, 0
+        elif (waited := waited + 1) == 5:
+            break
+    return best
+
+
+config = jgnnmi.AuditConfig(attacks="loss,lira,learned", setting="transductive")
+results = jgnnmi.audit(data, data.train_mask, train(data), config, train=train)
+print(results.summary[["attack", "test_acc", "auc", "auc_low", "auc_high", "tpr_at_1pct"]])
 print(results.tables["risk"].query("attack == 'learned'").nlargest(5, "risk")[["node", "risk"]])

@@ -20,10 +20,10 @@ with _collector_paused():
     from jgnnmi.data.graph import Graph
     from jgnnmi.data.libraries import from_networkx, from_pyg
     from jgnnmi.data.loading import load
-    from jgnnmi.data.own_tables import TableConfig, load_tables
     from jgnnmi.data.schema import Schema
     from jgnnmi.data.statistics import describe
     from jgnnmi.data.synthetic import DemoConfig, generate
+    from jgnnmi.data.tables.own_tables import TableConfig, load_tables
     from jgnnmi.errors import InputError
     from jgnnmi.results.folder import load_results
     from jgnnmi.results.models import SavedModel, load_model

@@ -12,8 +12,8 @@ import jgnnmi
 from jgnnmi import AuditConfig, InputError
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.cli.main import main
-from jgnnmi.data.members import member_mask
-from jgnnmi.data.outputs import as_logits
+from jgnnmi.data.tables.members import member_mask
+from jgnnmi.data.tables.outputs import as_logits
 from jgnnmi.engine import scoring
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--noreport"]
@@ -194,7 +194,7 @@ def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_pat
     ("members", "change", "message"),
     [
         (MEMBERS, lambda z: z[:100], r"shape \(100, 3\), not \(200, 3\)"),
-        (MEMBERS, lambda z: z[:, 0], r"shape \(200,\)"),
+        (MEMBERS, lambda z: z[:, 0], r"shape \(200, 1\), and is no known form"),
         (MEMBERS, lambda z: np.where(z == z[7, 1], np.nan, z), "nan in row 7, column 1"),
         (MEMBERS, lambda z: lambda *_: "text", "array of numbers"),
         (MEMBERS, lambda z: lambda *_: (z, z[:, :2]), "array of numbers"),
@@ -234,8 +234,8 @@ def test_tables_of_logits_as_people_save_them(small, logits, tmp_path, write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,a,b\n0,1.5,\n1,2.5,\n2,3.5,", "3 rows of an id and 1 values"),
-        ("2,1.5\n1,2.5\n0,3.5", "3 rows of an id and 1 values"),
+        ("id,a,b\n0,1.5,\n1,2.5,\n2,3.5,", "3 rows of 2 cells"),
+        ("0,73\n0,05\n0,4", "decimal commas between commas"),
         ("a,b\nn/a,1.5\n1,2.5\n2,3.5", "line 2: .*'n/a'"),
     ],
 )
@@ -266,4 +266,5 @@ def test_the_pytorch_geometric_example():
     example = Path(__file__).parents[1] / "examples" / "audit_pyg.py"
     results = runpy.run_path(str(example))["results"]
     auc = results.summary.set_index("attack")["auc"]
-    assert auc["learned"] > auc["loss"] > 0.6
+    assert auc["learned"] > max(auc["loss"], 0.6)
+    assert results.runs["scored_non_members"][0] == 250

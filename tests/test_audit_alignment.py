@@ -10,9 +10,9 @@ from helpers import dense, first_finding, printed, write_tables
 import jgnnmi
 from jgnnmi import AuditConfig, InputError
 from jgnnmi.cli.main import main
-from jgnnmi.data.alignment import Order
 from jgnnmi.data.graph import adjacency_matrix
-from jgnnmi.data.outputs import as_logits
+from jgnnmi.data.tables.alignment import Order
+from jgnnmi.data.tables.outputs import as_logits
 from jgnnmi.report.cautions import cautions
 
 MEMBERS = np.arange(200) % 2 == 0

@@ -20,7 +20,7 @@ from helpers import dense, quick_study
 import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.data.graph import fingerprint
-from jgnnmi.data.matlab import read_mat
+from jgnnmi.data.published.matlab import read_mat
 from jgnnmi.nn import from_jraph, to_jraph
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")

@@ -16,9 +16,9 @@ from helpers import dense, write_planetoid
 import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.cli.main import main
-from jgnnmi.data.catalog import SOURCES, Source
 from jgnnmi.data.graph import fingerprint
-from jgnnmi.data.planetoid import read_planetoid
+from jgnnmi.data.published.catalog import SOURCES, Source
+from jgnnmi.data.published.planetoid import read_planetoid
 
 NODES = "node_id\tfeature\tlabel\n1\t0,1\t0\n0\t1,0.5\t1\n2\t1,1\t1\n"
 EDGES = "node_id\tnode_id\n0\t1\n1\t0\n2\t2\n2\t1\n"
@@ -228,5 +228,5 @@ def test_a_busy_server_is_asked_again(served, monkeypatch, answers, status):
     monkeypatch.setattr(
         handler, "do_GET", lambda self: self.send_error(waiting.pop()) if waiting else serve(self)
     )
-    monkeypatch.setattr("jgnnmi.data.download._BACKOFF_SECONDS", 0)
+    monkeypatch.setattr("jgnnmi.data.published.download._BACKOFF_SECONDS", 0)
     assert main(["describe", "--dataset=tiny"]) == status

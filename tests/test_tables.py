@@ -156,9 +156,8 @@ def test_loading_says_what_it_changed(capsys):
         ({"edges": "4 2\n7 NA\n007 7"}, "begins with 4 2, the numbers of nodes and edges"),
         ({"nodes": NODES + "\n7,tea,1,Paris"}, "nodes.csv, row 7: the id '7' is already in row 3"),
         ({"nodes": NODES + ",tea,1,Paris"}, "row 6: the id, in id, is empty"),
-        ({"nodes": NODES.replace("20", "")}, "nodes.csv, row 3: age is empty"),
         ({"nodes": NODES.replace("20", "twenty")}, "row 3: age is 'twenty'"),
-        ({"nodes": NODES.replace("20", "nan")}, "row 3: age is 'nan'"),
+        ({"nodes": NODES.replace("20", "inf")}, "row 3: age is 'inf'"),
         ({"nodes": NODES.replace("20", "1e99")}, "row 3: age is '1e99'"),
         ({"nodes": NODES.replace("20", "20%")}, "row 3: age is '20%'"),
         ({"nodes": NODES.replace("20", '"1,234"')}, "'1,234', whose mark may be"),
@@ -166,7 +165,7 @@ def test_loading_says_what_it_changed(capsys):
         ({"nodes": NODES.replace("7,tea", '"7,tea')}, "a quote is never closed"),
         (
             {"nodes": NODES.replace("label", "kind")},
-            "label_column; its columns are id, kind, age, city",
+            "or label_column; its columns are id, kind, age, city",
         ),
         ({"nodes": NODES.replace("id,", "who,")}, "id_column; its columns are who, label"),
         ({"nodes": NODES.replace("age", "node")}, "give id_column"),
@@ -179,7 +178,7 @@ def test_loading_says_what_it_changed(capsys):
         ({"nodes": NODES.replace("Köln", '"Köln')}, "row 2: a quote runs on over the next rows"),
         ({"nodes": NODES.replace("Köln", '"K\nö"').replace("tea,20", "20")}, "row 3: 3 of 4 cells"),
         ({"nodes": "Id,Label,class\n1,A,0\n2,B,0\n3,C,1\n4,D,1"}, "Label has 4 values"),
-        ({"nodes": "id,x,y,category\n1,0,0,a\n2,0,1,b"}, "give label_column"),
+        ({"nodes": "id,x,y,category\n1,0,0,a\n2,0,1,b"}, "or label_column"),
         ({"nodes": ",user,label\n0,1,a\n1,0,b"}, "give id_column"),
         ({"nodes": "0,1,2\n7,a,1.5\nNA,b,2"}, "give id_column; its columns are 0, 1, 2"),
         ({"edges": "na,zoë\n007,7"}, "row 1: .* no node 'na'"),
@@ -300,20 +299,6 @@ def test_degree_features_warn_and_allow_no_guarantee(small, tmp_path):
     np.testing.assert_allclose(graph.features[:, 0], np.log1p(small.adjacency.sum(axis=1)), 1e-6)
     with pytest.raises(InputError, match="no epsilon of gap_edp would hold"):
         jgnnmi.train(dataclasses.replace(graph, name="copy"), out=tmp_path / "out")
-
-
-def test_a_saved_model_refuses_other_columns(small, tmp_path):
-    named = dataclasses.replace(small, feature_names=range(60))
-    config = jgnnmi.TrainConfig(hidden=4, epochs=3, accountant="rdp", repeats=1, report=False)
-    model = jgnnmi.PredictConfig(
-        model=jgnnmi.train(named, config, out=".").summary["saved_model"][0]
-    )
-    assert jgnnmi.predict(named, model).summary["cached"].item()
-    with pytest.raises(InputError, match="other names, or another order"):
-        jgnnmi.predict(dataclasses.replace(small, feature_names=range(59, -1, -1)), model)
-    release = dataclasses.replace(config, release=True, delta=1e-6)
-    saved = jgnnmi.train(named, release, out="release").summary["saved_model"][0]
-    assert "columns" not in (tmp_path / "release" / saved / "model.json").read_text()
 
 
 def test_the_saved_flags_load_the_tables_again(small, tmp_path):

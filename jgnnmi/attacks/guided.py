@@ -113,7 +113,7 @@ class _Guide:
         # Each round has errors of its own, from its few shadows.
         odds = np.mean(guided[-2:] or [odds], axis=0)
         # Only the first round's shadows show how a biased sampler's members go together.
-        return (odds + pooled) / 2 if np.ptp(self._prior) else odds
+        return (odds + pooled) / 2 if np.ptp(self._prior[self._labels >= 0]) else odds
 
     def _chances(self, odds: np.ndarray) -> np.ndarray:
         """They add up to the members, and leave every node IN and OUT of some shadows."""

@@ -20,10 +20,14 @@ from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
 from jgnnmi.commands.study import StudyConfig, study
 from jgnnmi.commands.train import TrainConfig, train
 from jgnnmi.commands.verify import VerifyConfig, verify
+from jgnnmi.data.answers import MULTI_LABEL
 from jgnnmi.data.statistics import describe
+from jgnnmi.data.tables.own_tables import Wanted
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, switch
 from jgnnmi.report.writing import redraw
+from jgnnmi.results.matching import wanted_by
+from jgnnmi.results.models import open_model
 from jgnnmi.results.tables import Results
 
 
@@ -46,7 +50,12 @@ class _Format(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Audited(Options):
-    logits: str | None = option(None, path, "the model's logits or probabilities, .npy or .csv")
+    logits: str | None = option(None, path, "the model's outputs, as a table or .npy")
+    model: str | None = option(None, path, "or the folder of a model that train or study saved")
+    validation: str | None = option(None, path, "nodes that are neither members nor non-members")
+    label_sets: str | None = option(
+        None, path, "for several labels a node: a row of 0 and 1 for each"
+    )
     members: str | None = option(None, path, "the nodes that it was trained on, one id a line")
     shadow_logits: str | None = option(
         None, path, "saved shadows' outputs: a .npy of shape (shadows, nodes, classes)"
@@ -94,24 +103,37 @@ def _describe(given: Given) -> None:
     terminal.show_records(describe(graph_of(given)), _Format(**given[_Format]).json)
 
 
+def _wanted(model: str, private_file: str | None) -> Wanted:
+    file = Path(private_file).expanduser() if private_file else None
+    return wanted_by(open_model(Path(model).expanduser().resolve(), None, file)[0])
+
+
 def _predict(given: Given, config: PredictConfig, out: Path) -> Results:
     if not names_a_graph(given):
         # A forgotten flag must not spend the model's budget on the demo graph.
         raise InputError("predict needs --dataset, or --edges and --nodes: the graph to predict on")
-    return predict(graph_of(given), config, out=out)
+    return predict(graph_of(given, _wanted(config.model, config.private_file)), config, out=out)
 
 
 def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
     files = _Audited(**given[_Audited])
-    if not (files.logits and files.members and names_a_graph(given)):
-        raise InputError("audit needs --dataset (or --edges and --nodes), --logits and --members")
+    if not (names_a_graph(given) and bool(files.logits) != bool(files.model)):
+        raise InputError(
+            "audit needs --dataset (or --edges and --nodes), and either --logits and --members, "
+            "or a saved --model"
+        )
+    wanted = Wanted() if files.label_sets or config.outputs == MULTI_LABEL else None
+    if files.model:
+        _wanted(files.model, config.private_file)  # which refuses what is no model
     return audit(
-        graph_of(given),
+        graph_of(given, wanted),
         files.members,
-        files.logits,
+        files.logits or files.model,
         config,
         shadow_logits=files.shadow_logits,
         shadow_members=files.shadow_members,
+        validation=files.validation,
+        label_sets=files.label_sets,
         out=out,
     )
 
@@ -162,7 +184,7 @@ COMMANDS = dict(
         ),
         _writing(
             "train",
-            "accuracy against epsilon on a 75/10/15 split; saves models",
+            "accuracy against epsilon on one split; saves models",
             TrainConfig,
             _on_graph(train),
             privacy_views.show_training,

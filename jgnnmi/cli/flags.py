@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import flags
 
-from jgnnmi.data.text_rows import read_lines
+from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options
 
@@ -23,7 +23,7 @@ _FLAG_LINE = re.compile(r"""(?P<name>--\w+)(\s*=\s*|\s+)(?P<quote>["']?)(?P<valu
 def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
     """For each group, the fields that were given, still as text: the configs check them."""
     values = flags.FlagValues()
-    for name, field in _fields(groups):
+    for name, field in dict(_fields(groups)).items():  # two groups may share a flag
         define = flags.DEFINE_bool if isinstance(field.default, bool) else flags.DEFINE_string
         define(name, None, field.metadata["meaning"], values, module_name=__name__)
     try:
@@ -45,7 +45,7 @@ def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
 def flag_help(groups: Groups) -> list[tuple[str, str]]:
     """Each flag with its default, and its meaning."""
     rows = []
-    for name, field in _fields(groups):
+    for name, field in dict(_fields(groups)).items():
         default = field.default
         if isinstance(default, tuple):
             default = ",".join(map(str, default))
@@ -62,7 +62,9 @@ def _with_files_read(arguments: Sequence[str]) -> Iterator[str]:
         if name != "--flagfile":
             yield argument
             continue
-        for line in map(str.strip, read_lines(Path(file or next(remaining, "")).expanduser())):
+        for line in map(
+            str.strip, read_text(Path(file or next(remaining, "")).expanduser()).splitlines()
+        ):
             if match := _FLAG_LINE.fullmatch(line):
                 yield f"{match['name']}={match['value']}"
             elif line and not line.startswith(("#", "//")):

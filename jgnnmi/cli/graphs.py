@@ -3,14 +3,15 @@
 import dataclasses
 import sys
 import warnings
+from pathlib import Path
 
 from jgnnmi.cli.flags import Given, Groups
-from jgnnmi.data.catalog import SOURCES
 from jgnnmi.data.graph import Graph
 from jgnnmi.data.loading import load
 from jgnnmi.data.notes import LoadingWarning
-from jgnnmi.data.own_tables import TableConfig, load_tables
+from jgnnmi.data.published.catalog import SOURCES
 from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
+from jgnnmi.data.tables.own_tables import TableConfig, Wanted, read_tables
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, whole
 
@@ -38,17 +39,20 @@ def names_a_graph(given: Given) -> bool:
     return bool("dataset" in given[_Named] or given[_Tables] or given[DemoConfig])
 
 
-def graph_of(given: Given) -> Graph:
-    """Loads it, and says on standard error what loading changed."""
-    tabled = given[_Tables] or given[TableConfig].keys() - {"schema"}
+def graph_of(given: Given, wanted: Wanted | None = None) -> Graph:
+    """Says on standard error what loading changed. With `wanted`, it needs no labels."""
+    if Path(file := given[_Named].get("dataset", "")).suffix.lower() in (".graphml", ".xlsx"):
+        named = {k: v for k, v in given[_Named].items() if k != "dataset"}
+        given = given | {_Named: named, _Tables: {"edges": file, "nodes": file} | given[_Tables]}
+    tabled = given[_Tables] or given[TableConfig].keys() - {"schema", "encoding"}
     with warnings.catch_warnings(action="ignore", category=LoadingWarning):
-        graph = _from_tables(given) if tabled else _by_name(given)
+        graph = _from_tables(given, wanted) if tabled else _by_name(given)
     for note in graph.notes:
         print(f"loading: {note}", file=sys.stderr)
     return graph
 
 
-def _from_tables(given: Given) -> Graph:
+def _from_tables(given: Given, wanted: Wanted | None) -> Graph:
     files = _Tables(**given[_Tables])
     if not (files.edges and files.nodes):
         flag = next(iter(given[_Tables] or given[TableConfig]))
@@ -56,14 +60,18 @@ def _from_tables(given: Given) -> Graph:
     others = [*given[_Named], *(FLAG_PREFIX + name for name in given[DemoConfig])]
     if flags := [name for name in others if name != "data_dir"]:
         raise InputError(f"--{flags[0]} does not go with --edges and --nodes; give one graph")
-    return load_tables(files.edges, files.nodes, files.features, TableConfig(**given[TableConfig]))
+    config = TableConfig(**given[TableConfig])
+    config = dataclasses.replace(config, unlabelled=True) if wanted else config
+    return read_tables(files.edges, files.nodes, files.features, config, wanted or Wanted())
 
 
 def _by_name(given: Given) -> Graph:
     named = _Named(**given[_Named])
-    if not given[DemoConfig] or given[TableConfig]:
-        options = {"min_class_size": named.min_class_size, **given[TableConfig]}
-        return load(named.dataset, named.data_dir, **options)
+    schema = given[TableConfig].get("schema")
+    if not given[DemoConfig] or schema:
+        return load(
+            named.dataset, named.data_dir, min_class_size=named.min_class_size, schema=schema
+        )
     if named.dataset.lower() != "demo":
         raise InputError(f"the --{FLAG_PREFIX}* flags shape the demo graph, not {named.dataset}")
     return generate(DemoConfig(**given[DemoConfig]))

@@ -13,10 +13,12 @@ from jgnnmi.attacks import signals
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.protocol import AnyAttack, Shadow
 from jgnnmi.attacks.registry import ATTACKS, BLIND, STRONGEST
-from jgnnmi.data.alignment import ROW_ORDERS
+from jgnnmi.data.answers import KINDS
 from jgnnmi.data.graph import Graph, is_path, title
-from jgnnmi.data.members import member_mask
-from jgnnmi.defences.protocol import adapted_attacks, changes_training
+from jgnnmi.data.libraries import is_pyg_data
+from jgnnmi.data.tables.alignment import ROW_ORDERS
+from jgnnmi.data.text import encoding_option
+from jgnnmi.defences.protocol import adapted_attacks, changes_training, undefended
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import strongest
 from jgnnmi.engine.attacking import (
@@ -29,11 +31,9 @@ from jgnnmi.engine.attacking import (
 )
 from jgnnmi.engine.audited import Audited, Unstated
 from jgnnmi.engine.bounding import with_bounds
-from jgnnmi.engine.columns import with_defence_column, with_joint
-from jgnnmi.engine.doubts import doubts_about
+from jgnnmi.engine.columns import guarantee_table, with_defence_column, with_joint
 from jgnnmi.engine.gates import check_gated_attacks, gate_table
 from jgnnmi.engine.pools import pool_parent
-from jgnnmi.engine.preflight import check_graph
 from jgnnmi.engine.progress import Advance, lazy_bar, progress_bars
 from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
 from jgnnmi.engine.scoring import Keeping, target_piece
@@ -47,13 +47,17 @@ from jgnnmi.engine.settings import (
     executed_as_configured,
 )
 from jgnnmi.engine.split_tables import sampling_tables
+from jgnnmi.engine.subject import Subject
 from jgnnmi.engine.tabulating import attack_tables, retrained_table
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import FunctionMethod, Predict, Train
+from jgnnmi.methods.geometric import as_training
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.options import one_of, option, several, text, whole
+from jgnnmi.options import one_of, option, path, several, text, whole
+from jgnnmi.privacy.guarantee import uncached
 from jgnnmi.registry import Choice, Named
-from jgnnmi.results.tables import Results
+from jgnnmi.results.models import SavedModel
+from jgnnmi.results.tables import TARGET, Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
@@ -97,6 +101,11 @@ class AuditConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, P
         one_of("row order", ROW_ORDERS),
         "whether outputs and masks without ids follow the node table or the ids: table or id",
     )
+    outputs: str | None = option(
+        None, one_of("form of outputs", KINDS), f"{', '.join(KINDS)} (default: as they look)"
+    )
+    encoding: str | None = encoding_option()
+    private_file: str | None = option(None, path, "a saved model's, if it is not beside it")
     retrainings: int = option(
         4, whole(0, 1000), "further trainings, like the shadows', that show how the figures vary"
     )
@@ -107,7 +116,7 @@ class AuditConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, P
 
 @executed_as_configured
 def audit(
-    graph: Graph,
+    graph: Graph | Any,
     members: Any,
     model: Predict | Any,
     config: AuditConfig | None = None,
@@ -115,36 +124,50 @@ def audit(
     train: Train | None = None,
     shadow_logits: Any = None,
     shadow_members: Any = None,
+    validation: Any = None,
+    label_sets: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
     """Attacks one model. The tables are those of `study`, and `attacks`, what the inputs allow.
 
     Args:
-        graph: The whole graph, members and non-members.
-        members: The nodes that it was trained on: ids, a Boolean mask, or a file of ids.
-        model: A function from dense features and edges, of shape (2, directed edges), to logits or
-            probabilities. Or those outputs themselves, as an array or a .npy or .csv file.
+        graph: The whole graph, members and non-members; or PyTorch Geometric's `Data`.
+        members: The nodes that it was trained on: ids, a Boolean mask, or a file of those. None
+            takes the graph's own training mask, or a saved model's.
+        model: A function from dense features and edges, of shape (2, directed edges), to its
+            outputs; those outputs, as an array or a file; a PyTorch Geometric module; or the
+            folder of a model that `train` or `study` saved.
         config: The attacks. Its `models` is a method to train shadows with.
         train: Or your own training: a function from features, edges and labels to such a model.
-            A label of -1 marks a node that must not be trained on.
+            A label of -1 marks a node that must not be trained on. With a `Data` it may instead be
+            a function from a like one to a module.
         shadow_logits: Or saved shadows' outputs, of shape (shadows, nodes, classes),
         shadow_members: with their members, as masks of shape (shadows, nodes).
+        validation: Nodes that are neither members nor non-members, given as `members` are.
+        label_sets: For several labels a node: a row of 0 and 1 for each, as an array or a file.
         out: As in `study`.
         progress: As in `study`.
     """
-    check_graph(graph)
     config = config or AuditConfig()
-    work = Audited(graph, member_mask(graph, members, config.row_order), config)
-    target = work.foreign.outputs(model, work.query_of(work.split.members), "the model's output")
+    subject = Subject(graph, members, model, config, validation, label_sets)
+    if train and is_pyg_data(graph):
+        train = as_training(train, graph)
+    work, graph, target = Audited(subject, config), subject.scored, subject.target
     saved = None
     if shadow_logits is not None or shadow_members is not None:
-        saved = work.foreign.saved_shadows(shadow_logits, shadow_members, work.query_of)
+        saved = subject.foreign.saved_shadows(shadow_logits, shadow_members, subject.query_of)
         # An attack must learn from the shadows what it asks the target.
         target = dataclasses.replace(target, ask=None)
     if sum(source is not None for source in (config.models, train, saved)) > 1:
         raise InputError(f"shadows come from only one of {_SHADOW_SOURCES}")
-    trainer = config.models or (train and Named("shadow", FunctionMethod(train), False))
+    trainer: Any = config.models
+    if train:
+        trainer = Named(
+            "shadow", FunctionMethod(train, label_sets=subject.foreign.label_sets), False
+        )
+    elif subject.saved and not saved:
+        trainer = Named(subject.saved.name, subject.saved.method, False)
     trainable, asked = bool(trainer), list(map(ATTACKS.resolve, config.attacks or ()))
     if config.shadows and not trainable:
         raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
@@ -159,26 +182,30 @@ def audit(
         needs |= dict.fromkeys(
             trained_on_them, "shadows whose members were drawn independently of the model's"
         )
-    chosen = _chosen(config, needs)
+    built_in = undefended(subject.saved.method)[1] if subject.saved else subject.withheld
+    adapted = [DEFENCES.parse_one("defences", built_in), *(config.defences or ())]
+    chosen = _chosen(config, needs, adapted)
     with_strongest = strongest.is_wanted(chosen)
-    chosen = strongest.expanded(chosen, lambda name: not needs[name], config.defences, work.notes)
+    chosen = strongest.expanded(chosen, lambda name: not needs[name], adapted, work.notes)
     trials = plan_trials(chosen, config, trainable, [work.draw])
     check_gated_attacks(config, trials, work.notes)
     defences = config.defences or [None]
     for defence in defences:
         if trainer:
-            work.pools(trainer, config.setting, defence)  # which refuses what cannot be trained
+            work.pools(trainer, work.setting, defence)  # which refuses what cannot be trained
         elif defence and changes_training(DEFENCES.resolve(defence).instance):
             raise InputError(
                 f"{defence} changes the training, so it needs models or a train function"
             )
 
-    files = {"members": members, "logits": model}
+    files = {"members": members, "model" if subject.saved else "logits": model}
+    files |= {"validation": validation, "label_sets": label_sets}
     files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
     flags = {
         name: Path(file).expanduser().resolve() for name, file in files.items() if is_path(file)
     }
     inputs = {"the members and outputs": digest_of(work.split.members, target.logits)}
+    inputs |= {"the labels": digest_of(graph.labels)}
     if saved:
         inputs["the shadows"] = digest_of(
             signals.shadow_members(saved), signals.shadow_logits(saved)
@@ -197,12 +224,14 @@ def audit(
             yield from work.retrained(own, pools, trials)
 
     def attack(pieces: Pieces) -> Results:
-        for doubt in doubts_about(graph, work.split.members, target.logits):
+        for doubt in subject.doubts:
             work.notes.doubt(doubt)
         if trainer:
             work.find_setting(target, trainer)
         own, others = [], []
-        keeping = Keeping(config.save_scores, halves=with_strongest, errors=True)
+        keeping = Keeping(
+            config.save_scores, halves=with_strongest, errors=True, figures=subject.figures
+        )
         with progress_bars(progress) as new_bar:
             total = len(defences) * (1 + trainable * config.retrainings)
             on_attacked = new_bar(f"{title(graph)}: attacks", total)
@@ -221,12 +250,23 @@ def audit(
         tables |= sampling_tables([[work.draw]], [work.setting], [config.edge_access])
         allowed = [{"attack": name, "allowed": not n, "needs": n} for name, n in needs.items()]
         tables["attacks"] = pd.DataFrame(allowed)
-        tables = with_defence_column(with_joint(with_bounds(tables, {}), []))
-        tables |= work.notes.doubt_table()
+        tables = with_defence_column(_with_guarantee(tables, subject.saved)) | work.notes.tables()
         return Results(tables | gate_table(tables, config), work.notes.texts())
 
     flags, own = {**graph_flags(graph), **flags}, callable(model) or train is not None
-    return recorded(out, "audit", config, attack, [graph], flags, inputs=inputs, own_code=own)
+    return recorded(
+        out, "audit", config, attack, [subject.graph], flags, inputs=inputs, own_code=own
+    )
+
+
+def _with_guarantee(tables: dict[str, pd.DataFrame], saved: SavedModel | None) -> Any:
+    """A saved model's, with the audit's own queries and none that `predict` has made."""
+    if not (saved and saved.guarantee):
+        return with_joint(with_bounds(tables, {}), [])
+    spent = uncached(saved.guarantee, int(tables["runs"]["queries"].max()))
+    names = tables["summary"][list(TARGET)].drop_duplicates().to_dict("records")
+    modules = guarantee_table((each, spent) for each in names)
+    return with_joint(with_bounds(tables, {}) | modules, [spent])
 
 
 def _need(name: str, attack: AnyAttack, shadows: int, trainable: bool, queryable: bool) -> str:
@@ -251,7 +291,7 @@ def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
     return bool(np.ptp(masks.sum(axis=0) + members) == 0)
 
 
-def _chosen(config: AuditConfig, needs: dict[str, str]) -> list[Choice]:
+def _chosen(config: AuditConfig, needs: dict[str, str], adapted: list[Choice]) -> list[Choice]:
     allowed = [name for name, need in needs.items() if not need]
     for name in (ATTACKS.resolve(choice).name for choice in config.attacks or ()):
         if needs[name]:
@@ -259,6 +299,6 @@ def _chosen(config: AuditConfig, needs: dict[str, str]) -> list[Choice]:
             raise InputError(
                 f"{name} needs {needs[name]}{sources}; these inputs allow {', '.join(allowed)}"
             )
-    defences = (named.instance for named in map(DEFENCES.resolve, config.defences or ()))
+    defences = (named.instance for named in map(DEFENCES.resolve, adapted))
     unasked = set(_ONLY_IF_ASKED).difference(*map(adapted_attacks, defences))
     return list(config.attacks or (name for name in allowed if name not in unasked))

@@ -1,6 +1,7 @@
 """`predict`: a saved model on a graph, with every new release charged to its ledger."""
 
 import dataclasses
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,13 @@ from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.scaling import with_scaling
 from jgnnmi.metrics.accuracy import predicted_classes
 from jgnnmi.nn.graphs import BACKENDS
-from jgnnmi.options import one_of, option, path, switch
+from jgnnmi.options import one_of, option, path, positive, switch
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
-from jgnnmi.results.models import SavedModel, check_features, known_to, open_model
+from jgnnmi.results.matching import in_models_terms
+from jgnnmi.results.models import SavedModel, known_to, open_model
 from jgnnmi.results.tables import Results
 from jgnnmi.seeding import Secret
 from jgnnmi.splits.split import QueryGraph
@@ -54,6 +56,12 @@ class PredictConfig(Reporting):
         False, switch, "you vouch that this graph shares no node with any that the model has seen"
     )
     fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
+    max_epsilon: float | None = option(
+        None, positive, "refuse an answer that would take the ledger past this"
+    )
+    new_categories: bool = option(
+        False, switch, "a category that the model lacks is new, and none of its own renamed"
+    )
     backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")
     kernels: str = option(
         "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
@@ -79,10 +87,11 @@ def predict(
     """
     require_one_host("predict")
     folder, notes = Path(config.model).expanduser().resolve(), Notes()
-    model, weights_digest = open_model(folder, method)
-    check_features(model, graph)
-    if graph.feature_names and not model.columns:
-        notes.tell("this model keeps no names of features, so only their number was checked")
+    file = Path(config.private_file or default_private_file(folder)).expanduser()
+    model, weights_digest = open_model(folder, method, file)
+    graph = in_models_terms(model, graph, notes.warn, config.new_categories)
+    if not (model.guarantee and model.guarantee.charges_queries):
+        _check_budget(model.guarantee, config)
     refuse_degree_features(graph, model.name, model.guarantee)
     if config.known_labels is not None and not model.method.reads_labels:
         notes.warn(f"known_labels changes nothing, since {model.name} reads no label")
@@ -102,7 +111,6 @@ def predict(
         guarantee = model.guarantee
         gaps = list(query_gaps(guarantee, graph)) if guarantee else []
         if guarantee and guarantee.charges_queries:
-            file = Path(config.private_file or default_private_file(folder)).expanduser()
             with locked(file):
                 ledger = (
                     read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
@@ -111,7 +119,10 @@ def predict(
                 cached = logits is not None
                 if logits is None:
                     _check_degree(graph, guarantee, config, notes)
-                    logits, kind = query(), _kind(graph, ledger, config)
+                    kind = _kind(graph, ledger, config)
+                    releases = ledger.charged + (kind != "disjoint")
+                    _check_budget(dataclasses.replace(guarantee, releases=releases), config)
+                    logits = query()
                     ledger = ledger.with_release(graph, logits, kind, gaps, known)
                     write_ledger(file, ledger)
                 elif model.method.reads_labels and not named:
@@ -126,6 +137,15 @@ def predict(
 
     flags = {**graph_flags(graph), "model": folder}
     return recorded(out, "predict", config, work, hashed, flags, resumable=False)
+
+
+def _check_budget(spent: Guarantee | None, config: PredictConfig) -> None:
+    epsilon = spent.epsilon if spent else math.inf
+    if config.max_epsilon is not None and epsilon > config.max_epsilon * (1 + 1e-9):
+        raise InputError(
+            f"with this answer the model will have spent an epsilon of {epsilon:.3f}, over the "
+            f"max_epsilon of {config.max_epsilon:g}; nothing was answered or charged"
+        )
 
 
 def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
@@ -198,6 +218,10 @@ def _tabulate(
     predictions = pd.DataFrame(shown(defence, logits)).add_prefix("probability_")
     predictions.insert(0, "prediction", classes)
     predictions.insert(0, "node", node_ids(graph))
+    known_as = list(model.class_names or map(str, range(logits.shape[1])))
+    predictions["label"] = pd.Series(known_as).reindex(classes).fillna("").to_numpy()
+    if not model.class_names:
+        notes.tell("this model keeps no names of classes, so label is the class's number")
     names = {"dataset": graph.name, "model": model.name}
     summary = {
         **names,
@@ -210,6 +234,7 @@ def _tabulate(
     tables = {
         "summary": pd.DataFrame([summary]),
         "predictions": predictions,
+        "classes": pd.DataFrame({"class": range(len(known_as)), "class_name": known_as}),
         **guarantee_table([(names, guarantee)]),
     }
     spent = [guarantee, *(model.others or ())] if guarantee else []

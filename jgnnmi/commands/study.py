@@ -87,7 +87,7 @@ def study(
 
     def keep(target: Target, model: TrainedModel) -> None:
         if config.save_models and is_writer() and not model.diverged:
-            save(folder / _model_folder(target), target.cell, model, cells)
+            save(folder / _model_folder(target), target, model, cells)
 
     def work(pieces: Pieces) -> Results:
         with progress_bars(progress) as new_bar:

@@ -13,7 +13,7 @@ from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_colu
 from jgnnmi.engine.grid import Cell
 from jgnnmi.engine.holdout import Holdout
 from jgnnmi.engine.notes import note_chance, note_divergence
-from jgnnmi.engine.recording import Pieces, graph_flags, recorded
+from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
 from jgnnmi.engine.saving import model_folder, save
 from jgnnmi.engine.settings import (
     MOST_RUNS,
@@ -31,7 +31,7 @@ from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
 from jgnnmi.metrics.intervals import bootstrap_estimate
-from jgnnmi.options import option, switch, whole
+from jgnnmi.options import one_of, option, switch, whole
 from jgnnmi.privacy.statement import headline
 from jgnnmi.registry import Choice
 from jgnnmi.results.tables import Results, summarise_skill
@@ -42,10 +42,15 @@ _ACCURACIES = ("train_acc", "val_acc", "test_acc")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainConfig(Execution, Defending, AblatedSettings, FeatureScaling, Privacy):
-    """A grid of methods and budgets, trained on one 75/10/15 split."""
+    """A grid of methods and budgets, trained on one split."""
 
     models: tuple[Choice, ...] = option(
         ("gap_edp",), METHODS.parse, f"methods: {', '.join(METHODS)}"
+    )
+    split: str = option(
+        "random",
+        one_of("split", ("random", "standard")),
+        "random, which is 75/10/15, or standard: the graph's own published split",
     )
     repeats: int | None = option(
         None, whole(1, MOST_RUNS), "trainings of each cell (default: 10, or 1 for a release)"
@@ -63,7 +68,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Trains each cell of the grid `repeats` times on the whole graph, with 75% of the labels.
+    """Trains each cell of the grid `repeats` times on the whole graph, with some of the labels.
 
     With `out`, each cell's first model is saved under `models/`; none is picked by its results.
     A training function's is not, since it is no arrays. Private cells add the table `guarantees`.
@@ -93,7 +98,7 @@ def train(
         if out is not None and is_writer() and is_kept:
             own = cell.method.settings()
             row["saved"] = model_folder(cell, {k: own[k] for k in ABLATIONS if k in own})
-            save(Path(out).expanduser() / row["saved"], cell, model, grid.cells)
+            save(Path(out).expanduser() / row["saved"], target, model, grid.cells)
         return row
 
     def work(pieces: Pieces) -> Results:
@@ -103,7 +108,16 @@ def train(
         return _tabulate(grid, {cell: pd.DataFrame(own) for cell, own in rows.items()})
 
     flags = graph_flags(graph)
-    return recorded(out, "train", config, work, [graph], flags, resumable=not config.release)
+    return recorded(
+        out,
+        "train",
+        config,
+        work,
+        [graph],
+        flags,
+        inputs={"the split": digest_of(*grid.parts)} if config.split == "standard" else {},
+        resumable=not config.release,
+    )
 
 
 def _tabulate(grid: Holdout, rows: dict[Cell, pd.DataFrame]) -> Results:

@@ -4,13 +4,15 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
+from jgnnmi.data.arcs import Arcs, as_arcs
 from jgnnmi.data.limits import MAX_CLASSES, check_size
+from jgnnmi.data.parts import Parts, checked_parts
 from jgnnmi.data.schema import CLASSES, EVERY_NUMBER, Schema, as_schema
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
@@ -41,6 +43,11 @@ class Graph:
         schema: What you declare public about it. `class_names` declare the classes too.
         inferred: What a loader has taken from the rows for want of a declaration, such as a
             column's categories. While there is any, no node-level model is for release.
+        parts: Its own split, as masks of the training, validation and test nodes.
+        directed: Whether your own functions get `edges` one way, as they are given here. The
+            built-in methods, samplers and attacks take every edge as undirected.
+        edge_weights: A number, or a row, for each of `edges`, which only your own functions get.
+        arcs: What those two have kept of the edges: `pairs` and `weights`.
         notes: What was changed, left out or assumed in making it.
     """
 
@@ -54,14 +61,29 @@ class Graph:
     synthetic: bool = False
     schema: Schema | None = None
     inferred: tuple[str, ...] = ()
+    parts: Parts | None = None
+    directed: dataclasses.InitVar[bool] = False
+    edge_weights: dataclasses.InitVar[Any] = None
+    arcs: Arcs | None = None
     notes: tuple[str, ...] = dataclasses.field(default=(), init=False)
     # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
     _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
+    # For tables: reads them again as a saved model's were read.
+    _rereader: Callable[[Any], "Graph"] | None = dataclasses.field(default=None, init=False)
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, directed: bool, edge_weights: Any) -> None:
         object.__setattr__(self, "features", checked_features(self.features))
         object.__setattr__(self, "labels", _checked_labels(self.labels, self.num_nodes))
-        edges, notes = _checked_edges(self.edges, self.num_nodes)
+        pairs, weights, notes = _checked_pairs(self.edges, self.num_nodes)
+        edges, changes = _distinct_edges(pairs, self.num_nodes)
+        edges.flags.writeable, notes = False, changes + notes
+        if directed or edge_weights is not None:
+            weights = weights if edge_weights is None else edge_weights
+            object.__setattr__(self, "arcs", as_arcs(pairs, weights, directed, self.num_nodes))
+        if self.arcs and self.arcs.pairs.max(initial=0) >= self.num_nodes:
+            raise InputError("the arcs are another graph's; with other nodes, give arcs=None")
+        if self.parts is not None:
+            object.__setattr__(self, "parts", checked_parts(self.parts, self.num_nodes))
         if unlabelled := np.count_nonzero(self.labels == UNLABELLED):
             notes.append(f"{unlabelled:,} nodes have no label, and are not trained on or scored")
         object.__setattr__(self, "edges", edges)
@@ -158,6 +180,16 @@ def with_flags(graph: Graph, **flags: Any) -> Graph:
     return graph
 
 
+def relabelled(graph: Graph, labels: np.ndarray) -> Graph:
+    """It keeps its flags, and so a named set stays unscaled."""
+    return with_flags(dataclasses.replace(graph, labels=labels), **graph._flags)
+
+
+def with_rereader(graph: Graph, rereader: Callable[[Any], Graph]) -> Graph:
+    object.__setattr__(graph, "_rereader", rereader)
+    return graph
+
+
 def adjacency_matrix(edges: np.ndarray, num_nodes: int) -> scipy.sparse.csr_array:
     """The symmetric 0/1 matrix of edges that are each listed once."""
     ones = np.ones(len(edges), np.float32)
@@ -240,8 +272,9 @@ def _checked_labels(given: Any, num_nodes: int) -> np.ndarray:
     return labels
 
 
-def _checked_edges(given: Any, num_nodes: int) -> tuple[np.ndarray, list[str]]:
-    notes = []
+def _checked_pairs(given: Any, num_nodes: int) -> tuple[np.ndarray, Any, list[str]]:
+    """With a sparse matrix's weights, and what is to be said of those."""
+    notes, weights = [], None
     if scipy.sparse.issparse(given):
         if given.shape != (num_nodes, num_nodes):
             raise InputError(f"the adjacency has shape {given.shape}, for {num_nodes} nodes")
@@ -251,6 +284,7 @@ def _checked_edges(given: Any, num_nodes: int) -> tuple[np.ndarray, list[str]]:
             raise InputError("every edge of the adjacency has weight 0")
         if not np.isin(entries.data, (0, 1)).all():
             notes.append("weights of edges are ignored; every weight but 0 is an edge")
+            weights = entries.data[entries.data != 0]
     pairs = _whole_numbers("edges", given)
     if pairs.size == 0:
         pairs = pairs.reshape(0, 2)
@@ -266,9 +300,7 @@ def _checked_edges(given: Any, num_nodes: int) -> tuple[np.ndarray, list[str]]:
             f"edge {wrong[0]}, {tuple(pairs[wrong[0]].tolist())}, leads to no node: "
             f"the nodes are 0 to {num_nodes - 1}"
         )
-    edges, changes = _distinct_edges(pairs.astype(np.int32, copy=False), num_nodes)
-    edges.flags.writeable = False
-    return edges, changes + notes
+    return pairs.astype(np.int32, copy=False), weights, notes
 
 
 def _checked_ids(given: Any, num_nodes: int) -> np.ndarray:

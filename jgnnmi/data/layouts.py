@@ -2,24 +2,24 @@
 
 from pathlib import Path
 
-from jgnnmi.data import archives
-from jgnnmi.data.geom_gcn import NODES_FILE, read_geom_gcn
 from jgnnmi.data.graph import Graph
-from jgnnmi.data.own_tables import TableConfig, load_tables
-from jgnnmi.data.planetoid import read_planetoid
+from jgnnmi.data.published import archives
+from jgnnmi.data.published.geom_gcn import NODES_FILE, read_geom_gcn
+from jgnnmi.data.published.planetoid import read_planetoid
+from jgnnmi.data.tables.own_tables import TableConfig, load_tables
 from jgnnmi.errors import InputError
 
-_MARKS = (NODES_FILE, "ind.*.graph", "*.content", "*.mat", "edge.csv.gz", "*.npz")
+_MARKS = (NODES_FILE, "ind.*.graph", "*.content", "*.mat", "edge.csv.gz", "*.npz", "*.graphml")
 _LAYOUTS = (
     f"Planetoid's ind.NAME.*, Geom-GCN's {NODES_FILE}, LINQS's NAME.content and NAME.cites, a "
-    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, or OGB's raw/*.csv.gz"
+    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, GraphML, or OGB's raw/*.csv.gz"
 )
 
 
 def main_file(path: Path) -> Path:
     """The file that tells the layout. PyTorch Geometric and OGB keep theirs under raw/."""
     if path.is_file():
-        if any(map(path.match, (*_MARKS, "*.cites"))):
+        if any(map(path.match, (*_MARKS, "*.cites", "*.xlsx"))):
             return path
         raise InputError(f"{path} is none of {_LAYOUTS}; give tables as --edges and --nodes")
     matches = (
@@ -54,4 +54,6 @@ def read_layout(file: Path, schema: str | None = None) -> Graph:
     if file.suffix == ".npz":
         return archives.read_npz(file, file.stem)
     config = TableConfig(schema=schema)
+    if file.suffix in (".graphml", ".xlsx"):
+        return load_tables(file, file, config=config)
     return load_tables(file.with_suffix(".cites"), file.with_suffix(".content"), config=config)

@@ -7,11 +7,17 @@ from typing import Any
 
 import pooch
 
-from jgnnmi.data.catalog import FACEBOOK, SMALLEST_SCHOOL_CLASS, SOURCES, Source, school_source
-from jgnnmi.data.download import data_root, fetch_missing
-from jgnnmi.data.filtering import keep_large_classes
 from jgnnmi.data.graph import Graph, class_names, fingerprint, with_flags, with_schema
 from jgnnmi.data.layouts import main_file, read_layout
+from jgnnmi.data.published.catalog import (
+    FACEBOOK,
+    SMALLEST_SCHOOL_CLASS,
+    SOURCES,
+    Source,
+    school_source,
+)
+from jgnnmi.data.published.download import data_root, fetch_missing
+from jgnnmi.data.published.filtering import keep_large_classes
 from jgnnmi.data.schema import as_schema, schema_text
 from jgnnmi.data.synthetic import generate
 from jgnnmi.errors import InputError, known_name

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jgnnmi.data.limits import MAX_CLASSES, MAX_FEATURES
-from jgnnmi.data.text_rows import read_lines
+from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.options import number, whole
 
@@ -38,12 +38,14 @@ class Schema:
             Without names a feature is given by its number, from 0; "*" stands for all the others.
             A table's column needs one to count as declared to be numeric.
         indexed_features: How many features there are, where they are given as lists of indices.
+        missing: The columns with a range in which a number may be missing, and is then marked.
     """
 
     classes: Sequence[str] | int | None = None
     categories: Mapping[str, Sequence[str]] | None = None
     ranges: Mapping[str, tuple[float, float]] | None = None
     indexed_features: int | None = None
+    missing: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         classes, width = self.classes, self.indexed_features
@@ -54,6 +56,7 @@ class Schema:
             "categories": {k: _values(k, v) for k, v in _by_column("categories", self.categories)},
             "ranges": {k: _range(k, v) for k, v in _by_column("ranges", self.ranges)},
             "indexed_features": width and whole(1, MAX_FEATURES)("indexed_features", width),
+            "missing": _values("missing", self.missing) if self.missing else None,
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -67,7 +70,7 @@ def as_schema(given: Any) -> Schema:
     try:
         if not isinstance(given, Mapping):
             if not str(given).lstrip().startswith("{"):
-                source, given = str(given), "\n".join(read_lines(Path(given).expanduser()))
+                source, given = str(given), read_text(Path(given).expanduser())
             given = json.loads(given, object_pairs_hook=_without_repeats)
         fields = {str(name).strip().lower(): value for name, value in given.items()}
         known = [field.name for field in dataclasses.fields(Schema)]

@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
-from jgnnmi.data.alignment import Order
-from jgnnmi.data.graph import Graph
-from jgnnmi.defences.protocol import answers, changes_training
-from jgnnmi.defences.registry import DEFENCES
+from jgnnmi.defences.protocol import Defence, answers, changes_training
+from jgnnmi.defences.registry import DEFENCES, NONE
 from jgnnmi.engine.attacking import Trial, View
 from jgnnmi.engine.draws import Draw, plan_attack_splits, sampling_like
-from jgnnmi.engine.foreign import ForeignModels
 from jgnnmi.engine.grid import for_graph, plan_cells
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.pools import Pools
@@ -27,15 +24,17 @@ from jgnnmi.engine.settings import (
     FeatureScaling,
     Privacy,
 )
-from jgnnmi.engine.targets import Target, trained
+from jgnnmi.engine.subject import Subject
+from jgnnmi.engine.targets import trained
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.metrics.accuracy import accuracy
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, Guarantee
 from jgnnmi.registry import Choice
 from jgnnmi.seeding import draw_key, seeded_rng
-from jgnnmi.splits.split import QueryGraph, Split, query_graph
+from jgnnmi.splits.split import QueryGraph, Split
 
 _UNLIKE = 0.1
 
@@ -47,32 +46,22 @@ class Unstated(str):
 class Audited:
     """One graph and its members, found usable."""
 
-    def __init__(self, graph: Graph, members: np.ndarray, config: Any) -> None:
-        if members.all() or not members.any():
-            missing = "non-members" if members.any() else "members"
-            raise InputError(
-                f"there are no {missing}; the graph must hold both the nodes that the model was "
-                "trained on and some that it was not"
-            )
+    def __init__(self, subject: Subject, config: Any) -> None:
         lists = [k for k in (*METHOD_SETTINGS, "epsilons") if np.size(getattr(config, k)) > 1]
         if lists:
             raise InputError(
                 f"an audit's shadows have one {lists[0].replace('epsilons', 'epsilon')}"
             )
-        self.graph, self.config, self.notes = graph, config, Notes()
-        self.setting, self._querier = str(config.setting), Querier(graph, config.backend)
-        order = Order(config.class_order, config.row_order, self.notes.warn)
-        self.foreign = ForeignModels(graph, self.notes, order)
+        graph, members = subject.scored, subject.members
+        self.graph, self.config, self.notes, self._subject = graph, config, subject.notes, subject
+        self.setting = subject.setting or str(config.setting)
+        self._querier = Querier(subject.graph, config.backend)
         self.split = Split.induced(graph, members)
         sampling = sampling_like(graph, config, config.samplers, members)
         parts = plan_attack_splits(
             seeded_rng(config.seed, "audit"), graph, self.split, config, "the audit", True
         )
         self.draw = Draw(sampling, 0, self.split, parts)
-
-    def query_of(self, members: np.ndarray) -> QueryGraph:
-        split = Split.induced(self.graph, members)
-        return query_graph(self.graph, split, self.config.edge_access)
 
     def pools(
         self,
@@ -81,20 +70,37 @@ class Audited:
         defence: Choice | None = None,
         parent: Path | None = None,
     ) -> Pools:
-        graph, config = self.graph, self.config
-        # A train function is the model's own recipe, and the config's settings are for `models`.
+        graph, config, subject = self._subject.graph, self.config, self._subject
+        # A train function or a saved model is its own recipe, and the settings are for `models`.
         heeded, notes = (config, self.notes) if config.models else (Privacy(), Notes())
-        sizes = largest_sizes([membership_task(graph, self.split, setting)])
-        defences = [defence] if defence else None
-        cells = plan_cells([trainer], heeded, graph.num_classes, sizes, notes, defences=defences)
-        (cell,) = for_graph(cells, graph, config if config.models else FeatureScaling(), notes)
-        return Pools(cell, self.draw.sampling, setting, self._querier, parent, config.chunk_size)
+        scaling = config if config.models or subject.saved else FeatureScaling()
+        if subject.saved:
+            heeded = _budget_of(subject.saved.guarantee)
+        task = membership_task(graph, self.split, setting, None, subject.validation)
+        whole = self._with_withheld(defence)
+        defences = [DEFENCES.parse_one("defences", whole)] if whole.parts else None
+        cells = plan_cells(
+            [trainer], heeded, graph.num_classes, largest_sizes([task]), notes, defences=defences
+        )
+        (cell,) = for_graph(cells, graph, scaling, notes)
+        return Pools(
+            cell,
+            self.draw.sampling,
+            setting,
+            self._querier,
+            parent,
+            config.chunk_size,
+            subject.validation,
+        )
+
+    def _with_withheld(self, defence: Choice | None) -> Defence:
+        return self._subject.withheld + DEFENCES.resolve(defence or NONE).instance
 
     def find_setting(self, target: Outputs, trainer: Choice) -> None:
         def probe(setting: str) -> list[np.ndarray]:
             return probes(self.pools(trainer, setting), self.split, target.graph)
 
-        if isinstance(self.config.setting, Unstated):
+        if isinstance(self.config.setting, Unstated) and not self._subject.setting:
             self.setting = fitting_setting(target.logits, self.graph.labels, probe, self.notes)
 
     def view_with_saved_shadows(
@@ -121,7 +127,7 @@ class Audited:
                 "under a defence that changes the training, the model attacked is not yours, but "
                 "one trained on its members as the shadows are"
             )
-            again = Target(pools.cell, self.split, self.setting, pools.identity("defended", 0))
+            again = pools.target(self.split, pools.identity("defended", 0))
             ((_, model),) = trained(self._querier, [again], self.config.chunk_size)
             defended = self._outputs_of(pools, self.split, model, queryable)
         else:
@@ -161,12 +167,12 @@ class Audited:
 
     def _answering(self, model: Outputs, defence: Choice | None, name: str | int) -> Outputs:
         """A model from elsewhere, behind a defence of its outputs."""
-        if defence is None:
+        if not (whole := self._with_withheld(defence)).parts:
             return model
 
         def answer(graph: QueryGraph, logits: np.ndarray) -> np.ndarray:
             key = as_key(draw_key(seeded_rng(self.config.seed, "answer", name, graph.digest)))
-            return np.asarray(answers(DEFENCES.resolve(defence).instance, logits, key))
+            return np.asarray(answers(whole, logits, key))
 
         own = model.ask
         ask = own and (lambda graphs: map(answer, graphs, own(graphs)))
@@ -176,7 +182,7 @@ class Audited:
         self, target: Outputs | None, shadows: list[Shadow], defence: Choice | None, reach: int = 0
     ) -> View:
         graph, config, sampling = self.graph, self.config, self.draw.sampling
-        if target and shadows:
+        if target and shadows and not self._subject.figures:
             self._compare_accuracy(target, shadows)
         identity = (config.seed, "audit")
         knowledge = Knowledge(
@@ -187,11 +193,14 @@ class Audited:
             reach=max(reach, 1 + (config.layers or 2)),
             identity=identity,
         )
+        saved = self._subject.saved
+        guarantee = saved.guarantee if saved else None
         variant = DEFENCES.resolve(defence).name if defence else ""
         names = {"setting": self.setting, "train_fraction": sampling.fraction}
-        names |= {"sampler": sampling.name, "model": "audited", "epsilon": math.inf}
+        names |= {"sampler": sampling.name, "model": saved.name if saved else "audited"}
+        names |= {"epsilon": guarantee.budget if guarantee else math.inf}
         names |= {"variant": variant, "split": 0, "seed": 0, "edge_access": config.edge_access}
-        return View(names, self.draw, None, knowledge, target, None, identity)
+        return View(names, self.draw, guarantee, knowledge, target, None, identity)
 
     def _compare_accuracy(self, target: Outputs, shadows: list[Shadow]) -> None:
         own, *others = (
@@ -205,6 +214,16 @@ class Audited:
                 f"test accuracy is {usual[0]:.2f} and {usual[1]:.2f}, and its {own[0]:.2f} and "
                 f"{own[1]:.2f}; check the row order, edge_access and the shadows' settings"
             )
+
+
+def _budget_of(guarantee: Guarantee | None) -> Privacy:
+    if guarantee is None:
+        return Privacy()
+    unit = "directed" if guarantee.unit == DIRECTED_EDGE else "undirected"
+    delta = guarantee.delta or None
+    return Privacy(
+        epsilons=(guarantee.budget,), delta=delta, edge_unit=unit, accountant=guarantee.accountant
+    )
 
 
 def _mute(outputs: Outputs) -> Outputs:

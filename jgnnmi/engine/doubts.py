@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from jgnnmi.attacks.signals import log_odds
-from jgnnmi.data.alignment import ids_are_shuffled_rows, ranks_by_id
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names
+from jgnnmi.data.tables.alignment import ids_are_shuffled_rows, ranks_by_id
 from jgnnmi.metrics.accuracy import accuracy, skill
 from jgnnmi.metrics.roc import roc_auc
 
@@ -25,7 +25,7 @@ def doubts_about(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Itera
             "check the order of the rows (row_order) and of the classes (class_order)"
         )
     yield from _other_columns(graph, members, logits)
-    if ids_are_shuffled_rows(graph):
+    if ids_are_shuffled_rows(graph) and (graph.labels[~members] != UNLABELLED).any():
         yield from _other_members(graph, members, logits)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph
-from jgnnmi.data.members import member_mask
+from jgnnmi.data.tables.members import member_mask
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.settings import Attacking, Drawing
 from jgnnmi.errors import InputError
@@ -79,6 +79,11 @@ class Sampling:
         """How often each node is a member."""
         if self.sampler.uniform:
             return np.full(self.graph.num_nodes, self.budget / self.graph.num_nodes)
+        if isinstance(self.sampler, RandomByLabelling):
+            has_label, count = self.graph.labels != UNLABELLED, self.sampler.labelled
+            return np.where(
+                has_label, count / has_label.sum(), (self.budget - count) / (~has_label).sum()
+            )
         return sum(self.draw("prior", i).members for i in range(_PRIOR_DRAWS)) / _PRIOR_DRAWS  # type: ignore[return-value]
 
 

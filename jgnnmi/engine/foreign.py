@@ -5,40 +5,73 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
-from jgnnmi.data.alignment import Order, ranks_by_id
+from jgnnmi.data.answers import LABELS, PROBABILITIES, Form
+from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import Features, Graph, is_path
-from jgnnmi.data.outputs import as_logits, as_numbers
+from jgnnmi.data.label_sets import LabelSets
+from jgnnmi.data.tables.alignment import Order, ranks_by_id
+from jgnnmi.data.tables.outputs import as_logits, as_node_rows
+from jgnnmi.defences.outputs import LabelOnly, Rounding, TopK
+from jgnnmi.defences.protocol import Combined, Defence
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
+from jgnnmi.methods.calling import called
 from jgnnmi.methods.functions import Predict
 from jgnnmi.methods.querying import checked_mask
 from jgnnmi.splits.split import QueryGraph
 
 
+def withholding(form: Form | None, notes: Notes) -> Defence:
+    """What makes any model's answers tell as little as these, so that the shadows' do."""
+    defence: Defence = Combined()
+    if form is None:
+        return defence
+    more = "whoever sees the model's logits learns more"
+    if form.kind == LABELS:
+        notes.understate(f"the outputs are classes alone, and {more}")
+        return LabelOnly()
+    if form.told:
+        notes.understate(f"the outputs were read as the top {form.told} probabilities, and {more}")
+        defence += TopK(form.told)
+    if form.places:
+        notes.understate(
+            f"the outputs were read as probabilities rounded to {10**-form.places}, and {more}"
+        )
+        defence += Rounding(form.places)
+    if form.kind == PROBABILITIES and not defence.parts:
+        notes.tell(
+            "the outputs were read as probabilities; rounding them hides some leakage, so give "
+            "logits if you can"
+        )
+    return defence
+
+
 class ForeignModels:
-    def __init__(self, graph: Graph, notes: Notes, order: Order) -> None:
-        self._graph, self._notes, self._order = graph, notes, order
+    """`form` is that of the first answer read, which is the audited model's."""
+
+    def __init__(self, graph: Graph, order: Order, label_sets: LabelSets | None = None) -> None:
+        self._graph, self._order, self.label_sets = graph, order, label_sets
+        self.form: Form | None = None
 
     def outputs(self, model: Predict | Any, query: QueryGraph, what: str) -> Outputs:
         """`model` is a function, or else its outputs on `query`."""
-        order = self._order
         if not callable(model):
-            return Outputs(query, self._logits(model, what, order))
-        as_asked = order._replace(rows="table")
+            return Outputs(query, self._logits(model, what, self._order, None))
+        as_asked = self._order._replace(rows="table")
 
         def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
-            for graph in graphs:
-                features = self._features.copy()
-                if graph.kept_features is not None:
-                    features *= checked_mask(graph.kept_features, self._graph)
-                answer = model(features, _edge_index(graph.adjacency))
-                # Text from a function is no path.
-                yield self._logits([answer] if is_path(answer) else answer, what, as_asked)
+            return (self._logits(self.answer(model, g), what, as_asked, self.form) for g in graphs)
 
         return Outputs(query, next(ask([query])), ask)
+
+    def answer(self, model: Predict, graph: QueryGraph) -> Any:
+        features, edges = self._features.copy(), np.array(graph.adjacency.nonzero(), np.int64)
+        if graph.kept_features is not None:
+            features *= checked_mask(graph.kept_features, self._graph)
+        answer = called(model, self._graph, np.arange(len(features)), features, edges)
+        return [answer] if is_path(answer) else answer  # text from a function is no path
 
     def saved_shadows(
         self, logits: Any, members: Any, query_of: Callable[[np.ndarray], QueryGraph]
@@ -47,7 +80,7 @@ class ForeignModels:
             raise InputError("give shadow_logits and shadow_members together")
         logits, members = as_numbers(logits, "shadow_logits"), as_numbers(members, "shadow_members")
         nodes = self._graph.num_nodes
-        if logits.ndim != 3 or members.shape != (len(logits), nodes) or len(logits) < 2:
+        if logits.ndim not in (2, 3) or members.shape != (len(logits), nodes) or len(logits) < 2:
             raise InputError(
                 f"shadow_logits must have shape (shadows, {nodes}, {self._graph.num_classes}) and "
                 f"shadow_members (shadows, {nodes}), with two shadows or more; they have "
@@ -66,19 +99,15 @@ class ForeignModels:
     def _features(self) -> np.ndarray:
         return _dense(self._graph.features)
 
-    def _logits(self, given: Any, what: str, order: Order) -> np.ndarray:
-        logits, were_probabilities = as_logits(self._graph, given, what, order)
-        if were_probabilities:
-            self._notes.tell(
-                "outputs whose rows sum to 1 were read as probabilities; rounding them hides some "
-                "leakage, so give logits if you can"
-            )
+    def _logits(self, given: Any, what: str, order: Order, form: Form | None) -> np.ndarray:
+        if self.label_sets:
+            return self.label_sets.as_two_logits(as_node_rows(self._graph, given, what, order))
+        # Only the audited model's form was declared.
+        order = order._replace(outputs=None) if self.form and not form else order
+        logits, form = as_logits(self._graph, given, what, order, form)
+        self.form = self.form or form
         return logits
 
 
 def _dense(features: Features) -> np.ndarray:
     return features.copy() if isinstance(features, np.ndarray) else features.toarray()
-
-
-def _edge_index(adjacency: scipy.sparse.csr_array) -> np.ndarray:
-    return np.array(adjacency.nonzero(), np.int64)

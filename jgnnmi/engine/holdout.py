@@ -18,10 +18,10 @@ from jgnnmi.engine.recording import Pieces
 from jgnnmi.engine.targets import Target, trained
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.results.pieces import Piece
 from jgnnmi.seeding import seeded_rng
-from jgnnmi.splits.holdout import holdout_split
+from jgnnmi.splits.holdout import holdout_split, standard_split
 from jgnnmi.splits.split import Split
 
 _SETTING = "transductive"  # every training sees the whole graph
@@ -34,7 +34,8 @@ class Holdout:
         check_graph(graph, fewest_classes=1)
         self.graph, self.config, self.notes = graph, config, Notes()
         split_rng = np.random.default_rng() if release else seeded_rng(config.seed, "holdout")
-        self.parts = holdout_split(split_rng, graph)
+        standard = getattr(config, "split", None) == "standard"
+        self.parts = standard_split(graph) if standard else holdout_split(split_rng, graph)
         split = Split(self.parts[0], graph.edges[:0])
         sizes = largest_sizes([membership_task(graph, split, _SETTING)])
         # A release's shape must not show whether any node has the last class.
@@ -49,6 +50,7 @@ class Holdout:
         )
         check_batch_size(config, cells)
         cells = for_graph(cells, graph, config, self.notes, release)
+        cells = list(map(_with_given_split, cells)) if standard else cells
         self.cells = [self._announced(cell, release) for cell in cells]
         self.targets = [
             Target(
@@ -107,3 +109,13 @@ class Holdout:
         for gap in guarantee.gaps if guarantee else ():
             notes.warn(f"{model} {verdict}. {gap.removesuffix('.')}")
         return dataclasses.replace(cell, guarantee=guarantee)
+
+
+def _with_given_split(cell: Cell) -> Cell:
+    if not (cell.guarantee and cell.guarantee.unit == NODE):
+        return cell
+    gap = (
+        "The graph's own split may have been chosen by private labels; leave out --split=standard."
+    )
+    guarantee = dataclasses.replace(cell.guarantee, gaps=(*cell.guarantee.gaps, gap))
+    return dataclasses.replace(cell, guarantee=guarantee)

@@ -13,6 +13,7 @@ class Notes:
     def __init__(self) -> None:
         self._texts: dict[str, None] = {}
         self._doubts: dict[str, None] = {}
+        self._limits: dict[str, None] = {}
 
     def tell(self, text: str) -> None:
         self._texts[text] = None
@@ -27,8 +28,18 @@ class Notes:
         self.warn(text)
         self._doubts[text] = None
 
-    def doubt_table(self) -> dict[str, pd.DataFrame]:
-        return {"doubts": pd.DataFrame({"doubt": list(self._doubts)})} if self._doubts else {}
+    def understate(self, text: str) -> None:
+        """A reason why the leak may be larger than it is found, which stands with the verdict."""
+        self.tell(text)
+        self._limits[text] = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        kinds = {"doubts": {"doubt": self._doubts}, "understated": {"reason": self._limits}}
+        return {
+            name: pd.DataFrame({k: list(v) for k, v in each.items()})
+            for name, each in kinds.items()
+            if all(each.values())
+        }
 
     def texts(self) -> tuple[str, ...]:
         return tuple(self._texts)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from jgnnmi.data import graph as graphs
 from jgnnmi.data.graph import UNLABELLED, Graph, with_flags
 
 KINDS = ("relabelled", "rare_features", "twin")
@@ -42,15 +43,13 @@ def plant(rng: np.random.Generator, graph: Graph) -> Planted:
     features = features.toarray() if isinstance(graph.features, np.ndarray) else features
     others = graph.edges[~np.isin(graph.edges, twins).any(axis=1)]
     edges = np.concatenate([others, np.c_[twins, originals]])
-
-    def changed(labels: np.ndarray) -> Graph:
-        made = dataclasses.replace(graph, features=features, labels=labels, edges=edges)
-        return with_flags(made, **graph._flags)  # a named set stays unscaled
+    planted = dataclasses.replace(graph, features=features, labels=labels, edges=edges)
+    with_flags(planted, **graph._flags)  # a named set stays unscaled
 
     nodes = dict(zip(KINDS, (relabelled, rare, twins), strict=True))
     hidden = labels.copy()
     hidden[np.concatenate([relabelled, rare, twins])] = UNLABELLED
-    return Planted(changed(labels), changed(hidden), nodes)
+    return Planted(planted, graphs.relabelled(planted, hidden), nodes)
 
 
 def _rare_rows(rng: np.random.Generator, rows: scipy.sparse.csr_array, count: int) -> Any:

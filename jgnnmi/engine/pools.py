@@ -48,6 +48,12 @@ class Pools:
     querier: Querier
     parent: Path | None
     chunk_size: int | None
+    validation: np.ndarray | None = None
+
+    def target(
+        self, split: Split, identity: Identity, cell: Cell | None = None, **names: Any
+    ) -> Target:
+        return Target(cell or self.cell, split, self.setting, identity, names, self.validation)
 
     def identity(self, purpose: str, index: int) -> Identity:
         sampling, epsilon = self.sampling, self.cell.budget and self.cell.budget.epsilon
@@ -98,9 +104,7 @@ class Pools:
             if not splits:
                 return []
             cell = self._cell_for(splits)
-            targets = [
-                Target(cell, s, self.setting, i) for s, i in zip(splits, identities, strict=True)
-            ]
+            targets = [self.target(s, i, cell) for s, i in zip(splits, identities, strict=True)]
             models = []
             for target, model in trained(self.querier, targets, self.chunk_size):
                 models.append((target.split, model))
@@ -133,12 +137,15 @@ class Pools:
         splits = {i: self.sampling.draw(purpose, i) for i in range(start, start + _BLOCK)}
         cell = self._cell_for(list(splits.values()))
         return {
-            Target(cell, s, self.setting, self.identity(purpose, i), {"block": start}): i
+            self.target(s, self.identity(purpose, i), cell, block=start): i
             for i, s in splits.items()
         }
 
     def _cell_for(self, splits: list[Split]) -> Cell:
-        tasks = (membership_task(self.querier.graph, split, self.setting) for split in splits)
+        tasks = (
+            membership_task(self.querier.graph, split, self.setting, None, self.validation)
+            for split in splits
+        )
         return self.cell.resized(largest_sizes(tasks))
 
     def _recipe(self) -> dict[str, Any]:
@@ -150,7 +157,8 @@ class Pools:
         return {
             **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
             **({"defence": as_text(defence)} if defence.parts else {}),
-            "data_sha256": fingerprint(sampling.graph),
+            **({} if self.validation is None else {"validation": digest_of(self.validation)}),
+            "data_sha256": fingerprint(self.querier.graph),
             "seed": sampling.seed,
             "sampler": {"name": sampling.name, **vars(sampling.sampler)},
             "train_fraction": sampling.fraction,

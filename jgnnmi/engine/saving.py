@@ -6,12 +6,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jgnnmi.data.graph import class_names, declared_classes
+from jgnnmi.data.graph import class_names, declared_classes, fingerprint
+from jgnnmi.data.schema import CLASSES
 from jgnnmi.engine.grid import Cell
+from jgnnmi.engine.targets import Target
 from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.scaling import KEY
-from jgnnmi.results.ledger import Ledger, default_private_file, write_ledger
-from jgnnmi.results.models import SavedModel, columns_digest, save_model
+from jgnnmi.privacy.guarantee import NODE
+from jgnnmi.results.ledger import Ledger, Trained, default_private_file, write_ledger
+from jgnnmi.results.models import SavedModel, save_model
 from jgnnmi.results.variants import DEFENCE, as_column
 
 
@@ -25,12 +28,17 @@ def model_folder(cell: Cell, settings: Mapping[str, Any]) -> str:
     return "models/" + re.sub(r"^\.", "%2E", urllib.parse.quote(name, safe="+"))
 
 
-def save(folder: Path, cell: Cell, model: TrainedModel, cells: Iterable[Cell]) -> None:
+def save(folder: Path, target: Target, model: TrainedModel, cells: Iterable[Cell]) -> None:
     """`cells` are all of its grid, whose joint cost it states."""
+    cell = target.cell
     graph, guarantee, weights = model.querier.graph, cell.guarantee, dict(model.weights)
     scaling = weights.pop(KEY, None)
     others = [other.guarantee for other in cells if other is not cell and other.guarantee]
     names = list(declared_classes(graph) or class_names(graph))[: cell.method.classes]
+    # What the rows have decided would give a rare category, and so its node, away.
+    hides_nodes = guarantee is not None and guarantee.unit == NODE
+    shares_classes = not hides_nodes or declared_classes(graph) is not None
+    shares_features = not hides_nodes or set(graph.inferred) <= {CLASSES}
     saved = SavedModel(
         name=cell.model,
         method=cell.method,
@@ -38,14 +46,14 @@ def save(folder: Path, cell: Cell, model: TrainedModel, cells: Iterable[Cell]) -
         guarantee=guarantee,
         features=graph.features.shape[1],
         scaling=scaling,
-        # A hash of the names would let anyone test a guess at a rare category.
-        columns=None if guarantee and guarantee.secret_noise else columns_digest(graph),
         others=[other for other in others if guarantee and other.unit == guarantee.unit],
-        class_names=names if cell.method.reads_labels else None,
+        class_names=names if shares_classes else None,
+        feature_names=graph.feature_names if shares_features else None,
     )
-    weights_digest = save_model(folder, saved)
+    members = target.split.members
+    validation = members & False if target.validation is None else target.validation
+    facts = fingerprint(graph), target.setting, names, graph.feature_names
+    ledger = Ledger(save_model(folder, saved), training=Trained(members, validation, *facts))
     if guarantee and guarantee.charges_queries and model.first_logits is not None:
-        ledger = Ledger(weights_digest).with_release(
-            graph, model.first_logits, "training", known=model.known
-        )
-        write_ledger(default_private_file(folder), ledger)
+        ledger = ledger.with_release(graph, model.first_logits, "training", known=model.known)
+    write_ledger(default_private_file(folder), ledger)

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from jgnnmi.data.catalog import is_named
 from jgnnmi.data.graph import Features, Graph, declared_ranges
+from jgnnmi.data.published.catalog import is_named
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.settings import FeatureScaling
 from jgnnmi.methods.gaps import named_features

@@ -42,6 +42,7 @@ class Keeping(NamedTuple):
     Attributes:
         halves: Each attack's rows on two halves of the nodes, for choosing on one target.
         errors: Each figure's standard error over the nodes, for a target that stands alone.
+        figures: Of the target's accuracy, in place of those that the graph's labels give.
         canaries: By kind, the nodes whose AUC is kept apart.
     """
 
@@ -50,6 +51,7 @@ class Keeping(NamedTuple):
     halves: bool = False
     errors: bool = False
     canaries: Mapping[str, np.ndarray] = {}
+    figures: Mapping[str, Any] = {}
 
 
 def target_piece(
@@ -70,6 +72,7 @@ def target_piece(
             scores, row = view.scores.get((trial, repeat)), _row(graph, view, trial, repeat, scored)
             if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
                 row |= _figures(graph, view, trial, scores, parts, scored, own)
+                row |= keeping.figures
                 if keeping.errors and trial.shown:
                     row |= _errors(graph, members, scores, scored, row)
                 if trial.is_candidate and repeat == 0:
@@ -87,6 +90,7 @@ def target_piece(
                 nodes, figures = scored[_halves(members)[scored] == half], dict[str, Any](half=half)
                 if scores is not None and not row["diverged"] and len(set(members[nodes])) == 2:
                     figures |= _figures(graph, view, trial, scores, parts, nodes, own)
+                    figures |= keeping.figures
                     figures |= _errors(graph, members, scores, nodes, row) if keeping.errors else {}
                 halves.append(_row(graph, view, trial, repeat, nodes) | figures)
     arrays |= {f"risk/{place}": risk.sums for place, risk in enumerate(risks.values())}

@@ -9,7 +9,7 @@ from jgnnmi.attacks.signals import log_odds
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.pools import Pools
-from jgnnmi.engine.targets import Target, trained
+from jgnnmi.engine.targets import trained
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.training.sweeping import stream
 
@@ -63,7 +63,7 @@ def fitting_setting(logits: np.ndarray, labels: np.ndarray, probe: Probe, notes:
 
 def probes(pools: Pools, split: Split, query: QueryGraph) -> list[np.ndarray]:
     identities = (pools.identity("probe", index) for index in range(PROBES))
-    targets = [Target(pools.cell, split, pools.setting, identity) for identity in identities]
+    targets = [pools.target(split, identity) for identity in identities]
     models = trained(pools.querier, targets, None)
     answers = stream(model.job(None, query) for _, model in models)
     return [np.nan_to_num(logits[: len(query.degrees)]) for _, logits in answers]

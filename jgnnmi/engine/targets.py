@@ -103,8 +103,7 @@ def _outputs(model: TrainedModel, graph: QueryGraph, padded: Any) -> Outputs | N
 
 
 def _task(graph: Graph, split: Split, like: Target) -> Task:
-    task = membership_task(graph, split, like.setting, like.cell.scaler)
-    return dataclasses.replace(task, validation=like.validation)
+    return membership_task(graph, split, like.setting, like.cell.scaler, like.validation)
 
 
 def _randomness(target: Target) -> Randomness:

@@ -46,7 +46,16 @@ ABLATIONS: dict[str, Any] = {
 }  # each with its empty value
 FOR_CANARIES = {"max_degree": 4}
 # Settings that the first shadow pools did not name, with the values that those were trained under.
-UNNAMED_IN_POOLS = {"degree_rule": "cut", "sum_scale": 1.0, "label_smoothing": 0.0}
+UNNAMED_IN_POOLS = {
+    "degree_rule": "cut",
+    "sum_scale": 1.0,
+    "label_smoothing": 0.0,
+    "patience": 0,
+    "input_dropout": 0.0,
+    "attention_dropout": 0.0,
+    "activation": "relu",
+    "normalise_rows": False,
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

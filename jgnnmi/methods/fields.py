@@ -28,6 +28,8 @@ hidden = setting(whole(1, 65_536), "width of hidden layers; under attention, a h
 layers = setting(whole(1, 256), "layers")
 _share = number(lambda share: 0 <= share < 1, "from 0 to below 1")
 dropout = setting(_share, "share of units dropped")
+input_dropout = setting(_share, "share of features dropped")
+attention_dropout = setting(_share, "share of attention coefficients dropped")
 label_smoothing = setting(_share, "share of each label that is spread over all the classes")
 epochs = setting(whole(1, 1_000_000), "epochs of each training")
 learning_rate = setting(positive, "the step size: Adam's, or under votes_ndp in units of the noise")

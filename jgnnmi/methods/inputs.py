@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgnnmi.data.graph import Graph, declared_classes
-from jgnnmi.data.members import member_mask
 from jgnnmi.data.schema import CLASSES
+from jgnnmi.data.tables.members import member_mask
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.calls import training_and_first_query

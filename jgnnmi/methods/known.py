@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names
-from jgnnmi.data.members import member_mask
 from jgnnmi.data.schema import CLASS_FILTER
+from jgnnmi.data.tables.members import member_mask
 from jgnnmi.errors import InputError
 
 ALL = "all"

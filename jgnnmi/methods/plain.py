@@ -5,8 +5,8 @@ from typing import Any
 
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
-from jgnnmi.nn.models import GAT, GCN, Classifier, GraphSAGE
-from jgnnmi.options import option, whole
+from jgnnmi.nn.models import ACTIVATIONS, GAT, GCN, Classifier, GraphSAGE, RegularisedGAT
+from jgnnmi.options import is_traced, one_of, option, switch, whole
 from jgnnmi.training.losses import has_diverged, smoothed_loss
 from jgnnmi.training.run import Run
 
@@ -22,6 +22,12 @@ class PlainMethod(Method):
     learning_rate: float = fields.learning_rate(0.01)
     weight_decay: float = fields.weight_decay(5e-4)
     label_smoothing: float = fields.label_smoothing(0.0)
+    patience: int = option(
+        0,
+        whole(0),
+        "with validation nodes, stop this many epochs after the best, and keep that; 0 keeps the "
+        "last",
+    )
 
     dense_features = False
 
@@ -33,15 +39,18 @@ class PlainMethod(Method):
         raise NotImplementedError
 
     def fit(self, run: Training) -> Fitted:
+        validation = run.validation.labels if run.validation and self.patience else None
         train = Run(
             self.model(),
             epochs=self.epochs,
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
             loss=smoothed_loss(self.label_smoothing),
+            patience=None if validation is None else self.patience,
         )
-        params, losses = train(run.init_key, run.graph, run.train.labels)
-        return Fitted(params, has_diverged(losses))
+        params, losses = train(run.init_key, run.graph, run.train.labels, validation)
+        # An epoch that was left out has no loss, and one that diverged is never the best.
+        return Fitted(params, has_diverged(losses if validation is None else losses[:1]))
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return self.model().apply(weights, query.graph)
@@ -70,6 +79,14 @@ class GATMethod(PlainMethod):
     """`gat`: trains `nn.GAT`."""
 
     heads: int = option(8, whole(1, 256), "attention heads")
+    input_dropout: float = fields.input_dropout(0.0)
+    attention_dropout: float = fields.attention_dropout(0.0)
+    activation: str = option("relu", one_of("activation", ACTIVATIONS), "relu or elu")
+    normalise_rows: bool = option(False, switch, "divide each node's features by their sum")
 
     def model(self) -> Classifier:
-        return GAT(self.classes, self.hidden, self.layers, self.dropout, self.heads)
+        own = ("input_dropout", "attention_dropout", "activation", "normalise_rows")
+        shape = self.classes, self.hidden, self.layers, self.dropout, self.heads
+        given = {name: getattr(self, name) for name in own}
+        usual = all(not is_traced(v) and v == getattr(GATMethod, k) for k, v in given.items())
+        return GAT(*shape) if usual else RegularisedGAT(*shape, **given)

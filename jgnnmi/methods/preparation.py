@@ -26,7 +26,7 @@ from jgnnmi.privacy.balancing import balanced
 from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeding import Randomness, draw_key
-from jgnnmi.splits.split import Split, training_view
+from jgnnmi.splits.split import Split, induced_edges, training_view
 from jgnnmi.training.sweeping import Job, Tag, usual_width
 
 
@@ -47,11 +47,24 @@ class Task:
     rows: np.ndarray | None = None
 
 
-def membership_task(graph: Graph, split: Split, setting: str, scaler: Scaler | None = None) -> Task:
-    nodes, adjacency = training_view(graph, split, setting)
+def membership_task(
+    graph: Graph,
+    split: Split,
+    setting: str,
+    scaler: Scaler | None = None,
+    validation: np.ndarray | None = None,
+) -> Task:
+    """Validation nodes are never trained on. Inductively they have only the edges among them."""
+    seen, train = split, split.members
+    if validation is not None:
+        train = train & ~validation
+        edges = [split.edges[train[split.edges].all(axis=1)], induced_edges(graph, validation)]
+        seen = Split(train | validation, np.concatenate(edges))
+    nodes, adjacency = training_view(graph, seen, setting)
     rows = None if adjacency is graph.adjacency else nodes
     features = graph.features if rows is None else graph.features[rows]
-    return Task(features, adjacency, graph.labels[nodes], split.members[nodes], None, scaler, rows)
+    held_out = None if validation is None else validation[nodes]
+    return Task(features, adjacency, graph.labels[nodes], train[nodes], held_out, scaler, rows)
 
 
 class PlacedGraph:
@@ -133,6 +146,9 @@ def training_jobs(
                 common[name] = placed[name, degree]
             else:
                 own[name] = make()
+        if not method.traced and task.rows is not None:  # which lets it find the edges as given
+            parts: Any = own if "edges" in own else common
+            parts["edges"] = parts["edges"]._replace(globals={"rows": task.rows})
         yield Job(request.tag, Fit(method), own, (common,), width, method.traced)
 
 

@@ -39,7 +39,8 @@ class Training(NamedTuple):
         mechanisms: Those of the method's guarantee that training runs, by name.
         graph: It ends with a spare node, whose loops pad the edges. `nodes` are the features.
             `edges` may hold an index of `senders` and `receivers`; drop it if you change those.
-            `globals` may hold balanced weights, which only a `BalancedSum` may read.
+            `globals` may hold balanced weights, which only a `BalancedSum` may read; or, for a
+            method that is not traced, the `rows` that its nodes have in the whole graph.
         train: The nodes to train on.
         validation: None where the last epoch is to be kept.
     """

@@ -46,6 +46,29 @@ def skill(logits: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> Skill:
     return Skill(float(majority), float(balanced), not better)
 
 
+def label_set_figures(
+    logits: np.ndarray, sets: np.ndarray, members: np.ndarray, others: np.ndarray
+) -> dict[str, float | bool]:
+    """Means over the labels, each a task of two classes. It has learned if any of them has."""
+    tasks = [(np.c_[-z, z], y.astype(int)) for z, y in zip(logits.T, sets.T, strict=True)]
+    known = sets[:, 0] != UNLABELLED
+    train, test = (
+        float(np.mean([accuracy(*task, nodes) for task in tasks]))
+        if known[nodes].any()
+        else math.nan
+        for nodes in (members, others)
+    )
+    judged = others if known[others].any() else members
+    skills = np.array(
+        [skill(*task, judged) for task in tasks]
+        if known[judged].any()
+        else [(math.nan, math.nan, False)]
+    )
+    means = dict(zip(Skill._fields, skills.mean(axis=0).tolist(), strict=True))
+    figures = {"train_acc": train, "test_acc": test, "gap": performance_gap(train, test)}
+    return figures | means | {"target_at_chance": means["target_at_chance"] == 1}
+
+
 def predicted_classes(logits: np.ndarray) -> np.ndarray:
     """A row that overflowed gets no class."""
     return np.where(np.isfinite(logits).all(axis=1), logits.argmax(axis=1), UNLABELLED)

@@ -4,6 +4,9 @@
 masked, and with them padding; each node's own loop keeps its softmax's sum above zero.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,14 +21,20 @@ def attend(
 ) -> ByHead:
     """The bias and a ReLU are part of this, since apart they take a seventh of GAT's step."""
     if not (adjacency.csr and adjacency.suits_kernels):
-        outputs = _by_segments(adjacency, rows, vectors) + bias
+        outputs = attend_by_segments(adjacency, rows, vectors) + bias
         return nn.relu(outputs) if rectify else outputs
     edges = Edges(adjacency.csr.row_starts, adjacency.rows, adjacency.columns)
     floor = jnp.array(0 if rectify else -jnp.inf, rows.dtype)
     return attend_by_kernels(edges, rows, vectors, bias, floor)
 
 
-def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors) -> ByHead:
+def attend_by_segments(
+    adjacency: SparseMatrix,
+    rows: ByHead,
+    vectors: Vectors,
+    drop: Callable[[Any], Any] = lambda shares: shares,
+) -> ByHead:
+    """`drop` gets the coefficients, once they sum to one."""
     receivers, senders, nodes = adjacency.rows, adjacency.columns, len(rows)
     as_sender, as_receiver = (jnp.sum(rows * vector, axis=-1) for vector in vectors)
     own = nn.leaky_relu(as_sender + as_receiver, SLOPE)
@@ -38,5 +47,5 @@ def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors) -> ByH
     weights = jnp.where((receivers != senders)[:, None], weights, 0)
     own_weight = jnp.exp(own - peak)
     share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
-    others = product(adjacency.with_values(weights * gathered(share, receivers)), rows)
-    return others + (own_weight * share)[..., None] * rows
+    others = product(adjacency.with_values(drop(weights * gathered(share, receivers))), rows)
+    return others + drop(own_weight * share)[..., None] * rows

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
-from jgnnmi.nn.attention import attend
+from jgnnmi.nn.attention import attend, attend_by_segments
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
 from jgnnmi.options import is_traced
@@ -108,8 +108,25 @@ class GATConv(nn.Module):
 
         by_head = product(graph.nodes, kernel).reshape(-1, self.heads, self.features)
         bias = bias.reshape(self.heads, self.features)
-        nodes = attend(adjacency_of(graph), by_head, attention, bias, self._rectified)
+        nodes = self._attend(adjacency_of(graph), by_head, attention, bias)
         return graph._replace(nodes=nodes.reshape(-1, width))
+
+    @nn.nowrap
+    def _attend(self, adjacency: SparseMatrix, rows: Array, vectors: Array, bias: Array) -> Array:
+        return attend(adjacency, rows, vectors, bias, self._rectified)
+
+
+class DroppingGATConv(GATConv):
+    """`GATConv` that drops this share of its attention's coefficients."""
+
+    rate: Any = 0.0
+
+    @nn.nowrap
+    def _attend(self, adjacency: SparseMatrix, rows: Array, vectors: Array, bias: Array) -> Array:
+        if not (is_traced(self.rate) or self.rate):
+            return attend(adjacency, rows, vectors, bias, False)
+        drop = Dropout(self.rate)
+        return attend_by_segments(adjacency, rows, vectors, lambda each: drop(each, False)) + bias
 
 
 class RectifiedGATConv(GATConv):

@@ -6,8 +6,20 @@ import flax.linen as nn
 import jraph
 from jaxtyping import Array, Float
 
-from jgnnmi.errors import InputError
-from jgnnmi.nn.layers import Dropout, GATConv, GCNConv, Linear, RectifiedGATConv, SAGEConv
+from jgnnmi.errors import InputError, known_name
+from jgnnmi.nn.layers import (
+    Dropout,
+    DroppingGATConv,
+    GATConv,
+    GCNConv,
+    Linear,
+    RectifiedGATConv,
+    SAGEConv,
+)
+from jgnnmi.nn.sparse import with_changed_values, with_unit_sums
+from jgnnmi.options import is_traced
+
+ACTIVATIONS = ("relu", "elu")
 
 
 class Classifier(nn.Module):
@@ -31,25 +43,30 @@ class Classifier(nn.Module):
     ) -> Float[Array, "nodes classes"]:
         if self.layers < 1:
             raise InputError(f"layers must be at least 1, not {self.layers}")
+        graph = graph._replace(nodes=self._inputs(graph.nodes, training))
         for index in range(self.layers - 1):
-            nodes = self._hidden_layer(graph, f"layer_{index}")
+            nodes = self._hidden_layer(graph, f"layer_{index}", training)
             graph = graph._replace(nodes=Dropout(self.dropout)(nodes, not training))
-        return self._layer(graph, self.classes, f"layer_{self.layers - 1}")
+        return self._layer(graph, self.classes, f"layer_{self.layers - 1}", training)
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+    def _inputs(self, rows: Any, training: bool) -> Any:
+        return rows
+
+    @nn.nowrap
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
         raise NotImplementedError
 
     @nn.nowrap
-    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str) -> Array:
-        return nn.relu(self._layer(graph, self.hidden, name))
+    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str, training: bool) -> Array:
+        return nn.relu(self._layer(graph, self.hidden, name, training))
 
 
 class GCN(Classifier):
     """A stack of `GCNConv`."""
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
         return GCNConv(features, name=name)(graph).nodes
 
 
@@ -57,7 +74,7 @@ class GraphSAGE(Classifier):
     """A stack of `SAGEConv`."""
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
         return SAGEConv(features, name=name)(graph).nodes
 
 
@@ -67,12 +84,47 @@ class GAT(Classifier):
     heads: int = 8
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
         return GATConv(features, name=name)(graph).nodes
 
     @nn.nowrap
-    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str) -> Array:
+    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str, training: bool) -> Array:
         return RectifiedGATConv(self.hidden, self.heads, name=name)(graph).nodes
+
+
+class RegularisedGAT(GAT):
+    """`GAT` with what else its paper has. Its weights have the same names.
+
+    Attributes:
+        input_dropout: The share of features dropped in training.
+        attention_dropout: Likewise of the attention's coefficients.
+        activation: `relu` or `elu`.
+        normalise_rows: Whether each node's features are divided by the sum of their sizes.
+    """
+
+    input_dropout: float = 0.0
+    attention_dropout: float = 0.0
+    activation: str = "relu"
+    normalise_rows: bool = False
+
+    @nn.nowrap
+    def _inputs(self, rows: Any, training: bool) -> Any:
+        rows = with_unit_sums(rows) if self.normalise_rows else rows
+        if not (training and (is_traced(self.input_dropout) or self.input_dropout)):
+            return rows
+        return with_changed_values(rows, lambda values: Dropout(self.input_dropout)(values, False))
+
+    @nn.nowrap
+    def _layer(
+        self, graph: jraph.GraphsTuple, features: int, name: str, training: bool, heads: int = 1
+    ) -> Array:
+        rate = self.attention_dropout if training else 0.0
+        return DroppingGATConv(features, heads, rate, name=name)(graph).nodes
+
+    @nn.nowrap
+    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str, training: bool) -> Array:
+        activation = getattr(nn, known_name("activation", self.activation, ACTIVATIONS))
+        return activation(self._layer(graph, self.hidden, name, training, self.heads))
 
 
 class MLP(Classifier):
@@ -84,5 +136,5 @@ class MLP(Classifier):
         return super().__call__(graph, training)
 
     @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str) -> Array:
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
         return Linear(features, name=name)(graph.nodes)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -108,6 +109,36 @@ def keep_columns(matrix: Array | TiledMatrix | SparseMatrix, kept: Array) -> Any
     if isinstance(matrix, SparseMatrix):
         return matrix.with_values(matrix.values * kept[matrix.columns])
     return matrix * kept
+
+
+def with_changed_values(matrix: Matrix, change: Callable[[Array], Array]) -> Matrix:
+    """`change` gets each stored value once, and must leave zero as it is."""
+    if isinstance(matrix, PickedRows | NudgedRow):
+        return dataclasses.replace(matrix, matrix=with_changed_values(matrix.matrix, change))  # type: ignore[arg-type]
+    if isinstance(matrix, TiledMatrix):  # which stores each twice
+        matrix = SparseMatrix(*entries_of(matrix), matrix.shape)
+    return (
+        matrix.with_values(change(matrix.values))
+        if isinstance(matrix, SparseMatrix)
+        else change(matrix)
+    )
+
+
+def with_unit_sums(matrix: Matrix) -> Matrix:
+    """Each row over the sum of its sizes. A row of zeros stays."""
+    if isinstance(matrix, PickedRows):
+        return PickedRows(with_unit_sums(matrix.matrix), matrix.picked)
+    if isinstance(matrix, NudgedRow):
+        return with_unit_sums(scale_row(matrix.matrix, matrix.row, matrix.factor))
+    sums = product(
+        with_changed_values(matrix, jnp.abs), jnp.ones((matrix.shape[1], 1), jnp.float32)
+    )
+    factors = 1 / jnp.where(sums > 0, sums, 1)[:, 0]
+    if isinstance(matrix, TiledMatrix):
+        return by_row(matrix, lambda values, rows: values * factors[rows])
+    if isinstance(matrix, SparseMatrix):
+        return matrix.with_values(matrix.values * gathered(factors, matrix.rows))
+    return matrix * factors[:, None]
 
 
 def row_squares(matrix: Matrix) -> Float[Array, "*rows 1"]:

@@ -79,6 +79,8 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     else:
         first = "These attacks could not tell who was in the training data. That proves no privacy."
     lines = [f"{first} {leak_in_words(best)}", *_retrained(results, best)]
+    for reason in results.tables.get("understated", {}).get("reason", ()):
+        lines.append(f"The leak may be larger: {reason}.")
     if not cells["attack"].isin(_STRONG).any():
         lines.append("Only weaker attacks ran, so the true leak may be far larger.")
     return "\n".join(lines)

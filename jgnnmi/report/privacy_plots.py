@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -19,7 +18,7 @@ from jgnnmi.report.labels import (
     with_variant,
 )
 from jgnnmi.report.palette import GREY, INK, model_style, nth_style, query_style
-from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet
+from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, one_each, sheet, sheet_of_names
 from jgnnmi.results.tables import VIOLATED, Results
 from jgnnmi.results.variants import labelled, setting_columns
 
@@ -247,14 +246,17 @@ def plot_verification(results: Results) -> Figure:
 
 def plot_predictions(results: Results) -> Figure:
     """How many nodes each class is predicted for, for up to 24 of the commonest."""
-    predicted = table_with(results, "predictions", "prediction")["prediction"]
-    counts = predicted.value_counts().head(MOST_ROWS).sort_index()
+    table = table_with(results, "predictions", "prediction")
+    labels = table.get("label", table["prediction"].astype(str)).where(
+        table["prediction"] >= 0, "none"
+    )
+    counts = labels.value_counts().head(MOST_ROWS)
+    names = [f"class {name}" if name.isdecimal() else name for name in counts.index]
 
     def draw(canvas: Canvas) -> None:
-        canvas.axes.barh(np.arange(len(counts)), counts, color=GREY, height=0.6)
-        canvas.rows([f"class {label}" if label >= 0 else "none" for label in counts.index])
+        canvas.axes.barh(canvas.named_rows(names), counts, color=GREY, height=0.3)
         canvas.label("nodes")
 
     first = labelled(results).summary.iloc[0]
     panel = Panel(f"{shortened(first['dataset'], 30)}\n{model_name(first)}", draw)
-    return sheet([panel], left=0.9, rows=len(counts), row_height=0.2)
+    return sheet_of_names([panel], names, len(names))

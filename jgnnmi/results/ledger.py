@@ -1,4 +1,4 @@
-"""A model's private file: the ledger of its releases, and the cached answer of each."""
+"""A model's private file: who it was trained on, its releases, and the cached answer of each."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
@@ -23,6 +23,25 @@ FORMAT_VERSION = 2
 _MARK = "PRIVATE: never share this file. It is outside the model's privacy guarantee."
 
 
+class Trained(NamedTuple):
+    """What an audit needs of a training, and the names that a model's folder may not share."""
+
+    members: np.ndarray
+    validation: np.ndarray
+    graph: str
+    setting: str
+    class_names: Sequence[str] | None
+    feature_names: Sequence[str] | None
+
+    @property
+    def facts(self) -> str:
+        return json.dumps(self[2:])
+
+    @property
+    def split(self) -> np.ndarray:
+        return np.array([self.members, self.validation], bool)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ledger:
     """`cache` has the newest logits for each graph, under a hash of all that the query read."""
@@ -30,6 +49,7 @@ class Ledger:
     weights_digest: str
     releases: tuple[Mapping[str, Any], ...] = ()
     cache: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    training: Trained | None = None
 
     @property
     def charged(self) -> int:
@@ -45,6 +65,8 @@ class Ledger:
         digest = hashlib.sha256(json.dumps([self.weights_digest, self.releases]).encode())
         for name, logits in sorted(self.cache.items()):
             digest.update(f"{name} {logits.shape} {logits.dtype}".encode() + logits.tobytes())
+        if self.training:
+            digest.update(self.training.facts.encode() + self.training.split.tobytes())
         return digest.hexdigest()
 
     def has(self, kind: str) -> bool:
@@ -75,7 +97,8 @@ class Ledger:
         release = {"kind": kind, "dataset": graph.name, "graph": digest, "time": now.isoformat()}
         release |= {} if known is None else {"unlabelled": _key(graph, None)}
         cache = {**self.cache, digest: np.ascontiguousarray(logits)}
-        return Ledger(self.weights_digest, (*self.releases, release | {"gaps": gaps}), cache)
+        releases = (*self.releases, release | {"gaps": gaps})
+        return dataclasses.replace(self, releases=releases, cache=cache)
 
 
 def _key(graph: Graph, known: np.ndarray | None) -> str:
@@ -110,9 +133,10 @@ def write_ledger(file: Path, ledger: Ledger) -> None:
         "releases": json.dumps(ledger.releases),
         "sha256": ledger.digest,
     }
-    write_atomically(
-        file.resolve(), safetensors.numpy.save(dict(ledger.cache), metadata), mode=0o600
-    )
+    arrays = dict(ledger.cache)
+    if ledger.training:
+        metadata["training"], arrays["split"] = ledger.training.facts, ledger.training.split
+    write_atomically(file.resolve(), safetensors.numpy.save(arrays, metadata), mode=0o600)
 
 
 def read_ledger(file: Path, weights_digest: str) -> Ledger:
@@ -124,7 +148,10 @@ def read_ledger(file: Path, weights_digest: str) -> Ledger:
                 raise ValueError("it belongs to another model")
             releases = tuple(json.loads(metadata["releases"]))
             cache = {release["graph"]: stored.get_tensor(release["graph"]) for release in releases}
-            ledger = Ledger(weights_digest, releases, cache)
+            training = None
+            if "training" in metadata:
+                training = Trained(*stored.get_tensor("split"), *json.loads(metadata["training"]))
+            ledger = Ledger(weights_digest, releases, cache, training)
             if version == 1 and "sha256" not in metadata:  # no model answers with zeros alone
                 whole = all(logits.any() for logits in cache.values())
             else:

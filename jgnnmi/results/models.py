@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import KINDS
 from jgnnmi.privacy.statement import joint_columns, module_rows, not_covered
 from jgnnmi.results.files import check_version, write_atomically
+from jgnnmi.results.ledger import default_private_file, read_ledger
+from jgnnmi.results.matching import in_models_terms
 
 FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
@@ -53,7 +56,9 @@ class SavedModel:
         scaling: The centre and scale of each, if its training scaled any.
         columns: A hash of their names, if it keeps one.
         others: The guarantees of its folder's other models with its unit, if they are known.
-        class_names: Kept if its queries read labels, which are then matched by name.
+        class_names: Those of its classes, if they are known.
+        feature_names: Likewise. At node level the folder has only names that were declared.
+        format_version: That of its folder.
     """
 
     name: str
@@ -65,13 +70,15 @@ class SavedModel:
     columns: str | None = None
     others: Sequence[Guarantee] | None = None
     class_names: Sequence[str] | None = None
+    feature_names: Sequence[str] | None = None
+    format_version: int = FORMAT_VERSION
 
     def query(self, graph: Graph, *, known_labels: Any = None, backend: str = "auto") -> Query:
-        """As `methods.prepare_query`, with the features checked and scaled.
+        """As `methods.prepare_query`, with the features matched by name and scaled.
 
         No ledger records it. To serve a private model within its budget, use `predict`.
         """
-        check_features(self, graph)
+        graph = in_models_terms(self, graph, warnings.warn)
         query = query_with(
             self.method, graph, self.guarantee, known_to(self, graph, known_labels), backend
         )
@@ -85,25 +92,6 @@ def known_to(model: SavedModel, graph: Graph, nodes: Any) -> np.ndarray | None:
     return (
         labels_of(graph, nodes, method.classes, model.class_names) if method.reads_labels else None
     )
-
-
-def check_features(model: SavedModel, graph: Graph) -> None:
-    if graph.features.shape[1] != model.features:
-        raise InputError(
-            f"the model reads {model.features} features, "
-            f"and {graph.name} has {graph.features.shape[1]}"
-        )
-    if (columns := columns_digest(graph)) and model.columns not in (None, columns):
-        raise InputError(
-            f"the features of {graph.name} are not the model's: their columns or categories have "
-            "other names, or another order"
-        )
-
-
-def columns_digest(graph: Graph) -> str | None:
-    """Of the features' names, if it has them. The names themselves may be private."""
-    names = graph.feature_names
-    return None if names is None else _digest({"names": [name.casefold() for name in names]})
 
 
 def save_model(folder: Path, model: SavedModel) -> str:
@@ -128,6 +116,7 @@ def save_model(folder: Path, model: SavedModel) -> str:
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         **({"columns_sha256": model.columns} if model.columns else {}),
         **({"class_names": list(model.class_names)} if model.class_names else {}),
+        **({"feature_names": list(model.feature_names)} if model.feature_names else {}),
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -151,11 +140,27 @@ def load_model(folder: str | os.PathLike[str], method: Any = None) -> SavedModel
     return open_model(Path(folder).expanduser(), method)[0]
 
 
-def open_model(folder: Path, method: Any = None) -> tuple[SavedModel, str]:
-    """Returns the model and the SHA-256 of its weights. Epsilon is derived anew, never read."""
+def open_model(
+    folder: Path, method: Any = None, private_file: Path | None = None
+) -> tuple[SavedModel, str]:
+    """Returns the model and the SHA-256 of its weights. Names that it lacks may be in that file."""
+    model, digest = _open_folder(folder, method)
+    if not model.class_names or not model.feature_names:
+        file = private_file or default_private_file(folder)
+        if model.guarantee and file.exists() and (training := read_ledger(file, digest).training):
+            names: Any = {
+                "class_names": training.class_names,
+                "feature_names": training.feature_names,
+            }
+            model = dataclasses.replace(model, **names)
+    return model, digest
+
+
+def _open_folder(folder: Path, method: Any) -> tuple[SavedModel, str]:
+    """Epsilon is derived anew, never read."""
     try:
         core = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
-        check_version(core.pop("format_version"), FORMAT_VERSION)
+        check_version(version := core.pop("format_version"), FORMAT_VERSION)
         del core["statement"]
         weights = (folder / WEIGHTS).read_bytes()
         # An edited noise scale or degree bound would misstate what the training has spent.
@@ -173,6 +178,8 @@ def open_model(folder: Path, method: Any = None) -> tuple[SavedModel, str]:
             features=core["features"],
             columns=core.get("columns_sha256"),
             class_names=core.get("class_names"),
+            feature_names=core.get("feature_names"),
+            format_version=version,
             others=list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
         )
         return model, core["weights_sha256"]

@@ -1,4 +1,4 @@
-"""The GAP paper's split: uniform, unstratified, 75/10/15."""
+"""The GAP paper's split: uniform, unstratified, 75/10/15. Or a graph's own."""
 
 import numpy as np
 
@@ -20,8 +20,19 @@ def holdout_split(rng: np.random.Generator, graph: Graph) -> list[np.ndarray]:
     places = np.searchsorted(
         np.cumsum(holdout_sizes(graph.num_nodes)), rng.permutation(graph.num_nodes), side="right"
     )
-    parts = [places == part for part in range(3)]
+    return _labelled([places == part for part in range(3)], graph, "a 75/10/15 split")
+
+
+def standard_split(graph: Graph) -> list[np.ndarray]:
+    if graph.parts is None:
+        raise InputError(f"{graph.name} has no split of its own; in a table, name its split_column")
+    if np.sum(graph.parts, axis=0).max() > 1:
+        raise InputError(f"the split of {graph.name} has a node in two of its parts")
+    return _labelled(list(graph.parts), graph, "its own split")
+
+
+def _labelled(parts: list[np.ndarray], graph: Graph, what: str) -> list[np.ndarray]:
     for name, part in zip(("training", "validation", "test"), parts, strict=True):
         if (graph.labels[part] == UNLABELLED).all():
-            raise InputError(f"a 75/10/15 split leaves {graph.name} no labelled {name} node")
+            raise InputError(f"{what} leaves {graph.name} no labelled {name} node")
     return parts

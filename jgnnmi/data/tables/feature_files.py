@@ -10,15 +10,16 @@ import pandas as pd
 import scipy.sparse
 from pandas.api.types import is_list_like
 
-from jgnnmi.data.archives import read_matrix
-from jgnnmi.data.delimited import read_text
-from jgnnmi.data.feature_columns import Block
+from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import checked_features
 from jgnnmi.data.limits import MAX_FEATURES, check_size
-from jgnnmi.data.node_table import ID_LIKE, ID_NAMES, SAMPLED_COLUMNS, read_ids, rows_of_ids
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.outputs import as_numbers
-from jgnnmi.data.table import Table, plain
+from jgnnmi.data.published.archives import read_matrix
+from jgnnmi.data.tables.feature_columns import Block
+from jgnnmi.data.tables.formats import kind_of, read_matrix_market
+from jgnnmi.data.tables.node_table import ID_LIKE, ID_NAMES, SAMPLED_COLUMNS, read_ids, rows_of_ids
+from jgnnmi.data.tables.table import Table, plain
+from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 
 FEATURE_ORDERS = ("table", "id")
@@ -42,7 +43,8 @@ def rows_in_order(source: str, rows: int, ids: pd.Index, order: str | None) -> n
 
 def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -> Block:
     if isinstance(given, Path):
-        given = read_matrix(given) if given.suffix.lower() == ".npz" else as_numbers(given, source)
+        read = {".npz": read_matrix, ".mtx": read_matrix_market}.get(kind_of(given))
+        given = read(given) if read else as_numbers(given, source)
     try:
         if scipy.sparse.issparse(given) and given.shape[0] != len(ids):  # before it is converted
             check_size("it", nodes=given.shape[0])
@@ -108,8 +110,10 @@ def matched_rows(
         return rows_in_order(table.source, len(table.frame), ids, order), []
     [column] = found
     notes.tell(f"{table.source}: ids from {table.name(column)}")
-    own = read_ids(table, column, notes)
-    rows_of_ids(table, column, ids, "the node table")
+    read_ids(table, column, notes)
+    own = ids[rows_of_ids(table, column, ids, "the node table")]
+    if own.has_duplicates:
+        raise table.fault(own.duplicated(), "this id is listed twice")
     if len(missing := ids.difference(own)):
         raise InputError(f"{table.source} has no row for node {missing[0]!r}")
     return own.get_indexer(ids), found

@@ -1,15 +1,21 @@
 """A user's table of edges, between the ids of their nodes."""
 
+import contextlib
 import itertools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
+from jgnnmi.data.graph import is_path
 from jgnnmi.data.limits import check_size
-from jgnnmi.data.node_table import rows_of_ids
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table, counts_up, looks_numeric, plain
+from jgnnmi.data.tables.feature_files import rows_in_order
+from jgnnmi.data.tables.formats import kind_of, read_matrix_market
+from jgnnmi.data.tables.node_table import rows_of_ids
+from jgnnmi.data.tables.table import Table, counts_up, looks_numeric, plain
 from jgnnmi.errors import InputError
 
 _ENDS = [
@@ -23,31 +29,60 @@ _ENDS = [
 _MOST_UNNAMED_COLUMNS = 4
 
 
-def read_edges(given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes) -> np.ndarray:
-    """Pairs of rows. `nodes` is where the ids come from."""
+def read_edges(
+    given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes, config: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Pairs of rows, and any weights. `nodes` is where the ids come from."""
+    if is_path(given) and kind_of(path := Path(given).expanduser()) == ".mtx":
+        return _matrix_edges(path, ids, config.feature_order)
 
     def is_header(cells: list[str]) -> bool:
         names = {plain(cell) for cell in cells if cell not in ids}
         return any(names.issuperset(ends) for ends in _ENDS)
 
-    table = Table.read(given, "edges", is_header, notes)
+    table = Table.read(given, "edges", is_header, notes, config.encoding)
     if table.may_have_header and _starts_with_names(table.first_row, ids):
         table = table.with_guessed_header(notes)
     check_size(table.source, edges=len(table.frame))
     if not len(table.frame):
         notes.warn(f"{table.source} has no edge")
-        return np.empty((0, 2), np.int32)
+        return np.empty((0, 2), np.int32), None
     table.note_numbered_row(notes)
     _check_no_counts(table, len(ids))
     ends = _end_columns(table, ids)
-    if others := [
-        c for c in table.columns if c not in ends and (not table.names or table.names[c])
-    ]:
+    others = [c for c in table.columns if c not in ends and (not table.names or table.names[c])]
+    if others:
         notes.warn(
             f"{table.source}: weights and other data of edges are ignored "
-            f"({table.listed(others)}); every row is an edge"
+            f"({table.listed(others)}) by the built-in methods; every row is an edge"
         )
-    return np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
+    pairs = np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
+    return pairs, _weights(table, others)
+
+
+def _weights(table: Table, others: list[int]) -> np.ndarray | None:
+    found = table.named(["weight", "weights"]) if table.names else others * (others == [2])
+    with contextlib.suppress(InputError):  # such a column is other data
+        if found and not np.isnan(weights := table.numbers(found[:1])[:, 0]).any():
+            return weights
+    return None
+
+
+def _matrix_edges(path: Path, ids: pd.Index, order: str | None) -> tuple[np.ndarray, Any]:
+    """Its rows count from 1. They are the ids if those do too, and else places among the nodes."""
+    matrix = read_matrix_market(path)
+    if matrix.shape != (len(ids), len(ids)) or matrix.dtype.kind == "c":
+        raise InputError(
+            f"{path} must be a real matrix of {len(ids):,} rows and columns, not {matrix.shape}"
+        )
+    nodes = ids.get_indexer(pd.Index(np.arange(1, len(ids) + 1).astype(str), dtype=str))
+    if order or (nodes < 0).any():
+        nodes = np.argsort(rows_in_order(str(path), len(ids), ids, order))
+    entries = scipy.sparse.coo_array(matrix)
+    entries.eliminate_zeros()
+    return nodes[np.stack(entries.coords, axis=1)], None if (
+        entries.data == 1
+    ).all() else entries.data
 
 
 def _check_no_counts(table: Table, nodes: int) -> None:
@@ -70,16 +105,23 @@ def _starts_with_names(first: list[str], ids: pd.Index) -> bool:
     return not any(map(looks_numeric, ends)) and not ids.str.lower().isin(ends).any()
 
 
+def _may_be_an_index(table: Table, ids: pd.Index) -> bool:
+    first, third = table.frame[0].astype(str), table.distinct(2)[1]
+    rising = len(first) > 1 and first.str.fullmatch(r"\d{1,18}").all()
+    rising = rising and (np.diff(first.astype(int)) > 0).all()
+    return bool(rising and third.isin(ids).all() and third.tolist() != ["1"])
+
+
 def _end_columns(table: Table, ids: pd.Index) -> list[int]:
     if table.names is None:
         found = [0, 1] if 2 <= len(table.columns) <= _MOST_UNNAMED_COLUMNS else []
-        # Row numbers before two columns of ids, or a source before a target and a weight?
-        numbered = len(table.columns) > 2 and len(table.frame) > 2
-        numbered = numbered and (table.counts_rows(0) or table.counts_rows(0, 1))
-        if numbered and table.distinct(2)[1].isin(ids).all() and table.frame[2].nunique() > 1:
-            found = []
+        if len(found) == 2 < len(table.columns) and _may_be_an_index(table, ids):
+            raise table.unclear(
+                "its first column rises as pandas' index does, so the ends may be columns 1 and 2, "
+                "or 2 and 3; head them source and target"
+            )
     else:
-        named = (sorted(table.named([a]) + table.named([b])) for a, b in _ENDS)
+        named = (table.named([a]) + table.named([b]) for a, b in _ENDS)
         found = next((pair for pair in named if len(pair) == 2), []) or [
             column for column in table.columns if table.names[column]
         ]

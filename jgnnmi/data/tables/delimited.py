@@ -2,11 +2,10 @@
 
 import collections
 import csv
-import gzip
+import functools
 import io
 import itertools
 import re
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,9 +14,7 @@ import pandas as pd
 
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.errors import InputError
-from jgnnmi.memory import host_memory
 
-_BYTES_A_CHARACTER = 12  # at the least, once it is parsed
 _SAMPLED = 200
 _SPACES = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
@@ -32,42 +29,27 @@ _FILLED_LINE = re.compile(r'^.*[^\s,;|"].*$', re.MULTILINE)
 IsHeader = Callable[[list[str]], bool]
 
 
-def read_text(path: Path) -> str:
-    longest = host_memory() // _BYTES_A_CHARACTER
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        too_long = path.stat().st_size > longest
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text = "" if too_long else file.read(longest + 1)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', '') or error}"
-        ) from error
-    if too_long or len(text) > longest:
-        raise InputError(f"{path} has over {longest / 1e9:.1f} GB of text, too much for the memory")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
-    return text
-
-
 def read_delimited(
-    path: Path, is_header: IsHeader, notes: LoadingNotes
+    path: Path, marked: str, is_header: IsHeader | None, notes: LoadingNotes, spaces: bool = True
 ) -> tuple[pd.DataFrame, str]:
-    """Every cell as text, indexed by row number, and the separator.
+    """Every cell of a file's text, indexed by row number, and the separator.
 
     Comments, empty rows and empty columns are left out. So is a title above a row that
-    `is_header` knows by its names. Such a header may be a comment, as NumPy writes one.
+    `is_header` knows by its names. Such a header may be a comment, as NumPy writes one. Without
+    `is_header`, rows may differ in length, and the caller judges them.
     """
-    marked = read_text(path)
+    is_ragged, is_header = is_header is None, is_header or (lambda _: False)
+    find = functools.partial(_separator, is_header=is_header, spaces=spaces)
     # Any separator may come before a quote, since the one in use is found from whole rows.
-    separator, _ = _separator(_sample(path, _one_line_a_row(marked[: 2**24], "\t;|, ")), is_header)
+    separator, _ = find(_sample(path, _one_line_a_row(marked[: 2**24], "\t;|, ")))
     marked = _one_line_a_row(marked, " \t" if separator == _SPACES else separator)
     has_marks = any(mark in marked for mark in ("#", "%", "//", "sep="))
     text = _COMMENT.sub("", marked) if has_marks else marked
     sample = _sample(path, text)
-    separator, width = _separator(sample, is_header)
+    separator, width = find(sample)
+    if _heads_row_names(sample, separator, width):
+        named = f'""{" " if separator == _SPACES else separator}{sample[0]}'
+        marked, text, sample[0] = *(t.replace(sample[0], named, 1) for t in (marked, text)), named
 
     lines = [line.rstrip("\n") for line in itertools.islice(io.StringIO(marked[: 2**24]), _SAMPLED)]
     start, header = _start(lines, separator, width, is_header)
@@ -81,14 +63,14 @@ def read_delimited(
         frame = pd.concat([pd.DataFrame([header], [start + 1], dtype=str), frame]).fillna("")
     filled = frame != ""
     frame = frame.loc[filled.any(axis=1)]
-    _check_widths(path, frame, text, separator, width)
+    _check_widths(path, frame, text, separator, width, is_ragged)
 
     left_out = [line for line in lines[:start] if _FILLED_LINE.match(line)]
     if has_marks:
         left_out += _COMMENT.findall((marked + "\n").split("\n", skipped)[-1])
     if left_out:
-        filled_width = len(_trimmed(frame.iloc[0].tolist()))
-        rows = [line for line in left_out if len(_trimmed(_cells(line, separator))) == filled_width]
+        filled_width = len(trimmed(frame.iloc[0].tolist()))
+        rows = [line for line in left_out if len(trimmed(_cells(line, separator))) == filled_width]
         (notes.warn if rows else notes.tell)(
             f"{path}: skipped {len(left_out):,} lines as titles or comments, such as "
             f"{(rows or left_out)[0][:60]!r}"
@@ -137,13 +119,13 @@ def _cells(line: str, separator: str) -> list[str]:
         return line.split(mark)
 
 
-def _separator(sample: list[str], is_header: IsHeader) -> tuple[str, int]:
+def _separator(sample: list[str], is_header: IsHeader, spaces: bool) -> tuple[str, int]:
     """The first that splits at least half of the lines, and how many cells it mostly gives.
 
     A later one wins if it alone splits the header: cells may hold lists, such as a;b.
     """
     found = []
-    for separator in _SEPARATORS:
+    for separator in _SEPARATORS[: None if spaces else -1]:
         # Tabs and spaces at a line's ends alone separate nothing.
         split = [line for line in sample if len(_cells(line.strip(), separator)) > 1]
         if 2 * len(split) < len(sample) + (separator != "," and len(sample) > 2):
@@ -157,6 +139,16 @@ def _separator(sample: list[str], is_header: IsHeader) -> tuple[str, int]:
     return found[0] if found else (",", 1)
 
 
+def _heads_row_names(sample: list[str], separator: str, width: int) -> bool:
+    """R's write.table gives its row names no heading. They are quoted, or they count from 1."""
+    header, *rows = (_cells(line, separator) for line in sample)
+    if len(header) != width - 1 or {len(row) for row in rows} != {width}:
+        return False
+    quoted = all(f'"{name}"' in sample[0] for name in header) and sample[1].startswith('"')
+    counted = all(row[0] == str(at) for at, row in enumerate(rows, 1)) and len(rows) > 2
+    return quoted or (counted and len(header) > 1 and all(map(str.isidentifier, header)))
+
+
 def _start(
     lines: list[str], separator: str, width: int, is_header: IsHeader
 ) -> tuple[int, list[str]]:
@@ -167,9 +159,9 @@ def _start(
     plain = [(at, cells) for at, cells in rows if not _COMMENT.match(lines[at])][:10]
     for at, cells in plain:
         names = [cells[0].removeprefix("#"), *cells[1:]]
-        if is_header(names) and len(_trimmed(names)) >= min(2, width):
-            above = [_trimmed(title) for before, title in plain if before < at]
-            if sum(len(title) == len(_trimmed(names)) for title in above) < 2:
+        if is_header(names) and len(trimmed(names)) >= min(2, width):
+            above = [trimmed(title) for before, title in plain if before < at]
+            if sum(len(title) == len(trimmed(names)) for title in above) < 2:
                 return at, names
     first = plain[0][0] if plain else len(lines)
     for at, _ in [row for row in rows if row[0] < first][-1:]:
@@ -179,7 +171,7 @@ def _start(
     return 0, []
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
 
 
@@ -210,11 +202,15 @@ def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> 
     return frame.replace(_BREAK, "\n", regex=True) if _BREAK in body else frame
 
 
-def _check_widths(path: Path, frame: pd.DataFrame, text: str, separator: str, width: int) -> None:
+def _check_widths(
+    path: Path, frame: pd.DataFrame, text: str, separator: str, width: int, is_ragged: bool
+) -> None:
     """A lost or added cell would move the later ones into other columns."""
     filled = (frame != "").to_numpy()
     if not len(filled):
         raise InputError(f"{path} is empty")
+    if is_ragged:
+        return
     long = frame.index[filled[:, width:].any(axis=1)]
     if not len(long):
         width = np.flatnonzero(filled.any(axis=0))[-1] + 1

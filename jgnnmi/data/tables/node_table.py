@@ -10,7 +10,16 @@ import pandas as pd
 
 from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table, counts_up, looks_numeric, loosely, plain
+from jgnnmi.data.tables.formats import NODE
+from jgnnmi.data.tables.table import (
+    MISSING,
+    Table,
+    counts_up,
+    looks_numeric,
+    loosely,
+    plain,
+    whole_spelled,
+)
 from jgnnmi.errors import InputError
 
 ID_NAMES = frozenset({"id", "node", "nodeid", "vertex", "vertexid", "nodeidx", "nodeindex"})
@@ -18,14 +27,16 @@ ID_LIKE = re.compile(r"(?i:(.*[\s_.-])?(id|uuid|index|idx)|unnamed: \d+)|.*[a-z]
 
 _LABEL_NAMES = frozenset({"label", "labels", "classlabel"})
 _ANY_LABEL_NAME = _LABEL_NAMES | {"class", "y", "target", "category", "subject"}
-_MAY_MEAN_NONE = ("-1", "na", "n/a", "#n/a", "nan", "null", "none", "?", "#value!", "#ref!")
+_MAY_MEAN_NONE = MISSING | {"-1", "unknown", "unk", "unlabeled", "unlabelled", "missing"}
 _ROW_NUMBER = re.compile(r"(?i)(.*[\s_.-])?(index|idx)|unnamed: \d+|")
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")
 _FEW_CLASSES = 3
 SAMPLED_COLUMNS = 50
 
 
-def read_node_table(given: Any, what: str, asked: Collection[str], notes: LoadingNotes) -> Table:
+def read_node_table(
+    given: Any, what: str, asked: Collection[str], notes: LoadingNotes, encoding: str | None
+) -> Table:
     """A table with a row a node, and its header found. `asked` are names of its columns."""
     own = {plain(name) for name in asked if not name.isdecimal()}
     roles = ID_NAMES | own, _ANY_LABEL_NAME | own
@@ -40,7 +51,7 @@ def read_node_table(given: Any, what: str, asked: Collection[str], notes: Loadin
         counted |= plain(cells[0]) == "id" and all(map(str.isdecimal, numbers))
         return bool(names & roles[0]) and (counted or not numbers)
 
-    table = Table.read(given, what, is_header, notes)
+    table = Table.read(given, what, is_header, notes, encoding)
     if table.may_have_header and _starts_with_names(table):
         table = table.with_guessed_header(notes)
     if not len(table.frame):
@@ -64,7 +75,7 @@ def _starts_with_names(table: Table) -> bool:
 def id_column(table: Table, asked: str | None) -> int:
     if asked is not None:
         return table.column(asked, "id_column")
-    if table.names is None:
+    if table.names is None or table.names[:1] == [NODE]:
         return 0
     index = [at for at, name in enumerate(table.names) if _ROW_NUMBER.fullmatch(name)]
     alike = [at for at, n in enumerate(table.names) if ID_LIKE.fullmatch(n) and at not in index]
@@ -84,7 +95,9 @@ def id_column(table: Table, asked: str | None) -> int:
 
 
 def label_column(table: Table, ids: int, asked: str | None, notes: LoadingNotes) -> int:
-    problem = "it is not clear which column holds the labels, so give label_column"
+    problem = (
+        "it is not clear which column holds the labels, if any, so give unlabelled or label_column"
+    )
     named = table.named(_ANY_LABEL_NAME)
     others = [c for c in table.columns if c != ids and (table.names is None or table.names[c])]
     if asked is not None:
@@ -107,6 +120,16 @@ def label_column(table: Table, ids: int, asked: str | None, notes: LoadingNotes)
                 "as it; see label_column and ignore_columns"
             )
     return found[0]
+
+
+def any_label_column(
+    table: Table, ids: int, asked: str | None, features: Collection[str]
+) -> int | None:
+    """For a table that may have none. It is not one of a model's `features`."""
+    if asked is not None:
+        return table.column(asked, "label_column") if table.named([plain(asked)]) else None
+    named = table.named(_LABEL_NAMES) or table.named(_ANY_LABEL_NAME)
+    return next((c for c in named if c != ids and plain(table.name(c)) not in features), None)
 
 
 def _label_like(table: Table, columns: list[int]) -> list[int]:
@@ -173,13 +196,23 @@ def note_spellings(place: str, names: list[str], notes: LoadingNotes) -> None:
 
 
 def values_of(
-    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
+    table: Table,
+    column: int,
+    declared: Sequence[str] | None,
+    notes: LoadingNotes,
+    empty: Collection[str] | None = None,
 ) -> tuple[np.ndarray, list[str]]:
-    """Each row's place among the column's values, or -1 if it has none of them; and the values."""
+    """Each row's place among the column's values, or -1 if it has none of them; and the values.
+
+    Labels give `empty`, the values that mean none.
+    """
     codes, texts = table.distinct(column)
-    if declared:
+    if declared or empty is not None:
         texts = pd.Index(texts, dtype=str).str.normalize("NFC")
-    values = in_natural_order([text for text in declared or texts.tolist() if text])
+    if empty:
+        nothing = set(map(loosely, empty))
+        texts = texts.where([loosely(text) not in nothing for text in texts], "")
+    values = in_natural_order([text for text in declared or set(texts.tolist()) if text])
     places = pd.Index(values, dtype=str).get_indexer(texts)
     if (unknown := (places < 0) & (texts != "")).any():
         place, example = f"{table.source}: {table.name(column)}", texts[unknown][0][:40]
@@ -193,18 +226,27 @@ def values_of(
 
 
 def read_labels(
-    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
+    table: Table,
+    column: int,
+    declared: Sequence[str] | None,
+    empty: Collection[str],
+    notes: LoadingNotes,
 ) -> tuple[np.ndarray, list[str]]:
     """Each node's class, and the classes' names in their order. An empty cell is no label."""
     codes, texts = table.distinct(column)
-    classes, names = values_of(table, column, declared, notes)
+    classes, names = values_of(table, column, declared, notes, empty)
     place = f"{table.source}: {table.name(column)}"
     if len(names) > MAX_CLASSES:
         raise InputError(f"{place} has {len(names):,} classes, over the limit of {MAX_CLASSES:,}")
     if (broken := texts.str.contains("\n")[codes]).any():
         raise table.fault(broken, "the label has a line break; close its quote")
     if doubtful := [name for name in names if name.lower() in _MAY_MEAN_NONE]:
-        notes.warn(f"{place} has the class {doubtful[0]!r}; for no label, leave the cell empty")
+        notes.warn(
+            f"{place} has the class {doubtful[0]!r}; if that means no label, give "
+            f"--no_label={doubtful[0]}"
+        )
+    if sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", name)) for name in names) >= _FEW_CLASSES:
+        notes.warn(f"{place} looks continuous, and each of its {len(names):,} values is a class")
     note_spellings(place, names, notes)
     return classes, names
 
@@ -215,10 +257,20 @@ def in_natural_order(texts: list[str]) -> list[str]:
     return sorted(texts, key=lambda text: (text.casefold(), text))
 
 
+def rows_named(texts: pd.Index, ids: pd.Index) -> np.ndarray:
+    """Each text's place among the ids, or -1. A whole number may be spelled as a float."""
+    rows = ids.get_indexer(texts)
+    if (rows < 0).any() and (spelled := pd.Index(map(whole_spelled, ids), dtype=str)).is_unique:
+        rows[rows < 0] = spelled.get_indexer(
+            pd.Index(map(whole_spelled, texts[rows < 0]), dtype=str)
+        )
+    return rows
+
+
 def rows_of_ids(table: Table, column: int, ids: pd.Index, nodes: str) -> np.ndarray:
     """The node that each row names in `column`. `nodes` is where the ids come from."""
     codes, texts = table.distinct(column)
-    rows = ids.get_indexer(texts).astype(np.int32)[codes]
+    rows = rows_named(texts, ids).astype(np.int32)[codes]
     if (unknown := rows < 0).any():
         name = texts[codes[np.argmax(unknown)]]
         wanted = loosely(name)

@@ -1,6 +1,6 @@
 """Features from a table's columns: numbers as they are, and categories one-hot."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,14 @@ from pandas.api.types import is_list_like
 
 from jgnnmi.data.graph import DEGREE_FEATURE, Features
 from jgnnmi.data.limits import check_size
-from jgnnmi.data.node_table import ID_LIKE, note_spellings, values_of
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.table import Table
+from jgnnmi.data.tables.node_table import ID_LIKE, note_spellings, values_of
+from jgnnmi.data.tables.table import Table
 from jgnnmi.errors import InputError
 
 _FEW_CATEGORIES, _MOST_CATEGORIES = 20, 1000
+MARK = "=(missing)"  # after a column's name, so that it passes for a category
+
 _FRACTION = r"[.,]\d*[1-9]"
 
 
@@ -26,42 +28,92 @@ class Block(NamedTuple):
     inferred: tuple[str, ...] = ()
 
 
-def column_features(
-    table: Table,
-    columns: list[int],
-    categorical: Mapping[int, Sequence[str] | None],
-    ranged: Collection[int],
-    notes: LoadingNotes,
-) -> tuple[list[Block], list[str]]:
-    """The features, the numeric columns first; and the kinds of column that content has decided.
+class Declared(NamedTuple):
+    """What is known of a table's columns before its rows are read.
 
-    `categorical` has the columns that are known to be so, each with its values if it has declared
-    them. Those that are `ranged` are known to hold numbers.
+    Attributes:
+        categorical: Each with its values, if it has declared them.
+        ranged: Those that hold numbers.
+        missing: Those of the ranged that may lack some.
+        days: Gives a column as dates, if it holds those.
     """
+
+    categorical: Mapping[int, Sequence[str] | None]
+    ranged: Collection[int]
+    missing: Collection[int]
+    days: Callable[[int], np.ndarray | None]
+
+
+def column_features(
+    table: Table, columns: list[int], declared: Declared, notes: LoadingNotes
+) -> tuple[list[Block], list[str]]:
+    """The features, the numeric columns first; and the kinds of column that content has decided."""
+    categorical, ranged = declared.categorical, declared.ranged
     kinds: dict[str, list[int]] = {"numeric": [], "vector": [], "categorical": [], "text": []}
+    dates = {}
     for column in columns:
         kind = "categorical" if column in categorical else _kind(table, column)
-        kinds["numeric" if column in ranged and kind != "vector" else kind].append(column)
+        named = not table.names or (
+            table.names[column] and not ID_LIKE.fullmatch(table.name(column))
+        )
+        if named and column not in categorical and kind != "vector":
+            dates[column] = declared.days(column)
+        is_number = dates.get(column) is not None or (column in ranged and kind != "vector")
+        kinds["numeric" if is_number else kind].append(column)
+    dated = {column: days for column, days in dates.items() if days is not None}
     blocks = [_vectors(table, column) for column in kinds["vector"]]
     blocks += [_one_hot(table, c, categorical.get(c), notes) for c in kinds["categorical"]]
     if kinds["categorical"]:
         notes.tell(f"{table.source}: one-hot encoded {table.listed(kinds['categorical'])}")
+    if dated:
+        notes.tell(f"{table.source}: read {table.listed(dated)} as dates, in days since 1899-12-30")
     if kinds["text"]:
         notes.warn(
             f"{table.source}: left out {table.listed(kinds['text'])}, as ids, free text or empty; "
             "categorical_columns keeps a column"
         )
     if numeric := kinds["numeric"]:
-        blocks.insert(
-            0, Block(table.numbers(numeric), table.names and list(map(table.name, numeric)))
-        )
+        values = table.numbers([column for column in numeric if column not in dated])
+        for place, column in enumerate(numeric):
+            values = np.insert(values, place, dated[column], axis=1) if column in dated else values
+        blocks.insert(0, Block(values, table.names and list(map(table.name, numeric))))
+    # A column of lists is missing as a whole, so its first feature stands for it.
+    gaps = dict(zip(numeric, np.isnan(blocks[0].values).T, strict=True)) if numeric else {}
+    vectors = zip(kinds["vector"], blocks[bool(numeric) :], strict=False)
+    gaps |= {column: np.isnan(block.values[:, :1]).any(axis=1) for column, block in vectors}
+    blocks += _marks(table, gaps, declared, notes)
+    for block in blocks[: bool(numeric) + len(kinds["vector"])]:
+        np.nan_to_num(block.values, copy=False)
     inferred = [
         f"that {table.name(column)} is {what}"
         for what, found in (("no feature", kinds["text"]), ("numeric", numeric + kinds["vector"]))
         for column in found
         if column not in ranged and table.names and table.names[column]
     ]
-    return blocks, inferred
+    return blocks, [*inferred, *(f"the dates of {table.name(column)}" for column in dated)]
+
+
+def _marks(
+    table: Table, gaps: Mapping[int, np.ndarray], declared: Declared, notes: LoadingNotes
+) -> list[Block]:
+    """Zero fills a gap, since a mean would be a statistic of private rows, and of non-members'.
+
+    A declared column's mark is declared too, so that no row decides the model's shape.
+    """
+    found = [column for column, rows in gaps.items() if rows.any()]
+    marked = [c for c in gaps if c in declared.missing or (c in found and c not in declared.ranged)]
+    if found:
+        unmarked = [column for column in found if column not in marked]
+        more = f", but for {table.listed(unmarked)}, which the schema does not list as missing"
+        notes.warn(
+            f"{table.source}: {sum(rows.sum() for rows in gaps.values()):,} numbers are missing in "
+            f"{table.listed(found)}; each is 0, and a further feature marks "
+            f"it{more * bool(unmarked)}"
+        )
+    if not marked:
+        return []
+    marks = np.column_stack([gaps[column] for column in marked]).astype(np.float32)
+    return [Block(marks, [table.name(column) + MARK for column in marked])]
 
 
 def plainly_numeric(table: Table, column: int) -> bool:
@@ -115,10 +167,12 @@ def _vectors(table: Table, column: int) -> Block:
         except (TypeError, ValueError):
             return np.array(np.nan)
 
-    rows = list(map(as_row, table.frame[column]))
-    wrong = [r.ndim != 1 or r.shape != rows[0].shape or not np.isfinite(r).all() for r in rows]
+    rows, missing = list(map(as_row, table.frame[column])), table.frame[column].isna().to_numpy()
+    shape = rows[missing.argmin()].shape
+    wrong = ~missing & [r.ndim != 1 or r.shape != shape or not np.isfinite(r).all() for r in rows]
     if any(wrong):
         raise table.fault(wrong, f"{table.name(column)} must hold lists of numbers, of one length")
+    rows = [row if row.ndim else np.full(shape, np.nan, np.float32) for row in rows]
     return Block(np.stack(rows), [f"{table.name(column)}[{at}]" for at in range(len(rows[0]))])
 
 

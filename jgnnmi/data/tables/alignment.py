@@ -24,6 +24,8 @@ class Order(NamedTuple):
     classes: Sequence[str] | None = None
     rows: str | None = None
     warn: Callable[[str], None] = warnings.warn
+    outputs: str | None = None
+    encoding: str | None = None
 
 
 def columns_by_class(

@@ -7,9 +7,12 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.limits import MAX_CLASSES
-from jgnnmi.data.pickles import read_pickle
-from jgnnmi.data.text_rows import read_number_rows
+from jgnnmi.data.parts import Parts
+from jgnnmi.data.published.number_rows import read_number_rows
+from jgnnmi.data.published.pickles import read_pickle
 from jgnnmi.errors import InputError
+
+_VALIDATION_NODES = 500
 
 
 def read_planetoid(folder: Path, name: str) -> Graph:
@@ -22,7 +25,9 @@ def read_planetoid(folder: Path, name: str) -> Graph:
         raise InputError(f"{paths['graph']} holds no adjacency lists")
 
     index_path = folder / f"ind.{name}.test.index"
-    test_nodes = read_number_rows(index_path)[1].ravel()
+    test_nodes = np.array(
+        [number for row in read_number_rows(index_path)[1].values() for number in row]
+    )
     num_rows, num_nodes = features.shape[0], max(features.shape[0], len(neighbours))
     # `allx` holds the first nodes in order; row i of `tx` belongs to node `test.index[i]`.
     node_of_row = np.concatenate([np.arange(read_pickle(paths["allx"]).shape[0]), test_nodes])
@@ -39,11 +44,19 @@ def read_planetoid(folder: Path, name: str) -> Graph:
     if one_hot.shape[1] > MAX_CLASSES:
         raise InputError(f"{paths['ally']} has more classes than the limit of {MAX_CLASSES:,}")
     one_hot = (place @ one_hot).toarray()
+    # The named sets' `y` is not downloaded, and has twenty nodes of each class.
+    labelled = folder / f"ind.{name}.y"
+    count = _stacked(labelled).shape[0] if labelled.exists() else 20 * one_hot.shape[1]
+    rows = np.arange(num_nodes)
+    tested = np.isin(rows, test_nodes)
     return Graph(
         features=place @ features,
         labels=np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED),
         edges=[(node, other) for node, row in neighbours.items() for other in row],  # type: ignore[arg-type]
         name=name,
+        parts=Parts(
+            rows < count, (count <= rows) & (rows < count + _VALIDATION_NODES) & ~tested, tested
+        ),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.notes import with_notes
+from jgnnmi.data.parts import Parts
 from jgnnmi.data.schema import CLASS_FILTER
 from jgnnmi.errors import InputError
 
@@ -29,6 +30,8 @@ def keep_large_classes(graph: Graph, minimum: int, private: bool = False) -> Gra
         class_names=names and [names[label] for label in classes.tolist()],
         ids=None if graph.ids is None else graph.ids[kept],
         inferred=(*graph.inferred, CLASS_FILTER) if private else graph.inferred,
+        parts=graph.parts and Parts(*(mask[kept] for mask in graph.parts)),
+        arcs=None,
         edges=(np.cumsum(kept, dtype=np.int32) - 1)[edges],
     )
     dropped = (

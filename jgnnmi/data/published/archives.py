@@ -13,21 +13,24 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.limits import checked_indices
-from jgnnmi.data.matlab import read_mat
-from jgnnmi.errors import InputError
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.parts import Parts
+from jgnnmi.data.published.matlab import read_mat
+from jgnnmi.data.tables.formats import reading
 from jgnnmi.memory import check_room
 
 AMAZON_FILE = "amazon_electronics_computers.npz"
 REDDIT_FILES = ("reddit_data.npz", "reddit_graph.npz")
 OGB_FILES = ("node-feat.csv.gz", "node-label.csv.gz", "edge.csv.gz")
 
+_MASKS = ("train_masks", "val_masks", "test_masks")
 _YEAR = 5  # `local_info` has status, gender, major, minor, housing, year and high school
 
 
 def read_facebook100(folder: Path, name: str) -> Graph:
     """The label is the year, and the features five other fields, one-hot. Zero is missing."""
     path = folder / f"{name.rpartition('/')[2]}.mat"
-    with _reading(path):
+    with reading(path):
         adjacency, fields = read_mat(path, ("A", "local_info"))
         if fields.ndim != 2 or fields.shape[1] <= _YEAR:
             raise ValueError(
@@ -56,17 +59,25 @@ def read_npz(path: Path, name: str) -> Graph:
             shape = tuple(arrays[f"{prefix}_shape"])
             return checked_indices(scipy.sparse.csr_array(parts, shape=shape))
 
+        notes, parts = LoadingNotes(), None
         if "node_features" in arrays:
             features, labels, edges = (arrays[k] for k in ("node_features", "node_labels", "edges"))
+            if all(name in arrays for name in _MASKS):  # the first of its ten splits
+                parts = Parts(*(np.atleast_2d(arrays[name])[0] > 0 for name in _MASKS))
         elif "adj_data" in arrays:
-            features = arrays["attr_matrix"] if "attr_matrix" in arrays else matrix("attr")
             labels, edges = arrays["labels"], matrix("adj")
+            if "attr_matrix" in arrays or "attr_data" in arrays:
+                features = arrays["attr_matrix"] if "attr_matrix" in arrays else matrix("attr")
+            else:
+                features = scipy.sparse.eye_array(len(labels))
+                notes.warn(f"{path} has no features, so each node gets one of its own")
         else:
             raise ValueError(
                 "it has neither gnn-benchmark's adj_data nor heterophilous-graphs' node_features, "
                 f"but {', '.join(list(arrays)[:12])}"
             )
-        return Graph(features=features, labels=labels, edges=edges, name=name)
+        graph = Graph(features=features, labels=labels, edges=edges, name=name, parts=parts)
+        return notes.added_to(graph)
 
 
 def read_matrix(path: Path) -> Any:
@@ -92,12 +103,12 @@ def read_ogb_files(folder: Path, name: str) -> Graph:
     """OGB writes a missing label as nan."""
 
     def table(file: str, dtype: type) -> np.ndarray:
-        with _reading(folder / file):
+        with reading(folder / file):
             rows = pd.read_csv(folder / file, header=None, dtype=dtype, skip_blank_lines=False)
             return rows.to_numpy()
 
     features, labels, edges = map(table, OGB_FILES, (np.float32, np.float64, np.int64))
-    with _reading(folder):
+    with reading(folder):
         if labels.shape[1] != 1:
             raise ValueError(f"a node has {labels.shape[1]} labels, and must have one")
         labels = np.where(np.isnan(labels[:, 0]), UNLABELLED, labels[:, 0])
@@ -107,7 +118,7 @@ def read_ogb_files(folder: Path, name: str) -> Graph:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     """NumPy allocates what a header claims, so the claims are checked first."""
-    with _reading(path):
+    with reading(path):
         with zipfile.ZipFile(path) as archive:
             check_room(sum(member.file_size for member in archive.infolist()), "its arrays")
             for member in archive.infolist():
@@ -123,11 +134,3 @@ def _opened(path: Path) -> Iterator[Any]:
                     raise ValueError(f"{member.filename} claims a shape of {shape}, and is smaller")
         with np.load(path) as arrays:
             yield arrays
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # a damaged archive can raise nearly anything
-        raise InputError(f"cannot read {path}: {error}") from error

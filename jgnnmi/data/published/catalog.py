@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from jgnnmi.data import archives
-from jgnnmi.data.geom_gcn import read_geom_gcn
 from jgnnmi.data.graph import Graph
-from jgnnmi.data.planetoid import read_planetoid
+from jgnnmi.data.published import archives
+from jgnnmi.data.published.geom_gcn import read_geom_gcn
+from jgnnmi.data.published.planetoid import read_planetoid
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

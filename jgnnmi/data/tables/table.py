@@ -1,9 +1,10 @@
 """A user's table, from a file or a frame, with errors that name the row and the value."""
 
 import dataclasses
+import decimal
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from jgnnmi.data.delimited import IsHeader, read_delimited
 from jgnnmi.data.graph import is_path
 from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.tables import formats
+from jgnnmi.data.tables.delimited import IsHeader, read_delimited, trimmed
+from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
@@ -22,19 +25,36 @@ _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _NUMBER_LIKE = rf"{_NUMBER}|[-+\u2212(]?[$€£]? ?[-\u2212]?\d[\d.,' \u00a0\u202f]*[%$€£)]?"
 _CODE = re.compile(r"[-+]?0\d+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "<na>"})
+MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_NO_VALUE = MISSING | {"inf", "-inf"}
+# Neo4j heads its columns personId:ID(Person), :START_ID and age:int.
+_NEO4J = re.compile(
+    r"[^:]*:((?:START_|END_)?ID)(?:\(.*\))?|([^:]+):(?:int|long|float|double|string)"
+)
 _SHOWN_COLUMNS, _SAMPLED_ROWS = 12, 100
+
+Row = tuple[int, list[str]]
 
 
 def plain(name: object) -> str:
     """A column's name, whatever its letter case, spaces and underscores."""
-    return re.sub(r"[\s_.:-]+", "", str(name)).casefold()
+    typed = _NEO4J.fullmatch(str(name))
+    return re.sub(r"[\s_.:-]+", "", typed[1] or typed[2] if typed else str(name)).casefold()
 
 
 def loosely(text: str) -> str | float:
     """Equal for two spellings of one word or number."""
     text = unicodedata.normalize("NFKC", text).casefold().strip()
     return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else text
+
+
+def whole_spelled(text: str) -> str:
+    """NumPy, R and spreadsheets also write a whole number as 1.2e+01, 1e+05 or 12.0."""
+    if not re.fullmatch(r"-?\d{1,30}(\.\d*|(\.\d*)?[eE][-+]?\d\d?)", text):
+        return text
+    number = decimal.Decimal(text)
+    return str(int(number)) if number == int(number) else text
 
 
 def counts_up(cells: list[str], start: int = 0) -> bool:
@@ -62,15 +82,31 @@ class Table:
     guessed: bool = False
 
     @classmethod
-    def read(cls, given: Any, what: str, is_header: IsHeader, notes: LoadingNotes) -> "Table":
+    def read(
+        cls,
+        given: Any,
+        what: str,
+        is_header: IsHeader | None,
+        notes: LoadingNotes,
+        encoding: str | None = None,
+    ) -> "Table":
+        """`what` it holds: nodes, edges, features, members or logits."""
         if not is_path(given):
             return cls._of_frame(f"the {what}", given)
-        path = Path(given).expanduser()
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return cls._of_frame(str(path), _read_parquet(path))
-        frame, separator = read_delimited(path, is_header, notes)
+        kind = formats.kind_of(path := Path(given).expanduser())
+        if kind in (".parquet", ".pq"):
+            return cls._of_frame(str(path), formats.read_parquet(path))
+        if kind == ".graphml":
+            return cls._of_frame(str(path), formats.read_graphml(path, what))
+        if kind in (".xlsx", ".xlsm"):
+            text = formats.sheet_as_text(path, what, notes)
+        else:
+            text = _without_dicts(read_text(path, encoding), what)
+        # An id may hold spaces, and a list of members has no other column.
+        spaces = what != "members" or text.startswith('"')
+        frame, separator = read_delimited(path, text, is_header, notes, spaces)
         table = cls(str(path), frame.set_axis(range(frame.shape[1]), axis=1), None, separator)
-        return table.below_header() if is_header(table.first_row) else table
+        return table.below_header() if is_header and is_header(table.first_row) else table
 
     @classmethod
     def _of_frame(cls, source: str, given: Any) -> "Table":
@@ -166,6 +202,19 @@ class Table:
         merged, texts = pd.factorize(pd.Index(map(_as_text, values), dtype=str))
         return merged[codes], texts
 
+    def rows(self, ids: Container[str]) -> list[Row]:
+        """Each row's number and cells, the header too, without trailing blanks.
+
+        A row that begins with # is a comment, unless that is one of `ids`.
+        """
+        columns = (texts[codes] for codes, texts in map(self.distinct, self.columns))
+        listed = zip(self.frame.index, map(list, zip(*columns, strict=True)), strict=True)
+        return [
+            (number, trimmed(cells))
+            for number, cells in [*[(0, self.names)] * bool(self.names), *listed]
+            if cells and (not cells[0].startswith("#") or cells[0] in ids)
+        ]
+
     def is_key(self, column: int, among: pd.Index) -> bool:
         """Whether no value repeats, and most are `among` those."""
         if is_list_like(self.frame[column].iloc[0]):
@@ -198,7 +247,10 @@ class Table:
         )
 
     def numbers(self, columns: list[int]) -> np.ndarray:
-        """Those columns as float32. A file writes all its decimals with points, or with commas."""
+        """Those columns as float32, with NaN for a missing number.
+
+        A file writes all its decimals with points, or with commas.
+        """
         check_room(4.0 * len(self.frame) * len(columns), self.source)
         values = np.empty((len(self.frame), len(columns)), np.float32)
         marks: dict[str, InputError | None] = {}
@@ -208,11 +260,11 @@ class Table:
                 parsed = cells.to_numpy(float, na_value=np.nan)
             else:
                 parsed = self._parsed(column, marks)
-            if (wrong := ~(np.abs(parsed) <= np.finfo(np.float32).max)).any():
+            if (wrong := np.abs(parsed) > np.finfo(np.float32).max).any():
                 value = _as_text(cells.iloc[np.argmax(wrong)])
                 raise self.fault(
                     wrong,
-                    f"{self.name(column)} is {repr(value) if value else 'empty'}, and must be a "
+                    f"{self.name(column)} is {value!r}, and must be a "
                     "finite number; correct it, or name the column in ignore_columns or "
                     "categorical_columns",
                 )
@@ -224,7 +276,10 @@ class Table:
     def _parsed(self, column: int, marks: dict[str, InputError | None]) -> np.ndarray:
         """`marks` gathers the decimal marks so far, each with any doubt that no number ended."""
         codes, texts = self.distinct(column)
-        numbers = [text if re.fullmatch(_NUMBER, text) else "nan" for text in texts.tolist()]
+        numbers = [
+            text if re.fullmatch(_NUMBER, text) else "nan" if text.lower() in MISSING else "inf"
+            for text in texts.tolist()
+        ]
         for mark in ".,":
             if not (marked := [text for text in numbers if mark in text]):
                 continue
@@ -255,12 +310,14 @@ def _as_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet  # only here, since it is slow to import
+def _without_dicts(text: str, what: str) -> str:
+    """networkx ends each edge with a Python dict, of which the weight alone is kept."""
 
-    try:
-        facts = pyarrow.parquet.read_metadata(path)
-        check_room(4.0 * facts.num_rows * facts.num_columns, "its rows")
-        return pd.read_parquet(path)
-    except Exception as error:  # a damaged file can raise nearly anything
-        raise InputError(f"cannot read {path}: {error}") from error
+    def weight(found: re.Match[str]) -> str:
+        given = re.search(r"'weight': (?:np\.\w+\()?([-+.\deE]+)", found[0])
+        return found[1] + (given[1] if given else "1") if weighted else ""
+
+    if what != "edges" or "{" not in text:
+        return text
+    weighted = "'weight': " in text
+    return re.sub(r"(?m)([ ,;\t])\{(?:'.*)?\}$", weight, text)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pooch
 
-from jgnnmi.data.catalog import Source
+from jgnnmi.data.published.catalog import Source
 from jgnnmi.errors import InputError, ResourceError, error_for
 
 _TIMEOUT_SECONDS = 30

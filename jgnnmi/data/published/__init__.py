@@ -1,0 +1,1 @@
+"""The public sets, and the layouts in which graphs are published."""

@@ -1,0 +1,145 @@
+"""Nodes as a user names them: by their ids, in a list or a file, or by a mask."""
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.data.arrays import as_array, is_array_file
+from jgnnmi.data.graph import Graph, is_path
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.tables.alignment import ids_are_shuffled_rows, ranks_by_id
+from jgnnmi.data.tables.node_table import rows_named
+from jgnnmi.data.tables.table import Table, plain
+from jgnnmi.errors import InputError
+
+ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
+
+_MARKING = re.compile(r"(?i)0|x|(is|in)?[ _]?(member|train(ing|ed)?)?[ _]?(mask)?")
+_YES = ("1", "1.0", "true", "yes", "train", "training")
+_FLAGS = (*_YES[:4], "0", "0.0", "false", "no")
+
+
+def member_mask(
+    graph: Graph, members: Any, row_order: str | None = None, encoding: str | None = None
+) -> np.ndarray:
+    """`members` is a Boolean mask, node ids, or the path of a table or a .npy file of those."""
+    if is_path(members) and not is_array_file(members):
+        places, ids = _read_ids(graph, members, encoding)
+    else:
+        given = as_array(
+            list(members) if isinstance(members, set | frozenset) else members, "members"
+        )
+        given = given[:, 0] if given.shape[1:] == (1,) else given
+        if given.ndim != 1 or (given.dtype == bool and len(given) != graph.num_nodes):
+            raise InputError(
+                f"members must be node ids, or a Boolean mask of {graph.num_nodes} nodes, "
+                f"not of shape {given.shape}"
+            )
+        if given.dtype == bool and row_order == "id" and not has_index(graph, members):
+            return given[ranks_by_id(graph)]
+        if given.dtype == bool:
+            return in_graph_order(graph, given, members, "members")
+        places, ids = [f"members[{at}]" for at in range(len(given))], list(map(str, given))
+    if len(ids) == graph.num_nodes > 2 and set(ids) <= {*_FLAGS}:
+        raise InputError("the members look like a 0/1 mask; give the ids of the nodes marked 1")
+    return np.isin(np.arange(graph.num_nodes), nodes_named(graph, places, ids))
+
+
+def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np.ndarray:
+    """A copy of `rows`. If `source` is from pandas and has an index of its own, that names them."""
+    ordered, places = rows.copy(), [f"the index of {what}"] * len(rows)
+    if has_index(graph, source):
+        ordered[nodes_named(graph, places, map(str, source.index))] = rows
+    return ordered
+
+
+def has_index(graph: Graph, source: Any) -> bool:
+    """One that only counts the rows is pandas' default, unless it is named as ids."""
+    if not isinstance(source, pd.Series | pd.DataFrame):
+        return False
+    counts = source.index.equals(pd.RangeIndex(len(source)))
+    return not counts or (names_ids(str(source.index.name)) and ids_are_shuffled_rows(graph))
+
+
+def names_ids(header: str) -> bool:
+    return bool(ID_HEADER.fullmatch(header)) and header.lower() not in ("", "index", "idx")
+
+
+def own_ids(graph: Graph) -> set[str]:
+    return set() if graph.ids is None else set(graph.ids.tolist())
+
+
+def rows_of(graph: Graph, names: Iterable[str]) -> np.ndarray:
+    """The row of each id, or -1."""
+    if graph.ids is None:  # any spelling of a row's number will do
+        numbers = np.asarray(pd.to_numeric(list(names), errors="coerce"), float)
+        return np.where(np.isin(numbers, np.arange(graph.num_nodes)), numbers, -1).astype(int)
+    return rows_named(pd.Index(list(names), dtype=str), pd.Index(graph.ids, dtype=str))
+
+
+def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> np.ndarray:
+    """The row of each id, none of which may repeat. `places` say where each one stands."""
+    rows = rows_of(graph, names := list(ids))
+    for at in np.flatnonzero((rows < 0) | pd.Index(rows).duplicated())[:1]:
+        place = next(itertools.islice(places, at, None))
+        if rows[at] >= 0:
+            raise InputError(f"{place}: node {names[at]} is listed twice")
+        hint = f"; its nodes are 0 to {graph.num_nodes - 1}" * (graph.ids is None)
+        raise InputError(f"{place}: {graph.name} has no node {names[at]!r}{hint}")
+    return rows
+
+
+def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[list[str], list[str]]:
+    own = own_ids(graph)
+    rows = Table.read(path, "members", None, LoadingNotes(), encoding).rows(own)
+    firsts = [cells[0] for _, cells in rows if len(cells) == 1]
+    if (
+        len(firsts) == len(rows)
+        and firsts[:1] == ["0"]
+        and all(map(str.isdecimal, firsts))
+        and firsts != sorted(firsts, key=int)
+    ):
+        raise InputError(
+            f"{path} starts with 0, which may be a node or the header that pandas writes; "
+            "begin the file with a header line: id"
+        )
+    header, width = list[str](), len(rows[-1][1]) if rows else 1
+    for at, (_, cells) in enumerate(rows[:3]):
+        names = [name for name in cells if name not in own]
+        if any(ID_HEADER.fullmatch(name) or name == "x" for name in names):  # R's name for a vector
+            above = [name for _, title in rows[:at] for name in title[:1]]
+            if not any(name in own or name.isdecimal() for name in above):
+                header, rows = cells + [""] * (width - len(cells)), rows[at + 1 :]
+            break
+    for number, cells in rows:
+        if len(cells) > (len(header) or width) or (not header and len(cells) < width):
+            raise InputError(f"{path}, line {number}: {len(cells)} cells; give one node id a line")
+    frame = pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows]).fillna("")
+    ids = _marked_ids(frame, header, str(path)) if frame.shape[1] > 1 else frame.get(0, pd.Series())
+    return [f"{path}, line {number}" for number in ids.index], ids.tolist()
+
+
+def _marked_ids(frame: pd.DataFrame, header: list[str], source: str) -> pd.Series:
+    """Of several columns: the ids, in those rows that a column such as `member` marks."""
+    table = Table(source, frame, header[: frame.shape[1]] or None, ",")
+    words = frame.apply(lambda column: column.str.casefold())
+    flags = [c for c in frame if words[c].isin(_FLAGS).all() and words[c].duplicated().any()]
+    marks = [c for c in flags if table.names is None or _MARKING.fullmatch(table.names[c])]
+    marks += table.named(["split"])
+    found = [c for c in frame if c not in marks and table.names and names_ids(table.names[c])]
+    found = found or [c for c in frame if c not in marks]
+    is_index = (
+        not table.names[0] if table.names else table.counts_rows(0) or table.counts_rows(0, 1)
+    )
+    if found == [0, 1] and is_index and table.name(1) in ("x", "0", "column 2"):
+        found = [1]
+    if len(found) != 1 or len(marks) > 1:
+        raise table.unclear("give one node id a line, or head their column id")
+    for column in (c for c in flags if c not in marks and words[c].nunique() > 1):
+        if plain(name := table.name(column)) not in ("label", "y", "class", "target"):
+            raise table.unclear(f"if {name} marks the members, name it member, or else remove it")
+    return frame[found[0]][words[marks[0]].isin(_YES)] if marks else frame[found[0]]
