@@ -202,8 +202,9 @@ def test_dates_of_frames_and_workbooks_and_dates_in_doubt():
     with pytest.warns(UserWarning, match="in 01/02/2024 the day or the month may come first"):
         assert load(unclear).feature_names == ("age",)
     assert [load(unclear, date_order=o).features[0, 1] for o in ("dmy", "mdy")] == [45323, 45293]
-    for other in (["1.2.10", "1.2.11", "2.0.10", "3.1.12"], ["13/01/2024", "01/13/2024"] * 2):
-        assert "day" not in load(NODES.assign(day=other)).feature_names
+    assert "day" not in load(NODES.assign(day=["13/01/2024", "01/13/2024"] * 2)).feature_names
+    with pytest.raises(InputError, match="name the column in ignore_columns"):
+        load(NODES.assign(version=["1.2.10", "1.2.11", "2.0.10", "3.1.12"]))
     assert datetime.date(1899, 12, 30) + datetime.timedelta(SERIALS[0]) == DAYS[0].date()
 
 

@@ -140,7 +140,8 @@ def show_guarantees(results: Results, axes: Sequence[str] = ()) -> None:
     table = labelled(results).tables.get("guarantees")
     if table is None:
         return
-    varying = [axis for axis in axes if (table.groupby("model")[axis].nunique() > 1).any()]
+    by_model = table.groupby("model")
+    varying = [axis for axis in axes if axis in table and (by_model[axis].nunique() > 1).any()]
     rows = []
     for _, modules in table.groupby(
         ["model", "variant", *varying, "epsilon"], sort=False, dropna=False

@@ -80,9 +80,8 @@ def _matrix_edges(path: Path, ids: pd.Index, order: str | None) -> tuple[np.ndar
         nodes = np.argsort(rows_in_order(str(path), len(ids), ids, order))
     entries = scipy.sparse.coo_array(matrix)
     entries.eliminate_zeros()
-    return nodes[np.stack(entries.coords, axis=1)], None if (
-        entries.data == 1
-    ).all() else entries.data
+    weights = None if (entries.data == 1).all() else entries.data
+    return nodes[np.stack(entries.coords, axis=1)], weights
 
 
 def _check_no_counts(table: Table, nodes: int) -> None:

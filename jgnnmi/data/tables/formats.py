@@ -79,7 +79,8 @@ def read_graphml(path: Path, what: str) -> pd.DataFrame:
         usual = graph.graph["node_default"]
         if what == "edges":
             return networkx_edges(graph)
-        return pd.DataFrame({NODE: n, **usual, **facts} for n, facts in graph.nodes(data=True))
+        rows = ({NODE: node, **usual, **facts} for node, facts in graph.nodes(data=True))
+        return pd.DataFrame(rows).set_index(NODE)
 
 
 def networkx_edges(graph: Any) -> pd.DataFrame:
