@@ -107,7 +107,7 @@ def test_shadows_get_as_many_labels_as_the_model(small, logits):
         shadows=2,
         setting="inductive",
     )
-    assert counts == [(30, 31)] * 3
+    assert counts == [(30, 31)] * (2 + 1 + 4)  # shadows, a blind model and the retrainings
 
 
 def test_pandas_inputs_are_read_by_their_index_and_percentages_as_probabilities(small, logits):

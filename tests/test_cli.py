@@ -68,7 +68,7 @@ def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["fly"], "the known ones are describe, study, reproduce"),
+        (["fly"], "the known ones are describe, study, harden"),
         (["study", "--model=gcn"], "Did you mean: models"),
         (["study", "gcn"], "unexpected 'gcn'"),
         (["study", "--splits"], "Missing value"),

@@ -57,7 +57,7 @@ def test_study_and_report_and_compare(tmp_path):
 def test_harden(small, tmp_path):
     tables = write_tables(tmp_path, small)
     search = ["--defences=noisy_training:0.5:2:2", "--private_models=none", "--shadows=16"]
-    flags = [*tables, *TINY[3:], *search, "--max_accuracy_loss=0.2", "--splits=3"]
+    flags = [*tables, "--hidden=16", "--noreport", *search, "--max_accuracy_loss=0.2"]
     rows = summary_of("harden", *flags)
     assert list(rows["recommended"]) == [False, True]
     assert {"guided", "learned"} <= set(pd.read_csv("harden/confirmation.csv")["attack"])

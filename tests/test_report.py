@@ -50,7 +50,7 @@ def test_a_studys_figures_are_saved_and_legible(folder):
         drawn.add(plot.__name__.removeprefix("plot_"))
     assert drawn == {
         *("advantage", "gap", "gap_against_advantage", "roc", "risk", "degrees", "class_coverage"),
-        *("kl_divergence", "js_divergence", "log_odds", "calibration"),
+        *("kl_divergence", "js_divergence", "log_odds", "calibration", "tradeoff"),
     }
     for name in drawn:
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")

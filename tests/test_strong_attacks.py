@@ -86,7 +86,7 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
         trainings.append(1)
         return ridge(*given)
 
-    results = audited(wide, "guided", counted, shadows=48)
+    results = audited(wide, "guided", counted, shadows=48, retrainings=0)
     assert len(trainings) == 1 + 48 + 1  # the model, its shadows, and a blind one
     assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 7]]
     assert abs(aucs(audited(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07

@@ -37,7 +37,7 @@ class Graph:
         ids: Each node's own name, for tables and for `audit`; kept as text. Without them a node
             is named by its row, from 0.
         class_names: Each class's own name, for tables and figures.
-        feature_names: Each feature's own name. A saved model then refuses other columns.
+        feature_names: Each feature's own name. A saved model matches its columns by them.
         name: What the tables call the graph.
         synthetic: Whether it was generated. The tables say so.
         schema: What you declare public about it. `class_names` declare the classes too.

@@ -30,6 +30,9 @@ _NEIGHBOURS = {
 def membership_in_short(results: Results) -> Findings:
     results = labelled(results)
     cells = real_attacks(results.summary).dropna(subset="auc")
+    # A folder of format 1 does not say.
+    cells = cells.assign(target_at_chance=cells.get("target_at_chance", False))
+    cells = cells.astype({"target_at_chance": "boolean"}).fillna({"target_at_chance": False})
     if not cells.empty:
         best = cells.loc[cells["auc"].idxmax()]
         yield VERDICT, _verdict(results, cells, best)
@@ -74,7 +77,7 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
         first = (
             f"{model} and the way that its members were chosen give away {amount} of who they are."
         )
-    elif best.get("target_at_chance") or "doubts" in results.tables:
+    elif best["target_at_chance"] or "doubts" in results.tables:
         first = "There is none, for the reason above: a low figure here clears nothing."
     else:
         first = "These attacks could not tell who was in the training data. That proves no privacy."
@@ -161,13 +164,13 @@ def _described(results: Results, group: pd.Series) -> str:
 
 
 def _next_step(cells: pd.DataFrame, best: pd.Series) -> str:
-    if best.get("target_at_chance"):
+    if best["target_at_chance"]:
         return "First make the model learn: check its labels, its features and its settings."
     strongest = cells.sort_values("auc", ascending=False, kind="stable").drop_duplicates(VIEW)
     rivals = strongest[
         (strongest[[*SPLIT, "edge_access"]] == best[[*SPLIT, "edge_access"]]).all(axis=1)
     ]
-    rivals = rivals[~rivals.get("target_at_chance", pd.Series(False, rivals.index))]
+    rivals = rivals[~rivals["target_at_chance"]]
     lines = []
     if len(rivals) and rivals["auc"].iloc[-1] < best["auc"] - 0.02:
         least = rivals.iloc[-1]

@@ -275,7 +275,8 @@ def _wrapped(text: str, inches: float, points: float) -> str:
 
 def _width(text: str, points: float) -> float:
     font = FontProperties(size=points)
-    return text_to_path.get_text_width_height_descent(text, font, False)[0] / 72
+    with _without_glyph_warnings():
+        return text_to_path.get_text_width_height_descent(text, font, False)[0] / 72
 
 
 def _without_glyph_warnings() -> Any:

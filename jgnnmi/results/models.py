@@ -58,7 +58,7 @@ class SavedModel:
         others: The guarantees of its folder's other models with its unit, if they are known.
         class_names: Those of its classes, if they are known.
         feature_names: Likewise. At node level the folder has only names that were declared.
-        format_version: That of its folder.
+        format_version: That of its folder, if it came from one.
     """
 
     name: str
@@ -71,7 +71,7 @@ class SavedModel:
     others: Sequence[Guarantee] | None = None
     class_names: Sequence[str] | None = None
     feature_names: Sequence[str] | None = None
-    format_version: int = FORMAT_VERSION
+    format_version: int | None = None
 
     def query(self, graph: Graph, *, known_labels: Any = None, backend: str = "auto") -> Query:
         """As `methods.prepare_query`, with the features matched by name and scaled.
