@@ -22,6 +22,7 @@ from jgnnmi.data.tables import formats
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask
 from jgnnmi.data.tables.outputs import as_logits
+from jgnnmi.data.tables.own_tables import Wanted, read_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
 
@@ -216,6 +217,24 @@ def test_labels_that_mean_none_are_continuous_or_differ_in_unicode_form():
     with pytest.warns(UserWarning, match="looks continuous"):
         load(NODES.assign(label=[2.4, 2.5, 3.1, 2.4]))
     assert_as_meant(load(NODES.assign(label=["the\u0301", "b", "thé", "b"])))
+
+
+def test_ids_and_categories_match_in_any_unicode_form():
+    nodes = NODES.assign(id=["é", "b", "c", "d"], city=["Ko\u0308ln", "Köln", "Oslo", "Oslo"])
+    graph = load(nodes, written("source,target\ne\u0301,b"))
+    assert graph.edges.tolist() == [[0, 1]]
+    assert graph.feature_names == ("age", "city=Köln", "city=Oslo")
+    assert member_mask(graph, written("id\ne\u0301")).tolist() == [True, False, False, False]
+    old = read_tables(EDGES[:0], nodes, None, TableConfig(), Wanted(first_format=True))
+    assert len(old.feature_names) == 4
+
+
+@pytest.mark.parametrize(
+    ("weight", "cause"), [("", "the weight is missing"), ("x", "weight is 'x'")]
+)
+def test_weights_that_cannot_be_read_are_named(weight, cause):
+    with pytest.warns(UserWarning, match=f"get no weights either: .*row 3: {cause}"):
+        assert load(edges=written(EDGES.to_csv(index=False).replace("0.5", weight))).arcs is None
 
 
 def test_published_layouts_with_indices_or_without_features(tmp_path):

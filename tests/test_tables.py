@@ -183,7 +183,6 @@ def test_loading_says_what_it_changed(capsys):
         ({"nodes": "0,1,2\n7,a,1.5\nNA,b,2"}, "give id_column; its columns are 0, 1, 2"),
         ({"edges": "na,zoë\n007,7"}, "row 1: .* no node 'na'"),
         ({"edges": "0,007,7\n1,NA,Zoë\n2,7,NA"}, "source and target; it has no header"),
-        ({"edges": "7,Zoe\u0308"}, "the same accents in other characters"),
         ({"nodes": NODES.encode("cp1252")}, "not UTF-8"),
         ({"nodes": NODES.encode("utf-16-le")}, "not UTF-8"),
         ({"nodes": "id,label\n7,a\n007,b\nNA,a\nZoë,b"}, "ask for degree_features"),

@@ -29,7 +29,7 @@ def columns_digest(graph: Graph) -> str | None:
 
 
 def wanted_by(model: Any) -> Wanted:
-    return Wanted(model.feature_names or (), dates=model.format_version != 1)
+    return Wanted(model.feature_names or (), first_format=model.format_version == 1)
 
 
 def in_models_terms(

@@ -1,6 +1,5 @@
 """A user's table of edges, between the ids of their nodes."""
 
-import contextlib
 import itertools
 from pathlib import Path
 from typing import Any
@@ -57,15 +56,21 @@ def read_edges(
             f"({table.listed(others)}) by the built-in methods; every row is an edge"
         )
     pairs = np.column_stack([rows_of_ids(table, column, ids, nodes) for column in ends])
-    return pairs, _weights(table, others)
+    return pairs, _weights(table, others, notes)
 
 
-def _weights(table: Table, others: list[int]) -> np.ndarray | None:
+def _weights(table: Table, others: list[int], notes: LoadingNotes) -> np.ndarray | None:
+    """A faulty column refuses no table, since the built-in methods do without it."""
     found = table.named(["weight", "weights"]) if table.names else others * (others == [2])
-    with contextlib.suppress(InputError):  # such a column is other data
-        if found and not np.isnan(weights := table.numbers(found[:1])[:, 0]).any():
-            return weights
-    return None
+    if not found or not (table.names or table.is_numeric(found[0])):
+        return None
+    try:
+        if np.isnan(weights := table.numbers(found[:1])[:, 0]).any():
+            raise table.fault(np.isnan(weights), "the weight is missing")
+    except InputError as error:
+        notes.warn(f"your own functions get no weights either: {str(error).partition(';')[0]}")
+        return None
+    return weights
 
 
 def _matrix_edges(path: Path, ids: pd.Index, order: str | None) -> tuple[np.ndarray, Any]:

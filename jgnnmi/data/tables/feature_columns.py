@@ -36,12 +36,14 @@ class Declared(NamedTuple):
         ranged: Those that hold numbers.
         missing: Those of the ranged that may lack some.
         days: Gives a column as dates, if it holds those.
+        as_typed: Whether categories that differ in their Unicode form stay apart.
     """
 
     categorical: Mapping[int, Sequence[str] | None]
     ranged: Collection[int]
     missing: Collection[int]
     days: Callable[[int], np.ndarray | None]
+    as_typed: bool
 
 
 def column_features(
@@ -62,7 +64,7 @@ def column_features(
         kinds["numeric" if is_number else kind].append(column)
     dated = {column: days for column, days in dates.items() if days is not None}
     blocks = [_vectors(table, column) for column in kinds["vector"]]
-    blocks += [_one_hot(table, c, categorical.get(c), notes) for c in kinds["categorical"]]
+    blocks += [_one_hot(table, column, declared, notes) for column in kinds["categorical"]]
     if kinds["categorical"]:
         notes.tell(f"{table.source}: one-hot encoded {table.listed(kinds['categorical'])}")
     if dated:
@@ -146,10 +148,9 @@ def _kind(table: Table, column: int) -> str:
     return "text" if rare else "categorical"
 
 
-def _one_hot(
-    table: Table, column: int, declared: Sequence[str] | None, notes: LoadingNotes
-) -> Block:
-    places, values = values_of(table, column, declared, notes)
+def _one_hot(table: Table, column: int, known: Declared, notes: LoadingNotes) -> Block:
+    declared = known.categorical.get(column)
+    places, values = values_of(table, column, declared, notes, as_typed=known.as_typed)
     note_spellings(f"{table.source}: {table.name(column)}", values, notes)
     if empty := np.sum(places < 0):
         notes.tell(f"{table.source}: {table.name(column)} is empty, so all 0, in {empty:,} rows")

@@ -1,7 +1,6 @@
 """Which columns of a node table are its ids and labels, and what they hold."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -200,14 +199,15 @@ def values_of(
     column: int,
     declared: Sequence[str] | None,
     notes: LoadingNotes,
-    empty: Collection[str] | None = None,
+    empty: Collection[str] = (),
+    as_typed: bool = False,
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the column's values, or -1 if it has none of them; and the values.
 
     Labels give `empty`, the values that mean none.
     """
     codes, texts = table.distinct(column)
-    if declared or empty is not None:
+    if not as_typed:
         texts = pd.Index(texts, dtype=str).str.normalize("NFC")
     if empty:
         nothing = set(map(loosely, empty))
@@ -258,12 +258,14 @@ def in_natural_order(texts: list[str]) -> list[str]:
 
 
 def rows_named(texts: pd.Index, ids: pd.Index) -> np.ndarray:
-    """Each text's place among the ids, or -1. A whole number may be spelled as a float."""
+    """Each text's place among the ids, or -1, however a whole number or an accent is spelled."""
+
+    def spelled(names: pd.Index) -> pd.Index:
+        return pd.Index(map(whole_spelled, names), dtype=str).str.normalize("NFC")
+
     rows = ids.get_indexer(texts)
-    if (rows < 0).any() and (spelled := pd.Index(map(whole_spelled, ids), dtype=str)).is_unique:
-        rows[rows < 0] = spelled.get_indexer(
-            pd.Index(map(whole_spelled, texts[rows < 0]), dtype=str)
-        )
+    if (rows < 0).any() and (known := spelled(ids)).is_unique:
+        rows[rows < 0] = known.get_indexer(spelled(texts[rows < 0]))
     return rows
 
 
@@ -280,7 +282,5 @@ def rows_of_ids(table: Table, column: int, ids: pd.Index, nodes: str) -> np.ndar
             if near
             else f"; its first is {ids[0][:40]!r}"
         )
-        if near and unicodedata.normalize("NFC", near) == unicodedata.normalize("NFC", name):
-            hint = f"; it has {near!a} for {name!a}, the same accents in other characters"
         raise table.fault(unknown, f"{nodes} has no node {name!r}{hint}")
     return rows

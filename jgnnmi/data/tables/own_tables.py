@@ -77,11 +77,11 @@ class Wanted:
 
     Attributes:
         features: Its features' names.
-        dates: False for a model of a release that read none.
+        first_format: Its release read no dates, and kept apart two spellings of an accent.
     """
 
     features: Sequence[str] = ()
-    dates: bool = True
+    first_format: bool = False
 
     @property
     def columns(self) -> set[str]:
@@ -201,7 +201,7 @@ class _Features:
         self._categories |= schema.categories or {}
         self._unseen = {*(config.ignore_columns or ()), *self._categories, *(schema.missing or ())}
         self._categories = dict.fromkeys(wanted.categorical) | self._categories
-        self._dates = wanted.dates
+        self._first_format = wanted.first_format
         self.inferred: list[str] = []
 
     def of_columns(self, table: Table, others: list[int]) -> list[Block]:
@@ -217,9 +217,10 @@ class _Features:
 
         def days(column: int) -> np.ndarray | None:
             order = self._config.date_order
-            return days_of(table, column, order, self._notes) if self._dates else None
+            return None if self._first_format else days_of(table, column, order, self._notes)
 
-        declared = Declared(categorical, ranged, self._columns(table, self._schema.missing), days)
+        missing = self._columns(table, self._schema.missing)
+        declared = Declared(categorical, ranged, missing, days, self._first_format)
         blocks, kinds = column_features(table, columns, declared, self._notes)
         self.inferred += kinds + [COLUMNS] * (table.names is None or table.guessed)
         return blocks
