@@ -177,7 +177,6 @@ SERIALS = [45304, 45323, 45323, 36499]
         "%d/%m/%Y",
         "%m/%d/%y",
         "%Y/%m/%d",
-        "%Y%m%d",
         "%d %b %Y",
         "%B %d, %Y",
         "%d-%b-%y",
@@ -207,6 +206,22 @@ def test_dates_of_frames_and_workbooks_and_dates_in_doubt():
     with pytest.raises(InputError, match="name the column in ignore_columns"):
         load(NODES.assign(version=["1.2.10", "1.2.11", "2.0.10", "3.1.12"]))
     assert datetime.date(1899, 12, 30) + datetime.timedelta(SERIALS[0]) == DAYS[0].date()
+
+
+def test_dates_in_digits_alone_are_read_only_on_request():
+    nodes = NODES.assign(age=DAYS.strftime("%Y%m%d").astype(int))
+    with pytest.warns(UserWarning, match="read as numbers; if they are dates, give date_order"):
+        assert load(nodes).features.min() > 1e7
+    assert load(nodes, date_order="ymd").features[:, 0].tolist() == SERIALS
+    with pytest.raises(InputError, match="row 4: age is '19991299', which is no date"):
+        load(nodes.replace(19991205, 19991299), date_order="ymd")
+
+
+def test_dates_are_declared_by_a_range_and_their_order():
+    nodes = NODES.assign(age=DAYS.strftime("%d/%m/%Y"))
+    schema = {"classes": ["thé", "b"], "ranges": {"age": [36000, 46000]}}
+    assert load(nodes, schema=schema, date_order="dmy").inferred == ()
+    assert load(nodes, schema=schema).inferred and load(nodes, date_order="dmy").inferred[1:]
 
 
 def test_labels_that_mean_none_are_continuous_or_differ_in_unicode_form():
@@ -264,6 +279,8 @@ def test_published_layouts_with_indices_or_without_features(tmp_path):
         ",id,label,age\n1,100000,b,20\n3,13,b,4\n",
         "id;member\n10;0\n100000;1\n12;0\n13;1\n",
         ",0\n10,False\n100000,True\n12,False\n13,True\n",
+        "id,is_member\n10,N\n100000,Y\n13,y\n",
+        "id,set\n10,test\n100000,Train\n13,train\n",
         "id,split\n10,test\n100000,train\n12,val\n13,train\n",
     ],
 )
@@ -275,7 +292,14 @@ def test_members_as_arrays_and_in_doubt():
     for array in ([100000, 13], ["100000", "13"], [False, True, False, True], [[1e5], [13.0]]):
         np.save("members.npy", array)
         assert member_mask(load(), "members.npy").tolist() == [False, True, False, True]
-    for text in ("id,used\n10,0\n12,1\n13,1", "10,12\n13,100000"):
+    for text in (
+        "id,used\n10,0\n12,1\n13,1",
+        "10,12\n13,100000",
+        "10,0\n12,1\n13,1",
+        "id,member\n10,ja\n12,nein",
+        "id,group\n10,in\n12,out",
+        "id,set\n10,train\n12,holdout",
+    ):
         with pytest.raises(InputError, match=r"marks the members|one node id a line"):
             member_mask(load(), written(text))
 

@@ -118,6 +118,12 @@ def test_without_the_non_members_labels_nothing_is_read_off_their_absence(small,
     assert "true labels are not known" in results.tables["understated"]["reason"].item()
 
 
+def test_the_non_members_given_as_members_pass_no_gate(small, chances):
+    with pytest.warns(UserWarning, match="fits the non-members better"):
+        results = audit(small, chances, ~MEMBERS, max_auc=0.7)
+    assert auc(results) < 0.35 and not results.tables["gates"]["passed"].any()
+
+
 def test_several_labels_a_node(small, tmp_path):
     sets = np.c_[np.eye(3)[small.labels], small.labels > 0]
     logits = (2 * sets - 1) * (1 + 0.5 * MEMBERS[:, None]) + NOISE[:, [0, 1, 2, 0]]
@@ -131,6 +137,12 @@ def test_several_labels_a_node(small, tmp_path):
     assert guessed == pytest.approx(
         roc_auc_score(MEMBERS, -np.logaddexp(0, -abs(logits)).mean(axis=1))
     )
+
+    named = [pd.DataFrame(values, columns=list("abcd")) for values in (logits, sets)]
+    turned = audit(small, named[0], label_sets=named[1][list("badc")][::-1])
+    assert auc(turned) == pytest.approx(roc_auc_score(MEMBERS, fit))
+    with pytest.raises(InputError, match="are a, b, c, d, and those of label_sets a, b, c, e"):
+        audit(small, named[0], label_sets=named[1].rename(columns={"d": "e"}))
 
     def ridge(features, edges, labels):
         rows, wanted = features[labels[:, 0] >= 0], 2 * labels[labels[:, 0] >= 0] - 1
@@ -227,6 +239,10 @@ def test_a_saved_model_is_audited_on_the_split_in_its_private_file(small, tmp_pa
     assert (row["setting"], row["epsilon"]) == ("transductive", trained.epsilon)
     assert (run["scored_members"], run["scored_non_members"]) == (150, 30)
     assert row["train_acc"] == pytest.approx(trained.train_acc, abs=0.1 * (model != "gcn") + 1e-9)
+    with pytest.warns(UserWarning, match="not those that the private file has"):
+        other = audit(small, folder, validation=HELD_OUT, max_auc=0.99, setting="transductive")
+    assert not other.tables["gates"]["passed"].any()
+    assert other.runs["scored_non_members"][0] == 80
     with pytest.raises(InputError, match="not the graph that the model was trained on"):
         audit(dataclasses.replace(small, edges=small.edges[1:]), folder, None)
 

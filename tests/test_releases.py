@@ -273,3 +273,22 @@ def test_a_releases_keys_are_long_even_where_it_is_not_for_release(small, tmp_pa
         results = release(small, tmp_path, models="gap_ndp", max_degree=2)
     jgnnmi.predict(ring(small), PredictConfig(model=tmp_path / results.summary["saved_model"][0]))
     assert lengths == [8, 8]
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_no_nodes_attributes_decide_the_columns_of_a_declared_graph(as_file, tmp_path):
+    def read(first, ranges):
+        graph = networkx.path_graph(3)
+        others = {node: {"label": "ab"[node % 2], "age": 5, "debt": 7} for node in (1, 2)}
+        networkx.set_node_attributes(graph, {0: first} | others)
+        config = TableConfig(schema={"classes": ["a", "b"], "ranges": ranges})
+        networkx.write_graphml(graph, file := tmp_path / "graph.graphml")
+        if as_file:
+            return jgnnmi.load_tables(file, file, config=config)
+        return jgnnmi.from_networkx(graph, config)
+
+    named = {"age": [0, 9], "debt": [0, 9]}
+    with pytest.warns(UserWarning, match="missing"):
+        lacking, rare = read({"debt": 1}, named), read({"virus": 1}, named | {"*": [0, 1]})
+    assert (lacking.feature_names, lacking.inferred) == (("age", "debt"), ())
+    assert rare.inferred == ("that virus is numeric",)

@@ -132,3 +132,31 @@ def test_a_model_of_the_first_format_reads_dates_as_it_did(models, days):
     assert in_models_terms(model, load(nodes), print).feature_names == then.feature_names
     with pytest.raises(InputError, match="other names, or another order"):
         in_models_terms(model, load(nodes.iloc[:, ::-1]), print)
+
+
+def test_no_lost_column_passes_for_a_category_or_for_part_of_a_matrix(models):
+    def matched(trained, given):
+        names = trained.feature_names
+        model = dataclasses.replace(jgnnmi.load_model(models[1]), feature_names=names)
+        return in_models_terms(model, given, print)
+
+    flags = NODES.assign(**{"age>=18": CLASSES, "age>=65": 1 - CLASSES})
+    with pytest.raises(InputError, match="lacks the model's age>=65"):
+        matched(load(flags), load(flags.drop(columns="age>=65")))
+    narrow, wide = (jgnnmi.load_tables(EDGES, NODES, np.ones((200, width))) for width in (3, 7))
+    with pytest.raises(InputError, match="reads 3 features without names"):
+        matched(narrow, wide)
+
+
+def test_a_budget_is_never_checked_against_a_new_ledger(private):
+    with pytest.raises(
+        InputError, match=r"max_epsilon needs the ledger, and .*typo does not exist"
+    ):
+        predictions(load(NODES), private, max_epsilon=9, private_file=private.parent / "typo")
+
+
+def test_a_frame_that_changes_after_loading_changes_no_prediction(models):
+    frame = NODES.iloc[:, ::-1].copy()
+    graph = load(frame)
+    frame["age"] = 0.0
+    assert predictions(graph, models[0]).equals(predictions(load(NODES), models[0]))

@@ -92,6 +92,8 @@ def predict(
     graph = in_models_terms(model, graph, notes.warn, config.new_categories)
     if not (model.guarantee and model.guarantee.charges_queries):
         _check_budget(model.guarantee, config)
+    elif config.max_epsilon is not None and not file.exists():
+        raise InputError(f"max_epsilon needs the ledger, and {file} does not exist")
     refuse_degree_features(graph, model.name, model.guarantee)
     if config.known_labels is not None and not model.method.reads_labels:
         notes.warn(f"known_labels changes nothing, since {model.name} reads no label")

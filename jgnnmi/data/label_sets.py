@@ -5,6 +5,7 @@ fits the whole set.
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,10 @@ class LabelSets:
     """`matrix` has a row a node of 0 and 1, or of -1 if its labels are not known."""
 
     matrix: np.ndarray
+    names: Sequence[str] | None = None
 
     @classmethod
-    def of(cls, given: np.ndarray, nodes: int) -> "LabelSets":
+    def of(cls, given: np.ndarray, nodes: int, names: Sequence[str] | None = None) -> "LabelSets":
         matrix = np.nan_to_num(given.astype(np.float32), nan=UNLABELLED)
         if (
             matrix.ndim != 2
@@ -31,7 +33,7 @@ class LabelSets:
             or not np.isin(matrix, (UNLABELLED, 0, 1)).all()
         ):
             raise InputError(f"label_sets must have a row of 0 and 1 for each of {nodes:,} nodes")
-        return cls(np.where((matrix < 0).any(axis=1, keepdims=True), UNLABELLED, matrix))
+        return cls(np.where((matrix < 0).any(axis=1, keepdims=True), UNLABELLED, matrix), names)
 
     @property
     def classes(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from jgnnmi.metrics.accuracy import accuracy, skill
 from jgnnmi.metrics.roc import roc_auc
 
 _BETTER_ACCURACY = 0.05
+_LOWEST_AUC = 0.47  # members may be a little harder than the others
 _CLEARLY = 4  # standard errors
 
 
@@ -27,6 +28,22 @@ def doubts_about(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Itera
     yield from _other_columns(graph, members, logits)
     if ids_are_shuffled_rows(graph) and (graph.labels[~members] != UNLABELLED).any():
         yield from _other_members(graph, members, logits)
+
+
+def reversed_members(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+    labelled = graph.labels != UNLABELLED
+    if 0 < members[labelled].sum() < labelled.sum():
+        auc = roc_auc(log_odds(logits, graph.labels)[labelled], members[labelled])
+        if auc < _LOWEST_AUC - _CLEARLY * _error_of_auc(members[labelled]):
+            yield (
+                f"the model fits the non-members better than its members (an AUC of {auc:.2f}); "
+                "check that the nodes given as members are not the others"
+            )
+
+
+def _error_of_auc(members: np.ndarray) -> float:
+    """Near 0.5."""
+    return math.sqrt((1 / members.sum() + 1 / (~members).sum()) / 12)
 
 
 def _other_columns(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
@@ -51,8 +68,7 @@ def _other_columns(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Ite
 
 def _other_members(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
     labelled, ranks = graph.labels != UNLABELLED, ranks_by_id(graph)
-    confidence, count = log_odds(logits, graph.labels)[labelled], members[labelled].sum()
-    error = math.sqrt((1 / count + 1 / (len(confidence) - count)) / 12)  # of an AUC near 0.5
+    confidence, error = log_odds(logits, graph.labels)[labelled], _error_of_auc(members[labelled])
     now = roc_auc(confidence, members[labelled])
     for other, how in (
         (members[ranks], "a mask in the order of the ids (row_order)"),

@@ -101,7 +101,8 @@ class ForeignModels:
 
     def _logits(self, given: Any, what: str, order: Order, form: Form | None) -> np.ndarray:
         if self.label_sets:
-            return self.label_sets.as_two_logits(as_node_rows(self._graph, given, what, order))
+            values, _ = as_node_rows(self._graph, given, what, order, self.label_sets.names)
+            return self.label_sets.as_two_logits(values)
         # Only the audited model's form was declared.
         order = order._replace(outputs=None) if self.form and not form else order
         logits, form = as_logits(self._graph, given, what, order, form)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jgnnmi.attacks.protocol import Outputs
 from jgnnmi.data.answers import MULTI_LABEL
@@ -17,7 +18,7 @@ from jgnnmi.data.published.catalog import is_named
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask
 from jgnnmi.data.tables.outputs import as_node_rows
-from jgnnmi.engine.doubts import doubts_about
+from jgnnmi.engine.doubts import doubts_about, reversed_members
 from jgnnmi.engine.foreign import ForeignModels, withholding
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.preflight import check_graph
@@ -27,7 +28,7 @@ from jgnnmi.methods.geometric import as_function
 from jgnnmi.methods.querying import Querier, TrainedModel
 from jgnnmi.methods.scaling import with_scaling
 from jgnnmi.metrics.accuracy import accuracy, label_set_figures, skill
-from jgnnmi.results.ledger import default_private_file, read_ledger
+from jgnnmi.results.ledger import Trained, default_private_file, read_ledger
 from jgnnmi.results.matching import in_models_terms
 from jgnnmi.results.models import DESCRIPTION, SavedModel, open_model
 from jgnnmi.splits.split import QueryGraph, Split, query_graph
@@ -64,10 +65,12 @@ class Subject:
             )
         if not isinstance(graph, Graph):
             check_graph(graph)
+        training = None
         if is_path(model) and (Path(model).expanduser() / DESCRIPTION).exists():
-            graph, members, validation = self._open(
-                graph, Path(model).expanduser().resolve(), members
-            )
+            graph, training = self._open(graph, Path(model).expanduser().resolve(), members is None)
+        if training and members is None:
+            members = training.members
+            validation = training.validation if validation is None else validation
         self.graph: Graph = graph
         self.members, self.validation = self._groups(members, validation)
         self.query = self.query_of(self.members)
@@ -82,9 +85,12 @@ class Subject:
         else:
             self.target = self.foreign.outputs(model, self.query, "the model's output")
         self.withheld = withholding(self.foreign.form, self.notes)
-        self.doubts = (
-            [] if self.figures else list(doubts_about(self.graph, self.members, self.target.logits))
-        )
+        facts = self.graph, self.members, self.target.logits
+        self.doubts = [*(() if self.figures else doubts_about(*facts)), *reversed_members(*facts)]
+        if training and not np.array_equal(self.members, training.members):
+            self.doubts.append(
+                "the members are not those that the private file has; leave them out"
+            )
         if (self.graph.labels[self._others] == UNLABELLED).all():
             self._predict_labels()
         self.scored = self.graph
@@ -123,24 +129,24 @@ class Subject:
             raise InputError(f"{both:,} nodes are both members and validation nodes")
         return mask, held_out if held_out is not None and held_out.any() else None
 
-    def _open(self, graph: Graph, folder: Path, members: Any) -> tuple[Graph, Any, Any]:
-        """Its training's graph, members and validation nodes."""
+    def _open(self, graph: Graph, folder: Path, needs_split: bool) -> tuple[Graph, Trained | None]:
+        """The graph in the model's terms, and its training if that was on this graph."""
         file = Path(self.config.private_file or default_private_file(folder)).expanduser()
         self.saved, digest = open_model(folder, getattr(self.config.models, "instance", None), file)
         graph = in_models_terms(self.saved, graph, self.notes.warn)
         training = read_ledger(file, digest).training if file.exists() else None
-        if members is not None:
-            return graph, members, None
-        if training is None:
+        if training is None and needs_split:
             raise InputError(
                 f"{file} is missing, or from a release that kept no split; give the members"
             )
-        if training.graph != fingerprint(graph):
-            raise InputError(
-                f"{graph.name} is not the graph that the model was trained on, in its order"
-            )
-        self.setting = training.setting
-        return graph, training.members, training.validation
+        self.setting = training.setting if training else None
+        if training and training.graph != fingerprint(graph):
+            other = f"{graph.name} is not the graph that the model was trained on, in its order"
+            if needs_split:
+                raise InputError(other)
+            self.notes.warn(f"{other}, so the members cannot be checked")
+            return graph, None
+        return graph, training
 
     def _saved_outputs(self, saved: SavedModel) -> Outputs:
         if saved.guarantee:
@@ -165,17 +171,18 @@ class Subject:
             raise InputError("the built-in models and the defences take one label a node")
         answer = ForeignModels(graph, order).answer(model, self.query) if callable(model) else model
         as_asked = order._replace(rows="table") if callable(model) else order
-        logits = each_logit(as_node_rows(graph, answer, "the model's output", as_asked))
-        if is_path(given):
-            given = as_node_rows(graph, given, "label_sets", order)
-        sets = LabelSets.of(
-            logits > 0 if given is None else as_numbers(given, "label_sets"), graph.num_nodes
-        )
+        names = None
+        if is_path(given) or isinstance(given, pd.DataFrame):
+            filled = given if is_path(given) else given.fillna(UNLABELLED)
+            given, names = as_node_rows(graph, filled, "label_sets", order)
+        logits = each_logit(as_node_rows(graph, answer, "the model's output", as_asked, names)[0])
+        matrix = logits > 0 if given is None else as_numbers(given, "label_sets")
+        sets = LabelSets.of(matrix, graph.num_nodes, names)
         sets.as_two_logits(logits)  # which refuses another shape
         true = sets.matrix if given is not None else np.full_like(sets.matrix, UNLABELLED)
         self.figures = label_set_figures(logits, true, self.members, self._others)
         if given is None or (sets.matrix[self._others] < 0).all():
-            sets = LabelSets.of(logits > 0, graph.num_nodes)
+            sets = LabelSets.of(logits > 0, graph.num_nodes, names)
             self._note_predicted()
         self.notes.understate(
             "a node's labels are attacked together, by their mean loss, and one alone may leak more"

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph, with_flags
-from jgnnmi.data.tables.feature_columns import MARK
+from jgnnmi.data.tables.feature_columns import MARK, column_of
 from jgnnmi.data.tables.own_tables import Wanted
 from jgnnmi.errors import InputError
 
@@ -37,9 +37,10 @@ def in_models_terms(
 ) -> Graph:
     """`model` is a `SavedModel`. Without names on both sides, the features must be the same."""
     names = model.feature_names
-    if graph._rereader and (
-        tuple(names or ()) != graph.feature_names if names else not _fits(model, graph)
-    ):
+    # Format 1 sorted categories as they were typed, and a release of it has no hash to show that.
+    accented = model.format_version == 1 and not all(map(str.isascii, graph.feature_names or ()))
+    differs = tuple(names) != graph.feature_names if names else not _fits(model, graph)
+    if graph._rereader and (differs or accented):
         with warnings.catch_warnings(action="ignore"):  # its first reading has given them
             graph = graph._rereader(wanted_by(model))
     if names and graph.feature_names and tuple(names) != graph.feature_names:
@@ -72,6 +73,10 @@ def _places(
 ) -> list[int]:
     """Each of the model's features among the graph's, or -1 for a category that it lacks."""
     own, places = graph.feature_names or (), [-1] * len(names)
+    if (unnamed := names.count("")) and unnamed != (given := own.count("")):
+        raise InputError(
+            f"the model reads {unnamed} features without names, and {graph.name} has {given}"
+        )
     for spelled in (str, _folded):
         free = collections.defaultdict(list)
         for at in sorted(set(range(len(own))) - set(places), reverse=True):
@@ -82,7 +87,7 @@ def _places(
     absent = [name for name, place in zip(names, places, strict=True) if place < 0]
     new = [own[at] for at in sorted(set(range(len(own))) - set(places))]
     columns = set(map(_column, own))
-    if lost := [name for name in absent if "=" not in name or _column(name) not in columns]:
+    if lost := [name for name in absent if column_of(name) == name or _column(name) not in columns]:
         raise InputError(
             f"{graph.name} lacks the model's {_listed(lost)}"
             + f", and has {_listed(new)}" * bool(new)
@@ -116,11 +121,10 @@ def _folded(name: str) -> str:
 
 
 def _column(name: str) -> str:
-    return _folded(name).partition("=")[0]
+    return column_of(_folded(name))
 
 
 def _listed(names: list[str]) -> str:
     more = len(names) - _MOST_NAMED
-    return ", ".join(
-        name or "unnamed features" for name in names[:_MOST_NAMED]
-    ) + f" and {more:,} more" * (more > 0)
+    shown = (name or "unnamed features" for name in names[:_MOST_NAMED])
+    return ", ".join(shown) + f" and {more:,} more" * (more > 0)

@@ -1,5 +1,6 @@
 """Features from a table's columns: numbers as they are, and categories one-hot."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ class Declared(NamedTuple):
         ranged: Those that hold numbers.
         missing: Those of the ranged that may lack some.
         days: Gives a column as dates, if it holds those.
+        ordered: Whether the order within dates is given.
         as_typed: Whether categories that differ in their Unicode form stay apart.
     """
 
@@ -43,6 +45,7 @@ class Declared(NamedTuple):
     ranged: Collection[int]
     missing: Collection[int]
     days: Callable[[int], np.ndarray | None]
+    ordered: bool
     as_typed: bool
 
 
@@ -92,7 +95,13 @@ def column_features(
         for column in found
         if column not in ranged and table.names and table.names[column]
     ]
-    return blocks, [*inferred, *(f"the dates of {table.name(column)}" for column in dated)]
+    guessed = (column for column in dated if not (column in ranged and declared.ordered))
+    return blocks, [*inferred, *(f"the dates of {table.name(c)} (date_order)" for c in guessed)]
+
+
+def column_of(feature: str) -> str:
+    """That of a category such as city=Oslo. Any other feature, age>=18 too, is its own."""
+    return re.split(r"(?<![<>!=])=(?!=)", feature)[0]
 
 
 def _marks(

@@ -80,7 +80,8 @@ def read_graphml(path: Path, what: str) -> pd.DataFrame:
         if what == "edges":
             return networkx_edges(graph)
         rows = ({NODE: node, **usual, **facts} for node, facts in graph.nodes(data=True))
-        return pd.DataFrame(rows).set_index(NODE)
+        # Sorted, or the first node's attributes would decide the order.
+        return pd.DataFrame(rows).set_index(NODE).sort_index(axis=1)
 
 
 def networkx_edges(graph: Any) -> pd.DataFrame:

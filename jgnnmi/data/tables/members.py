@@ -18,9 +18,11 @@ from jgnnmi.errors import InputError
 
 ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
 
-_MARKING = re.compile(r"(?i)0|x|(is|in)?[ _]?(member|train(ing|ed)?)?[ _]?(mask)?")
-_YES = ("1", "1.0", "true", "yes", "train", "training")
-_FLAGS = (*_YES[:4], "0", "0.0", "false", "no")
+_MARKING = re.compile(r"(?i)(is|in)?[ _]?(member|train(ing|ed)?|split)?[ _]?(mask)?")
+_YES = ("1", "1.0", "true", "t", "yes", "y", "train", "training")
+_FLAGS = (*_YES[:6], "0", "0.0", "false", "f", "no", "n")
+_PARTS = (*_YES[6:], "val", "valid", "validation", "dev", "test", "testing", "")
+_GROUPS = (*_PARTS[:-1], "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
 
 
 def member_mask(
@@ -119,17 +121,30 @@ def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[list[str],
         if len(cells) > (len(header) or width) or (not header and len(cells) < width):
             raise InputError(f"{path}, line {number}: {len(cells)} cells; give one node id a line")
     frame = pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows]).fillna("")
-    ids = _marked_ids(frame, header, str(path)) if frame.shape[1] > 1 else frame.get(0, pd.Series())
+    ids = frame.get(0, pd.Series())
+    if frame.shape[1] > 1:
+        ids = _marked_ids(frame, header, str(path), len(frame) == graph.num_nodes)
     return [f"{path}, line {number}" for number in ids.index], ids.tolist()
 
 
-def _marked_ids(frame: pd.DataFrame, header: list[str], source: str) -> pd.Series:
+def _marked_ids(frame: pd.DataFrame, header: list[str], source: str, has_all: bool) -> pd.Series:
     """Of several columns: the ids, in those rows that a column such as `member` marks."""
     table = Table(source, frame, header[: frame.shape[1]] or None, ",")
     words = frame.apply(lambda column: column.str.casefold())
     flags = [c for c in frame if words[c].isin(_FLAGS).all() and words[c].duplicated().any()]
-    marks = [c for c in flags if table.names is None or _MARKING.fullmatch(table.names[c])]
-    marks += table.named(["split"])
+    marking = [
+        c for c in frame if table.names and table.names[c] and _MARKING.fullmatch(table.name(c))
+    ]
+    unnamed = [
+        c for c in flags if has_all and (not table.names or table.names[c] in ("", "0", "x"))
+    ]
+    marks = [
+        column
+        for column in frame
+        if column in unnamed
+        or (column in marking and words[column].isin(_FLAGS).all())
+        or (words[column].isin(_PARTS).all() and words[column].isin(_YES).any())
+    ]
     found = [c for c in frame if c not in marks and table.names and names_ids(table.names[c])]
     found = found or [c for c in frame if c not in marks]
     is_index = (
@@ -139,7 +154,10 @@ def _marked_ids(frame: pd.DataFrame, header: list[str], source: str) -> pd.Serie
         found = [1]
     if len(found) != 1 or len(marks) > 1:
         raise table.unclear("give one node id a line, or head their column id")
-    for column in (c for c in flags if c not in marks and words[c].nunique() > 1):
-        if plain(name := table.name(column)) not in ("label", "y", "class", "target"):
-            raise table.unclear(f"if {name} marks the members, name it member, or else remove it")
+    for column in (c for c in frame if c not in marks + found and words[c].nunique() > 1):
+        may_mark = column in flags + marking or words[column].isin(_GROUPS).mean() >= 0.5
+        if may_mark and plain(name := table.name(column)) not in ("label", "y", "class", "target"):
+            raise table.unclear(
+                f"if {name} marks the members, name it member and give 1 or 0; or else remove it"
+            )
     return frame[found[0]][words[marks[0]].isin(_YES)] if marks else frame[found[0]]

@@ -188,7 +188,9 @@ def check_totals(table: Table, ids: pd.Index, pairs: np.ndarray, notes: LoadingN
 
 
 def note_spellings(place: str, names: list[str], notes: LoadingNotes) -> None:
-    alike = pd.Index(map(loosely, names), dtype=object).duplicated(keep=False)
+    alike = pd.Index([loosely(name.rstrip(".")) for name in names], dtype=object).duplicated(
+        keep=False
+    )
     if alike.any():
         shown = ", ".join(pd.Index(names)[alike][:6])
         notes.warn(f"{place} has values that differ only in spelling, and stay apart: {shown}")

@@ -1,6 +1,7 @@
 """The outputs of a model trained elsewhere, as an array, a .npy file or a table."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,26 @@ def as_logits(
     return rows_by_node(graph, logits, usual, order, what) if usual else logits, form
 
 
-def as_node_rows(graph: Graph, given: Any, what: str, order: Order) -> np.ndarray:
-    """Any numbers with a row a node. No labels can bear out their order, so it must be clear."""
-    cells, _, usual = _cells_of(graph, given, what, order)
+def as_node_rows(
+    graph: Graph, given: Any, what: str, order: Order, columns: Sequence[str] | None = None
+) -> tuple[np.ndarray, list[str] | None]:
+    """Any numbers with a row a node, and their header, which is matched to any `columns`.
+
+    No labels can bear out the rows' order, so it must be clear.
+    """
+    cells, header, usual = _cells_of(graph, given, what, order)
     if usual and not order.rows and ids_are_shuffled_rows(graph):
         raise InputError(f"the node table lists the ids out of order; give row_order for {what}")
     values = _as_values(cells, (), order, what)
-    return values[ranks_by_id(graph)] if usual and order.rows == "id" else values
+    header = None if header is None or counts_up(header) else header
+    if header and columns:
+        if not (places := matched(header, columns)):
+            raise InputError(
+                f"the columns of {what} are {', '.join(header)}, and those of label_sets "
+                f"{', '.join(columns)}"
+            )
+        values = values[:, places]
+    return values[ranks_by_id(graph)] if usual and order.rows == "id" else values, header
 
 
 def _cells_of(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,11 +22,12 @@ from jgnnmi.data.tables.feature_columns import (
     Block,
     Declared,
     column_features,
+    column_of,
     degree_block,
     joined,
     plainly_numeric,
 )
-from jgnnmi.data.tables.formats import kind_of
+from jgnnmi.data.tables.formats import NODE, kind_of
 from jgnnmi.data.tables.table import Table, counts_up, plain
 from jgnnmi.data.text import encoding_option
 from jgnnmi.errors import InputError
@@ -63,7 +63,9 @@ class TableConfig(Options):
     )
     unlabelled: bool = option(False, switch, "the node table may have no column of labels")
     date_order: str | None = option(
-        None, one_of("date order", DATE_ORDERS), "for dates such as 01/02/2024: dmy or mdy"
+        None,
+        one_of("date order", DATE_ORDERS),
+        "for dates such as 01/02/2024: dmy or mdy; ymd for 20240201",
     )
     split_column: str | None = option(None, _column, "says train, validation or test for each node")
     directed: bool = option(
@@ -85,12 +87,12 @@ class Wanted:
 
     @property
     def columns(self) -> set[str]:
-        return {plain(re.split(r"[=\[]", name)[0]) for name in self.features}
+        return {plain(column_of(name).partition("[")[0]) for name in self.features}
 
     @property
     def categorical(self) -> set[str]:
-        named = (name for name in self.features if "=" in name and not name.endswith(MARK))
-        return {name.partition("=")[0] for name in named}
+        named = (name for name in self.features if column_of(name) != name)
+        return {column_of(name) for name in named if not name.endswith(MARK)}
 
 
 def load_tables(
@@ -166,8 +168,13 @@ def read_tables(
     if all(map(is_path, files.values())):
         paths = {name: Path(file).expanduser().resolve() for name, file in files.items()}
         with_flags(graph, **paths, **config.given())
-    rereader = functools.partial(read_tables, edges, nodes, features, config)
+    rereader = functools.partial(read_tables, _kept(edges), _kept(nodes), _kept(features), config)
     return with_rereader(notes.added_to(graph), rereader)
+
+
+def _kept(table: Any) -> Any:
+    """The user may go on to change a frame."""
+    return table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
 
 
 def _label_column(
@@ -212,7 +219,8 @@ class _Features:
         if table.separator is None and table.names and not table.names[0]:
             left_out.add(0)  # a frame's own index
         columns = [column for column in table.columns if column not in left_out]
-        if EVERY_NUMBER in (self._schema.ranges or ()):
+        # Attributes have no header, so one node may be all that a column rests on.
+        if EVERY_NUMBER in (self._schema.ranges or ()) and NODE not in (table.names or ()):
             ranged |= {c: "" for c in columns if c not in named and plainly_numeric(table, c)}
 
         def days(column: int) -> np.ndarray | None:
@@ -220,7 +228,8 @@ class _Features:
             return None if self._first_format else days_of(table, column, order, self._notes)
 
         missing = self._columns(table, self._schema.missing)
-        declared = Declared(categorical, ranged, missing, days, self._first_format)
+        ordered = self._config.date_order is not None
+        declared = Declared(categorical, ranged, missing, days, ordered, self._first_format)
         blocks, kinds = column_features(table, columns, declared, self._notes)
         self.inferred += kinds + [COLUMNS] * (table.names is None or table.guessed)
         return blocks
