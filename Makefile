@@ -10,13 +10,15 @@ demo: $(VENV)/.installed
 	$(BIN)/jgnnmi harden --flagfile=configs/demo_harden.flags
 
 # One thread a worker: threads that share a core spend their time waiting for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 test: $(VENV)/.installed-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m slow
 
 # Every command, and what rests most on JAX's version: its kernels, generators and saved files.
 QUICK := every_command fused kernel_switch keys public_surface stored
 test-quick: $(VENV)/.installed-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal $(QUICK:%=tests/test_%.py)
+	$(PYTEST) $(QUICK:%=tests/test_%.py)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -1,5 +1,8 @@
+import gc
 import os
+import re
 import socket
+import time
 from pathlib import Path
 
 import hypothesis
@@ -16,6 +19,23 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+gc.set_threshold(20_000)  # as the command does: tracing makes many objects, and few cycles
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for mark in item.iter_markers("slow_unless"):
+            if not re.fullmatch(mark.args[0], item.callspec.id):
+                item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    deadline = float(os.environ.get("JGNNMI_TEST_DEADLINE", "inf"))
+    if item.get_closest_marker("slow") and time.time() > deadline:
+        pytest.skip("a slow test, and JGNNMI_TEST_DEADLINE has passed")
 
 
 @pytest.fixture(autouse=True)
@@ -42,8 +62,9 @@ def quick_options(for_users=programs._compiler_options):
 def quick_compilation(tmp_path_factory, worker_id):
     """Tiny programs spend nearly all their time in LLVM. Workers and commands share a cache."""
     own = tmp_path_factory.getbasetemp()
+    cache = (own if worker_id == "master" else own.parent) / "jax"
     settings = {
-        "jax_compilation_cache_dir": str((own if worker_id == "master" else own.parent) / "jax"),
+        "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(cache)),
         "jax_persistent_cache_min_compile_time_secs": 0.1,
         "jax_disable_most_optimizations": True,
     }

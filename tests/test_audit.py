@@ -135,6 +135,7 @@ SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
 QUICK = [name for name in ATTACKS if name not in SLOW]
 
 
+@pytest.mark.slow
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
     found, figures = [], scoring.heldout_advantage
     monkeypatch.setattr(
@@ -149,6 +150,7 @@ def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch
     np.testing.assert_array_equal(*scores)
 
 
+@pytest.mark.slow
 def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance(optimised):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=2500, classes=3, features=20, mean_degree=1))
     rng = np.random.default_rng(0)
@@ -176,6 +178,7 @@ def test_risk_stands_under_the_users_own_ids(small, logits, tmp_path):
     assert ",'=1+1," in (tmp_path / "risk.csv").read_text()
 
 
+@pytest.mark.slow
 def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_path, capsys):
     np.save(tmp_path / "p.npy", scipy.special.softmax(logits, axis=1))
     np.savetxt(tmp_path / "members.txt", np.flatnonzero(MEMBERS))

@@ -106,6 +106,7 @@ def test_columns_without_names_in_another_order_are_doubted_first(small, logits,
         assert figures(audit(graph, MEMBERS, model, class_order=order)) == [1, 1]
 
 
+@pytest.mark.slow
 def test_members_at_chance_are_said_first(small, logits, tmp_path, capsys):
     np.save(tmp_path / "logits.npy", logits[IDS])
     np.savetxt(tmp_path / "members", np.flatnonzero(MEMBERS), "%d")
@@ -210,6 +211,7 @@ def test_a_given_setting_is_kept_and_an_unclear_one_is_asked_for(small):
 
 
 @pytest.mark.parametrize("setting", ["inductive", "transductive"])
+@pytest.mark.slow_unless("transductive")
 def test_built_in_shadows_find_the_setting_too(small, setting):
     seen = []
 

@@ -57,6 +57,7 @@ def test_warnings_and_divergence_are_shown_plainly(capsys):
     assert "4 diverged" in printed.out
 
 
+@pytest.mark.slow
 def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
     cell = ["--datasets=cora", "--models=gcn", "--train_fractions=0.1", "--samplers=snowball"]
     assert main(["reproduce", f"--data_dir={data_dir}", "--splits=1", "--noreport", *cell]) == 0

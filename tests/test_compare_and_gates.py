@@ -98,6 +98,7 @@ def test_unlike_folders_are_refused_with_the_difference(folders, small, tmp_path
     assert main(["compare", f"--results={folders / 'before'}"]) == 2
 
 
+@pytest.mark.slow
 def test_an_unchanged_recipe_differs_no_more_often_than_the_confidence_allows(small, tmp_path):
     for seed in range(40):
         audit(small, leaking(small, MEMBERS, seed), tmp_path / str(seed), degree_control=False)
@@ -122,6 +123,7 @@ def test_the_errors_over_nodes_are_the_spread_of_fresh_draws():
         assert np.mean([each[figure] for each in errors]) == pytest.approx(true, rel=0.2)
 
 
+@pytest.mark.slow
 def test_an_audit_says_what_its_interval_covers_and_how_other_trainings_differ(small, tmp_path):
     shadows = {"models": "gcn", "hidden": 8, "epochs": 30, "shadows": 2, "setting": "inductive"}
     results = audit(small, leaking(small, MEMBERS), tmp_path, report=True, **shadows)
@@ -192,6 +194,7 @@ def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
     assert fair["Who is most exposed"].startswith("No group")
 
 
+@pytest.mark.slow
 def test_no_caption_promises_an_interval_that_is_absent(folders):
     pages = {n: jgnnmi.report.redraw(folders / n).read_text() for n in ("lone", "before")}
     assert ["with 95% intervals" in page for page in pages.values()] == [False, True]

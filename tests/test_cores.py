@@ -86,6 +86,7 @@ def test_no_worker_outlives_a_kill():
         "press_in(futures.Future, 'result', call=2)",
     ],
 )
+@pytest.mark.slow
 def test_ctrl_c_at_any_moment_drops_the_waiting_tasks(moment):
     program = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)

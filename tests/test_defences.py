@@ -254,6 +254,7 @@ def test_a_release_draws_a_defences_noise_from_no_seed(small, tmp_path, monkeypa
 
 
 @pytest.mark.filterwarnings("ignore:.*own terms")
+@pytest.mark.slow
 def test_an_audit_wraps_the_users_model_and_training(small):
     seen = []
     train = centroids(seen)

@@ -21,6 +21,7 @@ def run_examples(page, with_commands=False):
     return names
 
 
+@pytest.mark.slow
 def test_the_tutorial_finds_what_it_says(tmp_path, monkeypatch, optimised):
     monkeypatch.chdir(tmp_path)
     results = run_examples("tutorial.md", with_commands=True)["results"]
@@ -51,6 +52,7 @@ def test_an_own_mechanism_is_caught_as_shown():
     assert 1.5 < row.epsilon_lower < 2
 
 
+@pytest.mark.slow
 def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_examples("library.md")

@@ -123,6 +123,7 @@ def test_one_wild_value_moves_one_score(shadows, wild):
 
 
 @pytest.mark.parametrize("spoiled", [0, 1], ids=["the target", "a shadow"])
+@pytest.mark.slow_unless("a shadow")
 def test_one_wild_logit_leaves_every_attack_as_strong(spoiled):
     graph, rng = noise_graph([200, 200, 200]), np.random.default_rng(0)
     members = rng.random((9, 600)) < 0.5
@@ -176,6 +177,7 @@ def test_told_and_scored_nodes_are_stratified_as_the_sampler_was(way):
 
 
 @pytest.mark.filterwarnings("ignore:.*guessing")
+@pytest.mark.slow
 def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below(optimised):
     results = quick_study(
         noise_graph([30] * 20),
@@ -187,6 +189,7 @@ def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below(optimised):
     assert cell.auc_low < 0.5 < cell.auc_high < cell.auc_low + 0.03
 
 
+@pytest.mark.slow
 def test_a_private_target_that_leaks_more_is_named(data_dir, tmp_path, capsys, optimised):
     flags = ["--models=gcn,gap_edp", "--epsilons=8", "--setting=transductive", "--attacks=lira"]
     flags += ["--samplers=random", "--edge_access=all_edges", "--splits=2", "--noreport"]

@@ -11,6 +11,8 @@ from helpers import write_tables
 
 from jgnnmi.cli.commands import COMMANDS
 
+pytestmark = pytest.mark.slow  # CI runs them all the same, on the newest JAX
+
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 TINY = [*SMALL, "--hidden=8", "--epochs=30", "--noreport"]
 

@@ -128,6 +128,7 @@ def test_a_model_at_chance_gets_no_recommendation(graph, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:(resuming|the budget)")
+@pytest.mark.slow
 def test_it_resumes_and_keeps_to_its_trainings(graph, tmp_path):
     calls, stop = [], [60]
 

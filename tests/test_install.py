@@ -60,22 +60,32 @@ EXAMPLES = {
 }
 
 
-def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(tmp_path):
-    uv = sys.executable, "-m", "uv"
-    run(*uv, "build", f"--out-dir={tmp_path / 'dist'}", cwd=ROOT)
-    run(*uv, "venv", f"--python={sys.executable}", "env", cwd=tmp_path)
-    jgnnmi, python = (tmp_path / "env" / "bin" / name for name in ("jgnnmi", "python"))
-    install = *uv, "pip", "install", f"--python={python}"
+UV = sys.executable, "-m", "uv"
 
-    run(*install, *(tmp_path / "dist").glob("*.whl"), cwd=tmp_path)
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A folder with the wheel in an environment of its own."""
+    folder = tmp_path_factory.mktemp("installed")
+    run(*UV, "build", f"--out-dir={folder / 'dist'}", cwd=ROOT)
+    run(*UV, "venv", f"--python={sys.executable}", "env", cwd=folder)
+    run(*UV, "pip", "install", "--python=env", *(folder / "dist").glob("*.whl"), cwd=folder)
+    yield folder
+    shutil.rmtree(folder / "env")
+
+
+def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(installed):
     study = ["study", "--splits=1", "--epochs=5", "--attacks=loss", "--samplers=random"]
-    assert "Results are in" in run(jgnnmi, *study, cwd=tmp_path)
-    assert list(tmp_path.glob("results/*/report.html"))
-    assert list(tmp_path.glob("env/lib/*/site-packages/jgnnmi/commands/published/cells.csv"))
-    for name, check in EXAMPLES.items():
-        check(run(python, "-I", ROOT / "examples" / f"{name}.py", cwd=tmp_path))
+    assert "Results are in" in run("env/bin/jgnnmi", *study, cwd=installed)
+    assert list(installed.glob("results/*/report.html"))
+    assert list(installed.glob("env/lib/*/site-packages/jgnnmi/commands/published/cells.csv"))
 
-    run(*uv, "pip", "uninstall", f"--python={python}", "jgnnmi", cwd=tmp_path)
-    run(*install, f"git+{ROOT.as_uri()}", cwd=tmp_path)
-    assert "homophily" in run(python, "-m", "jgnnmi", "describe", cwd=tmp_path)
-    shutil.rmtree(tmp_path / "env")
+    run(*UV, "pip", "uninstall", "--python=env", "jgnnmi", cwd=installed)
+    run(*UV, "pip", "install", "--python=env", f"git+{ROOT.as_uri()}", cwd=installed)
+    assert "homophily" in run("env/bin/python", "-m", "jgnnmi", "describe", cwd=installed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs_from_the_installed_package(installed, name):
+    EXAMPLES[name](run("env/bin/python", "-I", ROOT / "examples" / f"{name}.py", cwd=installed))

@@ -57,6 +57,7 @@ def test_examples_are_short_and_import_only_public_names(example):
             assert {n.name for n in node.names} <= set(importlib.import_module(node.module).__all__)
 
 
+@pytest.mark.slow
 def test_one_file_and_one_registry_line_give_a_method_a_swept_flag(tmp_path):
     package = shutil.copytree(ROOT / "jgnnmi", tmp_path / "jgnnmi")
     source = EXAMPLE.read_text().partition("\ndef show")[0]
@@ -221,6 +222,7 @@ class OwnSgd(Method):
         return Dropping(self.classes).apply(weights["net"], query.graph.nodes - weights["centre"])
 
 
+@pytest.mark.slow
 def test_verify_catches_a_read_past_the_mechanisms_and_a_second_run_of_one():
     assert faults([Smoothing(), OwnSgd()], "keys,bypass") == []
     assert faults([Peeking(), OwnSgd(centred=True)], "bypass") == [

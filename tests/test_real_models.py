@@ -77,6 +77,7 @@ def test_hard_labels_by_number_or_name(small, chances, tmp_path):
     assert (as_logits(from_one, said + 1, "")[0].argmax(axis=1) == said).all()
 
 
+@pytest.mark.slow
 def test_rounded_and_truncated_probabilities(small, chances, tmp_path):
     top, second = chances.max(axis=1), np.sort(chances)[:, 1:2]
     forms = {
@@ -226,6 +227,7 @@ def test_a_module_answers_in_evaluation_mode_and_not_from_a_cached_graph(small):
 
 
 @pytest.mark.parametrize("model", ["gcn", "votes_edp"])
+@pytest.mark.slow_unless("gcn")
 def test_a_saved_model_is_audited_on_the_split_in_its_private_file(small, tmp_path, model):
     tables = write_tables(tmp_path, small)
     quick = ["--epochs=30", "--hidden=8", "--repeats=1", "--noreport", "--accountant=rdp"]
@@ -248,6 +250,7 @@ def test_a_saved_model_is_audited_on_the_split_in_its_private_file(small, tmp_pa
 
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
+@pytest.mark.slow_unless("csr")
 def test_the_regularised_gat_is_pytorch_geometrics_and_its_dropouts_keep_the_mean(awkward, backend):
     geometric = pytest.importorskip("torch_geometric", reason="needs the oracle extra: make oracle")
     import torch

@@ -79,6 +79,7 @@ def test_one_nodes_city_or_class_shows_in_no_model_that_is_for_release(small, tm
 EDGE_PRIVATE = jgnnmi.methods.EdgePrivateGAP(encoder=False, hops=1)  # quick to compile
 
 
+@pytest.mark.slow
 def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path):
     edges = pd.DataFrame(small.edges, columns=["source", "target"])
     nodes = pd.DataFrame({"id": range(200), "label": small.labels, "age": np.arange(200) % 2})
@@ -144,6 +145,7 @@ def test_a_schemas_values_match_in_either_unicode_form(declared, typed):
     assert (graph.labels.tolist(), dense(graph.features).tolist()) == ([0, 1], [[1, 0], [0, 1]])
 
 
+@pytest.mark.slow
 def test_a_release_does_not_tell_why_its_neighbour_in_the_folder_is_none(small, tmp_path):
     texts = []
     for name, graph in {"within": ring(small), "over": small}.items():
@@ -163,6 +165,7 @@ def test_a_query_with_inferred_categories_is_not_end_to_end(small, tmp_path):
     assert [summary["end_to_end"].item() for summary in summaries] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):
     arrays = {"node_features": dense(small.features), "node_labels": small.labels}
     np.savez(tmp_path / "own.npz", **arrays, edges=small.edges)
@@ -218,6 +221,7 @@ def test_a_graph_over_the_degree_bound_gets_no_claim(small, model, tmp_path):
     assert not jgnnmi.predict(ring(small), config).summary["end_to_end"].item()
 
 
+@pytest.mark.slow
 def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small):
     settings = {"models": "gap_ndp,gap_edp", "max_degree": 2, "epsilons": (1, 2), **QUICK}
     studied = quick_study(small, **settings, splits=1, samplers="random", attacks="loss")
@@ -231,6 +235,7 @@ def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small)
         assert "protects each node" not in guarantee_finding(results)
 
 
+@pytest.mark.slow
 def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys):
     flags = ["--release", "--models=gap_ndp", "--epsilons=1,4,8", "--delta=1e-5"]
     assert main(["train", "--dataset=cora", *flags, f"--out={tmp_path}"]) == 0
@@ -244,6 +249,7 @@ def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys):
     assert round(description(tmp_path)["statement"]["epsilon_joint"], 2) == 9.43
 
 
+@pytest.mark.slow
 def test_the_joint_epsilon_is_the_composition_within_each_unit(small, tmp_path):
     settings = {"models": "gap_edp,sage_edp,mlp_dp,mlp", "accountant": "tight"}
     with pytest.warns(UserWarning, match="mlp without noise"):

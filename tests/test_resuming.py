@@ -36,6 +36,7 @@ def at_each_write(monkeypatch, action):
 
 
 @pytest.mark.filterwarnings("ignore:.*is finished")
+@pytest.mark.slow
 def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         at_each_write(
@@ -54,6 +55,7 @@ def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small
         assert not (tmp_path / f"cut{moment}" / "unfinished").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "_compiler_options", dict)  # to round as the command does
     flags = [*FLAGS, "--splits=40", "--attack_splits=1", "--edge_access=orig"]

@@ -38,6 +38,7 @@ def trained(monkeypatch):
     return tags
 
 
+@pytest.mark.slow
 def test_a_pool_is_reused_grown_and_never_stale(small, tmp_path, trained):
     def study(graph=small, **settings):
         trained.clear()
@@ -113,6 +114,7 @@ def snowball(small):
     )
 
 
+@pytest.mark.slow
 def test_the_controls_find_the_sampler_and_the_model_adds_to_it(snowball):
     auc = snowball.summary.set_index(["edge_access", "attack", "blind_of"])["auc"].sort_index()
     assert auc.notna().all()

@@ -93,6 +93,7 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
     assert aucs(results)["guided"] > aucs(audited(wide, "lira", shadows=48))["lira"] + 0.03
 
 
+@pytest.mark.slow
 def test_no_attack_knows_the_members_that_it_is_scored_against(small):
     """The same model under two claims of who its members were."""
     model = ridge(dense(small.features), None, np.where(np.arange(200) < 100, small.labels, -1))
@@ -111,6 +112,7 @@ def test_no_attack_knows_the_members_that_it_is_scored_against(small):
     np.testing.assert_array_equal(first["score"], second["score"])
 
 
+@pytest.mark.slow
 def test_an_untrained_model_shows_no_member(wide):
     def untrained(*_):
         weights = rng.normal(size=(200, 3))
@@ -145,6 +147,7 @@ def test_an_attack_of_ones_own_gets_shadows_on_the_members_that_it_chooses(small
     assert quick_study(small, attacks=Chooser(), shadows=2, **ONE_CELL).runs["auc"].notna().all()
 
 
+@pytest.mark.slow
 def test_label_only_reads_nothing_but_the_class_and_beats_one_look_at_it(wide):
     def one_hot(features, edges, labels):
         model = ridge(features, edges, labels)
@@ -190,6 +193,7 @@ def test_averaging_sees_through_noise_on_the_answers(wide):
     assert found["averaged"] > found["learned"] + 0.05
 
 
+@pytest.mark.slow
 def test_every_repeated_query_has_its_own_noise_and_is_charged(small):
     class Repeating(Attack):
         def prepare(self, knowledge):
@@ -212,6 +216,7 @@ def test_every_repeated_query_has_its_own_noise_and_is_charged(small):
     assert averaged["epsilon_spent"] > 4 * once["epsilon_spent"]
 
 
+@pytest.mark.slow
 def test_informed_masks_make_gbase_no_weaker(small):
     attacks = [kind(masks=2) for kind in (jgnnmi.attacks.GBASE, jgnnmi.attacks.InformedGBASE)]
     found = aucs(quick_study(small, attacks=attacks, shadows=4, splits=1, **ONE_CELL))
@@ -231,6 +236,7 @@ def test_the_best_of_useless_attacks_is_not_flattered():
     assert set(strongest_runs(runs, "split")["chosen"]) == {7}
 
 
+@pytest.mark.slow
 def test_strongest_runs_what_the_inputs_allow(small, wide, tmp_path):
     results = quick_study(small, tmp_path, attacks="strongest", shadows=2, report=True, **ONE_CELL)
     found = aucs(results)

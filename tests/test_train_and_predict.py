@@ -44,6 +44,7 @@ def thinned(graph, step=2):
     return dataclasses.replace(graph, edges=graph.edges[::step])
 
 
+@pytest.mark.slow
 def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
     # test_stored.py opens saved votes and ProGAP.
     models = [name for name in METHODS if not name.startswith(("votes", "progap"))]
@@ -197,6 +198,7 @@ def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*finite tails")
+@pytest.mark.slow
 def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     epsilons = (0.01, 1000, math.inf)
     results = train(
@@ -210,6 +212,7 @@ def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     assert without_noise.summary["epsilon_spent"].item() == math.inf
 
 
+@pytest.mark.slow
 def test_noise_costs_gap_what_the_edges_gave(optimised):
     config = TrainConfig(models="gap_edp", epsilons=(0.01, "inf"), repeats=3)
     drowned, clear = jgnnmi.train(jgnnmi.load("demo"), config).summary.itertuples()

@@ -59,6 +59,7 @@ def test_rows_norms_in_every_form(small):
 
 
 @pytest.mark.parametrize(("name", "hops"), [("votes_edp", 3), ("votes_ndp", 1)])
+@pytest.mark.slow_unless("votes_ndp.*")
 def test_a_label_moves_the_neighbours_and_never_its_own_node(linked, name, hops):
     method, prepared, model = fitted(name, linked, Budget(16), hops=hops)
     cached = method.predict(model.weights, prepared.first_query, model.cache)
@@ -95,6 +96,7 @@ def test_the_votes_budget_goes_to_the_features_only_where_the_edges_say_nothing(
     assert shares[0] < 0.1 and shares[1] > 0.9
 
 
+@pytest.mark.slow
 def test_progap_is_its_formula_with_each_stages_own_weights(small):
     method, prepared, model = fitted("progap_inf", small, epochs=5)
     weights = jax.tree.map(np.asarray, model.weights)
@@ -132,6 +134,7 @@ def released(linked, tmp_path_factory):
     return out, jgnnmi.train(linked, config, out=out).summary.set_index("model")
 
 
+@pytest.mark.slow
 def test_a_release_is_end_to_end_over_any_degree_and_says_what_votes_show(linked, released):
     out, summary = released
     assert np.diff(linked.adjacency.indptr).max() > 30 and summary["for_release"].all()
@@ -192,6 +195,7 @@ def test_in_a_study_the_members_vote_and_no_bound_is_claimed(linked):
     assert not results.tables["bounds"]["applies"].any()
 
 
+@pytest.mark.slow
 def test_the_cut_points_to_the_balanced_rule_which_closes_its_gap(linked):
     config = TrainConfig(
         models="gap_ndp",
@@ -209,6 +213,7 @@ def test_the_cut_points_to_the_balanced_rule_which_closes_its_gap(linked):
     }
 
 
+@pytest.mark.slow
 def test_a_star_with_isolated_nodes_and_a_single_class():
     leaves = np.arange(1, 100_001)
     features, edges = np.ones((100_010, 1)), np.c_[0 * leaves, leaves]
@@ -231,6 +236,7 @@ def test_a_method_and_its_guarantee_must_agree_on_labels(small):
         jgnnmi.train(small, TrainConfig(models=Silent()))
 
 
+@pytest.mark.slow
 def test_the_canary_that_breaks_the_cut_finds_no_violation_unless_the_weights_are_wrong(
     monkeypatch,
 ):
@@ -246,6 +252,7 @@ def test_the_canary_that_breaks_the_cut_finds_no_violation_unless_the_weights_ar
 
 
 @pytest.mark.parametrize("model", ["votes_ndp", "votes_edp", "progap_ndp"])
+@pytest.mark.slow_unless("votes_edp")
 def test_their_sums_are_seen_and_nothing_passes_them_by(model):
     config = jgnnmi.VerifyConfig(
         models=model, checks="bypass,aggregation", epochs=1, hops=1, trials=2000
