@@ -129,3 +129,23 @@ def test_stored_votes_and_progap_still_predict(tmp_path):
         np.testing.assert_allclose(found, expected[cell.model], atol=1e-5)
         assert results.summary["cached"].item() == noisy
         assert results.summary["epsilon_spent"].item() == pytest.approx(cell.epsilon_spent)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("sample", ["defended_format_2", "named_format_2"])
+def test_stored_defences_names_and_splits_still_serve_and_are_audited(sample, tmp_path):
+    folder = shutil.copytree(STORED / sample, tmp_path / "copy")
+    nodes, expected = (pd.read_csv(folder / f"{name}.csv") for name in ("nodes", "expected"))
+    reordered = jgnnmi.load_tables(folder / "edges.csv", nodes.iloc[:, ::-1])
+    tables = [f"--{name}={folder}/{name}.csv" for name in ("nodes", "edges")]
+    for index, cell in enumerate(jgnnmi.load_results(folder).summary.itertuples()):
+        model, out = folder / cell.saved_model, tmp_path / str(index)
+        found = jgnnmi.predict(reordered, PredictConfig(model=model)).tables["predictions"]
+        np.testing.assert_allclose(found["probability_0"], expected[cell.saved_model], atol=1e-5)
+        assert set(found["label"]) == {"basic", "VIP"}
+
+        flags = [f"--model={model}", "--attacks=loss", "--noreport", f"--out={out}"]
+        assert main(["audit", *tables, *flags]) == 0
+        audited = jgnnmi.load_results(out).summary.iloc[0]
+        assert audited["train_acc"] == pytest.approx(cell.train_acc)
+        assert audited["test_acc"] == pytest.approx(cell.test_acc)
