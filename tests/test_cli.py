@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 from helpers import write_planetoid
 
+from jgnnmi import load_results
 from jgnnmi.cli.commands import COMMANDS
 from jgnnmi.cli.flags import parse_flags
 from jgnnmi.cli.main import main
+from jgnnmi.cli.privacy_views import show_training
 
 QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
 QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
@@ -114,3 +116,11 @@ def test_each_shipped_flag_file_is_valid_for_its_command(file):
     command = COMMANDS[re.match(r"# For `(\w+)`", file.read_text())[1]]
     given = parse_flags([f"--flagfile={file}"], command.groups)
     assert any(group(**fields) != group() for group, fields in given.items())
+
+
+def test_a_table_of_one_repeat_has_no_empty_range_or_column(capsys):
+    show_training(load_results(Path(__file__).parent / "stored/defended_format_2"), Path("out"))
+    shown = capsys.readouterr().out
+    assert "noisy_training:0.25:2:2" in shown
+    assert "- to -" not in shown
+    assert "Hops" not in shown

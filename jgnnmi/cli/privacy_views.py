@@ -36,14 +36,15 @@ _TRAIN_LEGEND = (
 
 def show_training(results: Results, out: Path) -> None:
     show_cautions(results)
-    settings = setting_columns(results)
+    used = results.summary.replace("", None).notna().any()
+    settings = [name for name in setting_columns(results) if used[name]]
     rows = [
         [
             cell.model + (f"\n{cell.diverged} diverged" if cell.diverged else ""),
             *(_text(getattr(cell, name)) for name in ["epsilon", *settings, "noise_multiplier"]),
             number(100 * cell.val_acc, 1),
             number(100 * cell.test_acc, 1),
-            f"{number(100 * cell.test_acc_low, 1)} to {number(100 * cell.test_acc_high, 1)}",
+            _percent_range(cell.test_acc_low, cell.test_acc_high),
         ]
         for cell in rows_of(results.summary)
     ]
@@ -175,6 +176,10 @@ def _named(row: pd.Series, name: str) -> str:
 
 def _heading(name: str) -> str:
     return name.replace("_", "\n").capitalize()
+
+
+def _percent_range(low: float, high: float) -> str:
+    return "-" if pd.isna(low) else f"{number(100 * low, 1)} to {number(100 * high, 1)}"
 
 
 def _text(value: Any) -> str:
