@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from helpers import assert_legible, first_finding, printed, quick_study
@@ -192,6 +193,22 @@ def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
         assert name in " ".join(texts).replace("\n", " ")
     fair = dict(membership_in_short(audit(graph, leaking(graph, 0))))
     assert fair["Who is most exposed"].startswith("No group")
+
+
+@pytest.mark.parametrize(("low", "verdict"), [(0.15, "away much"), (0.0, "could not tell")])
+def test_an_attack_with_a_lower_auc_may_expose_more(small, low, verdict):
+    results = audit(small, leaking(small, 0))
+    blind = results.summary[results.summary["attack"] == "loss"].assign(
+        auc=0.52, auc_low=0.48, tpr_at_1pct=0.01, tpr_at_1pct_resolved=True
+    )
+    sharp = blind.assign(attack="lira", auc=0.51, tpr_at_1pct=0.2, tpr_at_1pct_low=low)
+    tables = {**results.tables, "summary": pd.concat([blind, sharp], ignore_index=True)}
+    found = dict(membership_in_short(jgnnmi.Results(tables)))["The verdict"]
+    assert verdict in found and "The attack lira exposes more: 20%" in found
+    control = blind.assign(attack="degree")
+    for others in ([sharp.assign(model="gat")], [sharp, control]):
+        tables["summary"] = pd.concat([blind, *others], ignore_index=True)
+        assert verdict in dict(membership_in_short(jgnnmi.Results(tables)))["The verdict"]
 
 
 @pytest.mark.slow

@@ -95,6 +95,19 @@ def test_it_says_when_nothing_helps(graph):
     assert not results.passed
 
 
+def test_the_gate_and_the_advice_heed_every_attack(graph, monkeypatch):
+    monkeypatch.setattr(strongest, "_CANDIDATES", ("loss", "mlp"))
+    results = harden(graph, {"best": Sharpened(0.1)}, max_tpr=0.5)
+    every = results.tables["confirmation"]
+    own = every[every["defence"] == "best"].set_index("attack")["tpr_at_1pct"].drop("degree")
+    assert results.tables["gates"].set_index("attack")["value"].to_dict() == own.to_dict()
+    results.summary["tpr_at_1pct"] = every["tpr_at_1pct"] = 0.02
+    every.loc[(every["defence"] == "best") & (every["attack"] == "loss"), "tpr_at_1pct"] = 0.6
+    findings = dict(hardening_in_short(results))
+    assert "The attack loss exposes more: 60%" in findings["What to do next"]
+    assert "60%" not in findings["The verdict"]
+
+
 def test_a_winner_that_fresh_splits_do_not_bear_out_is_not_recommended(graph, monkeypatch):
     splits, confirming = {False: set(), True: set()}, []
 

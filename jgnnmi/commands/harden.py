@@ -137,7 +137,9 @@ def harden(
         if best and out is not None and is_writer():
             write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
         results = search_results(search, best)
-        judged = results.summary[results.summary["defence"] == (best or BASELINE).name]
+        # Every attack, since the highest TPR need not come with the highest AUC.
+        cells = results.tables["confirmation" if best else "summary"].filter(list(results.summary))
+        judged = cells[cells["defence"] == (best or BASELINE).name]
         return Results({**results.tables, **gate_table({"summary": judged}, config)}, results.notes)
 
     return recorded(out, "harden", config, work, [graph], graph_flags(graph))

@@ -14,8 +14,9 @@ from jgnnmi.report.first_screen import (
     gate_findings,
     how_much,
     leak_in_words,
+    rival_in_words,
 )
-from jgnnmi.report.labels import counted, groups, with_interval
+from jgnnmi.report.labels import counted, groups, real_attacks, with_interval
 from jgnnmi.results.comparing import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.results.variants import labelled
@@ -57,16 +58,23 @@ def hardening_in_short(results: Results) -> Findings:
         yield from gate_findings(results)
         yield NEXT, "First make the model learn: check its labels, its features and its settings."
         return
-    amount, best = how_much(baseline), chosen.iloc[0]
+    best, rivals = chosen.iloc[0], _attacks_on(results, baseline)
+    amount = how_much(baseline, rivals)
     first = f"As it is, the model gives away {amount} of who was in its training data."
     first = first if amount else "These attacks could not tell who was in the training data."
-    yield VERDICT, f"{first} {leak_in_words(baseline)}"
+    yield VERDICT, f"{first} {leak_in_words(baseline)}{rival_in_words(baseline, rivals)}"
     yield from gate_findings(results)
     yield from exposure(results, baseline)
-    yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(baseline, best)
+    yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(results, best)
 
 
-def _advice(baseline: Any, best: Any) -> str:
+def _attacks_on(results: Results, confirmed: pd.Series) -> pd.DataFrame:
+    every = real_attacks(results.tables["confirmation"])
+    return every[every["defence"] == confirmed["defence"]]
+
+
+def _advice(results: Results, best: pd.Series) -> str:
+    baseline, rival = results.summary.iloc[0], rival_in_words(best, _attacks_on(results, best))
     exposed = f", and exposes {best['tpr_at_1pct']:.0%} of the members" * bool(
         best["tpr_at_1pct_resolved"]
     )
@@ -76,7 +84,7 @@ def _advice(baseline: Any, best: Any) -> str:
     return (
         f"Train with {best['defence']}{_in_words(best['defence'])}. On splits that the search "
         f"never saw, the best attack then picks the member {best['auc']:.0%} of the "
-        f"time{exposed}. The model classifies {best['test_acc']:.1%} rightly, against "
+        f"time{exposed}.{rival} The model classifies {best['test_acc']:.1%} rightly, against "
         f"{baseline['test_acc']:.1%}. {proof}\nThe file {RECOMMENDED} holds it, for `jgnnmi train "
         "--flagfile`."
     )

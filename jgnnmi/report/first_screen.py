@@ -16,6 +16,7 @@ Findings = Iterator[tuple[str, str]]
 VERDICT, EXPOSED, NEXT, GATE = "The verdict", "Who is most exposed", "What to do next", "The gate"
 
 _MUCH_AUC, _MUCH_TPR, _SOME_AUC, _SOME_TPR = 0.75, 0.1, 0.55, 0.03
+_FPR, _POINT = 0.01, 0.01
 _STRONG = ("learned", "guided", "label_only", "averaged")
 _FEWEST_IN_A_GROUP, _CLEAR = 10, 3  # nodes; standard errors, since the highest of many is taken
 _NEIGHBOURS = {
@@ -35,6 +36,8 @@ def membership_in_short(results: Results) -> Findings:
     cells = cells.astype({"target_at_chance": "boolean"}).fillna({"target_at_chance": False})
     if not cells.empty:
         best = cells.loc[cells["auc"].idxmax()]
+        if not how_much(best, beside(cells, best)) and how_much(best, cells):
+            best = _beyond_luck(best, cells).iloc[0]  # another model leaks, at a low FPR alone
         yield VERDICT, _verdict(results, cells, best)
     yield from gate_findings(results)
     if not cells.empty:
@@ -50,26 +53,52 @@ def leak_in_words(cell: Any) -> str:
     )
     if not cell["tpr_at_1pct_resolved"]:
         return picks
+    return f"{picks} It exposes {_share_exposed(cell)} while accusing 1% of the outsiders."
+
+
+def _share_exposed(cell: Any) -> str:
     share, low, high = (cell[f"tpr_at_1pct{end}"] for end in ("", "_low", "_high"))
     span = "" if math.isnan(low) else f" (likely {low:.0%} to {high:.0%})"
-    return (
-        f"{picks} It exposes {share:.0%} of the members{span} while accusing 1% of the outsiders."
-    )
+    return f"{share:.0%} of the members{span}"
 
 
-def how_much(cell: Any) -> str:
+def _exposing_more(cell: pd.Series, rivals: pd.DataFrame) -> pd.DataFrame:
+    """Highest first. The best attack is chosen by its AUC, so another may have the higher TPR."""
+    own = cell["tpr_at_1pct"] if cell["tpr_at_1pct_resolved"] else 0
+    more = rivals["tpr_at_1pct_resolved"] & (rivals["tpr_at_1pct"] >= max(own, _FPR) + _POINT)
+    return rivals[more].sort_values("tpr_at_1pct", ascending=False, kind="stable")
+
+
+def _beyond_luck(cell: pd.Series, rivals: pd.DataFrame) -> pd.DataFrame:
+    more = _exposing_more(cell, rivals)
+    return more[~(more["tpr_at_1pct_low"] <= _FPR)]
+
+
+def rival_in_words(cell: pd.Series, rivals: pd.DataFrame, named: bool = False) -> str:
+    """A further sentence, or nothing. `named` says which model the rival attacked."""
+    if (more := _exposing_more(cell, rivals)).empty:
+        return ""
+    rival = more.iloc[0]
+    target = f" on {_short_name(rival)}" if named else ""
+    return f" The attack {rival['attack']}{target} exposes more: {_share_exposed(rival)}."
+
+
+def how_much(cell: pd.Series, rivals: pd.DataFrame) -> str:
     """`much`, `some`, or nothing."""
-    tpr = cell["tpr_at_1pct"] * cell["tpr_at_1pct_resolved"]
+    own = cell["tpr_at_1pct"] * cell["tpr_at_1pct_resolved"]
+    tpr = max([own, *_beyond_luck(cell, rivals)["tpr_at_1pct"]])
     if cell["auc"] >= _MUCH_AUC or tpr >= _MUCH_TPR:
         return "much"
     return "some" * bool(cell["auc"] >= _SOME_AUC or tpr >= _SOME_TPR or cell["auc_low"] > 0.5)
 
 
 def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
+    own = beside(cells, best)
     several = len(cells.drop_duplicates(VIEW)) > 1
     model = f"Of the models tried, {_short_name(best)}" if several else "The model"
-    control, amount = best_control(results, best), how_much(best)
-    if amount and control is not None and matches(control, best):
+    control, amount = best_control(results, best), how_much(best, own)
+    as_much = control is not None and how_much(control, own[:0]) in (amount, "much")
+    if amount and as_much and control is not None and matches(control, best):
         first = "The members can be told apart, but the way they were chosen does that alone."
     elif amount and (control is None or best["auc"] - 0.5 > 2 * (control["auc"] - 0.5)):
         first = f"{model} gives away {amount} of who was in its training data."
@@ -81,7 +110,8 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
         first = "There is none, for the reason above: a low figure here clears nothing."
     else:
         first = "These attacks could not tell who was in the training data. That proves no privacy."
-    lines = [f"{first} {leak_in_words(best)}", *_retrained(results, best)]
+    leak = leak_in_words(best) + rival_in_words(best, cells, named=several)
+    lines = [f"{first} {leak}", *_retrained(results, best)]
     for reason in results.tables.get("understated", {}).get("reason", ()):
         lines.append(f"The leak may be larger: {reason}.")
     if not cells["attack"].isin(_STRONG).any():
