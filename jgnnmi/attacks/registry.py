@@ -18,6 +18,8 @@ from jgnnmi.registry import Registry
 
 BLIND, STRONGEST = "blind", "strongest"
 CONTROLS = ("degree", "prior", "label", BLIND)
+# A gate or a verdict that rests on none of these says so.
+STRONG = ("learned", "guided", "label_only", "averaged")
 
 
 class Strongest(Attack):

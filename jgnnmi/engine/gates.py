@@ -5,13 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
+from jgnnmi.attacks.registry import CONTROLS, STRONG
 from jgnnmi.engine.attacking import Trial
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.settings import Gates
 from jgnnmi.errors import InputError
-
-_STRONG = ("learned", "guided", "label_only", "averaged")
 
 
 def limits_of(config: Gates) -> dict[str, float]:
@@ -23,7 +21,7 @@ def check_gated_attacks(config: Gates, trials: Sequence[Trial], notes: Notes) ->
     names = [trial.name for trial in trials if trial.is_candidate]
     if limits_of(config) and not names:
         raise InputError("max_auc and max_tpr need an attack on the target; controls are none")
-    if limits_of(config) and not set(names) & set(_STRONG):
+    if limits_of(config) and not set(names) & set(STRONG):
         notes.warn(
             f"the gate rests on {', '.join(names)}, which may find far less than there is; "
             "give attacks=strongest, with shadows"

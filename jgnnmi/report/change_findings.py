@@ -68,7 +68,7 @@ def hardening_in_short(results: Results) -> Findings:
     yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(results, best)
 
 
-def _attacks_on(results: Results, confirmed: pd.Series) -> pd.DataFrame:
+def _attacks_on(results: Results, confirmed: Any) -> pd.DataFrame:
     every = real_attacks(results.tables["confirmation"])
     return every[every["defence"] == confirmed["defence"]]
 
@@ -133,7 +133,7 @@ def hardening_findings(results: Results) -> Findings:
 
 
 def _confirmation(results: Results) -> Iterator[str]:
-    cells, every = results.summary, results.tables["confirmation"]
+    cells = results.summary
     attacked = (cells["stage"] != "screened").sum()
     yield (
         f"{counted(len(cells), 'candidate')} were trained, and {attacked} attacked; the others "
@@ -141,7 +141,7 @@ def _confirmation(results: Results) -> Iterator[str]:
         "figures are from fresh splits and shadows."
     )
     for row in cells[cells["stage"] == "confirmed"].to_dict("records"):
-        own = every[(every["defence"] == row["defence"])].set_index("attack")
+        own = _attacks_on(results, row).set_index("attack")
         named = dict.fromkeys(
             name for name in (row["attack"], "guided", "learned") if name in own.index
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.attacks.registry import STRONG
 from jgnnmi.report.labels import SPLIT, VIEW, counted, groups, real_attacks, target_name
 from jgnnmi.report.membership_findings import beside, best_control, matches
 from jgnnmi.results.tables import CELL, Results
@@ -17,7 +18,6 @@ VERDICT, EXPOSED, NEXT, GATE = "The verdict", "Who is most exposed", "What to do
 
 _MUCH_AUC, _MUCH_TPR, _SOME_AUC, _SOME_TPR = 0.75, 0.1, 0.55, 0.03
 _FPR, _POINT = 0.01, 0.01
-_STRONG = ("learned", "guided", "label_only", "averaged")
 _FEWEST_IN_A_GROUP, _CLEAR = 10, 3  # nodes; standard errors, since the highest of many is taken
 _NEIGHBOURS = {
     "0 to 0.25": "whose neighbours are nearly all of other classes",
@@ -62,10 +62,14 @@ def _share_exposed(cell: Any) -> str:
     return f"{share:.0%} of the members{span}"
 
 
+def _resolved_tpr(cell: pd.Series) -> float:
+    return cell["tpr_at_1pct"] if cell["tpr_at_1pct_resolved"] else 0
+
+
 def _exposing_more(cell: pd.Series, rivals: pd.DataFrame) -> pd.DataFrame:
     """Highest first. The best attack is chosen by its AUC, so another may have the higher TPR."""
-    own = cell["tpr_at_1pct"] if cell["tpr_at_1pct_resolved"] else 0
-    more = rivals["tpr_at_1pct_resolved"] & (rivals["tpr_at_1pct"] >= max(own, _FPR) + _POINT)
+    least = max(_resolved_tpr(cell), _FPR) + _POINT
+    more = rivals["tpr_at_1pct_resolved"] & (rivals["tpr_at_1pct"] >= least)
     return rivals[more].sort_values("tpr_at_1pct", ascending=False, kind="stable")
 
 
@@ -85,8 +89,7 @@ def rival_in_words(cell: pd.Series, rivals: pd.DataFrame, named: bool = False) -
 
 def how_much(cell: pd.Series, rivals: pd.DataFrame) -> str:
     """`much`, `some`, or nothing."""
-    own = cell["tpr_at_1pct"] * cell["tpr_at_1pct_resolved"]
-    tpr = max([own, *_beyond_luck(cell, rivals)["tpr_at_1pct"]])
+    tpr = max([_resolved_tpr(cell), *_beyond_luck(cell, rivals)["tpr_at_1pct"]])
     if cell["auc"] >= _MUCH_AUC or tpr >= _MUCH_TPR:
         return "much"
     return "some" * bool(cell["auc"] >= _SOME_AUC or tpr >= _SOME_TPR or cell["auc_low"] > 0.5)
@@ -97,8 +100,8 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     several = len(cells.drop_duplicates(VIEW)) > 1
     model = f"Of the models tried, {_short_name(best)}" if several else "The model"
     control, amount = best_control(results, best), how_much(best, own)
-    as_much = control is not None and how_much(control, own[:0]) in (amount, "much")
-    if amount and as_much and control is not None and matches(control, best):
+    matched = control is not None and matches(control, best)
+    if amount and matched and how_much(control, own[:0]) in (amount, "much"):
         first = "The members can be told apart, but the way they were chosen does that alone."
     elif amount and (control is None or best["auc"] - 0.5 > 2 * (control["auc"] - 0.5)):
         first = f"{model} gives away {amount} of who was in its training data."
@@ -114,7 +117,7 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     lines = [f"{first} {leak}", *_retrained(results, best)]
     for reason in results.tables.get("understated", {}).get("reason", ()):
         lines.append(f"The leak may be larger: {reason}.")
-    if not cells["attack"].isin(_STRONG).any():
+    if not cells["attack"].isin(STRONG).any():
         lines.append("Only weaker attacks ran, so the true leak may be far larger.")
     return "\n".join(lines)
 
@@ -208,7 +211,7 @@ def _next_step(cells: pd.DataFrame, best: pd.Series) -> str:
             f"Here {_short_name(least)} leaked least, at {least['auc']:.0%}; it classifies "
             f"{least['test_acc']:.1%} rightly, against {best['test_acc']:.1%}."
         )
-    if not cells["attack"].isin(_STRONG).any():
+    if not cells["attack"].isin(STRONG).any():
         shadows = ", with --models or your training function" * (best["model"] == "audited")
         lines.append(f"Measure the leak in full with --attacks=strongest{shadows}.")
     lines.append(

@@ -34,18 +34,16 @@ def days_of(table: Table, column: int, order: str | None, notes: LoadingNotes) -
     if not filled or 2 * sum(map(_may_be_date, filled)) <= len(filled):
         return None
     place = f"{table.source}: {table.name(column)}"
-    if order != "ymd" and any(map(str.isdecimal, filled)):
+    has_digits_alone = any(map(str.isdecimal, filled))
+    if has_digits_alone and order != "ymd":
         notes.warn(f"{place} is read as numbers; if they are dates, give date_order as ymd")
         return None
     either = [found for found in map(_EITHER.fullmatch, filled) if found]
     # With dots the day comes first wherever they are used.
     shown = {"dmy" for found in either if int(found[1]) > 12 or found[2] == "."}
     shown |= {"mdy" for found in either if int(found[3]) > 12}
-    orders = (
-        {order}
-        if order and order != "ymd"
-        else shown or {*DATE_ORDERS[: 1 + any(f[1] != f[3] for f in either)]}
-    )
+    possible = {"dmy", "mdy"} if any(found[1] != found[3] for found in either) else {"dmy"}
+    orders = {order} if order in ("dmy", "mdy") else shown or possible
     if len(orders) > 1:
         notes.warn(
             f"{place} is not read as dates, since in {either[0][0]} the day or the month may come "
@@ -59,7 +57,7 @@ def days_of(table: Table, column: int, order: str | None, notes: LoadingNotes) -
         days[own] = (times - _FIRST_DAY) / pd.Timedelta(days=1)
     against = [found[0] for found in either if int(found[3 if orders == {"dmy"} else 1]) > 12]
     if wrong := [*against, *days[filled].index[days[filled].isna()]]:
-        if any(map(str.isdecimal, filled)):  # or the others would pass for plain numbers
+        if has_digits_alone:  # or the others would pass for plain numbers
             problem = f"{table.name(column)} is {wrong[0][:40]!r}, which is no date"
             raise table.fault(codes == texts.get_loc(wrong[0]), problem)
         notes.warn(f"{place} is not read as dates, since {wrong[0][:40]!r} is none of its kind")

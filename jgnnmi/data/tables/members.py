@@ -19,10 +19,11 @@ from jgnnmi.errors import InputError
 ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
 
 _MARKING = re.compile(r"(?i)(is|in)?[ _]?(member|train(ing|ed)?|split)?[ _]?(mask)?")
-_YES = ("1", "1.0", "true", "t", "yes", "y", "train", "training")
-_FLAGS = (*_YES[:6], "0", "0.0", "false", "f", "no", "n")
-_PARTS = (*_YES[6:], "val", "valid", "validation", "dev", "test", "testing", "")
-_GROUPS = (*_PARTS[:-1], "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
+_TRUE, _TRAIN = ("1", "1.0", "true", "t", "yes", "y"), ("train", "training")
+_YES = (*_TRUE, *_TRAIN)
+_FLAGS = (*_TRUE, "0", "0.0", "false", "f", "no", "n")
+_PARTS = (*_TRAIN, "val", "valid", "validation", "dev", "test", "testing")
+_GROUPS = (*_PARTS, "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
 
 
 def member_mask(
@@ -143,7 +144,7 @@ def _marked_ids(frame: pd.DataFrame, header: list[str], source: str, has_all: bo
         for column in frame
         if column in unnamed
         or (column in marking and words[column].isin(_FLAGS).all())
-        or (words[column].isin(_PARTS).all() and words[column].isin(_YES).any())
+        or (words[column].isin((*_PARTS, "")).all() and words[column].isin(_YES).any())
     ]
     found = [c for c in frame if c not in marks and table.names and names_ids(table.names[c])]
     found = found or [c for c in frame if c not in marks]
