@@ -12,8 +12,7 @@ demo: $(VENV)/.installed
 # One thread a worker: threads that share a core spend their time waiting for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 test: $(VENV)/.installed-test
-	$(PYTEST) -m 'not slow'
-	$(PYTEST) -m slow
+	$(PYTEST)
 
 # Every command, and what rests most on JAX's version: its kernels, generators and saved files.
 QUICK := every_command fused kernel_switch keys public_surface stored

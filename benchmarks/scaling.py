@@ -24,8 +24,8 @@ def _middle_of_three(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def study(nodes: int, seeds: int) -> Measured:
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
-    config = jgnnmi.StudyConfig(samplers="random", splits=2, seeds=seeds)
-    jgnnmi.study(graph, jgnnmi.StudyConfig(samplers="random", splits=2))
+    config = jgnnmi.StudyConfig(attacks="mlp", samplers="random", splits=2, seeds=seeds)
+    jgnnmi.study(graph, jgnnmi.StudyConfig(attacks="mlp", samplers="random", splits=2))
     seconds, results = _middle_of_three(lambda: jgnnmi.study(graph, config))
     return Measured(seconds, results.summary["test_acc"].mean())
 

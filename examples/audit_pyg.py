@@ -1,5 +1,5 @@
 """Audits an ordinary PyTorch Geometric model: batch norm, early stopping, masks, weighted directed
-edges and one logit. The audit is the last four lines."""
+edges and one logit. The audit begins at `config`."""
 
 import copy
 
@@ -39,9 +39,13 @@ class Net(torch.nn.Module):
         return self.last(hidden, edge_index, edge_weight).squeeze(1)
 
 
+def call(model: Net, data: Data) -> torch.Tensor:
+    return model(data.x, data.edge_index, data.edge_weight)
+
+
 def train(data: Data) -> Net:
     def loss(mask: torch.Tensor) -> torch.Tensor:
-        logits = model(data.x, data.edge_index, data.edge_weight)[mask]
+        logits = call(model, data)[mask]
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, data.y[mask].float())
 
     model, lowest, waited = Net(data.num_features), torch.inf, 0
@@ -59,6 +63,6 @@ def train(data: Data) -> Net:
 
 
 config = jgnnmi.AuditConfig(attacks="loss,lira,learned", setting="transductive")
-results = jgnnmi.audit(data, data.train_mask, train(data), config, train=train)
+results = jgnnmi.audit(data, data.train_mask, train(data), config, call=call, train=train)
 print(results.summary[["attack", "test_acc", "auc", "auc_low", "auc_high", "tpr_at_1pct"]])
 print(results.tables["risk"].query("attack == 'learned'").nlargest(5, "risk")[["node", "risk"]])

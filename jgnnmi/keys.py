@@ -6,12 +6,13 @@ JAX's own keys have 64 bits, few enough to search. A release's have 256, and dri
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, UInt32
 
 from jgnnmi.seeding import LONG_KEY, Secret
@@ -24,6 +25,7 @@ _COLUMNS = ((0, 4, 8, 12), (1, 5, 9, 13), (2, 6, 10, 14), (3, 7, 11, 15))
 _DIAGONALS = ((0, 5, 10, 15), (1, 6, 11, 12), (2, 7, 8, 13), (3, 4, 9, 14))
 # The nonce tells the uses of one key apart, so that no draw shows a key that was split from it.
 _DRAW, _SPLIT, _FOLD = 0, 1, 2
+_BLOCKS_AT_ONCE = 1024
 
 
 def as_key(words: Any) -> Array:
@@ -87,3 +89,61 @@ CHACHA = chacha_generator("chacha20", chacha_bits)
 def secret_key() -> Array:
     """A JAX key of 256 bits from the system's entropy, for noise that nobody can draw again."""
     return as_key(Secret.from_entropy().draw_key())
+
+
+@jax.jit
+def _drawn_blocks(key: UInt32[Array, "8"], first: UInt32[Array, ""]) -> Array:
+    return chacha_blocks(key, first + jnp.arange(_BLOCKS_AT_ONCE, dtype=jnp.uint32), _DRAW)
+
+
+class ChaChaRng:
+    """The draws that edges are cut and flipped with, from a long key's ChaCha20 stream.
+
+    They have the names and the distributions of NumPy's, which has no cryptographic generator.
+    """
+
+    def __init__(self, key: np.ndarray) -> None:
+        self._key, self._blocks, self._unused = key, 0, np.empty(0, np.uint64)
+
+    def words(self, count: int) -> np.ndarray:
+        """The stream's next words of 64 bits."""
+        parts = [self._unused]
+        for _ in range(len(self._unused), count, 8 * _BLOCKS_AT_ONCE):
+            blocks = _drawn_blocks(self._key, np.uint32(self._blocks))  # raises if it would wrap
+            parts.append(np.asarray(blocks).ravel().view(np.uint64))
+            self._blocks += _BLOCKS_AT_ONCE
+        stream = np.concatenate(parts) if len(parts) > 1 else self._unused
+        self._unused = stream[count:]
+        return stream[:count]
+
+    def random(self, size: int) -> np.ndarray:
+        """Uniform numbers, which are never 0 or 1."""
+        return ((self.words(size) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+    def permutation(self, size: int) -> np.ndarray:
+        return np.argsort(self.words(int(size)))
+
+    def laplace(self, *, scale: float) -> float:
+        first, second = np.log(self.random(2))
+        return float(scale * (first - second))
+
+    def binomial(self, trials: int, chance: float) -> int:
+        return int(scipy.stats.binom.ppf(self.random(1)[0], trials, chance))
+
+    def choice(self, population: int, size: int, *, replace: Literal[False]) -> np.ndarray:
+        """A uniform subset of the numbers below `population`. Its order is not random."""
+        if 2 * size > population:
+            return self.permutation(population)[:size]
+        low_bits, chosen = np.uint64(2 ** int(population).bit_length() - 1), np.empty(0, np.int64)
+        while len(chosen) < size:
+            drawn = (self.words(size - len(chosen)) & low_bits).astype(np.int64)
+            chosen = np.union1d(chosen, drawn[drawn < population])
+        return chosen
+
+
+EdgeRng = np.random.Generator | ChaChaRng
+
+
+def edge_rng(secret: Secret) -> EdgeRng:
+    """What cuts and flips edges: ChaCha20 wherever the Gaussian noise has it."""
+    return ChaChaRng(secret.draw_key()) if secret.key_words == LONG_KEY else secret.rng

@@ -22,6 +22,11 @@ def draw_key(rng: np.random.Generator, words: int = SHORT_KEY) -> np.ndarray:
     return rng.integers(2**32, size=words, dtype=np.uint32)
 
 
+def new_entropy() -> bytes:
+    """A long key's worth, from the system."""
+    return secrets.token_bytes(4 * LONG_KEY)
+
+
 class Secret(NamedTuple):
     """The source of noise, batches and bounding. An experiment's is seeded, and its keys short."""
 
@@ -29,8 +34,8 @@ class Secret(NamedTuple):
     key_words: int = SHORT_KEY
 
     @classmethod
-    def from_entropy(cls) -> "Secret":
-        seed = np.random.SeedSequence(secrets.randbits(32 * LONG_KEY), pool_size=LONG_KEY)
+    def from_entropy(cls, entropy: bytes | None = None) -> "Secret":
+        seed = np.random.SeedSequence(int.from_bytes(entropy or new_entropy()), pool_size=LONG_KEY)
         return cls(np.random.default_rng(seed), LONG_KEY)
 
     def draw_key(self) -> np.ndarray:
@@ -48,5 +53,7 @@ class Randomness(NamedTuple):
         return cls(seeded_rng(*identity, "training"), Secret(seeded_rng(*identity, "noise")))
 
     @classmethod
-    def from_entropy(cls) -> "Randomness":
-        return cls(np.random.default_rng(), Secret.from_entropy())
+    def from_entropy(cls, entropy: bytes | None = None) -> "Randomness":
+        """The public stream starts from a hash, and so tells nothing of the secret one."""
+        entropy = entropy or new_entropy()
+        return cls(seeded_rng(entropy.hex(), "training"), Secret.from_entropy(entropy))

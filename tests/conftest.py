@@ -1,8 +1,6 @@
 import gc
 import os
-import re
 import socket
-import time
 from pathlib import Path
 
 import hypothesis
@@ -23,19 +21,11 @@ hypothesis.settings.load_profile("seeded")
 gc.set_threshold(20_000)  # as the command does: tracing makes many objects, and few cycles
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        for mark in item.iter_markers("slow_unless"):
-            if not re.fullmatch(mark.args[0], item.callspec.id):
-                item.add_marker("slow")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    deadline = float(os.environ.get("JGNNMI_TEST_DEADLINE", "inf"))
-    if item.get_closest_marker("slow") and time.time() > deadline:
-        pytest.skip("a slow test, and JGNNMI_TEST_DEADLINE has passed")
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("JGNNMI_TEST_ALL") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("JGNNMI_TEST_ALL is set, so a skipped test is a failure")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(autouse=True)

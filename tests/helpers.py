@@ -31,7 +31,7 @@ def random_params(model, graph):
 
 def quick_study(graph, out=None, given=None, **settings):
     quick = {"hidden": 8, "epochs": 30, "attack_epochs": 5, "splits": 2, "attack_splits": 2}
-    quick |= {"degree_control": False, "report": False}
+    quick |= {"attacks": "mlp", "degree_control": False, "report": False}
     return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), splits=given, out=out)
 
 

@@ -44,7 +44,6 @@ def widths(monkeypatch):
 
 
 @pytest.mark.parametrize("case", agreement.CASES)
-@pytest.mark.slow_unless("gcn.*|gat.*|gap_.dp|votes_edp|few.*|scaled.*|every attack|guided|links")
 def test_every_method_and_attack_gives_the_cpus_figures(case):
     with as_accelerator(GIGABYTE):
         differences = agreement.differences(case)
@@ -96,7 +95,6 @@ def test_programs_and_transfers_grow_with_the_chunks_and_not_the_runs(tmp_path, 
     assert (many - few) / 56 < 4 * 777 * 19 / 2
 
 
-@pytest.mark.slow
 def test_shadows_blind_models_and_the_learned_attack_share_programs_too(small, widths):
     settings = {"samplers": "random", "edge_access": "all_edges", "attack_splits": 1, "epochs": 2}
     with as_accelerator(GIGABYTE):
@@ -105,7 +103,6 @@ def test_shadows_blind_models_and_the_learned_attack_share_programs_too(small, w
     assert sum(map(len, widths.values())) < 45
 
 
-@pytest.mark.slow
 def test_three_attackers_are_not_filled_up_and_the_memory_decides_the_width(small, widths):
     def run(seed):
         return jnp.sin(seed * jnp.arange(100_000.0)).cumsum()[::999].std()
@@ -120,7 +117,6 @@ def test_three_attackers_are_not_filled_up_and_the_memory_decides_the_width(smal
     assert widths["run"][0] == 300 and 10 < widths["run"][1] <= 0.6 * GIGABYTE / 20 / 400_000
 
 
-@pytest.mark.slow
 def test_runs_hold_no_copy_of_the_features(widths):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=1000, classes=3, features=4000))
     with as_accelerator(128 * 2**20):  # 16 copies of the members' rows would fill it
@@ -151,7 +147,6 @@ def test_divergence_is_seen_on_the_device(small):
     assert results.summary["diverged"].item() == 2
 
 
-@pytest.mark.slow
 def test_saved_models_and_shadows_come_whole_from_the_device(small, tmp_path):
     settings = {"attacks": "lira", "shadows": 2, "samplers": "random", "edge_access": "all_edges"}
     settings |= {"shadow_dir": tmp_path / "pool", "save_models": True}
@@ -165,7 +160,6 @@ def test_saved_models_and_shadows_come_whole_from_the_device(small, tmp_path):
 
 
 @pytest.mark.parametrize("model", [GCN(3, 4), GraphSAGE(3, 4), GAT(3, 4, heads=2)])
-@pytest.mark.slow_unless("model[01]")
 def test_padding_adds_to_no_row_more_than_once(small, model):
     graph = pad_graph(small.features, small.adjacency, Layout(201, 4096, None, False))
     params, indices = random_params(model, graph), []
@@ -209,7 +203,6 @@ def test_a_product_is_dense_by_density_and_device_and_then_at_full_precision(ent
         assert ("HIGHEST" in text()) == ("dot_general" in text()) == is_dense
 
 
-@pytest.mark.slow
 def test_the_deterministic_mode_reaches_the_compiler(small, monkeypatch):
     given, compile = [], jax.stages.Lowered.compile
     monkeypatch.setattr(programs, "_compiler_options", USERS_OPTIONS)

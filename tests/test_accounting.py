@@ -120,8 +120,10 @@ def test_an_infinite_epsilon_has_no_noise():
 
 
 def test_sizes_from_a_graph_are_never_silently_the_demos(small):
-    with pytest.warns(UserWarning, match="synthetic"):
-        summary = calibrate(small, models="gap_edp,sage_ndp").summary
+    with pytest.raises(InputError, match="give train_nodes and delta, or a graph"):
+        calibrate(small, models="gap_edp,sage_ndp")
+    own = jgnnmi.Graph(features=small.features, labels=small.labels, edges=small.edges)
+    summary = calibrate(own, models="gap_edp,sage_ndp").summary
     assert summary["delta"].tolist() == [1e-4, 1e-3]
     assert summary["train_nodes"].iloc[1] == 150
 

@@ -48,7 +48,6 @@ class Stack(nnx.Module):
         return self.layers[1](self.dropout(nnx.relu(rows)))
 
 
-@pytest.mark.slow
 def test_state_an_optimiser_and_a_loss_follow_a_plain_loop(graph, labels):
     model, optimizer = Normalised(), optax.sgd(optax.linear_schedule(0.5, 0.1, 4), momentum=0.9)
     found = Run(model, epochs=4, optimizer=optimizer, loss=hinge)(KEY, graph, labels)
@@ -67,7 +66,6 @@ def test_state_an_optimiser_and_a_loss_follow_a_plain_loop(graph, labels):
     assert found.params["batch_stats"]["BatchNorm_0"]["mean"].any()
 
 
-@pytest.mark.slow
 def test_an_nnx_module_trains_as_in_nnx_and_is_left_as_it_was(graph, labels):
     model = Stack(nnx.Rngs(1))
     run = Run(model, epochs=3, optimizer=optax.sgd(0.3), loss=hinge)
@@ -97,7 +95,6 @@ def test_an_optimiser_with_a_line_search_gets_the_loss(graph, labels):
 
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
-@pytest.mark.slow
 def test_traced_numbers_give_what_fixed_ones_do(small, labels, backend):
     def trained(rate, decay, dropout):
         run = Run(GCN(3, 4, dropout=dropout), epochs=4, learning_rate=rate, weight_decay=decay)

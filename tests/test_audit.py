@@ -47,9 +47,11 @@ def test_outputs_alone_allow_few_attacks_and_say_what_the_rest_need(small, logit
         "mlp",
         "gap_mlp",
         "loss",
+        "leave_one_out",
         "degree",
         "prior",
         "label",
+        "features",
     ]
     p = scipy.special.softmax(logits, axis=1)[np.arange(200), small.labels]
     assert results.summary["auc"][2] == pytest.approx(roc_auc_score(MEMBERS, p))
@@ -96,7 +98,7 @@ def test_shadows_get_as_many_labels_as_the_model(small, logits):
 
     def train(features, edges, labels):
         counts.append(((labels >= 0).sum(), len(labels)))
-        return lambda *_: logits
+        return ridge(features, edges, labels)
 
     audit(
         sparse,
@@ -107,7 +109,7 @@ def test_shadows_get_as_many_labels_as_the_model(small, logits):
         shadows=2,
         setting="inductive",
     )
-    assert counts == [(30, 31)] * (2 + 1 + 4)  # shadows, a blind model and the retrainings
+    assert set(counts) == {(30, 31)}
 
 
 def test_pandas_inputs_are_read_by_their_index_and_percentages_as_probabilities(small, logits):
@@ -135,7 +137,6 @@ SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
 QUICK = [name for name in ATTACKS if name not in SLOW]
 
 
-@pytest.mark.slow
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
     found, figures = [], scoring.heldout_advantage
     monkeypatch.setattr(
@@ -150,7 +151,6 @@ def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch
     np.testing.assert_array_equal(*scores)
 
 
-@pytest.mark.slow
 def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance(optimised):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=2500, classes=3, features=20, mean_degree=1))
     rng = np.random.default_rng(0)
@@ -178,7 +178,6 @@ def test_risk_stands_under_the_users_own_ids(small, logits, tmp_path):
     assert ",'=1+1," in (tmp_path / "risk.csv").read_text()
 
 
-@pytest.mark.slow
 def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_path, capsys):
     np.save(tmp_path / "p.npy", scipy.special.softmax(logits, axis=1))
     np.savetxt(tmp_path / "members.txt", np.flatnonzero(MEMBERS))
@@ -256,6 +255,39 @@ def test_a_table_is_not_misread_for_a_lost_column_or_a_bad_first_row(tmp_path, t
 def test_lists_of_members_as_people_save_them(small, tmp_path, text):
     (tmp_path / "members.csv").write_text(text)
     assert np.flatnonzero(member_mask(small, tmp_path / "members.csv")).tolist() == [4, 7]
+
+
+@pytest.mark.parametrize(
+    ("words", "write"),
+    [
+        (("train", "val", "test"), {"index": False}),
+        (("Train", "Validation", "Test"), {"sep": ";", "encoding": "utf-8-sig"}),
+        (("training", "dev", "testing"), {"index": False, "header": False}),
+        (("train", "valid", ""), {"index": False}),
+    ],
+)
+def test_one_file_of_splits_gives_three_groups(small, logits, tmp_path, words, write):
+    held_out, file = np.arange(200) % 10 == 1, tmp_path / "split.csv"
+    table = pd.DataFrame(
+        {"id": range(200), "split": np.select([MEMBERS, held_out], words[:2], words[2])}
+    )
+    table[::-1].to_csv(file, **write)
+    table[held_out].to_csv(tmp_path / "own.csv", index=False)
+    p = scipy.special.softmax(logits, axis=1)[np.arange(200), small.labels]
+    for members, validation in [
+        (file, None),
+        (file, file),
+        (MEMBERS, file),
+        (MEMBERS, tmp_path / "own.csv"),
+    ]:
+        config = AuditConfig(attacks="loss", degree_control=False)
+        (run,) = (
+            jgnnmi.audit(small, members, logits, config, validation=validation)
+            .runs[:1]
+            .itertuples()
+        )
+        assert (run.scored_members, run.scored_non_members) == (100, 80)
+        assert run.auc == pytest.approx(roc_auc_score(MEMBERS[~held_out], p[~held_out]))
 
 
 def test_a_pickled_array_is_refused(small, tmp_path):

@@ -106,7 +106,6 @@ def test_columns_without_names_in_another_order_are_doubted_first(small, logits,
         assert figures(audit(graph, MEMBERS, model, class_order=order)) == [1, 1]
 
 
-@pytest.mark.slow
 def test_members_at_chance_are_said_first(small, logits, tmp_path, capsys):
     np.save(tmp_path / "logits.npy", logits[IDS])
     np.savetxt(tmp_path / "members", np.flatnonzero(MEMBERS), "%d")
@@ -207,11 +206,11 @@ def test_a_given_setting_is_kept_and_an_unclear_one_is_asked_for(small):
         return smoothed_ridge(features, edges, labels)
 
     with pytest.warns(UserWarning, match="transductive training fails with AssertionError"):
-        audit(small, MEMBERS, models[0], train=inductive_only)
+        results = audit(small, MEMBERS, models[0], train=inductive_only)
+    assert "so give setting" in results.tables["doubts"]["doubt"].item()
 
 
 @pytest.mark.parametrize("setting", ["inductive", "transductive"])
-@pytest.mark.slow_unless("transductive")
 def test_built_in_shadows_find_the_setting_too(small, setting):
     seen = []
 

@@ -47,7 +47,6 @@ def test_a_cell_of_a_sweep_is_the_study_of_that_value_alone(small, apart):
     pd.testing.assert_frame_equal(instances.summary, swept.summary)
 
 
-@pytest.mark.slow
 def test_each_cell_has_its_own_shadows_guarantee_and_bounds(small):
     settings = STUDY | {
         "models": "gcn,gap_edp",
@@ -75,7 +74,6 @@ def test_each_cell_has_its_own_shadows_guarantee_and_bounds(small):
         ["links", "--repeats=1", "--probed_edges=5"],
     ],
 )
-@pytest.mark.slow_unless("command2")
 def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsys):
     flags = ["--demo_nodes=200", "--epochs=3", "--weight_decay=0,5e-3", f"--out={tmp_path}"]
     assert main([*command, *flags]) == 0
@@ -85,7 +83,6 @@ def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsy
     assert "weight\\_decay" in (tmp_path / "tables" / "summary.tex").read_text()
 
 
-@pytest.mark.slow
 def test_a_flag_file_does_not_pass_an_instance_off_as_the_default(small, tmp_path, capsys):
     config = TrainConfig(models=GAP(hops=1, epochs=2), repeats=1, report=False)
     assert jgnnmi.train(small, config, out=tmp_path).summary["model"].item() == "gap_inf"
@@ -94,7 +91,6 @@ def test_a_flag_file_does_not_pass_an_instance_off_as_the_default(small, tmp_pat
     assert TrainConfig(models=GAP()).models == ("gap_inf",)
 
 
-@pytest.mark.slow
 def test_merged_results_gain_the_settings_that_differ(apart, tmp_path):
     merged = merge_results(apart, out=tmp_path)
     expected = pd.concat([part.summary for part in apart], ignore_index=True)
@@ -113,7 +109,6 @@ def test_cells_that_nothing_else_tells_apart_are_named_by_source(apart):
         assert "before" in texts(plot(merged)) and "after" in texts(plot(merged))
 
 
-@pytest.mark.slow
 def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(small, apart, tmp_path):
     parts = [
         jgnnmi.train(small, TrainConfig(models=model, epochs=epochs, repeats=2))

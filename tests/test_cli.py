@@ -10,6 +10,7 @@ from jgnnmi.cli.commands import COMMANDS
 from jgnnmi.cli.flags import parse_flags
 from jgnnmi.cli.main import main
 from jgnnmi.cli.privacy_views import show_training
+from jgnnmi.results.claiming import flag_lines
 
 QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
 QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
@@ -55,11 +56,11 @@ def test_study_prints_a_table_and_never_reuses_a_folder(capsys):
 def test_warnings_and_divergence_are_shown_plainly(capsys):
     assert main(["study", *QUICK, "--samplers=random", "--learning_rate=1e30"]) == 0
     printed = capsys.readouterr()
-    assert printed.err.startswith("warning: demo: 24 of 24 runs diverged")
+    assert "warning: demo: 48 of 48 runs diverged" in printed.err
+    assert "warning: gcn: 8 of 8 shadows diverged" in printed.err
     assert "4 diverged" in printed.out
 
 
-@pytest.mark.slow
 def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
     cell = ["--datasets=cora", "--models=gcn", "--train_fractions=0.1", "--samplers=snowball"]
     assert main(["reproduce", f"--data_dir={data_dir}", "--splits=1", "--noreport", *cell]) == 0
@@ -124,3 +125,24 @@ def test_a_table_of_one_repeat_has_no_empty_range_or_column(capsys):
     assert "noisy_training:0.25:2:2" in shown
     assert "- to -" not in shown
     assert "Hops" not in shown
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        '"quoted"',
+        "'quoted'",
+        "trailing ",
+        " leading",
+        "a\n--seed=1",
+        '$"x"',
+        "C:\\new",
+        "\udcff",
+        "",
+    ],
+    ids=ascii,
+)
+def test_a_flag_file_gives_back_the_values_that_were_written(value):
+    Path("run.flags").write_bytes(flag_lines({"out": value}).encode())
+    given = parse_flags(["--flagfile=run.flags"], COMMANDS["study"].groups)
+    assert [fields for fields in given.values() if fields] == [{"out": value}]

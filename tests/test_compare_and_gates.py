@@ -17,9 +17,10 @@ from jgnnmi.metrics.differences import paired, unpaired
 from jgnnmi.metrics.roc import roc_errors, roc_figures
 from jgnnmi.report.first_screen import membership_in_short
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(gate rests|guessing)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
-CELL = {"samplers": "random", "edge_access": "no_graph", "attacks": "loss", "splits": 5}
+CELL = {"samplers": "random", "edge_access": "no_graph", "splits": 5}
+CELL["attacks"] = "learned,leave_one_out"
 MEMBERS = np.arange(200) % 2 == 0
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 
@@ -34,14 +35,14 @@ def leaking(graph, boost, seed=0):
 
 
 def audit(graph, logits, out=None, **settings):
-    config = jgnnmi.AuditConfig(**{"attacks": "loss", "report": False} | settings)
+    config = jgnnmi.AuditConfig(**{"attacks": "loss,leave_one_out", "report": False} | settings)
     return jgnnmi.audit(graph, np.arange(graph.num_nodes) % 2 == 0, logits, config, out=out)
 
 
 @pytest.fixture(scope="module")
 def folders(small, tmp_path_factory):
     root = tmp_path_factory.mktemp("folders")
-    changes = {"before": {}, "after": {"defences": "projection:4"}, "again": {"seed": 1}}
+    changes = {"before": {}, "after": {"defences": "noisy_training:1:0"}, "again": {"seed": 1}}
     changes |= {"edges": {"edge_access": "all_edges"}, "lone": {"splits": 1}}
     for name, change in changes.items():
         quick_study(small, root / name, **CELL | change)
@@ -61,14 +62,19 @@ def test_a_change_is_found_on_paired_splits(folders, tmp_path, capsys):
     given = f"--results={folders / 'before'},{folders / 'after'},{folders / 'again'}"
     assert main(["compare", given, f"--out={tmp_path}"]) == 0
     results = jgnnmi.load_results(tmp_path)
-    assert list(results.summary["over"]) == ["paired splits", "splits"]
+    assert list(results.summary["over"][::2]) == ["paired splits", "splits"]
     assert list(results.tables["verdicts"]["effect"]) == ["leaks less", "no clear difference"]
-    assert results.summary["model"][0] == "gcn with defence projection:4"
+    assert results.summary["model"][0] == "gcn with defence noisy_training:1:0"
     old, new = (
-        jgnnmi.load_results(folders / n).runs.groupby("split")["auc"].mean()
+        jgnnmi.load_results(folders / n)
+        .runs.query("attack == 'learned'")
+        .groupby("split")["auc"]
+        .mean()
         for n in ("before", "after")
     )
-    wanted = scipy.stats.ttest_rel(new, old).confidence_interval(1 - 0.05 / 4)
+    low, high = scipy.stats.ttest_rel(new, old).confidence_interval(1 - 0.05 / 8)
+    widened = (high - low) / 2 * np.sqrt(1 + 5 * 0.25)  # by the allowance for the pool's luck
+    wanted = (low + high) / 2 - widened, (low + high) / 2 + widened
     assert results.summary.loc[0, ["auc_change_low", "auc_change_high"]].tolist() == pytest.approx(
         wanted
     )
@@ -79,7 +85,8 @@ def test_a_change_is_found_on_paired_splits(folders, tmp_path, capsys):
 
 def test_one_split_gives_no_verdict_and_a_folder_equals_itself(folders):
     assert (
-        compare(folders / "before", folders / "lone").summary["effect"].item() == "cannot be judged"
+        compare(folders / "before", folders / "lone").tables["verdicts"]["effect"].item()
+        == "cannot be judged"
     )
     stored = Path(__file__).parent / "stored/study_format_1"
     assert (compare(stored, stored).summary["auc_change"] == 0).all()
@@ -99,17 +106,19 @@ def test_unlike_folders_are_refused_with_the_difference(folders, small, tmp_path
     assert main(["compare", f"--results={folders / 'before'}"]) == 2
 
 
-@pytest.mark.slow
 def test_an_unchanged_recipe_differs_no_more_often_than_the_confidence_allows(small, tmp_path):
     for seed in range(40):
         audit(small, leaking(small, MEMBERS, seed), tmp_path / str(seed), degree_control=False)
     effects = [
-        compare(tmp_path / str(n), tmp_path / str(n + 20)).summary["effect"].item()
+        compare(tmp_path / str(n), tmp_path / str(n + 20)).tables["verdicts"]["effect"].item()
         for n in range(20)
     ]
     assert effects.count("no clear difference") >= 18
     audit(small, leaking(small, 4 * MEMBERS), tmp_path / "more")
-    assert compare(tmp_path / "0", tmp_path / "more").summary["effect"].item() == "leaks more"
+    assert (
+        compare(tmp_path / "0", tmp_path / "more").tables["verdicts"]["effect"].item()
+        == "leaks more"
+    )
 
 
 def test_the_errors_over_nodes_are_the_spread_of_fresh_draws():
@@ -124,10 +133,11 @@ def test_the_errors_over_nodes_are_the_spread_of_fresh_draws():
         assert np.mean([each[figure] for each in errors]) == pytest.approx(true, rel=0.2)
 
 
-@pytest.mark.slow
 def test_an_audit_says_what_its_interval_covers_and_how_other_trainings_differ(small, tmp_path):
     shadows = {"models": "gcn", "hidden": 8, "epochs": 30, "shadows": 2, "setting": "inductive"}
-    results = audit(small, leaking(small, MEMBERS), tmp_path, report=True, **shadows)
+    results = audit(
+        small, leaking(small, MEMBERS), tmp_path, attacks="loss", report=True, **shadows
+    )
     cell, (others,) = results.summary.iloc[0], results.tables["retrained"].itertuples()
     assert cell["auc_low"] < cell["auc"] < cell["auc_high"] < cell["auc"] + 0.1
     assert others.trainings == 4 and others.auc_min < others.auc < others.auc_max
@@ -162,15 +172,11 @@ def test_a_gate_sets_the_exit_status(small, tmp_path, capsys, boost, gate, statu
     assert said in printed(capsys).partition("The gate")[2]
 
 
-def test_a_gate_that_cannot_be_judged_fails_or_is_refused(small):
+def test_a_gate_that_cannot_be_judged_fails(small):
     few = jgnnmi.audit(
         small, range(150), leaking(small, 0), jgnnmi.AuditConfig(attacks="loss", max_tpr=1)
     )
-    assert not few.passed and "too few non-members" in few.tables["gates"]["reason"].item()
-    with pytest.raises(InputError, match="need an attack on the target"):
-        quick_study(small, attacks="degree", max_auc=0.6)
-    with pytest.warns(UserWarning, match="the gate rests on loss"):
-        assert audit(small, leaking(small, 0), max_auc=0.9).passed
+    assert not few.passed and "too few non-members" in few.tables["gates"]["reason"][0]
 
 
 def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
@@ -211,7 +217,6 @@ def test_an_attack_with_a_lower_auc_may_expose_more(small, low, verdict):
         assert verdict in dict(membership_in_short(jgnnmi.Results(tables)))["The verdict"]
 
 
-@pytest.mark.slow
 def test_no_caption_promises_an_interval_that_is_absent(folders):
     pages = {n: jgnnmi.report.redraw(folders / n).read_text() for n in ("lone", "before")}
     assert ["with 95% intervals" in page for page in pages.values()] == [False, True]

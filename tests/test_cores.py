@@ -86,7 +86,6 @@ def test_no_worker_outlives_a_kill():
         "press_in(futures.Future, 'result', call=2)",
     ],
 )
-@pytest.mark.slow
 def test_ctrl_c_at_any_moment_drops_the_waiting_tasks(moment):
     program = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -15,6 +15,8 @@ from jgnnmi.defences import DEFENCES, defend
 from jgnnmi.defences.protocol import answers, shown
 from jgnnmi.defences.registry import as_text, from_text
 from jgnnmi.privacy import Budget
+from jgnnmi.seeding import seeded_rng
+from jgnnmi.splits.holdout import holdout_split
 
 CELL = {"samplers": "random", "edge_access": "all_edges", "attacks": "loss"}
 LOGITS = np.random.default_rng(0).normal(0, 3, (50, 5)).astype(np.float32)
@@ -148,8 +150,8 @@ def test_label_smoothing_is_torchs():
 @pytest.mark.filterwarnings("ignore:.*guessing")
 def test_defences_are_an_axis_and_paired_with_the_settings_they_change(small, tmp_path):
     texts = ["none", "early_stopping:5", "distillation:4+drop_edges:0.1+projection:16+rounding:1"]
-    with pytest.warns(UserWarning, match="not attacked in its own terms"):
-        quick_study(small, tmp_path, defences=texts, **CELL)
+    results = quick_study(small, tmp_path, defences=texts, **CELL)
+    assert "label_only was not run" in results.tables["untried"].to_csv()
     summary = jgnnmi.load_results(tmp_path).summary.set_index("defence")
     assert list(summary.index) == texts
     assert not summary["target_at_chance"].iloc[[0, 2]].any()
@@ -167,9 +169,8 @@ def test_shadows_are_trained_and_pooled_with_the_defence(small, tmp_path):
             distinct.extend(len(np.unique(s.outputs.logits)) for s in knowledge.shadows)
             return lambda outputs: outputs.logits[:, 0]
 
-    with pytest.warns(UserWarning, match="own terms"):
-        cell = CELL | {"attacks": Spy(), "shadows": 2, "shadow_dir": tmp_path}
-        quick_study(small, defences="none,label_only", **cell)
+    cell = CELL | {"attacks": Spy(), "shadows": 2, "shadow_dir": tmp_path}
+    quick_study(small, defences="none,label_only", **cell)
     assert [count == 2 for count in distinct] == [False, False, True, True]
     assert len(list(tmp_path.iterdir())) == 4  # and the blind models'
 
@@ -203,13 +204,13 @@ def test_predict_serves_the_saved_defence(small, tmp_path):
         report=False,
         defences="projection:8+label_only",
     )
-    (row,) = jgnnmi.train(small, config, out=tmp_path).summary.itertuples()
+    (row,) = jgnnmi.train(small, config, out=tmp_path).tables["models"].itertuples()
     folder = tmp_path / row.saved_model
     assert json.loads((folder / "model.json").read_text())["defence"] == row.defence
     table = jgnnmi.predict(small, jgnnmi.PredictConfig(model=folder)).tables["predictions"]
     assert (table.filter(like="probability") == np.eye(3)[table["prediction"]]).all(axis=None)
-    accuracy = 0.75 * row.train_acc + 0.1 * row.val_acc + 0.15 * row.test_acc
-    assert (table["prediction"] == small.labels).mean() == pytest.approx(accuracy)
+    tested = holdout_split(seeded_rng(0, "holdout"), small)[2]
+    assert (table["prediction"] == small.labels)[tested].mean() == pytest.approx(row.test_acc)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,7 +237,7 @@ def test_an_own_defence_is_never_served_without_itself(small, tmp_path):
     assert table["probability_0"].between(0.3, 0.37).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*(proves nothing|guessing)")
+@pytest.mark.filterwarnings("ignore:.*(has no guarantee|guessing)")
 def test_a_release_draws_a_defences_noise_from_no_seed(small, tmp_path, monkeypatch):
     split = jgnnmi.engine.holdout.holdout_split(np.random.default_rng(0), small)
     monkeypatch.setattr(jgnnmi.engine.holdout, "holdout_split", lambda *_: split)
@@ -249,12 +250,10 @@ def test_a_release_draws_a_defences_noise_from_no_seed(small, tmp_path, monkeypa
         return jgnnmi.load_model(tmp_path / name / path).weights["kernel"]
 
     assert not np.allclose(weights("a", True), weights("b", True))
-    with pytest.warns(UserWarning, match="can subtract"):
-        assert np.array_equal(weights("c", False), weights("d", False))
+    assert not np.allclose(weights("c", False), weights("d", False))
 
 
 @pytest.mark.filterwarnings("ignore:.*own terms")
-@pytest.mark.slow
 def test_an_audit_wraps_the_users_model_and_training(small):
     seen = []
     train = centroids(seen)
@@ -271,7 +270,7 @@ def test_an_audit_wraps_the_users_model_and_training(small):
     right = rows.loc["none", ["train_acc", "test_acc"]]
     assert rows["auc"]["label_only"] == pytest.approx(0.5 + (right.iloc[0] - right.iloc[1]) / 2)
     ranks = [np.linalg.matrix_rank(features, 1e-4) for features, *_ in seen]
-    assert ranks.count(2) == 4  # the model again, two shadows and a blind one
+    assert ranks.count(2) == 7  # the model again, two shadows, three to check them, a blind one
     with pytest.raises(InputError, match="changes the training"):
         jgnnmi.audit(small, MEMBERS, model, jgnnmi.AuditConfig(defences="projection"))
 

@@ -27,6 +27,7 @@ from jgnnmi.splits import QueryGraph
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
 STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball", "--noreport"]
+STUDY += ["--attacks=mlp,leave_one_out"]  # the networks of `learned` amplify a device's rounding
 
 # With a memory, it takes an accelerator's branches.
 PROGRAM = """
@@ -67,7 +68,6 @@ def finish(process, status=0):
     return printed, errors
 
 
-@pytest.mark.slow
 def test_one_device_four_devices_and_two_processes_agree(start, tmp_path):
     assert main([*STUDY, f"--out={tmp_path / 'one'}"]) == 0
     finish(start(*STUDY, "--out=four", devices=4))
@@ -81,7 +81,6 @@ def test_one_device_four_devices_and_two_processes_agree(start, tmp_path):
         assert [device["count"], device["processes"]] == counts
 
 
-@pytest.mark.slow
 def test_accelerators_of_one_host_and_hosts_of_unequal_memory_agree(start, tmp_path):
     study = [*STUDY, "--splits=12", "--edge_access=orig", "--attack_splits=1"]
     hosts = [
@@ -108,13 +107,11 @@ print(*sweep(where, np.arange(7), 2, mesh=mesh, chunk_size=2))
 
 
 @pytest.mark.parametrize("rank", [0, 1])
-@pytest.mark.slow
 def test_a_host_that_waits_in_vain_says_so(start, rank):
     errors = finish(start(*STUDY, *two_hosts()[rank], "--join_timeout=1"), status=3)[1]
     assert "did not all answer within 1 s" in errors
 
 
-@pytest.mark.slow
 def test_a_terminated_host_ends_and_the_other_says_that_it_is_lost(start, tmp_path):
     first, second = (start(*STUDY, "--seeds=500", "--out=out", *flags) for flags in two_hosts())
     while not (tmp_path / "out" / "run.flags").exists():
@@ -126,7 +123,6 @@ def test_a_terminated_host_ends_and_the_other_says_that_it_is_lost(start, tmp_pa
     assert list((tmp_path / "out").iterdir()) == []
 
 
-@pytest.mark.slow
 def test_hosts_with_other_flags_are_refused(start):
     hosts = [start(*STUDY, f"--seed={rank}", *flags) for rank, flags in enumerate(two_hosts())]
     assert "hosts differ" in finish(hosts[0], status=2)[1]
@@ -160,7 +156,6 @@ def lower_for_accelerators(run, inputs, shared):
 
 @pytest.mark.parametrize("model", METHODS)
 @as_accelerator(2**30)
-@pytest.mark.slow_unless("gcn|gat|votes_ndp")
 def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     trained = np.arange(200) < 150
     task = Task(small.features, small.adjacency, small.labels, trained, ~trained)

@@ -21,12 +21,11 @@ def run_examples(page, with_commands=False):
     return names
 
 
-@pytest.mark.slow
 def test_the_tutorial_finds_what_it_says(tmp_path, monkeypatch, optimised):
     monkeypatch.chdir(tmp_path)
     results = run_examples("tutorial.md", with_commands=True)["results"]
     auc = results.summary.set_index("attack")["auc"]
-    assert auc["learned"] > auc["loss"] > 0.55
+    assert auc["learned"] > auc["mlp"] > 0.55
     assert auc["degree"] == pytest.approx(0.5, abs=0.07)
     assert cautions(results) == []
 
@@ -52,7 +51,6 @@ def test_an_own_mechanism_is_caught_as_shown():
     assert 1.5 < row.epsilon_lower < 2
 
 
-@pytest.mark.slow
 def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_examples("library.md")

@@ -92,12 +92,13 @@ def test_the_label_control_explains_members_who_differ_by_class(sizes, shares, a
     results = jgnnmi.audit(graph, members, np.zeros((graph.num_nodes, len(sizes))), config)
     auc = results.summary.set_index("attack")["auc"]
     assert auc["label"] == pytest.approx(roc_auc_score(members, chances), abs=0.05)
-    assert auc["label"] >= auc.max() - 0.005
-    caution = cautions(results)[-1]
+    assert auc["label"] >= auc.drop("features").max() - 0.005
+    assert auc["features"] == pytest.approx(auc["label"], abs=0.06)
+    caution = cautions(results)[-2]
     assert "a permutation test refutes it" in caution
     assert any(f"the share of class {name}" in caution for name in names)
-    assert f"The label control reaches an AUC of {auc['label']:.2f}" in caution
-    assert "label control does as well" in dict(membership_findings(results))["How much leaks"]
+    assert f"control reaches an AUC of {auc[['label', 'features']].max():.2f}" in caution
+    assert "control does as well" in dict(membership_findings(results))["How much leaks"]
 
 
 def test_an_own_attack_may_still_be_named_label(small):
@@ -123,7 +124,6 @@ def test_one_wild_value_moves_one_score(shadows, wild):
 
 
 @pytest.mark.parametrize("spoiled", [0, 1], ids=["the target", "a shadow"])
-@pytest.mark.slow_unless("a shadow")
 def test_one_wild_logit_leaves_every_attack_as_strong(spoiled):
     graph, rng = noise_graph([200, 200, 200]), np.random.default_rng(0)
     members = rng.random((9, 600)) < 0.5
@@ -142,7 +142,7 @@ def test_one_wild_logit_leaves_every_attack_as_strong(spoiled):
 
 
 def test_the_model_adds_at_least_what_its_strongest_attack_shows(small):
-    settings = {"samplers": "random", "edge_access": "no_graph", "shadows": 4, "splits": 3}
+    settings = {"samplers": "random", "edge_access": "no_graph", "shadows": 4, "splits": 6}
     results = quick_study(small, attacks="loss,lira,blind", epochs=100, **settings)
     auc = results.summary.set_index(["attack", "blind_of"])["auc"]
     (added,) = results.tables["added"].itertuples()
@@ -177,7 +177,6 @@ def test_told_and_scored_nodes_are_stratified_as_the_sampler_was(way):
 
 
 @pytest.mark.filterwarnings("ignore:.*guessing")
-@pytest.mark.slow
 def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below(optimised):
     results = quick_study(
         noise_graph([30] * 20),
@@ -189,7 +188,6 @@ def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below(optimised):
     assert cell.auc_low < 0.5 < cell.auc_high < cell.auc_low + 0.03
 
 
-@pytest.mark.slow
 def test_a_private_target_that_leaks_more_is_named(data_dir, tmp_path, capsys, optimised):
     flags = ["--models=gcn,gap_edp", "--epsilons=8", "--setting=transductive", "--attacks=lira"]
     flags += ["--samplers=random", "--edge_access=all_edges", "--splits=2", "--noreport"]

@@ -11,8 +11,6 @@ from helpers import write_tables
 
 from jgnnmi.cli.commands import COMMANDS
 
-pytestmark = pytest.mark.slow  # CI runs them all the same, on the newest JAX
-
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 TINY = [*SMALL, "--hidden=8", "--epochs=30", "--noreport"]
 
@@ -43,7 +41,8 @@ def test_describe():
 
 
 def test_calibrate():
-    row = json.loads(printed_by("calibrate", "--models=gap_ndp", "--epsilons=2", "--json"))
+    sizes = "--train_nodes=1000", "--delta=1e-5"
+    row = json.loads(printed_by("calibrate", "--models=gap_ndp", "--epsilons=2", *sizes, "--json"))
     assert 1.99 < row["epsilon_spent"] <= 2
 
 
@@ -79,7 +78,7 @@ def test_train_and_predict():
     trained = summary_of("train", *TINY, *models, "--release")
     assert trained["for_release"].all()
     model = f"--model=train/{trained['saved_model'][0]}"
-    (answer,) = summary_of("predict", *SMALL, model, "--fresh", "--noreport").itertuples()
+    (answer,) = summary_of("predict", *SMALL, model, "--max_epsilon=9", "--noreport").itertuples()
     assert answer.epsilon_spent > trained["epsilon_spent"][0]
 
 

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -85,7 +86,19 @@ def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(installed):
     assert "homophily" in run("env/bin/python", "-m", "jgnnmi", "describe", cwd=installed)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs_from_the_installed_package(installed, name):
     EXAMPLES[name](run("env/bin/python", "-I", ROOT / "examples" / f"{name}.py", cwd=installed))
+
+
+def test_the_wheel_installs_beside_torch_and_leaves_it_working(installed, tmp_path):
+    """By pip, as users do, which also finds a CPU build of torch where its settings name one."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    install = "env/bin/pip", "install", "--quiet", "--no-compile"
+    run(*install, *project["optional-dependencies"]["oracle"], cwd=tmp_path)
+    run(*install, *(installed / "dist").glob("*.whl"), cwd=tmp_path)
+    run("env/bin/pip", "check", cwd=tmp_path)
+    program = "import torch, torch_geometric, jgnnmi, dp_accounting; print(torch.ones(3).sum())"
+    assert "3." in run("env/bin/python", "-I", "-c", program, cwd=tmp_path)
+    shutil.rmtree(tmp_path / "env")

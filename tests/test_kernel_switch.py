@@ -34,7 +34,6 @@ def tuned_files():
     called |= {Path(file).stem for file in files if Path(file).parent == FOLDER} - {"switch"}
 
 
-@pytest.mark.slow
 def test_a_study_without_kernels_runs_none_and_gives_the_same_figures(small):
     settings = {"samplers": "random", "edge_access": "all_edges", "splits": 1, "attack_splits": 1}
     with tuned_files() as called:
@@ -49,7 +48,6 @@ def test_a_study_without_kernels_runs_none_and_gives_the_same_figures(small):
     )
 
 
-@pytest.mark.slow
 def test_private_training_without_kernels_runs_none_and_is_as_accurate(tmp_path):
     flags = ["--demo_nodes=200", "--demo_features=60", "--hidden=4", "--epochs=5", "--repeats=1"]
     flags += ["--models=gap_edp,mlp_dp", "--accountant=rdp", "--noreport"]
@@ -65,7 +63,6 @@ def test_private_training_without_kernels_runs_none_and_is_as_accurate(tmp_path)
 
 
 @pytest.mark.parametrize("model", [GCN(3, 4), GAT(3, 4, heads=2)], ids=["gcn", "gat"])
-@pytest.mark.slow_unless("gcn")
 def test_one_jitted_run_on_one_graph_follows_the_switch(awkward, model):
     run = jax.jit(Run(model, epochs=5))
     arguments = jax.random.key(0), to_jraph(awkward), awkward.labels

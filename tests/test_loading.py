@@ -222,11 +222,22 @@ def test_a_download_is_as_readable_as_any_new_file(served, tmp_path, umask, mode
 @pytest.mark.parametrize(
     ("answers", "status"), [([429], 0), ([503, 502, 429], 0), ([429] * 9, 3), ([404], 2)]
 )
-def test_a_busy_server_is_asked_again(served, monkeypatch, answers, status):
+@pytest.mark.parametrize("redirected", [False, True])
+def test_a_busy_server_is_asked_again(served, monkeypatch, answers, status, redirected):
     handler, waiting = http.server.SimpleHTTPRequestHandler, list(answers)
     serve = handler.do_GET
-    monkeypatch.setattr(
-        handler, "do_GET", lambda self: self.send_error(waiting.pop()) if waiting else serve(self)
-    )
+
+    def answer(self):
+        if redirected and not self.path.startswith("/moved"):
+            self.send_response(302)
+            self.send_header("Location", f"/moved{self.path}")
+            self.end_headers()
+        elif waiting:
+            self.send_error(waiting.pop())
+        else:
+            self.path = self.path.removeprefix("/moved")
+            serve(self)
+
+    monkeypatch.setattr(handler, "do_GET", answer)
     monkeypatch.setattr("jgnnmi.data.published.download._BACKOFF_SECONDS", 0)
     assert main(["describe", "--dataset=tiny"]) == status

@@ -57,7 +57,6 @@ def test_examples_are_short_and_import_only_public_names(example):
             assert {n.name for n in node.names} <= set(importlib.import_module(node.module).__all__)
 
 
-@pytest.mark.slow
 def test_one_file_and_one_registry_line_give_a_method_a_swept_flag(tmp_path):
     package = shutil.copytree(ROOT / "jgnnmi", tmp_path / "jgnnmi")
     source = EXAMPLE.read_text().partition("\ndef show")[0]
@@ -98,10 +97,10 @@ def test_it_gets_a_ledger_and_opens_as_weights_beside_its_class(small, tmp_path)
             jgnnmi.load_model(folder, given)
     assert jgnnmi.load_model(folder, Smoothing()).method == Smoothing(classes=3, rounds=2, epochs=5)
     spent = [
-        jgnnmi.predict(small, jgnnmi.PredictConfig(model=folder, fresh=fresh), method=Smoothing())
+        jgnnmi.predict(small, jgnnmi.PredictConfig(model=folder, **budget), method=Smoothing())
         .summary["releases"]
         .item()
-        for fresh in (False, True)
+        for budget in ({}, {"max_epsilon": 99})
     ]
     assert spent == [1, 2]
 
@@ -222,7 +221,6 @@ class OwnSgd(Method):
         return Dropping(self.classes).apply(weights["net"], query.graph.nodes - weights["centre"])
 
 
-@pytest.mark.slow
 def test_verify_catches_a_read_past_the_mechanisms_and_a_second_run_of_one():
     assert faults([Smoothing(), OwnSgd()], "keys,bypass") == []
     assert faults([Peeking(), OwnSgd(centred=True)], "bypass") == [

@@ -43,7 +43,6 @@ def command(*arguments, before="", **options):
     [(VERIFY, "", 0), (VERIFY, HALF_THE_NOISE, 1), (["describe"], "", 0), (["fly"], "", 2)],
     ids=["passed", "violated", "describe", "mistake"],
 )
-@pytest.mark.slow_unless("describe")
 def test_a_closed_pipe_leaves_the_status_as_it_is(arguments, before, status):
     reader, writer = os.pipe()
     os.close(reader)
@@ -53,7 +52,6 @@ def test_a_closed_pipe_leaves_the_status_as_it_is(arguments, before, status):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-@pytest.mark.slow
 def test_output_to_a_full_disk_is_a_failure_and_no_verdict(unbuffered):
     with Path("/dev/full").open("w") as full:
         done = command("describe", stdout=full, env=os.environ | {"PYTHONUNBUFFERED": unbuffered})
@@ -73,7 +71,6 @@ def test_a_crash_is_a_failure_and_no_verdict(error, monkeypatch, capsys):
     [lambda: jax.enable_x64(True), lambda: jax.default_prng_impl("rbg")],
     ids=["x64", "rbg"],
 )
-@pytest.mark.slow
 def test_other_jax_settings_give_the_same_figures(setting):
     study = [*STUDY, "--attacks=mlp,gap_mlp,shadow_mlp", "--shadows=2", "--attack_epochs=2"]
     train = ["train", *TINY, "--models=gap_edp,mlp_dp", "--repeats=1", "--accountant=rdp"]
@@ -85,7 +82,7 @@ def test_other_jax_settings_give_the_same_figures(setting):
         np.testing.assert_allclose(other["train_acc"], usual["train_acc"], atol=0.011)
     (model,) = Path("other/train/models").glob("gap_edp*on")
     with setting():
-        assert main(["predict", *SMALL, f"--model={model}", "--fresh", "--noreport"]) == 0
+        assert main(["predict", *SMALL, f"--model={model}", "--max_epsilon=9", "--noreport"]) == 0
         assert main(VERIFY) == 0
 
 
@@ -104,7 +101,6 @@ def test_a_system_without_sysconf_that_cannot_delete_a_held_lock(monkeypatch):
         assert len(jgnnmi.load_results("out").summary) == 2
 
 
-@pytest.mark.slow
 def test_a_pipe_without_greek_letters_still_gets_the_output():
     done = command(*VERIFY, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
     assert done.returncode == 0, done.stderr
@@ -128,7 +124,6 @@ def test_commands_that_start_in_one_second_get_a_folder_each(monkeypatch):
     assert folders == ["study-20260102-000000", "study-20260102-000000-2"]
 
 
-@pytest.mark.slow
 def test_damaged_compiled_programs_are_replaced_in_silence(tmp_path):
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
     del env["JAX_COMPILATION_CACHE_DIR"]

@@ -40,7 +40,6 @@ def test_spending_fills_in_the_sensitivity_and_gives_the_exact_gaussian_noise(un
     assert 1.9999 < guarantee.epsilon <= 2
 
 
-@pytest.mark.slow
 def test_epsilon_from_noise_is_that_of_dp_accounting_and_calibration_inverts_it():
     step = dp_accounting.PoissonSampledDpEvent(25 / 750, dp_accounting.GaussianDpEvent(1.25))
     due = dp_accounting.pld.PLDAccountant().compose(step, 30).get_epsilon(1e-5)
@@ -142,7 +141,6 @@ def one_step(model, row, noise=0.0, rate=1.0):
 
 
 @pytest.mark.parametrize("row", [np.full(784, 32, "u1"), np.array([-65536, 35, 2], "i4")])
-@pytest.mark.slow_unless("row1")
 def test_integer_inputs_are_clipped(row):
     moves = [
         np.linalg.norm(one_step(model, row) - one_step(model, row, rate=0.0))

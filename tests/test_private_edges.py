@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 import jgnnmi
 from jgnnmi.data.graph import adjacency_matrix
+from jgnnmi.keys import ChaChaRng
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
+
+GENERATORS = [np.random.default_rng, lambda seed: ChaChaRng(np.full(8, seed, np.uint32))]
 
 
 @given(st.integers(0, 1000), st.integers(1, 20))
@@ -19,10 +22,11 @@ def test_bounding_keeps_all_that_the_bound_allows(awkward, seed, bound):
         assert (kept.sum(axis) == np.minimum(awkward.adjacency.sum(axis), bound)).all()
 
 
-def test_bounding_is_uniform_and_reaches_the_last_node():
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_bounding_is_uniform_and_reaches_the_last_node(generator):
     star, rng = (
         adjacency_matrix(np.array([(leaf, 5) for leaf in range(5)]), 6),
-        np.random.default_rng(0),
+        generator(0),
     )
     kept = np.mean([bound_senders(rng, star, 2).toarray()[:5, 5] for _ in range(1000)], axis=0)
     np.testing.assert_allclose(kept, 0.4, atol=0.05)
@@ -31,8 +35,8 @@ def test_bounding_is_uniform_and_reaches_the_last_node():
 class ExactCount:
     """A generator whose Laplace draw is zero, and which records the scale asked for."""
 
-    def __init__(self):
-        self.rng, self.scales = np.random.default_rng(0), set()
+    def __init__(self, rng):
+        self.rng, self.scales = rng, set()
 
     def laplace(self, scale):
         self.scales.add(scale)
@@ -43,8 +47,12 @@ class ExactCount:
 
 
 @pytest.mark.parametrize("directed", [False, True])
-def test_each_pair_answers_with_the_accounted_odds(directed):
-    adjacency, rng = adjacency_matrix(np.array([(0, 1), (0, 4), (2, 3)]), 5), ExactCount()
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_each_pair_answers_with_the_accounted_odds(directed, generator):
+    adjacency, rng = (
+        adjacency_matrix(np.array([(0, 1), (0, 4), (2, 3)]), 5),
+        ExactCount(generator(0)),
+    )
     draws = np.array(
         [randomised_response(rng, adjacency, 1.5, directed).toarray() for _ in range(3000)]
     )
@@ -71,7 +79,8 @@ def test_a_huge_budget_keeps_the_graph(small, epsilon):
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 1]), st.sampled_from([0.01, 1000]))
-def test_empty_and_complete_graphs_work(seed, filled, epsilon):
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_empty_and_complete_graphs_work(generator, seed, filled, epsilon):
     adjacency = scipy.sparse.csr_array(filled * (1 - np.eye(4, dtype="f4")))
-    noisy = randomised_response(np.random.default_rng(seed), adjacency, epsilon, directed=True)
+    noisy = randomised_response(generator(seed), adjacency, epsilon, directed=True)
     assert (noisy.toarray() <= 1 - np.eye(4)).all()

@@ -38,7 +38,6 @@ def fit(model, task, secret=0):
 
 
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp", "mlp_dp"])
-@pytest.mark.slow_unless("mlp_dp|gap_ndp")
 def test_node_private_weights_ignore_validation_labels_and_follow_the_secret(small, model):
     task = task_of(small)
     shifted = (task.labels + task.validation) % 3
@@ -73,7 +72,6 @@ def test_sage_edp_sees_only_the_perturbed_graph(small, monkeypatch):
     assert_trees_close(fit("sage_edp", task_of(small)), fit("sage_edp", task_of(halved)), 0)
 
 
-@pytest.mark.slow
 def test_validation_keeps_the_earliest_best_epoch_and_padding_changes_nothing():
     rng, network = np.random.default_rng(0), Perceptron(2, 8, 0.0, True)
     rows = rng.normal(size=(80, 3)).astype("f4")
@@ -105,7 +103,6 @@ def test_validation_keeps_the_earliest_best_epoch_and_padding_changes_nothing():
         ("mlp_dp", [4, 4, 4]),
     ],
 )
-@pytest.mark.slow_unless("sage_edp.*|mlp_dp.*")
 def test_each_method_is_a_target_and_its_queries_are_counted(small, model, spent):
     budget = {} if np.isinf(spent[0]) else {"epsilons": 4, "accountant": "rdp"}
     summary = quick_study(small, models=model, epochs=5, **budget).summary
@@ -127,7 +124,6 @@ def test_gap_edp_pays_for_a_second_release_by_the_gaussian_rule(small):
 @pytest.mark.parametrize(
     ("model", "first_query_is_extra"), [("gap_ndp", True), ("sage_ndp", False)]
 )
-@pytest.mark.slow_unless("sage_ndp.*")
 def test_a_node_private_study_says_what_it_bounds_and_caps(small, model, first_query_is_extra):
     results = quick_study(small, models=model, epochs=2, max_degree=3, accountant="rdp")
     orig, all_edges, no_graph = results.summary["epsilon_spent"][:3]
@@ -138,7 +134,6 @@ def test_a_node_private_study_says_what_it_bounds_and_caps(small, model, first_q
     assert results.tables["guarantees"]["not_covered"].str.contains("Not for release").all()
 
 
-@pytest.mark.slow
 def test_a_private_query_differs_from_the_cache_on_every_node(small):
     task, method = task_of(small), build_method("gap_edp", 3, {"hidden": 4, "epochs": 3})
     outcome, guarantee = fit("gap_edp", task), method.guarantee(BUDGET, largest_sizes([task]))
@@ -149,7 +144,6 @@ def test_a_private_query_differs_from_the_cache_on_every_node(small):
     assert (logits != outcome.logits).any(axis=1).all()
 
 
-@pytest.mark.slow
 def test_vmapped_epsilons_and_repeats_equal_separate_runs(small):
     graph = dataclasses.replace(small, features=dense(small.features))
     common = {"models": "mlp_dp", "epochs": 2, "batch_size": 20, "accountant": "rdp", "repeats": 2}

@@ -151,7 +151,6 @@ def test_random_members_are_exact_in_number_and_uniform():
 
 
 @pytest.mark.parametrize("kind", [jgnnmi.nn.GCN, jgnnmi.nn.GraphSAGE, jgnnmi.nn.GAT])
-@pytest.mark.slow_unless("GCN|GraphSAGE")
 def test_the_induced_subgraph_gives_members_what_the_true_subgraph_does(small, kind):
     members, whole, model = np.arange(200) % 3 > 0, jgnnmi.nn.to_jraph(small, "jraph"), kind(3, 4)
     part = jgnnmi.Graph(
@@ -165,7 +164,6 @@ def test_the_induced_subgraph_gives_members_what_the_true_subgraph_does(small, k
     assert not masked.nodes[~members].any()
 
 
-@pytest.mark.slow
 def test_the_graph_that_the_docs_build_is_ordinary_jraph(small):
     graph, model = jgnnmi.nn.to_jraph(small, "jraph"), jgnnmi.nn.GCN(3, 4)
     np.testing.assert_array_equal(graph.nodes, dense(small.features))

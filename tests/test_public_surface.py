@@ -1,4 +1,4 @@
-"""What is released keeps working: a line may be added to the pinned file, and none may leave it."""
+"""Every public name, argument and flag is pinned, so that no change to one goes unseen."""
 
 import dataclasses
 import importlib

@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -18,11 +19,12 @@ from helpers import dense
 import jgnnmi
 from jgnnmi import InputError, TableConfig
 from jgnnmi.cli.main import main
-from jgnnmi.data.tables import formats
+from jgnnmi.data.tables import workbooks
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask
 from jgnnmi.data.tables.outputs import as_logits
 from jgnnmi.data.tables.own_tables import Wanted, read_tables
+from jgnnmi.data.text import read_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
 
@@ -94,6 +96,7 @@ def test_another_encoding_is_named_by_its_flag(encoding, separator):
         '"label" "age"\n"10" "thé" 1.5\n"100000" "b" 20\n"12" "thé" -3\n"13" "b" 4\n',
         "id\tlabel\tage\n1\t10\tthé\t1.5\n2\t100000\tb\t20\n3\t12\tthé\t-3\n4\t13\tb\t4\n",
         NODES.set_axis(["personId:ID(Person)", ":LABEL", "age:float"], axis=1).to_csv(index=False),
+        NODES.set_axis(["~id", "~label", "age:Double"], axis=1).to_csv(index=False),
     ],
 )
 def test_node_tables_of_r_and_neo4j(nodes):
@@ -103,6 +106,8 @@ def test_node_tables_of_r_and_neo4j(nodes):
 @pytest.mark.parametrize(
     "write",
     [
+        lambda name: written("~id,~from,~to,~label\n1,10,100000,K\n2,12,10,K\n3,13,12,K", name),
+        lambda name: written("~to,~from,weight:Double\n100000,10,4\n10,12,.5\n12,13,2", name),
         lambda name: networkx.write_edgelist(as_networkx(), name),
         lambda name: networkx.write_edgelist(
             networkx.DiGraph(EDGES.iloc[:, :2].values.tolist()), name
@@ -121,11 +126,179 @@ def test_edge_lists_of_other_programs(write):
     assert graph.arcs.weights is None or graph.arcs.weights.tolist() == [4, 0.5, 2]
 
 
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("table.feather", pd.DataFrame.to_feather),
+        ("table.arrow", pd.DataFrame.to_feather),
+        (
+            "table.npy",
+            lambda t, n: np.save(n, t.to_records(index=False, column_dtypes={"label": "U3"})),
+        ),
+    ],
+)
+def test_feather_and_numpy_tables(name, write):
+    write(NODES, f"nodes_{name}")
+    write(EDGES, f"edges_{name}")
+    assert_as_meant(load(f"nodes_{name}", f"edges_{name}"))
+
+
+def test_edges_as_a_plain_numpy_array():
+    np.save("edges.npy", EDGES[["source", "target"]].to_numpy())
+    assert_as_meant(load(edges="edges.npy"))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("n.xls", lambda n: Path(n).write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\0"), r"\(\.xls\)"),
+        ("n.zip", NODES.to_csv, "a zip archive"),
+        ("n.pkl", NODES.to_pickle, "a pickle"),
+        ("n.csv", NODES.to_parquet, "a Parquet file"),
+        ("n.json", NODES.to_json, r"\.json files are not read"),
+    ],
+)
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+def test_a_format_that_is_not_read_is_named(name, write, message, encoding):
+    write(name)
+    with pytest.raises(InputError, match=message):
+        load(name, encoding=encoding)
+
+
+@pytest.mark.parametrize("folder", ["nodes", "nodes.parquet"])
+def test_a_folder_of_parquet_parts(folder):
+    with pytest.raises(InputError, match="No such file"):
+        load(folder)
+    Path(folder).mkdir()
+    written("", f"{folder}/_SUCCESS")
+    with pytest.raises(InputError, match="no Parquet file"):
+        load(folder)
+    NODES[:2].rename_axis("__null_dask_index__").to_parquet(f"{folder}/part.2.parquet", index=True)
+    NODES[2:].rename_axis("__null_dask_index__").to_parquet(f"{folder}/part.10.parquet", index=True)
+    assert_as_meant(load(folder))
+    NODES[2:].assign(debt=1).to_parquet(f"{folder}/part.10.parquet")
+    with pytest.raises(InputError, match="different columns"):
+        load(folder)
+
+
+def test_parquet_parts_in_a_folder_for_each_label():
+    NODES.to_parquet("nodes", partition_cols=["label"], index=False)
+    graph = load("nodes")
+    found = zip(graph.ids, np.take(graph.class_names, graph.labels), *graph.features.T, strict=True)
+    assert set(found) == set(NODES.astype({"id": str}).itertuples(index=False))
+
+
+GML = """Creator "a program"
+graph
+[
+  node [ id 10 label "thé" age 1.5 graphics [ x 1 y 2 ] ]
+  node [ id 100000 label "b" age 20 ]
+  node [ id 12 label "th&#233;" age -3 ]
+  node [ id 13 label "b" age 4 ]
+  edge [ source 10 target 100000 ]
+  edge [ source 12 target 10 ]
+  edge [ source 13 target 12 ]
+  edge [ source 13 target 12 ]
+]"""
+
+
+def test_gml_by_its_ids_or_by_the_names_that_networkx_writes():
+    assert_as_meant(jgnnmi.load(written(GML, "ids.gml")))
+    graph = as_networkx()
+    networkx.set_node_attributes(graph, networkx.get_node_attributes(graph, "label"), "y")
+    networkx.write_gml(graph, "names.gml")
+    assert_as_meant(jgnnmi.load("names.gml"))
+
+
+GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="y" for="node" attr.name="label" attr.type="string"><default>a</default></key>
+<key id="x" for="node" attr.name="age" attr.type="int"><default>3</default></key>
+<key id="w" for="edge" attr.name="weight" attr.type="int"><default>5</default></key>
+<graph><node id="1"/><node id="2"/><edge source="1" target="2"/></graph></graphml>"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("g.graphml", GRAPHML.replace("<edge", '<node id="1"/><edge'), "2 nodes have the id '1'"),
+        ("g.graphml", GRAPHML.replace('target="2', 'target="3'), "edge 1 leads to '3'"),
+        ("g.graphml", GRAPHML.replace("</graph>", "</graph><graph/>"), "holds 2 graphs"),
+        ("g.graphml", GRAPHML.replace('id="2"/>', 'id="2"><graph/></node>'), "holds 2 graphs"),
+        ("g.graphml", GRAPHML.replace("<edge", "<node/><edge"), "a node has no id"),
+        ("g.gml", GML.replace("id 13", "id 12"), "12 is duplicated"),
+        ("g.gml", GML.replace("target 12", "target 14"), "undefined target 14"),
+        ("g.gml", GML + "\ngraph [ ]", "more than one graph"),
+    ],
+)
+def test_a_fault_in_a_graph_file_is_named(name, text, message):
+    with pytest.raises(InputError, match=message):
+        jgnnmi.load(written(text, name))
+
+
+def test_graphmls_defaults_hold_for_nodes_and_edges():
+    graph = jgnnmi.load(written(GRAPHML, "g.graphml"))
+    assert (graph.features.tolist(), graph.arcs.weights.tolist()) == ([[3], [3]], [5, 5])
+
+
+def test_every_cell_of_a_merged_range_has_its_value():
+    book = openpyxl.Workbook()
+    rows = [["Our customers"], ["id", "label", "age", "debt"], [10, "a", 1, 2], [100000, None, 3]]
+    for row in [*rows, [12, "b", 5, 6], [13, None, 7]]:
+        book.active.append(row)
+    for cells in ("A1:D1", "B3:B4", "B5:B6", "C4:D4", "D5:D6"):
+        book.active.merge_cells(cells)
+    book.save("nodes.xlsx")
+    graph = load("nodes.xlsx")
+    assert graph.labels.tolist() == [0, 0, 1, 1]
+    assert graph.features.tolist() == [[1, 2], [3, 3], [5, 6], [7, 6]]
+
+
+def test_a_workbooks_row_may_end_in_empty_cells():
+    book = openpyxl.Workbook()
+    for row in [["id", "age", "label"], [10, 1, "a"], [100000, 2], [12, 3, "b"], [13, 4]]:
+        book.active.append(row)
+    book.save("nodes.xlsx")
+    assert load("nodes.xlsx").labels.tolist() == [0, -1, 1, -1]
+
+
+def test_of_several_sheets_the_right_one_must_be_named():
+    with pd.ExcelWriter("book.xlsx") as book:
+        NODES.assign(age=0).to_excel(book, sheet_name="Old", index=False)
+        NODES.to_excel(book, sheet_name="People", index=False)
+        EDGES.to_excel(book, sheet_name="Links", index=False)
+    with pytest.raises(InputError, match=r"but Old, People, Links.* --sheets=nodes:NAME"):
+        load("book.xlsx")
+    assert_as_meant(load("book.xlsx", "book.xlsx", sheets="nodes:people,edges:Links"))
+    with pytest.raises(InputError, match="no sheet named New"):
+        load("book.xlsx", sheets="nodes:New")
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        pd.DataFrame(["Our customers"]).to_excel(book, sheet_name="Read me", index=False)
+        NODES.to_excel(book, sheet_name="People", index=False)
+    assert_as_meant(load("book.xlsx"))
+
+
+@pytest.mark.parametrize("name", ["nodes.csv", "nodes.csv.gz"])
+def test_reading_text_reserves_memory_for_the_file_alone(name, monkeypatch):
+    NODES.to_csv(name)
+    monkeypatch.setattr("jgnnmi.data.text.host_memory", lambda: 12 * 10**9)
+    tracemalloc.start()
+    try:
+        assert "thé" in read_text(Path(name))
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+    monkeypatch.setattr("jgnnmi.data.text.host_memory", lambda: 12 * 70)
+    NODES.iloc[[0] * 20].to_csv(name)
+    with pytest.raises(InputError, match="too much for the memory"):
+        read_text(Path(name))
+
+
 def test_matrix_market():
     scipy.io.mmwrite("a.mtx", load().adjacency, symmetry="symmetric")
     scipy.io.mmwrite("x.mtx", scipy.sparse.coo_array(NODES[["age"]].to_numpy()))
     assert_as_meant(jgnnmi.load_tables("a.mtx", NODES[["id", "label"]], "x.mtx"))
-    from_one = load(NODES.assign(id=[2, 1, 3, 4]), "a.mtx")
+    from_one = load(NODES.assign(id=[2, 1, 3, 4]), "a.mtx", feature_order="id")
     assert from_one.edges.tolist() == [[0, 1], [1, 2], [2, 3]]
     with pytest.raises(InputError, match="give feature_order"):
         load(NODES.assign(id=[1, 0, 2, 3]), "a.mtx")
@@ -199,10 +372,11 @@ def test_dates_of_frames_and_workbooks_and_dates_in_doubt():
     ):
         assert load(nodes).features[:, 0].tolist() == SERIALS
     unclear = NODES.assign(day=["01/02/2024", "03/04/2024", "05/06/2024", ""])
-    with pytest.warns(UserWarning, match="in 01/02/2024 the day or the month may come first"):
-        assert load(unclear).feature_names == ("age",)
+    with pytest.raises(InputError, match=r"'01/02/2024', whose order is not clear.* dmy or mdy"):
+        load(unclear)
     assert [load(unclear, date_order=o).features[0, 1] for o in ("dmy", "mdy")] == [45323, 45293]
-    assert "day" not in load(NODES.assign(day=["13/01/2024", "01/13/2024"] * 2)).feature_names
+    with pytest.raises(InputError, match="row 2: day is '01/13/2024', which is no date like the"):
+        load(NODES.assign(day=["13/01/2024", "01/13/2024"] * 2))
     with pytest.raises(InputError, match="name the column in ignore_columns"):
         load(NODES.assign(version=["1.2.10", "1.2.11", "2.0.10", "3.1.12"]))
     assert datetime.date(1899, 12, 30) + datetime.timedelta(SERIALS[0]) == DAYS[0].date()
@@ -210,8 +384,9 @@ def test_dates_of_frames_and_workbooks_and_dates_in_doubt():
 
 def test_dates_in_digits_alone_are_read_only_on_request():
     nodes = NODES.assign(age=DAYS.strftime("%Y%m%d").astype(int))
-    with pytest.warns(UserWarning, match="read as numbers; if they are dates, give date_order"):
-        assert load(nodes).features.min() > 1e7
+    with pytest.raises(InputError, match="may be a date or a number; give --date_order=ymd"):
+        load(nodes)
+    assert load(nodes, numeric_columns="age").features.min() > 1e7
     assert load(nodes, date_order="ymd").features[:, 0].tolist() == SERIALS
     with pytest.raises(InputError, match="row 4: age is '19991299', which is no date"):
         load(nodes.replace(19991205, 19991299), date_order="ymd")
@@ -224,13 +399,7 @@ def test_dates_are_declared_by_a_range_and_their_order():
     assert load(nodes, schema=schema).inferred and load(nodes, date_order="dmy").inferred[1:]
 
 
-def test_labels_that_mean_none_are_continuous_or_differ_in_unicode_form():
-    nodes = NODES.assign(label=["1", "2", "Unknown", "Unknown"])
-    with pytest.warns(UserWarning, match="give --no_label=Unknown"):
-        assert load(nodes).num_classes == 3
-    assert load(nodes, no_label="unknown").labels.tolist() == [0, 1, -1, -1]
-    with pytest.warns(UserWarning, match="looks continuous"):
-        load(NODES.assign(label=[2.4, 2.5, 3.1, 2.4]))
+def test_labels_match_in_any_unicode_form():
     assert_as_meant(load(NODES.assign(label=["the\u0301", "b", "thé", "b"])))
 
 
@@ -248,8 +417,11 @@ def test_ids_and_categories_match_in_any_unicode_form():
     ("weight", "cause"), [("", "the weight is missing"), ("x", "weight is 'x'")]
 )
 def test_weights_that_cannot_be_read_are_named(weight, cause):
-    with pytest.warns(UserWarning, match=f"get no weights either: .*row 3: {cause}"):
-        assert load(edges=written(EDGES.to_csv(index=False).replace("0.5", weight))).arcs is None
+    edges = written(EDGES.to_csv(index=False).replace("0.5", weight))
+    with pytest.raises(InputError, match=f"row 3: {cause}.* --edge_weights=ignore"):
+        load(edges=edges)
+    assert_as_meant(graph := load(edges=edges, edge_weights="ignore"))
+    assert graph.arcs is None
 
 
 def test_published_layouts_with_indices_or_without_features(tmp_path):
@@ -338,7 +510,7 @@ def test_a_workbook_past_the_limits_is_refused(monkeypatch):
     book.save("wide.xlsx")
     with pytest.raises(InputError, match="over the limits of 20,000,000 cells"):
         load("wide.xlsx")
-    monkeypatch.setattr(formats, "_LARGEST_WORKBOOK", 5000)
+    monkeypatch.setattr(workbooks, "_LARGEST_WORKBOOK", 5000)
     with pytest.raises(InputError, match="unpacks to over the limit"):
         load(write_workbook())
 
@@ -360,9 +532,10 @@ def mutated_workbook(content, rng):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("kind", ["xlsx", "graphml", "mtx", "txt"])
+@pytest.mark.parametrize("kind", ["xlsx", "graphml", "gml", "mtx", "txt"])
 def test_mutated_files_give_our_error_or_a_graph(kind):
     write_workbook("file.xlsx")
+    written(GML, "file.gml")
     networkx.write_graphml(as_networkx(), "file.graphml")
     networkx.write_edgelist(as_networkx(), "file.txt")
     scipy.io.mmwrite("file.mtx", load().adjacency)
@@ -371,7 +544,7 @@ def test_mutated_files_give_our_error_or_a_graph(kind):
     for _ in range(60):
         file.write_bytes((mutated_workbook if kind == "xlsx" else mutated)(content, rng))
         try:
-            load(file if kind in ("xlsx", "graphml") else NODES, file)
+            load(file if kind in ("xlsx", "graphml", "gml") else NODES, file)
         except InputError:
             refused += 1
     assert refused > 15

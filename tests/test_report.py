@@ -122,7 +122,6 @@ def test_the_findings_are_computed_from_the_tables(folder):
     assert findings["What guarantee holds"].startswith("None")
 
 
-@pytest.mark.slow
 def test_a_private_study_sets_its_advantage_beside_the_bounds_that_apply():
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=60))
     grid = {"models": "mlp_dp", "epsilons": 0.02, "setting": "transductive", "epochs": 2}
@@ -207,7 +206,6 @@ def test_a_lower_bound_is_never_rounded_up():
     assert [rounded_down(x) for x in (0, 0.019, 2.579, 12.39, 129.9)] == [0, 0.01, 2.57, 12.3, 129]
 
 
-@pytest.mark.slow
 def test_the_commands_workers_draw_the_very_same_files(folder, tmp_path):
     drawn = shutil.ignore_patterns("figures", "report.html")
     again = shutil.copytree(folder, tmp_path / "again", ignore=drawn)

@@ -36,7 +36,6 @@ def at_each_write(monkeypatch, action):
 
 
 @pytest.mark.filterwarnings("ignore:.*is finished")
-@pytest.mark.slow
 def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         at_each_write(
@@ -55,7 +54,6 @@ def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small
         assert not (tmp_path / f"cut{moment}" / "unfinished").exists()
 
 
-@pytest.mark.slow
 def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "_compiler_options", dict)  # to round as the command does
     flags = [*FLAGS, "--splits=40", "--attack_splits=1", "--edge_access=orig"]
@@ -126,7 +124,9 @@ def test_two_processes_cannot_write_one_folder(small, tmp_path):
 @pytest.mark.parametrize("release", [False, True])
 def test_a_training_resumes_unless_it_is_a_release(small, tmp_path, release):
     settings = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 3, "delta": 1e-6}
-    config = jgnnmi.TrainConfig(**settings, release=release, report=False)
+    config = jgnnmi.TrainConfig(
+        **settings, models="gap_edp" if release else "gap_inf", release=release, report=False
+    )
     with pytest.MonkeyPatch.context() as patch:
         at_each_write(
             patch,
@@ -140,3 +140,27 @@ def test_a_training_resumes_unless_it_is_a_release(small, tmp_path, release):
     else:
         jgnnmi.train(small, config, out=tmp_path / "cut")
         assert tables(tmp_path / "cut") == tables(tmp_path / "whole")
+
+
+def every_other_node(rng, graph, size):
+    return jgnnmi.splits.Split.induced(graph, np.arange(graph.num_nodes) % 2 == 0)
+
+
+@pytest.mark.parametrize(
+    "own", [{"models": {"own": jgnnmi.nn.GCN(3, hidden=8)}}, {"samplers": every_other_node}]
+)
+def test_a_run_with_your_own_code_resumes_only_if_you_vouch_for_it(small, tmp_path, own):
+    def fail(count):
+        if any(tmp_path.glob("cut/unfinished/*.piece")):
+            raise KeyboardInterrupt
+
+    settings = {"attacks": "loss", "samplers": "random", **own}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_each_write(patch, fail)
+        quick_study(small, tmp_path / "cut", **settings)
+    with pytest.raises(InputError, match="give same_code to resume"):
+        quick_study(small, tmp_path / "cut", **settings)
+    assert any(tmp_path.glob("cut/unfinished/*.piece"))
+    quick_study(small, tmp_path / "cut", same_code=True, **settings)
+    quick_study(small, tmp_path / "whole", **settings)
+    assert tables(tmp_path / "cut") == tables(tmp_path / "whole")

@@ -46,7 +46,6 @@ def saved_weights(graph, out, **settings):
 
 
 @pytest.mark.parametrize("name", [*COLUMNS, "all tiny", "all offset"])
-@pytest.mark.slow_unless("views|income|year|debt")
 def test_a_column_of_any_size_costs_no_accuracy_and_hides_no_leak(graph, name, optimised):
     features = {"all tiny": graph.features * 1e-6, "all offset": dense(graph.features) + 5000}
     if name in COLUMNS:
@@ -66,7 +65,6 @@ def test_without_scaling_the_failure_is_named(graph):
 
 
 @pytest.mark.parametrize(("model", "backend"), [("gap_edp", "csr"), ("mlp_dp", "jraph")])
-@pytest.mark.slow_unless("mlp_dp.*")
 def test_a_saved_model_reapplies_its_own_scaling(graph, model, backend, tmp_path):
     config = TrainConfig(**TRAIN, models=model, backend=backend, epsilons="inf", batch_size=32)
     changed = with_column(graph, COLUMNS["views"])
@@ -112,7 +110,6 @@ def test_a_node_level_release_takes_no_scale_from_private_rows(graph, tmp_path):
     assert weights["scaling/scale"][99:].tolist() == [2, 10_000]
 
 
-@pytest.mark.slow
 def test_a_node_level_experiment_that_infers_a_scale_is_not_end_to_end(graph):
     config = TrainConfig(**TRAIN, models="mlp_dp,gap_edp", epochs=1)
     with pytest.warns(UserWarning, match="The scales of feature 100 were inferred"):

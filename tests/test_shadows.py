@@ -11,7 +11,7 @@ import scipy.stats
 from helpers import build_method, quick_study
 
 import jgnnmi
-from jgnnmi import InputError, StudyConfig
+from jgnnmi import InputError, StudyConfig, methods
 from jgnnmi.attacks.protocol import JobAsk
 from jgnnmi.engine import targets
 from jgnnmi.engine.draws import draw_cell
@@ -38,7 +38,6 @@ def trained(monkeypatch):
     return tags
 
 
-@pytest.mark.slow
 def test_a_pool_is_reused_grown_and_never_stale(small, tmp_path, trained):
     def study(graph=small, **settings):
         trained.clear()
@@ -114,7 +113,6 @@ def snowball(small):
     )
 
 
-@pytest.mark.slow
 def test_the_controls_find_the_sampler_and_the_model_adds_to_it(snowball):
     auc = snowball.summary.set_index(["edge_access", "attack", "blind_of"])["auc"].sort_index()
     assert auc.notna().all()
@@ -153,3 +151,13 @@ def test_further_queries_of_a_private_target_are_charged(small):
 def test_too_few_shadows_are_refused(small):
     with pytest.raises(InputError, match="learned needs at least 4 shadows"):
         jgnnmi.study(small, StudyConfig(attacks="learned", shadows=2))
+
+
+def test_a_change_to_one_method_leaves_the_others_pools(small, tmp_path, monkeypatch):
+    cell = {"samplers": "random", "edge_access": "no_graph", "attacks": "lira", "shadows": 2}
+    counts = []
+    for revisions in {}, {methods.NodePrivateVotes: 1}, {methods.GCNMethod: 1}:
+        monkeypatch.setattr(methods.registry, "_OWN_REVISIONS", revisions)
+        quick_study(small, **cell, shadow_dir=tmp_path)
+        counts.append(len(list(tmp_path.iterdir())))
+    assert counts == [2, 2, 4]  # the shadows and the blind models

@@ -167,7 +167,6 @@ def test_sparse_features_are_tiled_and_change_no_output():
     ("heads", "width", "scale", "rectify"),
     [(1, 7, 1, False), (8, 24, 0.3, True), (3, 8, 10, False)],
 )
-@pytest.mark.slow_unless("8-24.*")
 def test_both_forms_of_attention_agree_on_a_directed_graph_with_loops(heads, width, scale, rectify):
     """At a scale of 10, a softmax without its shift would overflow."""
     rng = np.random.default_rng(0)
@@ -182,7 +181,6 @@ def test_both_forms_of_attention_agree_on_a_directed_graph_with_loops(heads, wid
 
 
 @pytest.mark.parametrize(("nodes", "columns"), [(1, 9), (9, 1), (2, 6)])
-@pytest.mark.slow_unless("1-9")
 def test_kernels_compile_where_xla_finds_no_use_for_an_argument(nodes, columns):
     """An index into a single row is never read, and nor is a graph that is compiled in."""
     features = np.zeros((nodes, columns))

@@ -50,7 +50,7 @@ def test_stored_models_still_predict(version, copy):
 def test_a_ledger_of_format_one_goes_on_counting(copy):
     folder = copy(1)
     graph = jgnnmi.Graph(**json.loads((folder / "graph.json").read_text()))
-    config = PredictConfig(model=folder / "models/sage_edp-epsilon_4-hops_1", fresh=True)
+    config = PredictConfig(model=folder / "models/sage_edp-epsilon_4-hops_1", max_epsilon=12)
     assert [jgnnmi.predict(graph, config).summary["releases"].item() for _ in "12"] == [2, 3]
 
 
@@ -149,3 +149,17 @@ def test_stored_defences_names_and_splits_still_serve_and_are_audited(sample, tm
         audited = jgnnmi.load_results(out).summary.iloc[0]
         assert audited["train_acc"] == pytest.approx(cell.train_acc)
         assert audited["test_acc"] == pytest.approx(cell.test_acc)
+
+
+@pytest.mark.parametrize("name", ["mlp", "mlp_dp", "gap_edp"])
+def test_a_stored_model_remembers_how_its_tables_were_read(name, tmp_path):
+    folder = shutil.copytree(STORED / "reading_format_3", tmp_path / "copy")
+    model = folder / jgnnmi.load_results(folder).summary.set_index("model")["saved_model"][name]
+    saved = jgnnmi.load_model(model)
+    assert (saved.format_version, saved.date_orders) == (3, {"joined": "mdy"})
+    assert saved.table_options["ignore_columns"] == ["note"]
+
+    flags = [f"--{table}={folder}/{table}.csv" for table in ("nodes", "edges")]
+    assert main(["predict", *flags, f"--model={model}", "--noreport", f"--out={tmp_path}/out"]) == 0
+    found = jgnnmi.load_results(tmp_path / "out").tables["predictions"]["probability_0"]
+    np.testing.assert_allclose(found, pd.read_csv(folder / "expected.csv")[name], atol=1e-5)

@@ -87,13 +87,12 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
         return ridge(*given)
 
     results = audited(wide, "guided", counted, shadows=48, retrainings=0)
-    assert len(trainings) == 1 + 48 + 1  # the model, its shadows, and a blind one
+    assert len(trainings) == 1 + 48 + 2 + 1  # the model, its shadows, their check, a blind one
     assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 7]]
     assert abs(aucs(audited(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07
     assert aucs(results)["guided"] > aucs(audited(wide, "lira", shadows=48))["lira"] + 0.03
 
 
-@pytest.mark.slow
 def test_no_attack_knows_the_members_that_it_is_scored_against(small):
     """The same model under two claims of who its members were."""
     model = ridge(dense(small.features), None, np.where(np.arange(200) < 100, small.labels, -1))
@@ -112,7 +111,6 @@ def test_no_attack_knows_the_members_that_it_is_scored_against(small):
     np.testing.assert_array_equal(first["score"], second["score"])
 
 
-@pytest.mark.slow
 def test_an_untrained_model_shows_no_member(wide):
     def untrained(*_):
         weights = rng.normal(size=(200, 3))
@@ -147,7 +145,6 @@ def test_an_attack_of_ones_own_gets_shadows_on_the_members_that_it_chooses(small
     assert quick_study(small, attacks=Chooser(), shadows=2, **ONE_CELL).runs["auc"].notna().all()
 
 
-@pytest.mark.slow
 def test_label_only_reads_nothing_but_the_class_and_beats_one_look_at_it(wide):
     def one_hot(features, edges, labels):
         model = ridge(features, edges, labels)
@@ -181,19 +178,11 @@ def test_a_query_hides_the_features_that_it_says(backend):
 
 
 def test_averaging_sees_through_noise_on_the_answers(wide):
-    rng = np.random.default_rng(0)
-
-    def noisy(features, edges, labels):
-        model = ridge(features, edges, labels)
-        return lambda *query: model(*query) + rng.normal(0, 3, (600, 3))
-
-    found = aucs(
-        audited(wide, [AveragedAttack(repeats=16), "learned"], noisy, edge_access="no_graph")
-    )
+    attacks = [AveragedAttack(repeats=16), "learned"]
+    found = aucs(audited(wide, attacks, defences="output_noise:3", edge_access="no_graph"))
     assert found["averaged"] > found["learned"] + 0.05
 
 
-@pytest.mark.slow
 def test_every_repeated_query_has_its_own_noise_and_is_charged(small):
     class Repeating(Attack):
         def prepare(self, knowledge):
@@ -216,7 +205,6 @@ def test_every_repeated_query_has_its_own_noise_and_is_charged(small):
     assert averaged["epsilon_spent"] > 4 * once["epsilon_spent"]
 
 
-@pytest.mark.slow
 def test_informed_masks_make_gbase_no_weaker(small):
     attacks = [kind(masks=2) for kind in (jgnnmi.attacks.GBASE, jgnnmi.attacks.InformedGBASE)]
     found = aucs(quick_study(small, attacks=attacks, shadows=4, splits=1, **ONE_CELL))
@@ -236,11 +224,18 @@ def test_the_best_of_useless_attacks_is_not_flattered():
     assert set(strongest_runs(runs, "split")["chosen"]) == {7}
 
 
-@pytest.mark.slow
 def test_strongest_runs_what_the_inputs_allow(small, wide, tmp_path):
     results = quick_study(small, tmp_path, attacks="strongest", shadows=2, report=True, **ONE_CELL)
     found = aucs(results)
-    assert set(found.index) == {"strongest", "mlp", "loss", "lira", "lira_offline", "base"}
+    assert set(found.index) == {
+        "strongest",
+        "mlp",
+        "loss",
+        "leave_one_out",
+        "lira",
+        "lira_offline",
+        "base",
+    }
     assert found.min() <= found["strongest"] <= found.drop("strongest").max() + 0.05
     assert set(results.summary["chosen"][0].split()) < set(found.index)
     assert "strongest" in (tmp_path / "report.html").read_text()

@@ -60,7 +60,6 @@ def test_the_seed_decides_the_summary(small, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gat"])
-@pytest.mark.slow_unless("gcn")
 def test_a_vmapped_jraph_study_agrees_with_csr(small, model):
     csr, vmapped = (
         quick_study(small, models=model, samplers="snowball", heads=2, splits=3, **execution).runs
@@ -83,7 +82,6 @@ def test_the_transductive_setting_is_a_cell_of_its_own(small):
     assert inductive["train_acc"].tolist() != transductive["train_acc"].tolist()
 
 
-@pytest.mark.slow
 def test_no_edges_a_tiny_class_and_unlabelled_nodes(small):
     labels = np.concatenate([[3, 3], [-1] * 48, small.labels[50:]])
     graph = jgnnmi.Graph(features=dense(small.features), labels=labels, edges=[])

@@ -152,6 +152,8 @@ def test_loading_says_what_it_changed(capsys):
         ({"edges": "8,7\n7,NA"}, "row 1: .* no node '8'"),
         ({"edges": "My edges\n007,7\n7,NA"}, "row 1: .*if it is a title"),
         ({"edges": "a,b,c\n7,NA,007"}, "source and target; its columns are a, b, c"),
+        ({"edges": "7,Zoë\n" + EDGES}, "'7, Zoë' stands above the header"),
+        ({"nodes": "8,tea,1,Köln\n" + NODES}, "'8, tea, 1, Köln' stands above the header"),
         ({"edges": ""}, "edges.csv is empty"),
         ({"edges": "4 2\n7 NA\n007 7"}, "begins with 4 2, the numbers of nodes and edges"),
         ({"nodes": NODES + "\n7,tea,1,Paris"}, "nodes.csv, row 7: the id '7' is already in row 3"),
@@ -199,16 +201,12 @@ def test_a_fault_is_named_with_its_file_row_and_value(files, message):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"edges": "7,Zoë\n" + EDGES}, "skipped 1 lines as titles or comments, such as '7,Zoë'"),
         ({"nodes": NODES + "% off,tea,1,Köln"}, "skipped 1 lines .* '% off"),
-        ({"nodes": "id,y,x\n0,a,1\n1,b,1", "edges": "0,1"}, "the header that pandas writes"),
-        ({"nodes": NODES.replace("age", "class")}, "class may also be the label"),
-        ({"nodes": NODES.replace("0.5,Paris", "0.5,paris")}, "only in spelling.*Paris, paris"),
-        ({"nodes": NODES.replace("NA,", "Sum,,1,Köln\nNA,")}, "'Sum' may be a row of totals"),
+        ({"nodes": NODES.replace("Köln", '"K\nö"')}, "a cell runs over several lines in 2 rows"),
         ({"edges": "source,target"}, "has no edge"),
     ],
 )
-def test_a_doubtful_reading_warns(files, message):
+def test_what_is_unusual_and_has_one_reading_warns(files, message):
     with pytest.warns(UserWarning, match=message):
         load(**files)
 

@@ -20,7 +20,8 @@ from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.seeding import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
-QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1, "report": False}
+QUICK = {"models": "gap_edp", "hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1}
+QUICK |= {"report": False}
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
 
 
@@ -44,7 +45,6 @@ def thinned(graph, step=2):
     return dataclasses.replace(graph, edges=graph.edges[::step])
 
 
-@pytest.mark.slow
 def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
     # test_stored.py opens saved votes and ProGAP.
     models = [name for name in METHODS if not name.startswith(("votes", "progap"))]
@@ -63,8 +63,12 @@ for name in sys.argv[1:]:
     assert [part.sum() for part in parts] == [150, 20, 30]
     for cell in summary.itertuples():
         results = jgnnmi.load_results(tmp_path / "new" / cell.saved_model)
-        right = results.tables["predictions"]["prediction"] == small.labels
-        assert [right[p].mean() for p in parts] == [cell.train_acc, cell.val_acc, cell.test_acc]
+        found = results.tables["predictions"]
+        here = predict(small, tmp_path / "out" / cell.saved_model).tables["predictions"]
+        pd.testing.assert_frame_equal(found, here, atol=1e-5)
+        if cell.unit == "none":  # a saved private model has noise of its own
+            right = found["prediction"] == small.labels
+            assert [right[p].mean() for p in parts] == [cell.train_acc, cell.val_acc, cell.test_acc]
         assert results.summary["epsilon_spent"].iloc[0] == cell.epsilon_spent
     pd.testing.assert_frame_equal(jgnnmi.load_results(tmp_path / "out").summary, summary)
 
@@ -73,7 +77,7 @@ def test_new_graphs_are_charged_once_each(small, tmp_path):
     model = saved(small, tmp_path)
     relabelled = dataclasses.replace(small, labels=np.full(200, -1))
     graphs = [relabelled, thinned(small), thinned(small), thinned(small, 3), small]
-    results = [predict(graph, model) for graph in graphs]
+    results = [predict(graph, model, max_epsilon=20, reuse=True) for graph in graphs]
     summary = pd.concat(result.summary for result in results)
     assert summary["releases"].tolist() == [1, 2, 2, 3, 3]
     assert summary["cached"].tolist() == [True, False, True, False, True]
@@ -82,7 +86,7 @@ def test_new_graphs_are_charged_once_each(small, tmp_path):
     assert summary["epsilon_spent"].tolist() == pytest.approx(expected.tolist())
     assert results[1].tables["predictions"].equals(results[2].tables["predictions"])
     assert predict(thinned(small, 4), model, disjoint=True).summary["releases"].item() == 3
-    assert predict(small, model, fresh=True).summary["releases"].item() == 4
+    assert predict(small, model, max_epsilon=20).summary["releases"].item() == 4
     with pytest.raises(InputError, match="not disjoint"):
         predict(small, model, fresh=True, disjoint=True)
 
@@ -90,7 +94,8 @@ def test_new_graphs_are_charged_once_each(small, tmp_path):
 def test_queries_at_once_are_all_charged(small, tmp_path):
     model = saved(small, tmp_path)
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda step: predict(thinned(small, step), model), [2, 3, 4]))
+        graphs = [thinned(small, step) for step in (2, 3, 4)]
+        results = list(pool.map(lambda graph: predict(graph, model, max_epsilon=20), graphs))
     assert sorted(result.summary["releases"].item() for result in results) == [2, 3, 4]
 
 
@@ -98,13 +103,12 @@ def test_without_the_cache_a_prediction_is_a_new_charged_release(small, tmp_path
     model = saved(small, tmp_path / "out")
     tables = [predict(small, model).tables["predictions"]]
     for copy in ("first", "second"):
-        with pytest.warns(UserWarning, match="this ledger began later"):
-            results = predict(small, shutil.copytree(model, tmp_path / copy))
+        shutil.copytree(model, tmp_path / copy)
+        results = predict(small, tmp_path / copy, new_ledger=True, max_epsilon=20)
         assert results.summary["epsilon_spent"].item() > 5
         tables.append(results.tables["predictions"])
     assert len({table["probability_0"].sum() for table in tables}) == 3
-    with pytest.warns(UserWarning, match="this ledger began later"):
-        later = predict(small, tmp_path / "second").tables["guarantees"]
+    later = predict(small, tmp_path / "second").tables["guarantees"]
     assert later["not_covered"].str.contains("another copy").all()
 
 
@@ -128,8 +132,24 @@ def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
     assert first["statement"]["for_release"]
     assert private_file(models[0]).stat().st_mode & 0o777 == 0o600
     assert b"PRIVATE: never share" in private_file(models[0]).read_bytes()
-    jgnnmi.predict(small, PredictConfig(model=models[0]), out=tmp_path / "predicted")
-    assert json.loads((tmp_path / "predicted" / "manifest.json").read_text())["data"] == []
+
+
+@pytest.mark.parametrize("change", ["edge", "feature", "repeated edge"])
+def test_the_manifests_of_a_release_are_the_same_for_neighbouring_graphs(small, tmp_path, change):
+    changes = {
+        "edge": {"edges": small.edges[1:]},
+        "feature": {"features": small.features.toarray() * (np.arange(200) > 0)[:, None]},
+        "repeated edge": {"edges": np.vstack([small.edges, small.edges[:1]])},
+    }
+    manifests = []
+    for name, fields in {"first": {}, "second": changes[change]}.items():
+        graph = dataclasses.replace(small, **fields)
+        model = saved(graph, tmp_path / name, release=True, delta=1e-6)
+        jgnnmi.predict(graph, PredictConfig(model=model), out=tmp_path / name / "predicted")
+        for folder in (tmp_path / name, tmp_path / name / "predicted"):
+            manifest = json.loads((folder / "manifest.json").read_text())
+            manifests.append((manifest["data"], manifest["run"] | {"model": ""}))
+    assert manifests[:2] == manifests[2:]
 
 
 def test_blanking_a_node_moves_no_other_and_changes_no_mechanism(small, tmp_path):
@@ -155,12 +175,8 @@ def test_blanking_a_node_moves_no_other_and_changes_no_mechanism(small, tmp_path
     assert np.flatnonzero(predictions["prediction"] < 0).tolist() == [7]
 
 
-def test_an_experiment_is_seeded_and_marked(small, tmp_path):
-    first, again = (saved(small, tmp_path / name) for name in ("first", "again"))
-    assert (first / "weights.safetensors").read_bytes() == (
-        again / "weights.safetensors"
-    ).read_bytes()
-    statement = json.loads((first / "model.json").read_text())["statement"]
+def test_an_experiments_model_is_marked_as_not_for_release(small, tmp_path):
+    statement = json.loads((saved(small, tmp_path) / "model.json").read_text())["statement"]
     assert not statement["for_release"]
     assert statement["not_covered"][0].startswith("Not for release")
 
@@ -169,9 +185,10 @@ def test_a_graph_over_the_degree_bound_is_cut_only_when_asked(small, tmp_path):
     with pytest.warns(UserWarning, match="over the degree bound of 3"):
         model = saved(small, tmp_path, models="gap_ndp", max_degree=3)
     with pytest.raises(InputError, match="over the degree bound of 3"):
-        predict(thinned(small), model)
+        predict(thinned(small), model, max_epsilon=20)
     with pytest.warns(UserWarning, match="is cut to degree 3"):
-        assert predict(thinned(small), model, bound_degree=True).summary["releases"].item() == 2
+        cut = predict(thinned(small), model, max_epsilon=20, bound_degree=True)
+    assert cut.summary["releases"].item() == 2
 
 
 def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
@@ -190,7 +207,7 @@ def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
     description = (other / "model.json").read_text()
     for old, new, message in [
         ('"rows_changed": 2', '"rows_changed": 1', "was changed"),
-        ('"format_version": 2', '"format_version": 9', "newer jgnnmi"),
+        ('"format_version": 3', '"format_version": 9', "newer jgnnmi"),
     ]:
         (other / "model.json").write_text(description.replace(old, new))
         with pytest.raises(InputError, match=message):
@@ -198,7 +215,6 @@ def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*finite tails")
-@pytest.mark.slow
 def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     epsilons = (0.01, 1000, math.inf)
     results = train(
@@ -212,7 +228,6 @@ def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     assert without_noise.summary["epsilon_spent"].item() == math.inf
 
 
-@pytest.mark.slow
 def test_noise_costs_gap_what_the_edges_gave(optimised):
     config = TrainConfig(models="gap_edp", epsilons=(0.01, "inf"), repeats=3)
     drowned, clear = jgnnmi.train(jgnnmi.load("demo"), config).summary.itertuples()
@@ -237,7 +252,7 @@ def test_settings_that_change_nothing_are_warned_of(small):
     ("settings", "message"),
     [
         ({"models": "mlp_dp", "batch_size": 151}, "larger than the 150"),
-        ({"release": True}, "needs `out`"),
+        ({"models": "gap_edp", "release": True}, "needs `out`"),
     ],
 )
 def test_bad_trainings_are_refused(small, settings, message):

@@ -33,7 +33,6 @@ LOSSES = mean_cross_entropy.__wrapped__, cross_entropy_by_rows, cross_entropy_ke
 
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
 @pytest.mark.parametrize("model", [GCN(3, 8, dropout=0.3), GAT(3, 4, heads=2)], ids=["gcn", "gat"])
-@pytest.mark.slow_unless("gcn-csr")
 def test_vmap_and_the_sweep_equal_a_loop(awkward, model, backend):
     run, graph = Run(model, epochs=10), to_jraph(awkward, backend)
     keys = jax.random.split(jax.random.key(0), 3)
@@ -139,7 +138,6 @@ def trained_weights(graph, split, model, setting, backend):
     ("model", "backend"),
     [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph"), ("gap_ndp", "csr")],
 )
-@pytest.mark.slow_unless("gcn.*")
 def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
     split = RandomNodes()(np.random.default_rng(0), small, 100)
     changed = dataclasses.replace(
@@ -185,7 +183,6 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
 @pytest.mark.parametrize("model", [GCN(3, 2048), GraphSAGE(3, 5, 3), GAT(3, 4, heads=2)])
-@pytest.mark.slow_unless("model0.*")
 def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
     key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
     ours = jax.jit(lambda key, graph: Run(model)._parts(graph).init(key))(key, graph)
@@ -194,7 +191,6 @@ def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
 
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize(("rows", "classes"), [(1, 1), (70, 7), (9, 64), (9, 65), (500_000, 2)])
-@pytest.mark.slow_unless("70-7")
 def test_each_form_of_the_loss_is_optaxs(rows, classes):
     rng = np.random.default_rng(rows)
     logits = jnp.asarray(50 + 30 * rng.normal(size=(rows, classes)), jnp.float32)

@@ -38,7 +38,6 @@ def sabotage(monkeypatch):
     forget()
 
 
-@pytest.mark.slow
 def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys):
     flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7", "--encoder=off"]
     assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
@@ -62,7 +61,6 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
         ({"models": "mlp_dp", "checks": "method", "trials": 500}, "method"),
     ],
 )
-@pytest.mark.slow_unless("settings[012].*")
 def test_the_real_methods_pass_and_the_canaries_are_seen(settings, checks):
     runs = jgnnmi.verify(VerifyConfig(**{"trials": 2000, "accountant": "rdp"} | settings)).runs
     assert " ".join(runs["check"]) == checks
@@ -97,7 +95,6 @@ def test_noise_that_two_queries_share_is_caught(monkeypatch):
     assert found == {"aggregation": False, "queries": True}
 
 
-@pytest.mark.slow
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
     sabotage(clipping, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
     assert verdicts(models="mlp_dp", checks="gradient,method", trials=500) == {
@@ -106,7 +103,6 @@ def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabo
     }
 
 
-@pytest.mark.slow
 def test_a_whole_training_of_gap_shows_missing_noise(sabotage):
     normal = aggregation.standard_normal
     sabotage(aggregation, "standard_normal", lambda *arguments: normal(*arguments) / 20)
@@ -178,13 +174,12 @@ def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
         ((jax.random, "split", one_key_for_all_hops), "a secret key is used twice"),
         ((Secret, "draw_key", lambda _: np.zeros(8, np.uint32)), "a secret key is used twice"),
         (
-            (Secret, "from_entropy", lambda: Secret(np.random.default_rng())),
+            (Secret, "from_entropy", lambda *_: Secret(np.random.default_rng())),
             "fit depends on 64 bits",
         ),
         ((calls, "as_key", with_short_key), "fit depends on 64 bits"),
     ],
 )
-@pytest.mark.slow_unless("broken0.*")
 def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):
     jax.config.update("jax_disable_most_optimizations", True)
     sabotage(*broken)
@@ -194,7 +189,6 @@ def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage
 
 
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp", "mlp_dp"])
-@pytest.mark.slow_unless("mlp_dp")
 def test_the_real_keys_pass(model):
     jax.config.update("jax_disable_most_optimizations", True)
     assert verdicts(models=model, checks="keys", hidden=2, epochs=1) == {"keys": False}

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
+import dp_accounting
 import jax
 import numpy as np
 import pandas as pd
@@ -13,10 +15,10 @@ import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
 from jgnnmi.data.schema import CLASS_FILTER, CLASSES
 from jgnnmi.methods import prepare_query, prepare_training
-from jgnnmi.methods.ballots import ballots
+from jgnnmi.methods.ballots import ballots, largest_guess_scale
 from jgnnmi.nn import to_jraph
 from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, row_squares
-from jgnnmi.privacy import Budget, FavouringSum, Sizes, not_covered
+from jgnnmi.privacy import Budget, FavouringSum, NoisySum, Sizes, not_covered
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no better than guessing")
 TRAINED = np.arange(200) < 150
@@ -46,6 +48,93 @@ def test_a_label_has_norm_one_a_posterior_less_and_a_blind_guess_none():
     assert not ballots(np.zeros((2, 1)), np.array([0, -1])).any()
 
 
+@pytest.mark.parametrize("classes", [2, 3, 40])
+@pytest.mark.parametrize("distance", [1, 1.5**0.5])
+def test_the_farthest_guess_is_as_far_from_a_label_as_is_allowed(classes, distance):
+    logits = np.r_[99 * np.eye(classes), np.random.default_rng(0).normal(0, 3, (200, classes))]
+    guesses = ballots(logits, guess_scale=largest_guess_scale(classes, distance))
+    labels = ballots(logits[:classes], np.arange(classes))
+    assert np.linalg.norm(guesses[:, None] - labels, axis=2).max() == pytest.approx(distance)
+
+
+@pytest.mark.parametrize(("rule", "classes"), [("balanced", 2), ("balanced", 5), ("cut", 2)])
+def test_a_withheld_label_moves_a_stars_sums_by_no_more_than_is_accounted(
+    rule, classes, monkeypatch
+):
+    """The centre's features are those of the isolated nodes, which are all of class 1."""
+    sums, once = [], NoisySum.once
+
+    def without_noise(mechanism, key, rows, graph):
+        sums.append(once(mechanism.replace(noise_std=0.0), key, rows, graph))
+        return sums[-1]
+
+    monkeypatch.setattr(NoisySum, "once", without_noise)
+    rows = np.arange(100)
+    labels = np.select([rows == 0, rows <= 60], [0, -1], 1)
+    edges = np.c_[np.zeros(60, int), 1 + np.arange(60)]
+    star = jgnnmi.Graph(features=np.ones((100, 2)), labels=labels, edges=edges)
+    method = build_method("votes_ndp", classes, {"degree_rule": rule, "epochs": 20})
+    prepared = prepare_training(method, star, labels >= 0, budget=Budget(30, 1e-5), seed=0)
+    model = method.fit(prepared.training)
+    assert prepared.guarantee.covers_withheld_labels
+    for known in (labels >= 0, labels > 0):
+        query = prepare_query(method, star, prepared.guarantee, known_labels=known)
+        method.predict(model.weights, query)
+
+    in_training, voting, withheld = sums[::2]
+    np.testing.assert_allclose(in_training, voting, atol=1e-5)
+    np.testing.assert_array_equal(voting[0], withheld[0])
+    moved = np.linalg.norm(voting - withheld) / prepared.guarantee.mechanisms["votes"].sensitivity
+    assert 0.9 < moved <= 1 + 1e-6
+
+
+@pytest.mark.usefixtures("optimised")
+def test_the_withheld_labels_canary_finds_whole_guesses_and_not_scaled_ones():
+    class WholeGuesses(jgnnmi.methods.NodePrivateVotes):
+        def fit(self, run):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr("jgnnmi.methods.node_votes.largest_guess_scale", lambda *_: 1.0)
+                return super().fit(run)
+
+    models = {"scaled": jgnnmi.methods.NodePrivateVotes(), "whole": WholeGuesses()}
+    config = jgnnmi.VerifyConfig(models=models, checks="label", max_degree=60, trials=1000)
+    scaled, whole = jgnnmi.verify(config).summary.itertuples()
+    assert (scaled.verdict, whole.verdict) == ("no violation found", "violated")
+    assert 3 < scaled.epsilon_lower < 8 < whole.epsilon_lower
+
+
+def test_a_model_that_sent_whole_guesses_still_does_and_claims_no_withheld_label(linked):
+    stored = Path(__file__).parent / "stored/votes_format_2/models"
+    old = jgnnmi.load_model(stored / "votes_ndp-epsilon_8-max_degree_60")
+    new = old.method.guarantee(Budget(), Sizes(nodes=40, train_nodes=30, directed_edges=9))
+    said = ["trained on or withheld" in " ".join(not_covered(g)) for g in (old.guarantee, new)]
+    assert said == [True, False]
+
+    graph = jgnnmi.Graph(features=linked.features[:, :3], labels=TRAINED * 1, edges=linked.edges)
+    query = old.query(graph, known_labels=TRAINED)
+    stored_answer, whole, halved = (
+        old.method.predict(old.weights | given, query)
+        for given in ({}, {"guess_scale": 1.0}, {"guess_scale": 0.5})
+    )
+    assert (stored_answer == whole).all() and (stored_answer != halved).any()
+
+
+def test_one_label_against_another_costs_twice_the_gaussian_shift():
+    sizes, budget = Sizes(nodes=4000, train_nodes=3000, directed_edges=9), Budget(8, 1e-5)
+    votes, sampled, edge = (
+        build_method(name, 3, {}).guarantee(budget, sizes)
+        for name in ("votes_ndp", "mlp_dp", "votes_edp")
+    )
+    halved = dp_accounting.get_sigma_gaussian(8, 1e-5) / 2
+    assert votes.epsilon_replaced == pytest.approx(dp_accounting.get_epsilon_gaussian(halved, 1e-5))
+    assert "at an epsilon of 8, up to 19.2" in " ".join(not_covered(votes))
+    assert edge.epsilon_replaced == np.inf
+
+    (steps,) = sampled.mechanisms.values()
+    exact = dp_accounting.pld.PLDAccountant(dp_accounting.NeighboringRelation.REPLACE_ONE, 1e-2)
+    assert 8 < exact.compose(steps.event()).get_epsilon(1e-5) < sampled.epsilon_replaced < 40
+
+
 def test_rows_norms_in_every_form(small):
     features, rows = dense(small.features) * 3, np.array([5, 200, 7])
     tiles = to_jraph(
@@ -59,7 +148,6 @@ def test_rows_norms_in_every_form(small):
 
 
 @pytest.mark.parametrize(("name", "hops"), [("votes_edp", 3), ("votes_ndp", 1)])
-@pytest.mark.slow_unless("votes_ndp.*")
 def test_a_label_moves_the_neighbours_and_never_its_own_node(linked, name, hops):
     method, prepared, model = fitted(name, linked, Budget(16), hops=hops)
     cached = method.predict(model.weights, prepared.first_query, model.cache)
@@ -96,7 +184,6 @@ def test_the_votes_budget_goes_to_the_features_only_where_the_edges_say_nothing(
     assert shares[0] < 0.1 and shares[1] > 0.9
 
 
-@pytest.mark.slow
 def test_progap_is_its_formula_with_each_stages_own_weights(small):
     method, prepared, model = fitted("progap_inf", small, epochs=5)
     weights = jax.tree.map(np.asarray, model.weights)
@@ -134,7 +221,6 @@ def released(linked, tmp_path_factory):
     return out, jgnnmi.train(linked, config, out=out).summary.set_index("model")
 
 
-@pytest.mark.slow
 def test_a_release_is_end_to_end_over_any_degree_and_says_what_votes_show(linked, released):
     out, summary = released
     assert np.diff(linked.adjacency.indptr).max() > 30 and summary["for_release"].all()
@@ -152,11 +238,12 @@ def test_predict_charges_each_set_of_known_labels_and_matches_classes_by_name(
 ):
     out, summary = released
     model = {"model": out / summary["saved_model"]["votes_ndp"], "report": False}
+    model |= {"max_epsilon": 99, "reuse": True}
 
     def predict(graph=linked, **settings):
         results = jgnnmi.predict(graph, PredictConfig(**model | settings))
         right = (results.tables["predictions"]["prediction"] == linked.labels).mean()
-        return *results.summary.iloc[0][["releases", "cached", "for_release"]], right > 0.9
+        return *results.summary.iloc[0][["releases", "cached", "end_to_end"]], right > 0.9
 
     pd.Series(range(180), name="id").to_csv(known := tmp_path / "known.csv", index=False)
     renamed = dataclasses.replace(linked, labels=2 - linked.labels, class_names=["C", "B", "A"])
@@ -167,7 +254,7 @@ def test_predict_charges_each_set_of_known_labels_and_matches_classes_by_name(
 
     unlabelled = dataclasses.replace(linked, labels=np.where(np.arange(200) < 180, -1, 0))
     for graph, settings, message in [
-        (linked, {"fresh": True}, "say which are known"),
+        (linked, {"reuse": False}, "say which are known"),
         (unlabelled, {"known_labels": known}, "nobody can vote"),
         (
             dataclasses.replace(linked, class_names=list("abx")),
@@ -195,7 +282,6 @@ def test_in_a_study_the_members_vote_and_no_bound_is_claimed(linked):
     assert not results.tables["bounds"]["applies"].any()
 
 
-@pytest.mark.slow
 def test_the_cut_points_to_the_balanced_rule_which_closes_its_gap(linked):
     config = TrainConfig(
         models="gap_ndp",
@@ -213,7 +299,6 @@ def test_the_cut_points_to_the_balanced_rule_which_closes_its_gap(linked):
     }
 
 
-@pytest.mark.slow
 def test_a_star_with_isolated_nodes_and_a_single_class():
     leaves = np.arange(1, 100_001)
     features, edges = np.ones((100_010, 1)), np.c_[0 * leaves, leaves]
@@ -236,7 +321,6 @@ def test_a_method_and_its_guarantee_must_agree_on_labels(small):
         jgnnmi.train(small, TrainConfig(models=Silent()))
 
 
-@pytest.mark.slow
 def test_the_canary_that_breaks_the_cut_finds_no_violation_unless_the_weights_are_wrong(
     monkeypatch,
 ):
@@ -252,7 +336,6 @@ def test_the_canary_that_breaks_the_cut_finds_no_violation_unless_the_weights_ar
 
 
 @pytest.mark.parametrize("model", ["votes_ndp", "votes_edp", "progap_ndp"])
-@pytest.mark.slow_unless("votes_edp")
 def test_their_sums_are_seen_and_nothing_passes_them_by(model):
     config = jgnnmi.VerifyConfig(
         models=model, checks="bypass,aggregation", epochs=1, hops=1, trials=2000

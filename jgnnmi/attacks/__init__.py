@@ -5,6 +5,7 @@ from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE, InformedGBASE
 from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
+from jgnnmi.attacks.leave_one_out import LeaveOneOut
 from jgnnmi.attacks.links import LINK_ATTACKS, LinkAttack, LinkEvidence
 from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
@@ -28,6 +29,7 @@ __all__ = [
     "Knowledge",
     "LabelOnlyAttack",
     "LearnedAttack",
+    "LeaveOneOut",
     "LiRA",
     "LinkAttack",
     "LinkEvidence",

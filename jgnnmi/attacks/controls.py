@@ -5,10 +5,15 @@ import functools
 import numpy as np
 
 from jgnnmi.attacks.calibrated import fitted_log_odds
+from jgnnmi.attacks.leave_one_out import feature_ridge
 from jgnnmi.attacks.protocol import Evidence, SupervisedAttack
-from jgnnmi.attacks.signals import log_odds
+from jgnnmi.attacks.ridge import built_once
+from jgnnmi.attacks.signals import log_odds, one_hot
 from jgnnmi.attacks.trees import fit_trees
+from jgnnmi.data.graph import as_dense
 from jgnnmi.metrics.roc import roc_auc
+
+_FOLDS, _MOST_RAW_FEATURES = 5, 64
 
 
 class Control(SupervisedAttack):
@@ -47,6 +52,32 @@ class Label(Control):
             for weights in (case.known_membership, None)
         )
         return ((members + case.known_membership.mean()) / (known + 1))[classes]
+
+
+class FeatureControl(Control):
+    """Boosted trees that tell the known members from the others by features and labels alone.
+
+    They see a linear guess at membership, how well a node's features suit its label, how unusual
+    and how large its row is, and the features themselves if those are few.
+    """
+
+    def values(self, case: Evidence) -> np.ndarray:
+        ridge, labels = built_once(case.knowledge, feature_ridge), case.knowledge.labels
+        classes = one_hot(labels)
+        suits = log_odds(classes - ridge.left_out_residuals(classes), labels)
+
+        # A known node gets the guess of a fit that lacks it, or the trees would overrate it.
+        folds, signs = np.arange(len(labels)) % _FOLDS, np.zeros(len(labels))
+        signs[case.known] = case.known_membership - case.known_membership.mean()
+        taught = signs[:, None] * (folds[:, None] != np.arange(_FOLDS))
+        guesses = (taught - ridge.residuals(taught))[np.arange(len(labels)), folds]
+
+        features = case.knowledge.features
+        sizes = [(features != 0).sum(axis=1), abs(features).sum(axis=1)]
+        rows = np.column_stack([guesses, suits, ridge.residual_shares, labels, *sizes])
+        if features.shape[1] <= _MOST_RAW_FEATURES:
+            rows = np.hstack([rows, as_dense(features)])
+        return fit_trees(rows[case.known], case.known_membership, count=40, depth=3, seed=0)(rows)
 
 
 class ControlsAndOutputs(SupervisedAttack):

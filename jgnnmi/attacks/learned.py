@@ -13,7 +13,15 @@ import numpy as np
 import scipy.special
 
 from jgnnmi.attacks.network import fit_networks
-from jgnnmi.attacks.protocol import Attack, BatchScorer, Knowledge, Outputs, Scorer, ask_each
+from jgnnmi.attacks.protocol import (
+    Attack,
+    BatchScorer,
+    Knowledge,
+    Outputs,
+    Scorer,
+    ask_each,
+    without_edges,
+)
 from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
 from jgnnmi.attacks.views import OWN, Views, calibrate, classes_of, with_neighbours
 from jgnnmi.devices import accelerated
@@ -84,14 +92,14 @@ class _Rounds:
         self._members = shadow_members(knowledge.shadows)
         self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
         shadows = [shadow.outputs for shadow in knowledge.shadows]
-        alone = self._without_edges(shadows)
+        alone = without_edges(shadows)
         self._views = Views(knowledge, alone)
         self._known = {s: self._views(s.logits, z) for s, z in zip(shadows, alone, strict=True)}
         self._signals = list(np.stack([self._known[shadow] for shadow in shadows], axis=1))
 
     def first(self, models: Sequence[_Model]) -> list[np.ndarray]:
         new = [model.outputs for model in models if model.outputs not in self._known]
-        alone = zip(new, self._without_edges(new), strict=True)
+        alone = zip(new, without_edges(new), strict=True)
         signals = self._known | {each: self._views(each.logits, z) for each, z in alone}
 
         def inputs(model: _Model) -> list[Any]:
@@ -160,13 +168,6 @@ class _Rounds:
                 *np.concatenate(own),
                 *with_neighbours(np.concatenate(shared), graph, self._labels),
             ]
-
-    def _without_edges(self, models: Sequence[Outputs]) -> list[np.ndarray]:
-        asked = [each for each in models if each.ask and each.graph.adjacency.nnz]
-        nobody = np.zeros(len(self._labels), bool)
-        answers = ask_each((each.ask, [each.graph.induced(nobody)]) for each in asked)
-        alone = {each: logits for each, (logits,) in zip(asked, answers, strict=True)}
-        return [alone.get(each, each.logits) for each in models]
 
 
 def _references(members: np.ndarray, index: int) -> np.ndarray:

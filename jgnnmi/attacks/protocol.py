@@ -74,6 +74,16 @@ def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[
     return ([z[:nodes] for z in found.values()] for nodes, found in stream_groups(groups))
 
 
+def without_edges(models: Sequence[Outputs]) -> list[np.ndarray]:
+    """Each model's logits on a graph with no edge; its given ones, if it cannot be queried."""
+    asked = [each for each in models if each.ask and each.graph.adjacency.nnz]
+    answers = ask_each(
+        (each.ask, [each.graph.induced(np.zeros(len(each.logits), bool))]) for each in asked
+    )
+    alone = {each: logits for each, (logits,) in zip(asked, answers, strict=True)}
+    return [alone.get(each, each.logits) for each in models]
+
+
 class Shadow(NamedTuple):
     """A model trained as the target was, on a split of its own, with the mask of its members."""
 

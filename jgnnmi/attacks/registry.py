@@ -3,12 +3,13 @@
 from typing import Any
 
 from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
-from jgnnmi.attacks.controls import Blind, Degree, Label, Prior
+from jgnnmi.attacks.controls import Blind, Degree, FeatureControl, Label, Prior
 from jgnnmi.attacks.functions import FunctionAttack
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE, InformedGBASE
 from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
+from jgnnmi.attacks.leave_one_out import LeaveOneOut
 from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import AnyAttack, Attack
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
@@ -17,8 +18,9 @@ from jgnnmi.errors import InputError
 from jgnnmi.registry import Registry
 
 BLIND, STRONGEST = "blind", "strongest"
+# The controls and the strong attacks of tables without the column `control`, which earlier releases
+# wrote. In such a table, a name that we added later belongs to a user's own attack.
 CONTROLS = ("degree", "prior", "label", BLIND)
-# A gate or a verdict that rests on none of these says so.
 STRONG = ("learned", "guided", "label_only", "averaged")
 
 
@@ -42,6 +44,7 @@ ATTACKS = Registry[AnyAttack](
         "mlp": MLPAttack(),
         "gap_mlp": GAPMLPAttack(),
         "loss": LossAttack(),
+        "leave_one_out": LeaveOneOut(),
         "shadow_mlp": ShadowMLPAttack(),
         "lira": LiRA(),
         "lira_offline": OfflineLiRA(),
@@ -57,9 +60,10 @@ ATTACKS = Registry[AnyAttack](
         "degree": Degree(),
         "prior": Prior(),
         "label": Label(),
+        "features": FeatureControl(),
         BLIND: Blind(),
     },
     _as_attack,
     free=["label", "gbase_informed", "guided", "label_only", "averaged", STRONGEST],
-    fixed=(*CONTROLS, STRONGEST),
+    fixed=(*CONTROLS, "features", STRONGEST),
 )

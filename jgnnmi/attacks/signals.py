@@ -33,6 +33,11 @@ def log_confidence(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return -np.logaddexp(0, -log_odds(logits, labels))
 
 
+def one_hot(labels: np.ndarray) -> np.ndarray:
+    """Unlabelled nodes get a row of zeros."""
+    return (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
+
+
 def tamed(logits: np.ndarray) -> np.ndarray:
     """Shrinks the wild rows, which would drag along every mean and regression that they enter."""
     sizes = np.abs(logits).max(axis=1, keepdims=True)

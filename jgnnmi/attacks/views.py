@@ -1,17 +1,16 @@
 """The learned attack's features: signals from several queries, each set against the shadows'."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 import scipy.special
 from jaxtyping import Array, Bool, Float
 
 from jgnnmi.attacks.protocol import Knowledge
+from jgnnmi.attacks.ridge import Ridge, built_once, weighted_rows
 from jgnnmi.attacks.signals import Gaussians, log_odds, tamed
 from jgnnmi.data.graph import Features
 from jgnnmi.splits.split import QueryGraph
@@ -19,7 +18,7 @@ from jgnnmi.training.resident import array_module
 
 _MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
 _RIDGES = (1.0, 8.0)  # in units of a node's squared norm
-_IN_USE: weakref.WeakValueDictionary[int, "_Ridge"] = weakref.WeakValueDictionary()
+_POWER = -0.25
 
 OWN = 5
 
@@ -36,7 +35,7 @@ class Views:
         is_label = labels[:, None] == np.arange(usual.shape[1])
         # The way in which training on a node moves logits: toward its class, away from its rivals.
         self.pull = is_label - scipy.special.softmax(np.where(is_label, -np.inf, usual), axis=1)
-        self._ridge = _ridge_of(knowledge.features)
+        self._ridges = built_once(knowledge, _ridges)
 
     def __call__(self, logits: np.ndarray, alone: np.ndarray) -> np.ndarray:
         alone = tamed(alone)
@@ -52,28 +51,16 @@ class Views:
         """
         centred = less_class_means(np.hstack(alone).T, classes_of(self._labels)).T
         left = (
-            (centred - part).reshape(len(centred), len(alone), -1) for part in self._ridge(centred)
+            ridge.residuals(centred).reshape(len(centred), len(alone), -1) for ridge in self._ridges
         )
         return [each.transpose(1, 0, 2) for each in left]
 
 
-class _Ridge:
-    """Fits columns by the features, once for each of the ridges."""
-
-    def __init__(self, features: Features) -> None:
-        self.features, self._rows = features, _weighted_rows(scipy.sparse.csr_array(features))
-        gram = (self._rows.T @ self._rows).toarray()
-        self._factors = [scipy.linalg.cho_factor(gram + r * np.eye(len(gram))) for r in _RIDGES]
-
-    def __call__(self, columns: np.ndarray) -> list[np.ndarray]:
-        sums = self._rows.T @ columns
-        solved = (scipy.linalg.cho_solve(f, sums, check_finite=False) for f in self._factors)
-        return [self._rows @ weights for weights in solved]
-
-
-def _ridge_of(features: Features) -> _Ridge:
-    """A study's cells and query graphs share one, for as long as any of them holds it."""
-    return _IN_USE.get(id(features)) or _IN_USE.setdefault(id(features), _Ridge(features))
+def _ridges(features: Features) -> list[Ridge]:
+    sparse = scipy.sparse.csr_array(features)
+    counts = np.bincount(sparse.indices, minlength=sparse.shape[1])
+    rows = weighted_rows(features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]], _POWER)
+    return [Ridge(rows, ridge) for ridge in _RIDGES]
 
 
 def calibrate(inputs: Any, classes: Array, labelled: Array) -> Float[Array, "8 nodes"]:
@@ -124,12 +111,3 @@ def less_class_means(rows: Any, classes: Any) -> Any:
     with jax.default_matmul_precision("highest"):
         means = rows @ classes.astype(rows.dtype) / classes.sum(axis=0)
     return rows - means[..., classes.argmax(axis=1)]
-
-
-def _weighted_rows(features: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    """Adam takes larger steps on rare features, so those weigh more. Rows have a mean norm of 1."""
-    counts = np.bincount(features.indices, minlength=features.shape[1])
-    kept = features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]].astype(np.float64)
-    energy = np.maximum(kept.power(2).sum(axis=0), 1e-30)
-    scale = energy**-0.25
-    return kept @ scipy.sparse.diags_array(scale * np.sqrt(kept.shape[0] / (energy @ scale**2)))

@@ -19,6 +19,7 @@ from jgnnmi.methods.protocol import Query
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.privacy.guarantee import traced_mechanisms
 from jgnnmi.privacy.sums import NoisySum
+from jgnnmi.seeding import LONG_KEY, Secret
 
 LARGEST_BOUND = 16  # the edges grow with its square
 TRIALS = 2000
@@ -47,7 +48,7 @@ def over_bound_game(suspect: Suspect) -> Game | None:
         run, mechanisms = _Sums(suspect.method, size, targets), traced_mechanisms(suspect.guarantee)
 
         def copies() -> np.ndarray:
-            usable = usable_edges(suspect.guarantee, rng, adjacency)
+            usable = usable_edges(suspect.guarantee, Secret(rng, LONG_KEY), adjacency)
             edges = pad_any_edges(usable, layout, suspect.guarantee.balanced_degree)
             graph = edges._replace(nodes=pad_features(rows, layout))
             return vmapped(run, draw_keys(rng, 1), mechanisms, graph)[0]

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from jgnnmi.canaries.game import Game, Suspect
+from jgnnmi.keys import edge_rng
 from jgnnmi.privacy.mechanisms import RandomisedResponse
+from jgnnmi.seeding import LONG_KEY, Secret
 
 _FEWEST_NODES = 16
 
@@ -18,7 +20,8 @@ def perturbation_game(suspect: Suspect) -> Game | None:
         pairs = np.argwhere(np.tri(nodes, k=-1))
         present = np.r_[included, np.arange(len(pairs) - len(included)) % 2 == 0]
         adjacency, canaries = suspect.adjacency(pairs[present], nodes), pairs[: len(included)]
-        answers = (suspect.guarantee.usable_edges(rng, adjacency).toarray() for _ in range(runs))
+        flips = edge_rng(Secret(rng, LONG_KEY))
+        answers = (suspect.guarantee.usable_edges(flips, adjacency).toarray() for _ in range(runs))
         return np.concatenate([answer[canaries, canaries[:, ::-1]] for answer in answers])
 
     modules = suspect.modules(RandomisedResponse)

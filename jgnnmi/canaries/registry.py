@@ -6,20 +6,22 @@ from jgnnmi.canaries.bypass import bypass_inspection
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.canaries.gradients import gradient_game
 from jgnnmi.canaries.inspections import Inspection, bounding_inspection, keys_inspection
+from jgnnmi.canaries.labels import label_game
 from jgnnmi.canaries.perturbation import perturbation_game
 from jgnnmi.canaries.sums import aggregation_game, queries_game
 from jgnnmi.canaries.trainings import training_game
 
-WHOLE_METHOD, BOUNDING = "method", "bounding"
+WHOLE_METHOD, BOUNDING, LABEL = "method", "bounding", "label"
 
 CHECKS: dict[str, Callable[[Suspect], Game | Inspection | None]] = {
     "aggregation": aggregation_game,
     "queries": queries_game,
     "gradient": gradient_game,
+    LABEL: label_game,
     "perturbation": perturbation_game,
     BOUNDING: bounding_inspection,
     "keys": keys_inspection,
     "bypass": bypass_inspection,
     WHOLE_METHOD: training_game,
 }
-PAIR_ONLY = ("gradient", BOUNDING, "keys", "bypass")  # they have room for one canary
+PAIR_ONLY = ("gradient", LABEL, BOUNDING, "keys", "bypass")  # they have room for one canary

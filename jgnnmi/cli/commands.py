@@ -112,7 +112,8 @@ def _predict(given: Given, config: PredictConfig, out: Path) -> Results:
     if not names_a_graph(given):
         # A forgotten flag must not spend the model's budget on the demo graph.
         raise InputError("predict needs --dataset, or --edges and --nodes: the graph to predict on")
-    return predict(graph_of(given, _wanted(config.model, config.private_file)), config, out=out)
+    graph = graph_of(given, _wanted(config.model, config.private_file), unlabelled=True)
+    return predict(graph, config, out=out)
 
 
 def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
@@ -122,11 +123,10 @@ def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
             "audit needs --dataset (or --edges and --nodes), and either --logits and --members, "
             "or a saved --model"
         )
-    wanted = Wanted() if files.label_sets or config.outputs == MULTI_LABEL else None
-    if files.model:
-        _wanted(files.model, config.private_file)  # which refuses what is no model
+    wanted = _wanted(files.model, config.private_file) if files.model else None
+    has_label_sets = bool(files.label_sets) or config.outputs == MULTI_LABEL
     return audit(
-        graph_of(given, wanted),
+        graph_of(given, wanted, unlabelled=has_label_sets),
         files.members,
         files.logits or files.model,
         config,

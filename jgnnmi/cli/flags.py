@@ -1,6 +1,7 @@
 """absl flags made from config fields, in a set of their own so that none is global."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ Groups = Mapping[type[Options], str]
 Given = dict[type[Options], dict[str, Any]]
 
 _FLAG_LINE = re.compile(r"""(?P<name>--\w+)(\s*=\s*|\s+)(?P<quote>["']?)(?P<value>.*)(?P=quote)""")
+_ESCAPED_LINE = re.compile(r"""(?P<name>--\w+)=\$(?P<json>".*")""")
 
 
 def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
@@ -28,7 +30,7 @@ def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
         define(name, None, field.metadata["meaning"], values, module_name=__name__)
     try:
         _, *extra = values(["jgnnmi", *_with_files_read(arguments)])
-    except (flags.Error, UnicodeDecodeError) as error:
+    except (flags.Error, UnicodeDecodeError, json.JSONDecodeError) as error:
         raise InputError(str(error)) from error
     if extra:
         raise InputError(f"unexpected {extra[0]!r}; write flags as --name=value, lists with commas")
@@ -65,7 +67,9 @@ def _with_files_read(arguments: Sequence[str]) -> Iterator[str]:
         for line in map(
             str.strip, read_text(Path(file or next(remaining, "")).expanduser()).splitlines()
         ):
-            if match := _FLAG_LINE.fullmatch(line):
+            if match := _ESCAPED_LINE.fullmatch(line):
+                yield f"{match['name']}={json.loads(match['json'])}"
+            elif match := _FLAG_LINE.fullmatch(line):
                 yield f"{match['name']}={match['value']}"
             elif line and not line.startswith(("#", "//")):
                 yield line

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from jgnnmi.results.files import writing
+from jgnnmi.results.files import OWNER_FOLDER, writing
 from jgnnmi.training.hosts import is_writer
 
 
@@ -35,7 +35,7 @@ def results_folder(out: str | None, command: str) -> Iterator[Path]:
 def _made(folder: Path) -> bool:
     folder.parent.mkdir(exist_ok=True)
     try:
-        folder.mkdir(parents=True)
+        folder.mkdir(OWNER_FOLDER, parents=True)
     except FileExistsError:
         return False
     return True

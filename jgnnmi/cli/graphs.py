@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.data.graph import Graph
+from jgnnmi.data.layouts import WHOLE_GRAPHS
 from jgnnmi.data.loading import load
 from jgnnmi.data.notes import LoadingWarning
 from jgnnmi.data.published.catalog import SOURCES
@@ -39,20 +40,20 @@ def names_a_graph(given: Given) -> bool:
     return bool("dataset" in given[_Named] or given[_Tables] or given[DemoConfig])
 
 
-def graph_of(given: Given, wanted: Wanted | None = None) -> Graph:
-    """Says on standard error what loading changed. With `wanted`, it needs no labels."""
-    if Path(file := given[_Named].get("dataset", "")).suffix.lower() in (".graphml", ".xlsx"):
+def graph_of(given: Given, wanted: Wanted | None = None, *, unlabelled: bool = False) -> Graph:
+    """Says on standard error what loading changed. `wanted` is how a saved model reads tables."""
+    if Path(file := given[_Named].get("dataset", "")).suffix.lower() in WHOLE_GRAPHS:
         named = {k: v for k, v in given[_Named].items() if k != "dataset"}
         given = given | {_Named: named, _Tables: {"edges": file, "nodes": file} | given[_Tables]}
     tabled = given[_Tables] or given[TableConfig].keys() - {"schema", "encoding"}
     with warnings.catch_warnings(action="ignore", category=LoadingWarning):
-        graph = _from_tables(given, wanted) if tabled else _by_name(given)
+        graph = _from_tables(given, wanted, unlabelled) if tabled else _by_name(given)
     for note in graph.notes:
         print(f"loading: {note}", file=sys.stderr)
     return graph
 
 
-def _from_tables(given: Given, wanted: Wanted | None) -> Graph:
+def _from_tables(given: Given, wanted: Wanted | None, unlabelled: bool) -> Graph:
     files = _Tables(**given[_Tables])
     if not (files.edges and files.nodes):
         flag = next(iter(given[_Tables] or given[TableConfig]))
@@ -61,7 +62,7 @@ def _from_tables(given: Given, wanted: Wanted | None) -> Graph:
     if flags := [name for name in others if name != "data_dir"]:
         raise InputError(f"--{flags[0]} does not go with --edges and --nodes; give one graph")
     config = TableConfig(**given[TableConfig])
-    config = dataclasses.replace(config, unlabelled=True) if wanted else config
+    config = dataclasses.replace(config, unlabelled=True) if unlabelled else config
     return read_tables(files.edges, files.nodes, files.features, config, wanted or Wanted())
 
 

@@ -19,7 +19,9 @@ from jgnnmi.cli.terminal import (
     with_variant,
 )
 from jgnnmi.report.guarantee_findings import (
+    AUDIENCE,
     OVER_BOUND,
+    audience_finding,
     joint_findings,
     limits_of,
     over_bound_findings,
@@ -59,6 +61,7 @@ def show_training(results: Results, out: Path) -> None:
 def show_prediction(results: Results, out: Path) -> None:
     show_records(results.summary, as_json=False)
     print()
+    show_list(AUDIENCE, [audience_finding(results)])
     show_guarantees(results)
     show_footer(["predictions.csv has a row a node."], results, out)
 

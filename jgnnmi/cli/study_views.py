@@ -30,8 +30,8 @@ _STUDY_LEGEND = (
     "the test accuracy of always naming the commonest class, and Balanced the mean recall over "
     "the classes. Adv. is the paper's advantage, the best TPR - FPR over thresholds. Null is "
     "what random scores get by that rule. Held is the advantage at a threshold chosen on the "
-    "attacker's training part. TPR is at 1% FPR. The controls degree, prior, label and blind "
-    "never read the target."
+    "attacker's training part. TPR is at 1% FPR. The controls degree, prior, label, features and "
+    "blind never read the target."
 )
 _TARGET = ["model", "epsilon", "variant", "edge_access"]
 _UNRESOLVED = "* Too few non-members are scored to resolve that FPR."
@@ -50,9 +50,7 @@ def show_study(results: Results, out: Path) -> None:
         if title in added:
             header = ["Model", "Edges", "Attack", "Adv.", "Without", "Adv. added", "AUC added"]
             rows = map(_added_row, rows_of(added[title]))
-            show_table(
-                "What the model adds to the controls, at least", header, rows, text_columns=3
-            )
+            show_table("What the model adds to the controls", header, rows, text_columns=3)
     if leaks := private_leaks(results):
         show_list("Private targets that leak more", leaks)
     show_guarantees(results, ["sampler", "train_fraction", "setting", "edge_access"])
@@ -97,9 +95,13 @@ def _added_row(cell: Any) -> list[str]:
         cell.strongest_attack,
         number(cell.advantage_with_target, 2),
         number(cell.advantage_with_blind, 2),
-        with_interval(cell.added_advantage, cell.added_advantage_low, cell.added_advantage_high),
-        with_interval(cell.added_auc, cell.added_auc_low, cell.added_auc_high),
+        _gain(cell.added_advantage, cell.added_advantage_low, cell.added_advantage_high),
+        _gain(cell.added_auc, cell.added_auc_low, cell.added_auc_high),
     ]
+
+
+def _gain(mean: float, low: float, high: float) -> str:
+    return "none shown" if mean <= 0 or low <= 0 else with_interval(mean, low, high)
 
 
 def show_reproduction(results: Results, out: Path) -> None:

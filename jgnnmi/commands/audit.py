@@ -15,12 +15,12 @@ from jgnnmi.attacks.protocol import AnyAttack, Shadow
 from jgnnmi.attacks.registry import ATTACKS, BLIND, STRONGEST
 from jgnnmi.data.answers import KINDS
 from jgnnmi.data.graph import Graph, is_path, title
-from jgnnmi.data.libraries import is_pyg_data
 from jgnnmi.data.tables.alignment import ROW_ORDERS
 from jgnnmi.data.text import encoding_option
-from jgnnmi.defences.protocol import adapted_attacks, changes_training, undefended
+from jgnnmi.defences.protocol import changes_training, undefended
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import strongest
+from jgnnmi.engine.attack_choice import AttackChoice
 from jgnnmi.engine.attacking import (
     DEFAULT_SHADOWS,
     View,
@@ -32,7 +32,7 @@ from jgnnmi.engine.attacking import (
 from jgnnmi.engine.audited import Audited, Unstated
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import guarantee_table, with_defence_column, with_joint
-from jgnnmi.engine.gates import check_gated_attacks, gate_table
+from jgnnmi.engine.gates import gate_table, limits_of
 from jgnnmi.engine.pools import pool_parent
 from jgnnmi.engine.progress import Advance, lazy_bar, progress_bars
 from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
@@ -50,8 +50,8 @@ from jgnnmi.engine.split_tables import sampling_tables
 from jgnnmi.engine.subject import Subject
 from jgnnmi.engine.tabulating import attack_tables, retrained_table
 from jgnnmi.errors import InputError
-from jgnnmi.methods.functions import FunctionMethod, Predict, Train
-from jgnnmi.methods.geometric import as_training
+from jgnnmi.methods.functions import Predict, Train
+from jgnnmi.methods.geometric_calls import Call
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.options import one_of, option, path, several, text, whole
 from jgnnmi.privacy.guarantee import uncached
@@ -122,6 +122,7 @@ def audit(
     config: AuditConfig | None = None,
     *,
     train: Train | None = None,
+    call: Call | None = None,
     shadow_logits: Any = None,
     shadow_members: Any = None,
     validation: Any = None,
@@ -142,6 +143,9 @@ def audit(
         train: Or your own training: a function from features, edges and labels to such a model.
             A label of -1 marks a node that must not be trained on. With a `Data` it may instead be
             a function from a like one to a module.
+        call: How you run the module, and those that `train` returns: a function of one and a
+            `Data`, as in `lambda model, data: model(data.x, data.edge_index, data.edge_attr)`.
+            Without it, a module that could be run in more than one way is refused.
         shadow_logits: Or saved shadows' outputs, of shape (shadows, nodes, classes),
         shadow_members: with their members, as masks of shape (shadows, nodes).
         validation: Nodes that are neither members nor non-members, given as `members` are.
@@ -150,9 +154,7 @@ def audit(
         progress: As in `study`.
     """
     config = config or AuditConfig()
-    subject = Subject(graph, members, model, config, validation, label_sets)
-    if train and is_pyg_data(graph):
-        train = as_training(train, graph)
+    subject = Subject(graph, members, model, config, validation, label_sets, call)
     work, graph, target = Audited(subject, config), subject.scored, subject.target
     saved = None
     if shadow_logits is not None or shadow_members is not None:
@@ -163,9 +165,7 @@ def audit(
         raise InputError(f"shadows come from only one of {_SHADOW_SOURCES}")
     trainer: Any = config.models
     if train:
-        trainer = Named(
-            "shadow", FunctionMethod(train, label_sets=subject.foreign.label_sets), False
-        )
+        trainer = Named("shadow", subject.shadow_method(train), False)
     elif subject.saved and not saved:
         trainer = Named(subject.saved.name, subject.saved.method, False)
     trainable, asked = bool(trainer), list(map(ATTACKS.resolve, config.attacks or ()))
@@ -182,13 +182,19 @@ def audit(
         needs |= dict.fromkeys(
             trained_on_them, "shadows whose members were drawn independently of the model's"
         )
+    if saved:
+        work.check_saved_shadows(target, saved)
     built_in = undefended(subject.saved.method)[1] if subject.saved else subject.withheld
     adapted = [DEFENCES.parse_one("defences", built_in), *(config.defences or ())]
-    chosen = _chosen(config, needs, adapted)
-    with_strongest = strongest.is_wanted(chosen)
-    chosen = strongest.expanded(chosen, lambda name: not needs[name], adapted, work.notes)
+    _refuse_unmet(config, needs)
+    choice = AttackChoice(
+        needs.__getitem__, trainable, [DEFENCES.resolve(each).instance for each in adapted]
+    )
+    usual_attacks = [name for name in ATTACKS if name not in _ONLY_IF_ASKED]
+    chosen = choice.chosen(config.attacks, usual_attacks, gated=bool(limits_of(config)))
+    with_strongest = strongest.is_wanted(config.attacks or ())
     trials = plan_trials(chosen, config, trainable, [work.draw])
-    check_gated_attacks(config, trials, work.notes)
+    choice.note_untried(trials, work.setting == "inductive", work.notes)
     defences = config.defences or [None]
     for defence in defences:
         if trainer:
@@ -253,7 +259,7 @@ def audit(
         tables = with_defence_column(_with_guarantee(tables, subject.saved)) | work.notes.tables()
         return Results(tables | gate_table(tables, config), work.notes.texts())
 
-    flags, own = {**graph_flags(graph), **flags}, callable(model) or train is not None
+    flags, own = {**graph_flags(graph), **flags}, any(map(callable, (model, train, call)))
     return recorded(
         out, "audit", config, attack, [subject.graph], flags, inputs=inputs, own_code=own
     )
@@ -291,7 +297,7 @@ def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
     return bool(np.ptp(masks.sum(axis=0) + members) == 0)
 
 
-def _chosen(config: AuditConfig, needs: dict[str, str], adapted: list[Choice]) -> list[Choice]:
+def _refuse_unmet(config: AuditConfig, needs: dict[str, str]) -> None:
     allowed = [name for name, need in needs.items() if not need]
     for name in (ATTACKS.resolve(choice).name for choice in config.attacks or ()):
         if needs[name]:
@@ -299,6 +305,3 @@ def _chosen(config: AuditConfig, needs: dict[str, str], adapted: list[Choice]) -
             raise InputError(
                 f"{name} needs {needs[name]}{sources}; these inputs allow {', '.join(allowed)}"
             )
-    defences = (named.instance for named in map(DEFENCES.resolve, adapted))
-    unasked = set(_ONLY_IF_ASKED).difference(*map(adapted_attacks, defences))
-    return list(config.attacks or (name for name in allowed if name not in unasked))

@@ -45,7 +45,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
             level, and the count behind a default delta. It is not read if none is left open.
     """
     config, notes = config or CalibrateConfig(), Notes()
-    sizes = _sizes(config, graph, notes)
+    sizes = _sizes(config, graph)
     planned = plan_cells(config.models, config, _CLASSES, sizes, notes)
     check_batch_size(config, planned)
     # No noise is drawn here, so the statement is the one that a release would carry.
@@ -65,7 +65,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
     return Results(with_setting_columns(tables, planned), notes.texts())
 
 
-def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
+def _sizes(config: CalibrateConfig, graph: Graph | None) -> Sizes:
     samples = [_private_sample(model) for model in config.models]
     missing = []
     if config.train_nodes is None and any(sample.unit == NODE for sample in samples):
@@ -76,12 +76,11 @@ def _sizes(config: CalibrateConfig, graph: Graph | None, notes: Notes) -> Sizes:
         return Sizes(
             nodes=config.train_nodes or 0, train_nodes=config.train_nodes or 0, directed_edges=0
         )
-    if graph is None:
-        raise InputError(f"give {' and '.join(missing)}, or a graph to take the sizes from")
-    if graph.synthetic:
-        notes.warn(
-            f"{' and '.join(missing)} not given, so this noise is for the sizes of the synthetic "
-            f"graph {graph.name}; give yours, or a dataset"
+    # The command's default graph is generated, and noise for its sizes would suit no user's.
+    if graph is None or graph.synthetic:
+        raise InputError(
+            f"give {' and '.join(missing)}, or a graph to take the sizes from, such as a dataset; "
+            "a generated one's are not taken"
         )
     train_nodes = config.train_nodes or max(1, holdout_sizes(graph.num_nodes)[0])
     nodes = max(graph.num_nodes, train_nodes)

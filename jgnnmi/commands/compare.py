@@ -38,6 +38,7 @@ def compare(config: CompareConfig, *, out: str | os.PathLike[str] | None = None)
     """Sets each folder's attacks beside the same attacks in the first.
 
     The tables are `summary`, a row for each pair of like cells, and `verdicts`, a row a folder.
+    `understated` has the folders' own caveats, if they have any.
 
     Raises:
         InputError: If two folders differ in more than their models, with that difference.
@@ -54,7 +55,14 @@ def compare(config: CompareConfig, *, out: str | os.PathLike[str] | None = None)
         for other in others
         if (left := len(other.cells) - (summary["results"] == other.name).sum()) > 0
     ]
-    results = Results({"summary": summary, "verdicts": verdicts}, tuple(unmatched))
+    tables = {"summary": summary, "verdicts": verdicts}
+    if caveats := [
+        {"results": folder.name, "reason": reason}
+        for folder in (baseline, *others)
+        for reason in (*folder.untried, *folder.understated)
+    ]:
+        tables["understated"] = pd.DataFrame(caveats)
+    results = Results(tables, tuple(unmatched))
     if out is not None:
         folder, run = Path(out).expanduser(), {"command": "compare"}
         flags = {"results": tuple(each.resolve() for each in paths)}

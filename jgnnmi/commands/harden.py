@@ -6,11 +6,22 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from jgnnmi.commands.study import StudyConfig
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.defences.registry import NONE
 from jgnnmi.engine.allowance import FEWEST_SHADOWS, Allowance
-from jgnnmi.engine.candidates import PRIVATE_EPSILONS, PRIVATE_MODELS, Candidate, usual_defences
+from jgnnmi.engine.candidates import (
+    MODEL_ACCESS,
+    PRIVATE_EPSILONS,
+    PRIVATE_MODELS,
+    QUERIES,
+    WEIGHTS,
+    Candidate,
+    usual_defences,
+    why_undone,
+)
 from jgnnmi.engine.gates import gate_table
 from jgnnmi.engine.grid import sample_guarantee
 from jgnnmi.engine.hardening import BASELINE, Search
@@ -35,6 +46,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Train
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.options import number, one_of, option, positive, whole
+from jgnnmi.privacy.budget import RELEASE_DELTA
 from jgnnmi.registry import Choice
 from jgnnmi.results.claiming import flag_lines
 from jgnnmi.results.files import write_atomically
@@ -42,6 +54,8 @@ from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 from jgnnmi.training.hosts import is_writer, require_one_host
+
+_PATHS = ("dataset", "data_dir", "nodes", "edges", "features", "schema")
 
 
 def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
@@ -61,7 +75,12 @@ class HardenConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, 
         number(
             lambda loss: 0 <= loss < 1, "a share from 0 to below 1, such as 0.02 for two points"
         ),
-        "the test accuracy that you can spare; 0.02 is two points",
+        "the accuracy, and balanced accuracy, that you can spare; 0.02 is two points",
+    )
+    model_access: str = option(
+        WEIGHTS,
+        one_of("model access", MODEL_ACCESS),
+        "what an attacker gets: the weights, or only queries, where defences of the outputs count",
     )
     max_minutes: float | None = option(None, positive, "the time to aim for (default: no limit)")
     max_trainings: int = option(3000, whole(250), "the most models that are trained")
@@ -103,6 +122,8 @@ def harden(
     config = config or HardenConfig()
     if train is not None:
         config = dataclasses.replace(config, models=METHODS.parse_one("train", train))
+    if config.delta is None:  # so that a private model is judged as `train --release` makes it
+        config = dataclasses.replace(config, delta=RELEASE_DELTA)
     if config.save_scores:
         raise InputError("harden keeps no scores; run study with its recommended.flags for those")
     study = Study(graph, _study_config(config, BASELINE, attacks="loss"))  # which checks them all
@@ -113,8 +134,10 @@ def harden(
         )
     candidates = list(map(Candidate, config.defences or ()))
     for candidate in candidates:
+        if reason := why_undone(candidate, config.model_access):
+            raise InputError(f"harden cannot recommend {candidate.name}: {reason}")
         Study(graph, _study_config(config, candidate, attacks="strongest"))
-    candidates = candidates or usual_defences(cell.method, graph.features.shape[1])
+    candidates = candidates or usual_defences(cell.method, config.model_access)
     candidates += [
         Candidate(private=model, epsilon=epsilon)
         for epsilon in config.epsilons or PRIVATE_EPSILONS
@@ -134,15 +157,22 @@ def harden(
                 new_bar,
             )
             best = search.run(candidates)
-        if best and out is not None and is_writer():
+        if out is not None and is_writer():
             write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
-        results = search_results(search, best)
-        # Every attack, since the highest TPR need not come with the highest AUC.
-        cells = results.tables["confirmation" if best else "summary"].filter(list(results.summary))
-        judged = cells[cells["defence"] == (best or BASELINE).name]
-        return Results({**results.tables, **gate_table({"summary": judged}, config)}, results.notes)
+        results = search_results(search, best, config.model_access)
+        return Results(
+            {**results.tables, **_gates(search, best or BASELINE, config)}, results.notes
+        )
 
     return recorded(out, "harden", config, work, [graph], graph_flags(graph))
+
+
+def _gates(search: Search, judged: Candidate, config: HardenConfig) -> dict[str, pd.DataFrame]:
+    """On every attack, since the highest TPR need not come with the highest AUC."""
+    record = search.records[judged]
+    measured = record.confirmed[0] if record.confirmed else record.attacked or record.trained
+    gates = gate_table(measured.results.tables, config)
+    return {name: table.assign(defence=judged.name) for name, table in gates.items()}
 
 
 def _choices(config: HardenConfig, candidate: Candidate) -> dict[str, Any]:
@@ -167,13 +197,34 @@ def _study_config(config: HardenConfig, candidate: Candidate, **stage: Any) -> S
     return StudyConfig(**fields)
 
 
-def _flags(graph: Graph, config: HardenConfig, best: Candidate) -> bytes:
-    flags = {**graph._flags, **_choices(config, best), "feature_scaling": config.feature_scaling}
-    flags |= {"defences": best.defence} if best.parts else {}
-    flags |= {
-        k: getattr(config, k) for k in ("delta", "edge_unit", "accountant") if "epsilons" in flags
-    }
+def _flags(graph: Graph, config: HardenConfig, recommended: Candidate | None) -> bytes:
+    """All that `train` needs to make the model that was judged."""
+    best = recommended or BASELINE
+    flags = {name: _portable(name, value) for name, value in graph._flags.items()}
+    flags |= _choices(config, best)
+    if best.parts:
+        flags["defences"] = best.defence
+    judged = ["feature_scaling", "setting", "train_fractions", "samplers"]
+    if config.samplers == "snowball":
+        judged += ["snowball_seeds", "snowball_neighbours", "snowball_restart"]
+    if sample_guarantee(flags["models"]):
+        judged += ["delta", "edge_unit", "accountant"]
+        own = METHODS.resolve(flags["models"]).instance.settings()
+        flags.setdefault("degree_rule", own.get("degree_rule"))  # a release has another default
+    flags |= {name: getattr(config, name) for name in judged}
+
     lines = ["# What harden recommends, for `jgnnmi train --flagfile`, or for `study`."]
-    lines += ["# Add --release to train, so that no seed decides any noise."] * (best != BASELINE)
-    lines += ["# Add the flags that load your graph."] * (not graph._flags)
+    if best == BASELINE:
+        lines.append("# It found nothing that helps, so this is the model as it was.")
+    if config.model_access == QUERIES:
+        lines.append("# It was judged for an attacker who can only query: keep the weights to you.")
+    if not graph._flags:
+        lines.append("# Add the flags that load your graph.")
     return "\n".join([*lines, flag_lines(flags)]).encode()
+
+
+def _portable(name: str, value: Any) -> Any:
+    """A path from the working folder, which holds on another machine with the same files."""
+    if name in _PATHS and is_path(value) and Path(value).is_absolute():
+        return f"{os.curdir}/{os.path.relpath(value)}"
+    return value

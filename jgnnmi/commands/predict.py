@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from jgnnmi.options import one_of, option, path, positive, switch
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
+from jgnnmi.report.guarantee_findings import OWN_NODE, OWNER, PUBLIC
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
 from jgnnmi.results.matching import in_models_terms
 from jgnnmi.results.models import SavedModel, known_to, open_model
@@ -51,13 +53,21 @@ class PredictConfig(Reporting):
     known_labels: str | None = option(
         None, path, "for votes, the nodes whose labels vote: all, or a file of their ids"
     )
-    bound_degree: bool = option(False, switch, "cut a graph that is over the model's degree bound")
+    bound_degree: bool = option(
+        False, switch, "cut a graph to the degree bound of a model that has no proved guarantee"
+    )
     disjoint: bool = option(
         False, switch, "you vouch that this graph shares no node with any that the model has seen"
     )
-    fresh: bool = option(False, switch, "make a new, charged release even for a cached graph")
+    fresh: bool = option(False, switch, "never answer from the cache, even without max_epsilon")
     max_epsilon: float | None = option(
-        None, positive, "refuse an answer that would take the ledger past this"
+        None, positive, "the total that the model may have spent; a charged release needs it"
+    )
+    reuse: bool = option(
+        False, switch, "under max_epsilon, give a cached answer, which shows that nothing changed"
+    )
+    new_ledger: bool = option(
+        False, switch, "begin a private file; you vouch that only the training has released so far"
     )
     new_categories: bool = option(
         False, switch, "a category that the model lacks is new, and none of its own renamed"
@@ -66,6 +76,11 @@ class PredictConfig(Reporting):
     kernels: str = option(
         "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fresh and self.reuse:
+            raise InputError("give fresh or reuse, not both")
 
 
 @executed_as_configured
@@ -78,9 +93,12 @@ def predict(
 ) -> Results:
     """Predicts every node's class. Only votes read labels, and only the `known_labels`.
 
-    A private model answers a graph that it has seen from its private file, for free. Any other
-    graph is a new release: its noise comes from the system's entropy, and it is written to the
-    ledger before it is returned.
+    Without `max_epsilon` a private model spends nothing: it answers from its private file, or
+    refuses. With it, each call is a new release within that total, unless `reuse` finds a cached
+    one. A release's noise comes from the system's entropy, and it is written to the ledger before
+    it is returned. A query that would void the model's guarantee is refused.
+
+    A node-private model's predictions are private: each row may go only to its own node.
 
     The tables are `predictions`, a row a node; `summary`, one row with the epsilon spent so far;
     and for a private model `guarantees`. A model of your own needs `method`, as in `load_model`.
@@ -89,11 +107,11 @@ def predict(
     folder, notes = Path(config.model).expanduser().resolve(), Notes()
     file = Path(config.private_file or default_private_file(folder)).expanduser()
     model, weights_digest = open_model(folder, method, file)
-    graph = in_models_terms(model, graph, notes.warn, config.new_categories)
-    if not (model.guarantee and model.guarantee.charges_queries):
+    if model.guarantee and model.guarantee.charges_queries:
+        _check_ledger_exists(file, model.guarantee, config)
+    else:
         _check_budget(model.guarantee, config)
-    elif config.max_epsilon is not None and not file.exists():
-        raise InputError(f"max_epsilon needs the ledger, and {file} does not exist")
+    graph = in_models_terms(model, graph, notes.warn, config.new_categories)
     refuse_degree_features(graph, model.name, model.guarantee)
     if config.known_labels is not None and not model.method.reads_labels:
         notes.warn(f"known_labels changes nothing, since {model.name} reads no label")
@@ -106,24 +124,26 @@ def predict(
             graph, model, known if named else known_to(model, graph, None), config.backend
         )
 
-    # A hash of the graph would let anyone test a guess at an edge.
-    hashed = [] if model.guarantee and model.guarantee.secret_noise else [graph]
+    # An answer that repeats only while the graph is unchanged would show each change.
+    may_reuse = config.reuse or (config.max_epsilon is None and not config.fresh)
 
     def work(_: Pieces) -> Results:
         guarantee = model.guarantee
         gaps = list(query_gaps(guarantee, graph)) if guarantee else []
         if guarantee and guarantee.charges_queries:
             with locked(file):
+                _check_ledger_exists(file, guarantee, config)  # again, now that no query can race
                 ledger = (
                     read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
                 )
-                logits = None if config.fresh else ledger.logits_for(graph, known)
+                logits = ledger.logits_for(graph, known) if may_reuse else None
                 cached = logits is not None
                 if logits is None:
+                    if not ledger.gaps:
+                        _refuse_gaps(guarantee, gaps)
                     _check_degree(graph, guarantee, config, notes)
                     kind = _kind(graph, ledger, config)
-                    releases = ledger.charged + (kind != "disjoint")
-                    _check_budget(dataclasses.replace(guarantee, releases=releases), config)
+                    _check_release(guarantee, ledger, kind, config)
                     logits = query()
                     ledger = ledger.with_release(graph, logits, kind, gaps, known)
                     write_ledger(file, ledger)
@@ -131,6 +151,7 @@ def predict(
                     notes.tell("this is the training's answer, in which its training labels voted")
             guarantee, gaps = _charged(guarantee, ledger, notes), ledger.gaps
         else:
+            _refuse_gaps(guarantee, gaps)
             logits, cached = query(), False
         if guarantee:
             gaps = list(dict.fromkeys([*guarantee.gaps, *gaps]))
@@ -138,7 +159,37 @@ def predict(
         return _tabulate(graph, model, guarantee, logits, cached, notes)
 
     flags = {**graph_flags(graph), "model": folder}
-    return recorded(out, "predict", config, work, hashed, flags, resumable=False)
+    return recorded(out, "predict", config, work, [graph], flags, resumable=False)
+
+
+def _check_ledger_exists(file: Path, guarantee: Guarantee, config: PredictConfig) -> None:
+    if config.new_ledger and file.exists():
+        raise InputError(f"{file} exists and is never begun anew, so leave out new_ledger")
+    if not (file.exists() or config.new_ledger) and guarantee.epsilon < math.inf:
+        raise InputError(
+            f"the model's ledger, {file}, does not exist, so what it has spent is not known. Give "
+            "its private_file; or new_ledger, if no copy of the model has answered a query"
+        )
+
+
+def _refuse_gaps(guarantee: Guarantee | None, gaps: Sequence[str]) -> None:
+    if gaps and guarantee and guarantee.end_to_end:
+        raise InputError(
+            "this query would void the model's guarantee, so nothing was answered or charged. "
+            + " ".join(gaps)
+        )
+
+
+def _check_release(guarantee: Guarantee, ledger: Ledger, kind: str, config: PredictConfig) -> None:
+    before = dataclasses.replace(guarantee, releases=ledger.charged)
+    after = before if kind == "disjoint" else before.after_queries(1)
+    if config.max_epsilon is None and kind != "disjoint" and before.epsilon < math.inf:
+        raise InputError(
+            f"this answer is a new release, and would take the model's epsilon from "
+            f"{before.epsilon:.3f} to {after.epsilon:.3f}; nothing was answered or charged. Give "
+            "max_epsilon, the total that you allow"
+        )
+    _check_budget(after, config)
 
 
 def _check_budget(spent: Guarantee | None, config: PredictConfig) -> None:
@@ -152,18 +203,22 @@ def _check_budget(spent: Guarantee | None, config: PredictConfig) -> None:
 
 def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
     if config.disjoint and ledger.has_seen(graph):
-        raise InputError(f"{graph.name} is not disjoint: the model has seen this very graph")
+        raise InputError(
+            f"{graph.name} is not disjoint: the model has seen this very graph. Leave out "
+            "disjoint, and give reuse if a cached answer will do"
+        )
     return "disjoint" if config.disjoint else "overlapping"
 
 
 def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
     caveats = []
-    if not ledger.has("training"):
+    # A model that was trained as a study's target has a private file, and no answer in it.
+    if not (ledger.has("training") or ledger.training):
         caveats.append(
             "The training's private file was not found, so this ledger began later; it counts the "
             "training's release, and none made through another copy of the model."
         )
-        notes.warn(caveats[-1].removesuffix("."))
+        notes.tell(caveats[-1].removesuffix("."))
     if ledger.has("disjoint"):
         caveats.append("Graphs declared disjoint were not charged, and that was not checked.")
     return dataclasses.replace(guarantee, releases=ledger.charged, caveats=tuple(caveats))
@@ -196,6 +251,13 @@ def _query(graph: Graph, model: SavedModel, known: np.ndarray | None, backend: s
     return logits[: graph.num_nodes]
 
 
+def _audience(guarantee: Guarantee | None) -> str:
+    """Who may see a row. Node privacy hides a node from all rows but its own."""
+    if not (guarantee and guarantee.for_release):
+        return OWNER
+    return OWN_NODE if guarantee.unit == NODE else PUBLIC
+
+
 def _tabulate(
     graph: Graph,
     model: SavedModel,
@@ -209,11 +271,8 @@ def _tabulate(
         notes.warn(
             f"the outputs of {overflowed} nodes overflow, so their prediction is {UNLABELLED}"
         )
-    if guarantee and guarantee.unit == NODE:
-        notes.tell(
-            "predictions.csv holds every node's own prediction, so as a whole it protects none"
-        )
-    elif guarantee:
+    audience = _audience(guarantee)
+    if audience == PUBLIC:
         notes.tell("the guarantee covers predictions.csv, and no other file of these results")
     logits = np.where(classes[:, None] == UNLABELLED, np.nan, logits.astype(float))
     defence = undefended(model.method)[1]
@@ -241,6 +300,8 @@ def _tabulate(
     }
     spent = [guarantee, *(model.others or ())] if guarantee else []
     tables = with_joint(tables, spent)
+    for name in tables.keys() & {"summary", "guarantees"}:
+        tables[name] = tables[name].assign(for_release=audience == PUBLIC, audience=audience)
     if guarantee and model.others is None:
         for table in tables.values():
             table[table.columns.intersection(["epsilon_joint", "delta_joint"])] = np.nan

@@ -89,6 +89,7 @@ def reproduce(
     config = config or ReproduceConfig()
     protocol = StudyConfig(
         **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")},
+        attacks=("mlp",),
     )
     graphs = [load(name, config.data_dir) for name in config.datasets]
     grids = [Study(graph, protocol) for graph in graphs]

@@ -30,7 +30,7 @@ from jgnnmi.engine.settings import (
     executed_as_configured,
 )
 from jgnnmi.engine.split_tables import sampling_tables
-from jgnnmi.engine.targets import Target
+from jgnnmi.engine.targets import Target, with_secret_noise
 from jgnnmi.errors import InputError
 from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
@@ -49,7 +49,11 @@ class StudyConfig(Drawing, Defending, Gates, MethodSettings, FeatureScaling, Pri
     """
 
     models: tuple[Choice, ...] = option(("gcn",), METHODS.parse, f"targets: {', '.join(METHODS)}")
-    attacks: tuple[Choice, ...] = option(("mlp",), ATTACKS.parse, ", ".join(ATTACKS))
+    attacks: tuple[Choice, ...] | None = option(
+        None,
+        ATTACKS.parse,
+        f"{', '.join(ATTACKS)} (default: mlp, leave_one_out, learned, and any that suit a defence)",
+    )
     seeds: int = option(1, whole(1, MOST_RUNS), "initialisations for each split")
     save_models: bool = option(False, switch, "keep each target under models/, with its members")
 
@@ -86,8 +90,11 @@ def study(
     folder, cells = Path(out or "").expanduser(), dict.fromkeys(t.cell for t in planned.targets)
 
     def keep(target: Target, model: TrainedModel) -> None:
-        if config.save_models and is_writer() and not model.diverged:
-            save(folder / _model_folder(target), target, model, cells)
+        if config.save_models and not model.diverged:
+            others = [cell for cell in cells if cell is not target.cell]
+            target, model = with_secret_noise(target, model)
+            if is_writer() and not model.diverged:
+                save(folder / _model_folder(target), target, model, others)
 
     def work(pieces: Pieces) -> Results:
         with progress_bars(progress) as new_bar:

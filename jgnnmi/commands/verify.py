@@ -13,7 +13,7 @@ from jgnnmi.canaries import cutting, trainings
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
 from jgnnmi.canaries.inspections import Inspection
 from jgnnmi.canaries.judging import MOST_TRIALS
-from jgnnmi.canaries.registry import BOUNDING, CHECKS, PAIR_ONLY, WHOLE_METHOD
+from jgnnmi.canaries.registry import BOUNDING, CHECKS, LABEL, PAIR_ONLY, WHOLE_METHOD
 from jgnnmi.engine.grid import Cell, check_batch_size, plan_cells, sample_guarantee
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.settings import (
@@ -170,10 +170,8 @@ def _cases(config: VerifyConfig, notes: Notes) -> list[Case]:
     check_batch_size(config, cells)
     cases = [_case(cell, config, notes) for cell in cells]
     notes.tell(_NOT_COVERED)
-    if not all(WHOLE_METHOD in case.checks for case in cases):
-        notes.tell(
-            f"only the {WHOLE_METHOD} check, which is slower, measures the noise of whole trainings"
-        )
+    if not all({WHOLE_METHOD, LABEL} & set(case.checks) for case in cases):
+        notes.tell(f"the {WHOLE_METHOD} check, which is slower, measures whole trainings' noise")
     return cases
 
 

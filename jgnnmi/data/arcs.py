@@ -29,7 +29,9 @@ def as_arcs(pairs: np.ndarray, weights: Any, directed: bool, nodes: int) -> Arcs
     return _joined(arcs, pairs[lone, ::-1], None if weights is None else weights[lone])
 
 
-def arcs_among(arcs: Arcs, nodes: int, rows: np.ndarray, edges: np.ndarray) -> Arcs:
+def arcs_among(
+    arcs: Arcs, nodes: int, rows: np.ndarray, edges: np.ndarray
+) -> tuple[Arcs, np.ndarray]:
     """Those of a subgraph, renumbered. An edge that was never given goes both ways, with weight 1.
 
     Args:
@@ -37,6 +39,9 @@ def arcs_among(arcs: Arcs, nodes: int, rows: np.ndarray, edges: np.ndarray) -> A
         nodes: How many it has.
         rows: The subgraph's nodes.
         edges: Its edges in both directions, of shape (2, edges), by places in `rows`.
+
+    Returns:
+        The arcs, and each one's place in `arcs`, or -1 if it was never given.
     """
     places = np.full(nodes, -1)
     places[rows] = np.arange(len(rows))
@@ -44,10 +49,11 @@ def arcs_among(arcs: Arcs, nodes: int, rows: np.ndarray, edges: np.ndarray) -> A
     listed, wanted = _codes(np.sort(pairs), nodes), _codes(np.sort(edges.T), nodes)
     kept = (pairs >= 0).all(axis=1) & (np.isin(listed, wanted) | np.equal(*pairs.T))
     new = edges.T[~np.isin(wanted, listed[kept])]
+    sources = np.concatenate([np.flatnonzero(kept), np.full(len(new), -1)])
     if arcs.weights is None:
-        return _joined(Arcs(pairs[kept]), new, None)
+        return _joined(Arcs(pairs[kept]), new, None), sources
     ones = np.ones((len(new), *arcs.weights.shape[1:]), arcs.weights.dtype)
-    return _joined(Arcs(pairs[kept], arcs.weights[kept]), new, ones)
+    return _joined(Arcs(pairs[kept], arcs.weights[kept]), new, ones), sources
 
 
 def _joined(arcs: Arcs, pairs: np.ndarray, weights: Any) -> Arcs:

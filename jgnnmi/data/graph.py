@@ -175,6 +175,10 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
+def as_dense(matrix: Features) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def with_flags(graph: Graph, **flags: Any) -> Graph:
     object.__setattr__(graph, "_flags", flags)
     return graph

@@ -41,6 +41,9 @@ class LabelSets:
         known = self.matrix[self.matrix[:, 0] >= 0]
         return self.matrix[:, np.abs(2 * known.sum(axis=0) - len(known)).argmin()].astype(int)
 
+    def negated(self) -> "LabelSets":
+        return LabelSets(np.where(self.matrix < 0, self.matrix, 1 - self.matrix), self.names)
+
     def as_two_logits(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """From the geometric mean of the probabilities that `values` give a node's labels."""
         sets = self.matrix[rows]

@@ -9,10 +9,22 @@ from jgnnmi.data.published.planetoid import read_planetoid
 from jgnnmi.data.tables.own_tables import TableConfig, load_tables
 from jgnnmi.errors import InputError
 
-_MARKS = (NODES_FILE, "ind.*.graph", "*.content", "*.mat", "edge.csv.gz", "*.npz", "*.graphml")
+WHOLE_GRAPHS = (".graphml", ".gml", ".xlsx")  # one file holds both tables
+
+_MARKS = (
+    NODES_FILE,
+    "ind.*.graph",
+    "*.content",
+    "*.mat",
+    "edge.csv.gz",
+    "*.npz",
+    "*.graphml",
+    "*.gml",
+)
 _LAYOUTS = (
     f"Planetoid's ind.NAME.*, Geom-GCN's {NODES_FILE}, LINQS's NAME.content and NAME.cites, a "
-    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, GraphML, or OGB's raw/*.csv.gz"
+    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, GraphML, GML, or OGB's "
+    "raw/*.csv.gz"
 )
 
 
@@ -54,6 +66,6 @@ def read_layout(file: Path, schema: str | None = None) -> Graph:
     if file.suffix == ".npz":
         return archives.read_npz(file, file.stem)
     config = TableConfig(schema=schema)
-    if file.suffix in (".graphml", ".xlsx"):
+    if file.suffix in WHOLE_GRAPHS:
         return load_tables(file, file, config=config)
     return load_tables(file.with_suffix(".cites"), file.with_suffix(".content"), config=config)

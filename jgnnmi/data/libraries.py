@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from jgnnmi.data.arrays import from_tensor
 from jgnnmi.data.graph import UNLABELLED, Graph
@@ -13,6 +14,8 @@ from jgnnmi.data.parts import Parts
 from jgnnmi.data.tables.formats import NODE, networkx_edges
 from jgnnmi.data.tables.own_tables import TableConfig, load_tables
 from jgnnmi.errors import InputError
+
+_NEEDED = "a Data with x, y and edge_index is needed"
 
 
 def from_networkx(graph: Any, config: TableConfig | None = None) -> Graph:
@@ -32,29 +35,34 @@ def from_networkx(graph: Any, config: TableConfig | None = None) -> Graph:
 
 
 def from_pyg(data: Any) -> Graph:
-    """From PyTorch Geometric's `Data`: `x`, `y`, `edge_index`, and any weights and masks.
+    """From PyTorch Geometric's `Data`: `x`, `y`, `edge_index` or `adj_t`, weights and masks.
 
-    A label of NaN is none. Of several splits, the first is kept as `Graph.parts`.
+    A label of NaN is none. Masks that hold one split are kept as `Graph.parts`.
     """
-    if missing := [k for k in ("x", "y", "edge_index") if getattr(data, k, None) is None]:
-        raise InputError(f"a Data with x, y and edge_index is needed; it has no {missing[0]}")
+    if getattr(data, "y", None) is None:
+        raise InputError(f"{_NEEDED}; it has no y")
     return with_labels(data, np.asarray(from_tensor(data.y)))
 
 
 def with_labels(data: Any, labels: np.ndarray) -> Graph:
-    notes, weights = LoadingNotes(), weights_name(data)
-    if weights:
+    if getattr(data, "x", None) is None:
+        raise InputError(f"{_NEEDED}; it has no x")
+    notes, (pairs, weights) = LoadingNotes(), _edges(data)
+    if weights is not None:
         notes.warn("weights and other data of edges are ignored by the built-in methods")
+    splits = splits_of(data)
+    if len(splits) > 1:
+        notes.tell(f"the masks hold {len(splits)} splits, so none is the graph's own")
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     graph = Graph(
         features=from_tensor(data.x),
         labels=np.where(np.isnan(labels), UNLABELLED, labels)
         if labels.dtype.kind == "f"
         else labels,
-        edges=np.asarray(from_tensor(data.edge_index)).T,
+        edges=pairs,
         directed=True,
-        edge_weights=weights and from_tensor(getattr(data, weights)),
-        parts=None if getattr(data, "train_mask", None) is None else _parts(data, len(labels)),
+        edge_weights=weights,
+        parts=splits[0] if len(splits) == 1 else None,
     )
     return notes.added_to(graph)
 
@@ -63,18 +71,34 @@ def is_pyg_data(given: Any) -> bool:
     return hasattr(given, "edge_index") and not isinstance(given, Graph)
 
 
-def weights_name(data: Any) -> str | None:
-    return next(
-        (k for k in ("edge_weight", "edge_attr") if getattr(data, k, None) is not None), None
-    )
+def splits_of(data: Any) -> list[Parts]:
+    """One for each column of the masks. A mask of one column holds for every split."""
+    if getattr(data, "train_mask", None) is None:
+        return []
+    nodes = data.x.shape[0]
 
-
-def _parts(data: Any, nodes: int) -> Parts:
-    def mask(name: str) -> np.ndarray:
+    def columns(name: str) -> np.ndarray:
         given = getattr(data, f"{name}_mask", None)
         values = np.asarray([] if given is None else from_tensor(given))
-        values = values[:, 0] if values.ndim == 2 else values
-        is_mask = len(values) == nodes and np.isin(values, (0, 1)).all()
-        return values.astype(bool) if is_mask else np.isin(np.arange(nodes), values)
+        if len(values) == nodes and np.isin(values, (0, 1)).all():
+            return values.astype(bool).reshape(nodes, -1).T
+        return np.isin(np.arange(nodes), values)[None]
 
-    return Parts(mask("train"), mask("val"), mask("test"))
+    masks = [columns(name) for name in ("train", "val", "test")]
+    if len({len(mask) for mask in masks} - {1}) > 1:
+        raise InputError("train_mask, val_mask and test_mask hold different numbers of splits")
+    return [Parts(*split) for split in zip(*np.broadcast_arrays(*masks), strict=True)]
+
+
+def _edges(data: Any) -> tuple[np.ndarray, Any]:
+    """Pairs from source to target, and their weights if there are any."""
+    given = (getattr(data, name, None) for name in ("edge_weight", "edge_attr"))
+    weights = next((from_tensor(each) for each in given if each is not None), None)
+    if getattr(data, "edge_index", None) is not None:
+        return np.asarray(from_tensor(data.edge_index)).T, weights
+    transposed = from_tensor(getattr(data, "adj_t", None))
+    if not scipy.sparse.issparse(transposed):
+        raise InputError(f"{_NEEDED}; it has no edge_index, nor a sparse torch tensor adj_t")
+    if weights is None and (transposed.data != 1).any():
+        weights = transposed.data
+    return np.stack(transposed.coords[::-1], axis=1), weights

@@ -6,7 +6,7 @@ from jgnnmi.data.graph import Graph
 
 
 class LoadingWarning(UserWarning):
-    """A note on something that was left out, or that may not be what was meant."""
+    """A note on something that was left out, or filled in. A doubt is an `InputError`."""
 
 
 class LoadingNotes:

@@ -86,7 +86,8 @@ class Distillation(Defence):
 class Projection(Defence):
     """`projection`: keeps of the features only the directions in which the training's vary most.
 
-    A model that asks for dense features keeps their width, and gets them with that rank.
+    A model that asks for dense features keeps their width, and gets them with that rank. The saved
+    directions show whose features they were computed from, so `harden` does not offer it.
 
     Attributes:
         directions: How many are kept.
@@ -95,6 +96,8 @@ class Projection(Defence):
 
     directions: int = option(64, whole(1, 65_536), "directions kept")
     hops: int = option(1, whole(0, 100), "rounds of smoothing")
+
+    stores_training_rows = True
 
     @property
     def reach(self) -> int:

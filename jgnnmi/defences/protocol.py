@@ -25,9 +25,12 @@ class Defence:
 
     Attributes:
         attacks: The names of those that attack it in its own terms.
+        stores_training_rows: Whether its weights hold a summary of the training nodes' features,
+            from which they can be recognised whatever the model answers.
     """
 
     attacks: ClassVar[tuple[str, ...]] = ()
+    stores_training_rows: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -92,6 +95,11 @@ def defining(defence: Defence, *hooks: str) -> list[Defence]:
 
 def changes_training(defence: Defence) -> bool:
     return bool(defining(defence, "configure", "fit", "predict"))
+
+
+def leaves_the_weights(part: Defence) -> bool:
+    """Whether it changes only the answers, so that whoever has the weights undoes it."""
+    return not defining(part, "configure", "fit")
 
 
 def adapted_attacks(defence: Defence) -> list[str]:

@@ -29,7 +29,6 @@ from jgnnmi.errors import InputError
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.registry import Choice
 from jgnnmi.seeding import Identity
-from jgnnmi.splits.samplers import RandomByLabelling
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.sweeping import Job, Tag, stream_groups
 
@@ -48,9 +47,13 @@ class Trial:
     shown: bool = True
 
     @property
+    def is_control(self) -> bool:
+        return self.blind or isinstance(self.attack, Control)
+
+    @property
     def is_candidate(self) -> bool:
         """Whether it is an attack on the target that was asked for, and no control."""
-        return self.shown and not (self.blind or isinstance(self.attack, Control))
+        return self.shown and not self.is_control
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,9 +101,7 @@ class View:
 
     def runs(self, trial: Trial) -> bool:
         """An unasked blind trial trains no shadows where nothing else tells it of the members."""
-        sampler = self.draw.sampling.sampler
-        even = sampler.uniform or isinstance(sampler, RandomByLabelling)
-        unrelated = even and self.names["edge_access"] != "orig"
+        unrelated = self.draw.sampling.ignores_edges and self.names["edge_access"] != "orig"
         needless = not trial.shown and trial.attack.trains_shadows and unrelated
         return not needless and trial not in self.skipped
 
@@ -144,7 +145,8 @@ def plan_trials(
 ) -> list[Trial]:
     """`blind` repeats each attack that reads outputs, or `mlp` if none does.
 
-    `draws` has each sampling's first. Members that failed their test may differ by class.
+    `draws` has each sampling's first. Members that no known sampler drew may differ by their
+    features, and those that failed their test by class.
     """
 
     def with_epochs(attack: Any) -> AnyAttack:
@@ -153,7 +155,11 @@ def plan_trials(
             return attack
         return dataclasses.replace(attack, epochs=config.attack_epochs)
 
-    controls = ["degree", *["label"] * any(draw.verdict.refuted for draw in draws)]
+    verdicts, controls = [draw.verdict for draw in draws], ["degree"]
+    if any(verdict.refuted for verdict in verdicts):
+        controls.append("label")
+    if any(verdict.tested for verdict in verdicts):
+        controls.append("features")
     chosen: dict[str, AnyAttack] = {}
     for named in map(ATTACKS.resolve, [*attacks, *controls * config.degree_control]):
         chosen.setdefault(named.name, with_epochs(named.instance))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
+from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.defences.protocol import Defence, answers, changes_training
 from jgnnmi.defences.registry import DEFENCES, NONE
 from jgnnmi.engine.attacking import Trial, View
@@ -24,6 +25,7 @@ from jgnnmi.engine.settings import (
     FeatureScaling,
     Privacy,
 )
+from jgnnmi.engine.shadow_checks import check_saved
 from jgnnmi.engine.subject import Subject
 from jgnnmi.engine.targets import trained
 from jgnnmi.errors import InputError
@@ -36,7 +38,7 @@ from jgnnmi.registry import Choice
 from jgnnmi.seeding import draw_key, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
 
-_UNLIKE = 0.1
+_UNLIKE = 0.1  # in accuracy, beyond two standard errors
 
 
 class Unstated(str):
@@ -91,6 +93,7 @@ class Audited:
             parent,
             config.chunk_size,
             subject.validation,
+            self.split.members,
         )
 
     def _with_withheld(self, defence: Choice | None) -> Defence:
@@ -102,6 +105,10 @@ class Audited:
 
         if isinstance(self.config.setting, Unstated) and not self._subject.setting:
             self.setting = fitting_setting(target.logits, self.graph.labels, probe, self.notes)
+
+    def check_saved_shadows(self, target: Outputs, shadows: list[Shadow]) -> None:
+        independent = self.draw.sampling.ignores_edges
+        check_saved(shadows, self.graph.labels, self.split.members, target.logits, independent)
 
     def view_with_saved_shadows(
         self, target: Outputs, shadows: list[Shadow], defence: Choice | None
@@ -208,8 +215,10 @@ class Audited:
             for outputs, members in [(target, self.split.members), *shadows]
         )
         usual = np.mean(others, axis=0)
-        if np.abs(usual - own).max() > _UNLIKE:
-            self.notes.warn(
+        labelled = self.split.members[self.graph.labels != UNLABELLED]
+        errors = np.sqrt(usual * (1 - usual) / [labelled.sum(), (~labelled).sum()])
+        if (np.abs(usual - own) > _UNLIKE + 2 * errors).any():
+            self.notes.doubt(
                 f"the shadows are unlike the model, which weakens their attacks: their train and "
                 f"test accuracy is {usual[0]:.2f} and {usual[1]:.2f}, and its {own[0]:.2f} and "
                 f"{own[1]:.2f}; check the row order, edge_access and the shadows' settings"

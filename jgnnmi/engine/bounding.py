@@ -29,7 +29,7 @@ def with_bounds(
         if guarantee and guarantee.epsilon < math.inf:
             against = None if cell["exchangeable"] == YES else cell["reason"]
             bounds = advantage_bounds(guarantee, against)
-        own = {name: cell[name] for name in [*CELL, "blind_of", *_MEASURED]}
+        own = {name: cell[name] for name in [*CELL, "blind_of", "control", *_MEASURED]}
         low = cell["heldout_advantage_low"]
         rows += [own | bound._asdict() | {"exceeded": low > bound.value} for bound in bounds]
         tightest.append(min((bound.value for bound in bounds if bound.applies), default=math.nan))

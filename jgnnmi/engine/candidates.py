@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
-from jgnnmi.defences.data import Distillation, DropEdges, Projection
+from jgnnmi.defences.data import Distillation, DropEdges
 from jgnnmi.defences.noisy import NoisyTraining
-from jgnnmi.defences.protocol import Combined, Defence, changes_training
-from jgnnmi.defences.registry import DEFENCES, NONE, from_text, is_ours
+from jgnnmi.defences.protocol import Combined, Defence, changes_training, leaves_the_weights
+from jgnnmi.defences.registry import DEFENCES, NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
 from jgnnmi.methods.protocol import Method
 from jgnnmi.registry import Choice
@@ -16,14 +16,15 @@ PRIVATE_MODELS, PRIVATE_EPSILONS = ("votes_ndp", "mlp_dp"), (8.0, 2.0)
 
 # A budget may end the search, so the likeliest help and the commonest advice come first.
 _USUAL = """
-noisy_training:0.5:4:4 projection:{most}:2+narrowing+early_stopping:60 early_stopping:10
-noisy_training:1:4:4 label_only weight_decay:0.02 projection:{most}:2 projection:{quarter}:2
-noisy_training:2:4:4 noisy_training:0.25:4:4 noisy_training:0.5:0 noisy_training:2:0 distillation
+noisy_training:0.5:4:4 distillation early_stopping:10
+noisy_training:1:4:4 label_only weight_decay:0.02 noisy_training:2:4:4 noisy_training:0.25:4:4
+noisy_training:0.5:0 noisy_training:2:0 noisy_training:0.5:2:2 noisy_training:1:2:2
 dropout:0.8 narrowing:8 early_stopping:50 drop_edges label_smoothing rounding top_k:1 output_noise
 """
-_MOST_DIRECTIONS = 64
 # A replaced model has none of the earlier settings, and a later wrapper is the outer one.
-_PLACES = {NoisyTraining: -1, Distillation: 1, DropEdges: 2, Projection: 3}
+_PLACES = {NoisyTraining: -1, Distillation: 1, DropEdges: 2}
+
+QUERIES, WEIGHTS = MODEL_ACCESS = ("queries", "weights")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,10 +46,23 @@ class Candidate:
         return DEFENCES.resolve(self.defence).instance.parts
 
 
-def usual_defences(method: Method, features: int) -> list[Candidate]:
+def why_undone(candidate: Candidate, model_access: str) -> str:
+    """How an attacker with that access gets around a part of it; nothing if they cannot."""
+    for part in candidate.parts:
+        if part.stores_training_rows:
+            return (
+                f"{as_text(part)} stores a summary of the members' features, which gives them away"
+            )
+        if model_access == WEIGHTS and leaves_the_weights(part):
+            return (
+                f"{as_text(part)} leaves the weights as they are, so whoever has the model's file "
+                f"undoes it; if the weights stay with you, give --model_access={QUERIES}"
+            )
+    return ""
+
+
+def usual_defences(method: Method, model_access: str) -> list[Candidate]:
     """Each without the parts that change a setting which the method lacks, or has already."""
-    most = min(_MOST_DIRECTIONS, max(1, features // 2))
-    texts = _USUAL.format(most=most, quarter=max(1, most // 4)).split()
 
     def applies(part: Defence) -> bool:
         try:
@@ -56,8 +70,10 @@ def usual_defences(method: Method, features: int) -> list[Candidate]:
         except InputError:
             return False
 
-    found = (_of(filter(applies, from_text(text).parts)) for text in texts)
-    return [each for each in dict.fromkeys(found) if each.parts]
+    found = (_of(filter(applies, from_text(text).parts)) for text in _USUAL.split())
+    return [
+        each for each in dict.fromkeys(found) if each.parts and not why_undone(each, model_access)
+    ]
 
 
 def joined(best: Candidate, others: Iterable[Candidate]) -> Iterator[Candidate]:

@@ -17,23 +17,26 @@ _LOWEST_AUC = 0.47  # members may be a little harder than the others
 _CLEARLY = 4  # standard errors
 
 
-def doubts_about(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
-    trained = skill(logits, graph.labels, members)
+def doubts_about(
+    graph: Graph, labels: np.ndarray, members: np.ndarray, logits: np.ndarray
+) -> Iterator[str]:
+    """`labels` are the graph's, with -1 for those that stand for "unknown"."""
+    trained = skill(logits, labels, members)
     if trained.target_at_chance:
         yield (
-            f"the model classifies {accuracy(logits, graph.labels, members):.1%} of its own "
+            f"the model classifies {accuracy(logits, labels, members):.1%} of its own "
             f"members rightly, and guessing gets {trained.majority_acc:.1%}; if it did learn, "
             "check the order of the rows (row_order) and of the classes (class_order)"
         )
-    yield from _other_columns(graph, members, logits)
-    if ids_are_shuffled_rows(graph) and (graph.labels[~members] != UNLABELLED).any():
-        yield from _other_members(graph, members, logits)
+    yield from _other_columns(graph, labels, members, logits)
+    if ids_are_shuffled_rows(graph) and (labels[~members] != UNLABELLED).any():
+        yield from _other_members(graph, labels, members, logits)
 
 
-def reversed_members(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
-    labelled = graph.labels != UNLABELLED
+def reversed_members(labels: np.ndarray, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+    labelled = labels != UNLABELLED
     if 0 < members[labelled].sum() < labelled.sum():
-        auc = roc_auc(log_odds(logits, graph.labels)[labelled], members[labelled])
+        auc = roc_auc(log_odds(logits, labels)[labelled], members[labelled])
         if auc < _LOWEST_AUC - _CLEARLY * _error_of_auc(members[labelled]):
             yield (
                 f"the model fits the non-members better than its members (an AUC of {auc:.2f}); "
@@ -46,18 +49,20 @@ def _error_of_auc(members: np.ndarray) -> float:
     return math.sqrt((1 / members.sum() + 1 / (~members).sum()) / 12)
 
 
-def _other_columns(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
+def _other_columns(
+    graph: Graph, labels: np.ndarray, members: np.ndarray, logits: np.ndarray
+) -> Iterator[str]:
     """The order of the classes under which the model is most accurate."""
-    labelled, classes = graph.labels != UNLABELLED, graph.num_classes
+    labelled, classes = labels != UNLABELLED, graph.num_classes
     confusion = np.zeros((classes, classes))
-    np.add.at(confusion, (graph.labels[labelled], logits[labelled].argmax(axis=1)), 1)
+    np.add.at(confusion, (labels[labelled], logits[labelled].argmax(axis=1)), 1)
     kept = confusion + np.eye(classes) / classes  # a tie moves no column
     _, columns = scipy.optimize.linear_sum_assignment(kept, maximize=True)
     gained = confusion[np.arange(classes), columns].sum() - confusion.trace()
     moved = confusion[columns != np.arange(classes)].sum()
     clearly = gained > max(_CLEARLY * math.sqrt(moved), _BETTER_ACCURACY * moved)
-    if clearly and not skill(logits[:, columns], graph.labels, labelled).target_at_chance:
-        now, then = (accuracy(z, graph.labels, members) for z in (logits, logits[:, columns]))
+    if clearly and not skill(logits[:, columns], labels, labelled).target_at_chance:
+        now, then = (accuracy(z, labels, members) for z in (logits, logits[:, columns]))
         names = class_names(graph)
         yield (
             f"the outputs' columns were read as {','.join(names)}, which gives the members an "
@@ -66,9 +71,11 @@ def _other_columns(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Ite
         )
 
 
-def _other_members(graph: Graph, members: np.ndarray, logits: np.ndarray) -> Iterator[str]:
-    labelled, ranks = graph.labels != UNLABELLED, ranks_by_id(graph)
-    confidence, error = log_odds(logits, graph.labels)[labelled], _error_of_auc(members[labelled])
+def _other_members(
+    graph: Graph, labels: np.ndarray, members: np.ndarray, logits: np.ndarray
+) -> Iterator[str]:
+    labelled, ranks = labels != UNLABELLED, ranks_by_id(graph)
+    confidence, error = log_odds(logits, labels)[labelled], _error_of_auc(members[labelled])
     now = roc_auc(confidence, members[labelled])
     for other, how in (
         (members[ranks], "a mask in the order of the ids (row_order)"),

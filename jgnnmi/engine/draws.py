@@ -49,6 +49,11 @@ class Sampling:
     repeatable: bool
     given: bool = False
 
+    @property
+    def ignores_edges(self) -> bool:
+        """Whether each node is drawn regardless of its neighbours."""
+        return self.sampler.uniform or isinstance(self.sampler, RandomByLabelling)
+
     def rng(self, purpose: str, index: int) -> np.random.Generator:
         return seeded_rng(self.seed, purpose, self.name, self.fraction, index)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.answers import LABELS, PROBABILITIES, Form
 from jgnnmi.data.arrays import as_numbers
-from jgnnmi.data.graph import Features, Graph, is_path
+from jgnnmi.data.graph import Graph, as_dense, is_path
 from jgnnmi.data.label_sets import LabelSets
 from jgnnmi.data.tables.alignment import Order, ranks_by_id
 from jgnnmi.data.tables.outputs import as_logits, as_node_rows
@@ -17,10 +17,12 @@ from jgnnmi.defences.outputs import LabelOnly, Rounding, TopK
 from jgnnmi.defences.protocol import Combined, Defence
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
-from jgnnmi.methods.calling import called
+from jgnnmi.methods.calling import are_alike, called
 from jgnnmi.methods.functions import Predict
 from jgnnmi.methods.querying import checked_mask
 from jgnnmi.splits.split import QueryGraph
+
+_DRAWS = 64  # answers of a random model, whose mean has an eighth of one answer's noise
 
 
 def withholding(form: Form | None, notes: Notes) -> Defence:
@@ -49,11 +51,17 @@ def withholding(form: Form | None, notes: Notes) -> Defence:
 
 
 class ForeignModels:
-    """`form` is that of the first answer read, which is the audited model's."""
+    """Reads their answers.
+
+    Attributes:
+        form: That of the first answer read, which is the audited model's.
+        draws: The answers whose mean is taken: several if the audited model answers at random.
+    """
 
     def __init__(self, graph: Graph, order: Order, label_sets: LabelSets | None = None) -> None:
         self._graph, self._order, self.label_sets = graph, order, label_sets
         self.form: Form | None = None
+        self.draws = 1
 
     def outputs(self, model: Predict | Any, query: QueryGraph, what: str) -> Outputs:
         """`model` is a function, or else its outputs on `query`."""
@@ -61,12 +69,19 @@ class ForeignModels:
             return Outputs(query, self._logits(model, what, self._order, None))
         as_asked = self._order._replace(rows="table")
 
-        def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
-            return (self._logits(self.answer(model, g), what, as_asked, self.form) for g in graphs)
+        def draw(graph: QueryGraph) -> np.ndarray:
+            return self._logits(self.answer(model, graph), what, as_asked, self.form)
 
+        def ask(graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
+            return (np.mean([draw(g) for _ in range(self.draws)], axis=0) for g in graphs)
+
+        first = draw(query)
+        if are_alike(first, draw(query)):
+            return Outputs(query, first, ask)
+        self.draws = _DRAWS
         return Outputs(query, next(ask([query])), ask)
 
-    def answer(self, model: Predict, graph: QueryGraph) -> Any:
+    def answer(self, model: Callable[..., Any], graph: QueryGraph) -> Any:
         features, edges = self._features.copy(), np.array(graph.adjacency.nonzero(), np.int64)
         if graph.kept_features is not None:
             features *= checked_mask(graph.kept_features, self._graph)
@@ -97,7 +112,7 @@ class ForeignModels:
 
     @functools.cached_property
     def _features(self) -> np.ndarray:
-        return _dense(self._graph.features)
+        return as_dense(self._graph.features)
 
     def _logits(self, given: Any, what: str, order: Order, form: Form | None) -> np.ndarray:
         if self.label_sets:
@@ -108,7 +123,3 @@ class ForeignModels:
         logits, form = as_logits(self._graph, given, what, order, form)
         self.form = self.form or form
         return logits
-
-
-def _dense(features: Features) -> np.ndarray:
-    return features.copy() if isinstance(features, np.ndarray) else features.toarray()

@@ -1,15 +1,15 @@
-"""Limits on the leak, for a CI job. What cannot be trusted does not pass."""
+"""Limits on the leak, for a CI job. Only what is shown to be under a limit passes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS, STRONG
-from jgnnmi.engine.attacking import Trial
-from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.settings import Gates
-from jgnnmi.errors import InputError
+from jgnnmi.results.caveats import why_not_cleared
+from jgnnmi.results.tables import Results, is_control, is_scored_on_a_part
+
+_CHANCE = {"auc": 0.5, "tpr_at_1pct": 0.01}
 
 
 def limits_of(config: Gates) -> dict[str, float]:
@@ -17,42 +17,54 @@ def limits_of(config: Gates) -> dict[str, float]:
     return {figure: limit for figure, limit in limits.items() if limit is not None}
 
 
-def check_gated_attacks(config: Gates, trials: Sequence[Trial], notes: Notes) -> None:
-    names = [trial.name for trial in trials if trial.is_candidate]
-    if limits_of(config) and not names:
-        raise InputError("max_auc and max_tpr need an attack on the target; controls are none")
-    if limits_of(config) and not set(names) & set(STRONG):
-        notes.warn(
-            f"the gate rests on {', '.join(names)}, which may find far less than there is; "
-            "give attacks=strongest, with shadows"
-        )
-
-
 def gate_table(tables: Mapping[str, pd.DataFrame], config: Gates) -> dict[str, pd.DataFrame]:
     """`gates` by its name, with a row for each limit and attack; nothing if there is no limit."""
-    summary, doubted = tables["summary"], "doubts" in tables
+    if not (limits := limits_of(config)):
+        return {}
+    summary, caveats = tables["summary"], why_not_cleared(Results(tables))
     names = list(summary.columns[: summary.columns.get_loc("attack") + 1])
+    cells = summary[~is_control(summary)]
+    if cells.empty:
+        cells, caveats = summary, ["no attack on the target was run"]
+    cells = cells.assign(on_a_part=is_scored_on_a_part(cells))
     rows = [
         {name: cell[name] for name in names}
         | {"figure": figure, "value": cell[figure], "value_high": cell[f"{figure}_high"]}
         | {"limit": limit, "passed": not failure, "reason": failure}
-        for figure, limit in limits_of(config).items()
-        for cell in summary[~summary["attack"].isin(CONTROLS)].to_dict("records")
-        for failure in [_failure(cell, figure, limit, doubted)]
+        for figure, limit in limits.items()
+        for cell in cells.to_dict("records")
+        if not _is_too_coarse(cell, figure, limit)
+        for failure in [_failure(cell, figure, limit, caveats)]
     ]
-    return {"gates": pd.DataFrame(rows).astype(summary[names].dtypes)} if rows else {}
+    return {"gates": pd.DataFrame(rows).astype(summary[names].dtypes)}
 
 
-def _failure(cell: Mapping[str, Any], figure: str, limit: float, doubted: bool) -> str:
-    reasons = {
-        "it is over the limit": cell[figure] > limit,
-        "a training or an attack failed": cell["diverged"] or pd.isna(cell[figure]),
-        "the model is no better than guessing, so a low figure clears nothing": (
-            cell["target_at_chance"]
-        ),
-        "the inputs are in doubt": doubted,
-        "too few non-members were scored to resolve 1% FPR": (
-            not cell.get(f"{figure}_resolved", True)
-        ),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+def _is_too_coarse(cell: Mapping[str, Any], figure: str, limit: float) -> bool:
+    """Whether an attack that is scored on a part of the nodes leaves this limit to the others."""
+    if not cell["on_a_part"] or cell["diverged"]:
+        return False
+    value, low, high = (cell[figure + end] for end in ("", "_low", "_high"))
+    if not cell.get(f"{figure}_resolved", True):  # such a TPR may overstate
+        return not low > limit
+    return bool(low <= _CHANCE[figure] and value <= limit < high)
+
+
+def _failure(cell: Mapping[str, Any], figure: str, limit: float, caveats: Sequence[str]) -> str:
+    high = cell[f"{figure}_high"]
+    if cell[figure] > limit:
+        return "it is over the limit"
+    if cell["diverged"] or pd.isna(cell[figure]):
+        return "a training or an attack failed"
+    if cell["target_at_chance"]:
+        return "the model is no better than guessing, so a low figure clears nothing"
+    if caveats:
+        return caveats[0]
+    if not cell.get(f"{figure}_resolved", True):
+        return "too few non-members were scored to resolve 1% FPR"
+    if not high <= limit:
+        more = "more --splits" if cell["splits"] > 1 else "more members and non-members"
+        return (
+            f"it is not shown to be under the limit, since its 95% interval reaches {high:.3f}; "
+            f"{more} would narrow that"
+        )
+    return ""

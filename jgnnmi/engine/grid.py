@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jgnnmi.data.graph import Graph
-from jgnnmi.defences.protocol import defend
+from jgnnmi.defences.protocol import defend, defining, undefended
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import preflight
 from jgnnmi.engine.notes import Notes
@@ -69,6 +70,14 @@ class Cell:
         ablated = (as_column(own.get(name, empty)) for name, empty in ABLATIONS.items())
         return self.model, self.names["epsilon"], *ablated
 
+    @property
+    def relies_on_noise(self) -> bool:
+        """Whether it is private, or has a defence with its own training, which may be noisy."""
+        method, defence = undefended(self.method)
+        replaced = any(type(part.configure(method)) is not type(method) for part in defence.parts)
+        private = self.guarantee is not None and self.guarantee.budget < math.inf
+        return private or replaced or bool(defining(defence, "fit"))
+
     def resized(self, sizes: Sizes) -> "Cell":
         guarantee = self.method.guarantee(self.budget, sizes) if self.budget else None
         return dataclasses.replace(self, sizes=sizes, guarantee=guarantee)
@@ -99,8 +108,12 @@ def plan_cells(
     for name in given:
         if not any(name in cell.method.settings() for cell in cells):
             notes.warn(f"{name} changes nothing, since none of these models has that setting")
-    if config.epsilons and not any(cell.guarantee for cell in cells):
-        notes.warn("epsilons change nothing, since none of these models is private")
+    asks_privacy = any(map(math.isfinite, config.epsilons or ()))
+    if asks_privacy and not any(cell.guarantee for cell in cells):
+        raise InputError(
+            "none of these models is private, so no epsilon would hold; leave out epsilons, or "
+            "name a private method in models, such as votes_ndp"
+        )
     for cell in cells:
         preflight.note_guarantee(cell.model, cell.method, cell.guarantee, sizes, notes)
     return cells

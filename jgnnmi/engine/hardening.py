@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS, STRONGEST
+from jgnnmi.attacks.registry import STRONGEST
 from jgnnmi.data.graph import Graph, title
 from jgnnmi.engine.allowance import Allowance, confirmation_cost
 from jgnnmi.engine.attacking import DEFAULT_SHADOWS
@@ -29,7 +30,8 @@ from jgnnmi.seeding import seeded_rng
 BASELINE = Candidate()
 
 _SCREENED, _ATTACKED, _WEIGHED = 2, 4, 12  # splits
-_ATTACKS = ("loss", "lira", "learned")
+_ATTACKS = ("loss", "leave_one_out", "lira", "learned")
+_ACCURACIES = ("test_acc", "balanced_acc")
 _SLACK = 0.02  # of accuracy, by which two splits may misjudge a candidate
 _ROUNDS, _JOINED_A_ROUND, _LEAST_GAIN, _TRIES = 2, 3, 0.005, 2
 
@@ -46,7 +48,7 @@ class Measured:
     @property
     def strongest(self) -> pd.Series:
         """The summary's row for the attack with the highest AUC, or the one `strongest` chose."""
-        cells = self.results.summary[~self.results.summary["attack"].isin(CONTROLS)]
+        cells = self.results.summary[~self.results.summary["control"]]
         if STRONGEST in list(cells["attack"]):
             return cells[cells["attack"] == STRONGEST].iloc[0]
         return cells.loc[cells["auc"].fillna(-1).idxmax()]
@@ -64,15 +66,28 @@ class Measured:
         if both.empty:
             return Difference(math.nan, math.nan, math.nan)
         before, after = both.to_numpy().T
-        return paired(before, after, POOL_SHARE * (figure != "test_acc"))
+        return paired(before, after, POOL_SHARE * (figure not in _ACCURACIES))
+
+    def loss_from(self, baseline: "Measured", errors: float = 0) -> float:
+        """The larger loss, in accuracy or in balanced accuracy, plus so many standard errors."""
+        losses = [baseline.change_from(self, figure) for figure in _ACCURACIES]
+        # The error of a single split is NaN, and must not spoil a loss that asks for none.
+        return float(np.max([loss.mean + (errors and errors * loss.error) for loss in losses]))
 
 
 @dataclasses.dataclass(eq=False)
 class Record:
-    """`trained` has its accuracy on the most splits; `confirmed`, it and a baseline beside it."""
+    """What is known of a candidate.
+
+    Attributes:
+        trained: Its accuracy on the most splits of the search.
+        retrained: Its accuracy on fresh splits, and the baseline's there.
+        confirmed: The strongest attacks on fresh splits, likewise.
+    """
 
     trained: Measured
     attacked: Measured | None = None
+    retrained: tuple[Measured, Measured] | None = None
     confirmed: tuple[Measured, Measured] | None = None
 
 
@@ -115,21 +130,19 @@ class Search:
             self.notes.warn(f"the budget left untried: {', '.join(self._untried)}")
         return self._confirm()
 
-    def accuracy_loss(self, candidate: Candidate) -> Difference:
-        return self.records[BASELINE].trained.change_from(
-            self.records[candidate].trained, "test_acc"
-        )
+    def accuracy_loss(self, candidate: Candidate, errors: float = 0) -> float:
+        return self.records[candidate].trained.loss_from(self.records[BASELINE].trained, errors)
 
     def _try(self, candidates: Iterable[Candidate]) -> None:
         for candidate in filter(self._screen, candidates):
-            if self.accuracy_loss(candidate).mean <= self.max_loss + _SLACK:
+            if self.accuracy_loss(candidate) <= self.max_loss + _SLACK:
                 self._attack_if_allowed(candidate)
 
     def _try_private(self, candidates: Sequence[Candidate]) -> None:
         """At each epsilon the most accurate is attacked, whatever it costs."""
         screened = sorted(filter(self._screen, candidates), key=lambda each: -(each.epsilon or 0))
         for _, alike in itertools.groupby(screened, lambda each: each.epsilon):
-            self._attack_if_allowed(min(alike, key=lambda each: self.accuracy_loss(each).mean))
+            self._attack_if_allowed(min(alike, key=self.accuracy_loss))
 
     def _screen(self, candidate: Candidate) -> bool:
         if candidate in self.records or not self._affords(candidate, _SCREENED):
@@ -164,17 +177,17 @@ class Search:
     def _finalists(self) -> Iterator[Candidate]:
         """The helpful that keep within the loss on more splits, with a standard error to spare."""
         for candidate in self._helpful():
-            record, loss = self.records[candidate], self.accuracy_loss(candidate)
-            unsure = record.trained is record.attacked and loss.mean <= self.max_loss + loss.error
-            if unsure and self.allowance.allows_search(_WEIGHED):
+            record = self.records[candidate]
+            may_keep = self.accuracy_loss(candidate, errors=-1) <= self.max_loss
+            unweighed = record.trained is record.attacked
+            if may_keep and unweighed and self.allowance.allows_search(_WEIGHED):
                 record.trained = self._train(candidate, _WEIGHED)
-                loss = self.accuracy_loss(candidate)
-            if record.trained.is_sound and loss.mean + loss.error <= self.max_loss:
+            if record.trained.is_sound and self.accuracy_loss(candidate, errors=1) <= self.max_loss:
                 yield candidate
 
     def _halfway(self) -> list[Candidate]:
         """For each helpful defence, a strength between its best and the next that is too dear."""
-        losses = {each: self.accuracy_loss(each).mean for each in self.records}
+        losses = {each: self.accuracy_loss(each) for each in self.records}
         dear = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
         found: dict[type, Candidate] = {}
         for cheap in (each for each in self._helpful() if losses[each] <= self.max_loss):
@@ -189,14 +202,20 @@ class Search:
             if best in (None, last):
                 return
             others = [each for each in self._helpful() if len(each.parts) == 1]
-            cheap = [each for each in others if self.accuracy_loss(each).mean <= self.max_loss]
+            cheap = [each for each in others if self.accuracy_loss(each) <= self.max_loss]
             new = (each for each in joined(best, cheap) if each not in self.records)
             self._try(list(itertools.islice(new, _JOINED_A_ROUND)))
 
     def _confirm(self) -> Candidate:
         """Each try has a seed, and so splits, shadows and canaries, that nothing else has seen."""
-        finalists = list(itertools.islice(self._finalists(), _TRIES)) or [BASELINE]
-        for attempt, candidate in enumerate(finalists):
+        finalists = iter(list(self._finalists()))
+        for attempt in range(_TRIES):
+            seed = int(seeded_rng(self._seed, "confirmation", attempt).integers(2**31))
+            planted = plant(seeded_rng(seed, "canaries"), self._graph)
+            accurate = (each for each in finalists if self._stays_accurate(each, planted, seed))
+            candidate = next(accurate, BASELINE)
+            if attempt and candidate == BASELINE:
+                break
             models = list(dict.fromkeys([BASELINE, candidate]))
             size = self.allowance.confirmation(len(models))
             if size is None and attempt:
@@ -207,18 +226,29 @@ class Search:
                     f"the budget cut the confirmation to {splits} splits and {shadows} shadows, "
                     "which weakens its attacks"
                 )
-            seed = int(seeded_rng(self._seed, "confirmation", attempt).integers(2**31))
-            planted = plant(seeded_rng(seed, "canaries"), self._graph)
             stage = {"seed": seed, "splits": splits, "shadows": shadows, "attacks": STRONGEST}
             cost = confirmation_cost(splits, shadows)
             found = [self._measure(each, cost, planted, **stage) for each in models]
             old, new = found[0], found[-1]
             self.records[BASELINE].confirmed = old, old
             self.records[candidate].confirmed = new, old
-            kept = new.is_sound and old.change_from(new, "test_acc").mean <= self.max_loss
+            kept = new.is_sound and new.loss_from(old) <= self.max_loss
             if kept and new.change_from(old, "auc").interval()[1] < 0:
                 return candidate
         return BASELINE
+
+    def _stays_accurate(self, candidate: Candidate, planted: Planted, seed: int) -> bool:
+        """Whether a candidate keeps within the loss on the confirmation's splits.
+
+        This trains no shadows, so a candidate that fails here uses none of the costly tries.
+        """
+        splits = self.allowance.wanted[0]
+        old, new = (
+            self._measure(each, splits, planted, seed=seed, splits=splits, attacks="loss")
+            for each in (BASELINE, candidate)
+        )
+        self.records[candidate].retrained = new, old
+        return new.is_sound and new.loss_from(old) <= self.max_loss
 
     def _train(self, candidate: Candidate, splits: int) -> Measured:
         return self._measure(candidate, splits, splits=splits, attacks="loss")

@@ -9,12 +9,14 @@ from typing import Any
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Features, Graph, title
+from jgnnmi.defences.protocol import undefended
 from jgnnmi.engine import strongest
+from jgnnmi.engine.attack_choice import AttackChoice
 from jgnnmi.engine.attacking import View, attacked, plan_trials, pool_size, shadow_count
 from jgnnmi.engine.bounding import with_bounds
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
 from jgnnmi.engine.draws import Draw, draw_splits
-from jgnnmi.engine.gates import check_gated_attacks, gate_table
+from jgnnmi.engine.gates import gate_table, limits_of
 from jgnnmi.engine.grid import Cell, for_graph, plan_cells
 from jgnnmi.engine.notes import Notes, note_divergence
 from jgnnmi.engine.planting import Planted
@@ -51,24 +53,27 @@ class Study:
         self.graph, self.config, self.notes = graph, config, Notes()
         self._scored = canaries.ordinary if canaries else graph
         self._canaries = canaries.nodes if canaries else {}
-        self.shadows = shadow_count(config.attacks, config.shadows)
         self.drawn = draw_splits(self._scored, config, splits, self.notes)
-        self.with_strongest = strongest.is_wanted(config.attacks)
-        attacks = strongest.expanded(
-            config.attacks,
-            lambda name: ATTACKS[name].fewest_shadows <= self.shadows,
-            config.defences,
-            self.notes,
-        )
-        firsts = (draws[0] for draws in self.drawn)
-        self.trials = plan_trials(attacks, config, with_added and self.shadows > 0, firsts)
-        check_gated_attacks(config, self.trials, self.notes)
         self.targets = {
             self._target(cell, setting, draw, seed): draw
             for setting, draws in itertools.product(config.setting, self.drawn)
             for cell in self._cells(setting, draws)
             for draw, seed in itertools.product(draws, range(config.seeds))
         }
+        defences = [
+            undefended(cell.method)[1] for cell in dict.fromkeys(t.cell for t in self.targets)
+        ]
+        choice = AttackChoice(self._lacks, trains_shadows=True, defences=defences)
+        attacks = choice.chosen(config.attacks, ["mlp"], gated=bool(limits_of(config)))
+        self.shadows = shadow_count(attacks, config.shadows)
+        self.with_strongest = strongest.is_wanted(config.attacks or ())
+        firsts = (draws[0] for draws in self.drawn)
+        self.trials = plan_trials(attacks, config, with_added and self.shadows > 0, firsts)
+        choice.note_untried(self.trials, "inductive" in config.setting, self.notes)
+
+    def _lacks(self, attack: str) -> str:
+        fewest = ATTACKS[attack].fewest_shadows
+        return f"{fewest} shadows" if (self.config.shadows or fewest) < fewest else ""
 
     def run(
         self,
@@ -81,8 +86,10 @@ class Study:
         """`keep` gets each target as it is trained."""
         graph, config, querier = self.graph, self.config, Querier(self.graph, self.config.backend)
 
-        halved = self.with_strongest and len(self.drawn[0]) == 1
-        keeping = Keeping(config.save_scores, with_risk, halved, canaries=self._canaries)
+        # One split has no spread between splits, so a gate takes its interval over the nodes.
+        lone = len(self.drawn[0]) == 1
+        halves, errors = lone and self.with_strongest, lone and bool(limits_of(config))
+        keeping = Keeping(config.save_scores, with_risk, halves, errors, self._canaries)
 
         def compute(missing: list[Target]) -> Iterator[tuple[Target, Piece]]:
             on_trained = new_bar(f"{title(graph)}: targets", len(missing))
@@ -222,4 +229,5 @@ class Study:
         spent = [uncached(guarantee, queries[key]) for key, guarantee in guarantees.items()]
         tables = with_joint(with_bounds(tables, guarantees) | modules, spent)
         tables = with_setting_columns(tables, list(cells.values()), ablations=False)
+        tables |= self.notes.tables()
         return Results(tables | gate_table(tables, config), self.notes.texts())

@@ -14,6 +14,7 @@ class Notes:
         self._texts: dict[str, None] = {}
         self._doubts: dict[str, None] = {}
         self._limits: dict[str, None] = {}
+        self._untried: dict[str, None] = {}
 
     def tell(self, text: str) -> None:
         self._texts[text] = None
@@ -33,8 +34,13 @@ class Notes:
         self.tell(text)
         self._limits[text] = None
 
+    def untried(self, text: str) -> None:
+        """An attack that was called for and not run, so that a low figure clears nothing."""
+        self._untried[text] = None
+
     def tables(self) -> dict[str, pd.DataFrame]:
         kinds = {"doubts": {"doubt": self._doubts}, "understated": {"reason": self._limits}}
+        kinds["untried"] = {"reason": self._untried}
         return {
             name: pd.DataFrame({k: list(v) for k, v in each.items()})
             for name, each in kinds.items()

@@ -1,6 +1,7 @@
 """Models trained as a target is, on other splits: the shadows, and the blind control's models."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.attacks.protocol import Outputs, Shadow
-from jgnnmi.data.graph import fingerprint
+from jgnnmi.data.graph import fingerprint, relabelled
+from jgnnmi.data.label_sets import LabelSets
 from jgnnmi.defences.protocol import undefended
 from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.draws import Sampling
@@ -17,15 +19,17 @@ from jgnnmi.engine.grid import Cell
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.recording import digest_of
 from jgnnmi.engine.settings import Attacking
+from jgnnmi.engine.shadow_checks import Lesson, check_trained
 from jgnnmi.engine.targets import Target, answered, trained
 from jgnnmi.memory import check_room
 from jgnnmi.methods.family import UNNAMED_IN_POOLS
+from jgnnmi.methods.functions import FunctionMethod
 from jgnnmi.methods.preparation import largest_sizes, membership_task
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.methods.registry import REVISION
+from jgnnmi.methods.registry import revision_of
 from jgnnmi.results.pools import PooledModel, PoolFolder
 from jgnnmi.seeding import Identity, seeded_rng
-from jgnnmi.splits.split import Split, query_graph
+from jgnnmi.splits.split import QueryGraph, Split, query_graph
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 
 # A block's splits decide its shapes and its noise, so no model depends on the size of the pool.
@@ -40,7 +44,11 @@ def pool_parent(config: Attacking, out: str | os.PathLike[str] | None) -> Path |
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pools:
-    """Makes more models like a cell's targets. Under `parent` they are saved, and found again."""
+    """Makes more models like a cell's targets. Under `parent` they are saved, and found again.
+
+    Attributes:
+        audited_members: In an audit, the model's own members, which no shadow may remember.
+    """
 
     cell: Cell
     sampling: Sampling
@@ -49,6 +57,7 @@ class Pools:
     parent: Path | None
     chunk_size: int | None
     validation: np.ndarray | None = None
+    audited_members: np.ndarray | None = None
 
     def target(
         self, split: Split, identity: Identity, cell: Cell | None = None, **names: Any
@@ -88,7 +97,34 @@ class Pools:
         self, size: int, edge_access: tuple[str, ...], notes: Notes
     ) -> dict[str, list[Shadow]]:
         """By query graph. Each is queried on that of its own split."""
-        return self._as_shadows(self.models("shadow", size), edge_access, notes)
+        shadows = self._as_shadows(self.models("shadow", size), edge_access, notes)
+        checked = shadows[edge_access[0]]
+        # A traced training is a pure function of its arguments, and needs no check.
+        if not self.cell.method.traced and len(checked) >= 2:
+            train = functools.partial(self._answers_after_training, checked[0].outputs.graph)
+            usual = Lesson(
+                ("shadow", 0), checked[0].members, self.querier.graph.labels, self._label_sets
+            )
+            check_trained(checked, self.sampling, self.audited_members, usual, train, notes)
+        return shadows
+
+    @property
+    def _label_sets(self) -> LabelSets | None:
+        method = self.cell.method
+        return method.label_sets if isinstance(method, FunctionMethod) else None
+
+    def _answers_after_training(self, query: QueryGraph, lesson: Lesson) -> np.ndarray | None:
+        """The logits of one model like the shadows, but of other labels; None if it diverged."""
+        graph, identity = self.querier.graph, self.identity(*lesson.name)
+        split = self.sampling.split_of(seeded_rng(*identity), lesson.members)
+        cell = self._cell_for([split])
+        if isinstance(cell.method, FunctionMethod):
+            method = dataclasses.replace(cell.method, label_sets=lesson.label_sets)
+            cell = dataclasses.replace(cell, method=method.for_graph(graph))
+        querier = Querier(relabelled(graph, lesson.labels), self.querier.backend)
+        ((_, model),) = trained(querier, [self.target(split, identity, cell)], self.chunk_size)
+        ((_, found),) = answered([(None, model, {"": query})])
+        return outputs.logits if (outputs := found[""]) else None
 
     def trainer(
         self, access: str, notes: Notes, on_trained: Callable[[], None]
@@ -164,6 +200,6 @@ class Pools:
             "train_fraction": sampling.fraction,
             "members": sampling.budget,
             "setting": self.setting,
-            "model": {"name": cell.model, "revision": REVISION, **settings},
+            "model": {"name": cell.model, "revision": revision_of(method), **settings},
             "privacy": cell.budget and {k: str(v) for k, v in vars(cell.budget).items()},
         }

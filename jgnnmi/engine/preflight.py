@@ -1,5 +1,8 @@
 """What can be refused, or warned of, before anything is trained."""
 
+import math
+from collections.abc import Iterator
+
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
@@ -42,18 +45,38 @@ def check_guarantee(model: str, method: Method, budget: Budget, guarantee: Guara
         raise InputError(f"{model} may not set secret_noise or releases; the commands do")
 
 
+def check_release(model: str, guarantee: Guarantee, sizes: Sizes) -> None:
+    """A private method is released with a guarantee that holds for the graph, or not at all."""
+    reasons = list(guarantee.gaps)
+    if guarantee.budget == math.inf:
+        reasons.append("An infinite epsilon adds no noise; give a finite one.")
+    reasons += [f"{fault[0].upper()}{fault[1:]}." for fault in _delta_faults(guarantee, sizes)]
+    if reasons:
+        raise InputError(
+            f"{model} cannot be released, since it would have no guarantee for this graph, so "
+            f"nothing was trained. {' '.join(reasons)}"
+        )
+
+
+def _delta_faults(guarantee: Guarantee, sizes: Sizes) -> Iterator[str]:
+    units = sizes.units(guarantee.unit)
+    if guarantee.delta * units >= 1 - 1e-12:
+        yield (
+            f"delta {guarantee.delta:g} is at least one over the {units:,} protected units "
+            f"({guarantee.unit}), so it would allow publishing one of them outright; give a "
+            "smaller delta"
+        )
+    if outruns_the_noise(guarantee):
+        yield f"{BEYOND_THE_NOISE}; give a smaller epsilon"
+
+
 def note_guarantee(
     model: str, method: Method, guarantee: Guarantee | None, sizes: Sizes, notes: Notes
 ) -> None:
+    """An experiment may explore budgets that a release is refused."""
     if guarantee is None:
         return
-    units = sizes.units(guarantee.unit)
-    if guarantee.delta * units >= 1 - 1e-12:
-        notes.warn(
-            f"delta {guarantee.delta:g} is at least one over the {units:,} protected units "
-            f"({guarantee.unit}), so it would allow publishing one of them outright"
-        )
-    if outruns_the_noise(guarantee):
-        notes.warn(f"{model}, epsilon {guarantee.budget:g}: {BEYOND_THE_NOISE}")
+    for fault in _delta_faults(guarantee, sizes):
+        notes.warn(f"{model}, epsilon {guarantee.budget:g}: {fault}")
     if guarantee.batch_size == sizes.train_nodes and "batch_size" in method.settings():
         notes.tell(f"{model}: the batch is capped at the {sizes.train_nodes:,} training nodes")

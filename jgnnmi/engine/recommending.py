@@ -21,11 +21,11 @@ _FACTS = ["target_at_chance", "diverged", "unit", "delta", "end_to_end", "synthe
 _LEAST_CHANGE = 0.01  # of the AUC; among many candidates, some smaller one is clear by chance
 
 
-def search_results(search: Search, recommended: Candidate | None) -> Results:
+def search_results(search: Search, recommended: Candidate | None, model_access: str) -> Results:
     records = search.records
     summary = pd.DataFrame(
         _row(search, each) | {"recommended": each == recommended} for each in records
-    )
+    ).assign(model_access=model_access)
     confirmed = {each: record.confirmed[0] for each, record in records.items() if record.confirmed}
     attacked = {each: record.attacked for each, record in records.items() if record.attacked}
     last = attacked | confirmed
@@ -57,13 +57,12 @@ def search_results(search: Search, recommended: Candidate | None) -> Results:
 def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
     record, usual = search.records[candidate], search.records[BASELINE]
     own, baseline = record.confirmed or (record.attacked, usual.attacked)
-    trained = own if own and record.confirmed else record.trained
-    cell, loss = trained.strongest, search.accuracy_loss(candidate).mean
-    searched = {"test_acc": usual.trained.strongest["test_acc"] - loss}
+    trained, before = record.confirmed or record.retrained or (record.trained, usual.trained)
+    cell = trained.strongest
+    gain = record.trained.change_from(usual.trained, "test_acc").mean
+    searched = {"test_acc": usual.trained.strongest["test_acc"] + gain}
     for name in ("auc", "tpr_at_1pct"):
         searched[name] = record.attacked.strongest[name] if record.attacked else math.nan
-    if baseline and record.confirmed:
-        loss = baseline.change_from(trained, "test_acc").mean
     return {
         **cell[_PLACE],
         DEFENCE: candidate.name,
@@ -72,8 +71,9 @@ def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
         "stage": "confirmed" if record.confirmed else "attacked" if own else "screened",
         "effect": "baseline" if candidate == BASELINE else _effect(own, baseline),
         **cell[_ACCURACY],
-        "accuracy_loss": loss,
-        "within_loss": bool(trained.is_sound and loss <= search.max_loss),
+        "accuracy_loss": before.change_from(trained, "test_acc").mean,
+        "balanced_accuracy_loss": before.change_from(trained, "balanced_acc").mean,
+        "within_loss": bool(trained.is_sound and trained.loss_from(before) <= search.max_loss),
         **_leak(own),
         **{f"search_{name}": value for name, value in searched.items()},
         **_change("auc_change", record.attacked, usual.attacked),

@@ -14,6 +14,7 @@ import numpy as np
 
 from jgnnmi.data.graph import Graph, class_names, fingerprint, node_ids
 from jgnnmi.data.schema import Schema
+from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import resolve_backend
 from jgnnmi.options import Options
 from jgnnmi.registry import Named
@@ -101,9 +102,10 @@ def recorded(
         graphs: Those that the manifest may name and hash.
         data_flags: The flags that load them again.
         inputs: Hashes of whatever else decides the results.
-        own_code: Whether a user's functions take part beside the config's, since none can be
-            compared between runs.
-        resumable: False where repeating a part would be a further release.
+        own_code: Whether a user's functions take part beside the config's. They may have changed
+            between two tries, so such a run resumes only under the config's `same_code`.
+        resumable: False where repeating a part would be a further release. The folder then
+            records no hash or note of the graphs.
     """
     start, flags = time.monotonic(), {**config.given(), **(data_flags or {})}
     chosen = (each for v in flags.values() for each in (v if isinstance(v, tuple) else [v]))
@@ -112,13 +114,18 @@ def recorded(
         {"name": g.name, "synthetic": g.synthetic, "sha256": fingerprint(g), "notes": g.notes}
         for g in graphs
     ]
-    run = {"command": command, **_decisive(config), **(inputs or {})}
-    run["the data"] = ", ".join(f"{each['name']} ({str(each['sha256'])[:16]})" for each in data)
-    run["the ids and class names"] = digest_of(*map(node_ids, graphs), *map(class_names, graphs))
+    hashes = dict(inputs or {})
+    hashes["the data"] = ", ".join(f"{each['name']} ({str(each['sha256'])[:16]})" for each in data)
+    hashes["the ids and class names"] = digest_of(*map(node_ids, graphs), *map(class_names, graphs))
     if declared := [(vars(g.schema or Schema()), g.inferred) for g in graphs]:
-        run["the schema"] = digest_of(repr(declared))
+        hashes["the schema"] = digest_of(repr(declared))
+    run = {"command": command, **_decisive(config)}
     run["jgnnmi"] = f"{__version__} (source {_source_digest()})"
-    check_hosts_agree(repr(run), "their flags, their data or their jgnnmi version")
+    check_hosts_agree(repr(run | hashes), "their flags, their data or their jgnnmi version")
+    if resumable:
+        run |= hashes
+    else:  # a hash of the graph would let anyone test a guess at an edge
+        data = []
     if out is None or not is_writer():
         return work(Pieces())
 
@@ -131,9 +138,11 @@ def recorded(
                 warnings.warn(f"{folder} is finished, so nothing was run again", stacklevel=3)
                 results = load_results(folder)
             else:
-                if own_code and any(folder.glob(f"{UNFINISHED}/*.piece")):
-                    warnings.warn(
-                        f"resuming {folder}; your own code must be as it was", stacklevel=3
+                begun = any(folder.glob(f"{UNFINISHED}/*.piece"))
+                if begun and own_code and not flags.get("same_code"):
+                    raise InputError(
+                        f"{folder} was begun with code of your own, which may have changed since. "
+                        "If it has not, give same_code to resume; or else give another out"
                     )
                 results = work(Pieces(folder / UNFINISHED))
                 facts = {"data": data, "backend": resolve_backend(flags["backend"]), "run": run}
@@ -159,5 +168,5 @@ def _decisive(config: Options) -> dict[str, str]:
     return {
         name: spelled(value)
         for name, value in config.given().items()
-        if not name.endswith("_dir") and name != "report"
+        if not name.endswith("_dir") and name not in ("report", "same_code")
     }

@@ -8,6 +8,7 @@ from typing import Any
 
 from jgnnmi.data.graph import class_names, declared_classes, fingerprint
 from jgnnmi.data.schema import CLASSES
+from jgnnmi.data.tables.reading import reading_of
 from jgnnmi.engine.grid import Cell
 from jgnnmi.engine.targets import Target
 from jgnnmi.methods.querying import TrainedModel
@@ -39,6 +40,7 @@ def save(folder: Path, target: Target, model: TrainedModel, cells: Iterable[Cell
     hides_nodes = guarantee is not None and guarantee.unit == NODE
     shares_classes = not hides_nodes or declared_classes(graph) is not None
     shares_features = not hides_nodes or set(graph.inferred) <= {CLASSES}
+    reading = reading_of(graph)
     saved = SavedModel(
         name=cell.model,
         method=cell.method,
@@ -49,11 +51,15 @@ def save(folder: Path, target: Target, model: TrainedModel, cells: Iterable[Cell
         others=[other for other in others if guarantee and other.unit == guarantee.unit],
         class_names=names if shares_classes else None,
         feature_names=graph.feature_names if shares_features else None,
+        names_withheld=bool(graph.feature_names) and not shares_features,
+        table_options=reading.options,
+        date_orders=None if hides_nodes else reading.date_orders,
     )
     members = target.split.members
     validation = members & False if target.validation is None else target.validation
-    facts = fingerprint(graph), target.setting, names, graph.feature_names
-    ledger = Ledger(save_model(folder, saved), training=Trained(members, validation, *facts))
+    facts = fingerprint(graph), target.setting, names, graph.feature_names, reading.date_orders
+    training = Trained(members, validation, *facts, unlabelled=fingerprint(graph, labelled=False))
+    ledger = Ledger(save_model(folder, saved), training=training)
     if guarantee and guarantee.charges_queries and model.first_logits is not None:
         ledger = ledger.with_release(graph, model.first_logits, "training", known=model.known)
     write_ledger(default_private_file(folder), ledger)

@@ -73,7 +73,7 @@ def target_piece(
             if scores is not None and np.isfinite(scores[np.concatenate(parts)]).all():
                 row |= _figures(graph, view, trial, scores, parts, scored, own)
                 row |= keeping.figures
-                if keeping.errors and trial.shown:
+                if keeping.errors:
                     row |= _errors(graph, members, scores, scored, row)
                 if trial.is_candidate and repeat == 0:
                     canaries += _canary_rows(keeping.canaries, members, scores, row)
@@ -135,6 +135,7 @@ def _row(graph: Graph, view: View, trial: Trial, repeat: int, scored: np.ndarray
         **view.names,
         "attack": BLIND if trial.blind else trial.name,
         "blind_of": trial.name if trial.blind else "",
+        "control": trial.is_control,
         "shown": trial.shown,
         "attack_split": repeat,
         "diverged": True,

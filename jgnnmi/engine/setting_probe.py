@@ -10,6 +10,7 @@ from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.pools import Pools
 from jgnnmi.engine.targets import trained
+from jgnnmi.errors import InputError
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.training.sweeping import stream
 
@@ -36,10 +37,13 @@ def fitting_setting(logits: np.ndarray, labels: np.ndarray, probe: Probe, notes:
     inductive = np.array(list(map(ranks, probe("inductive"))))
     try:
         steps = np.array(list(map(ranks, probe("transductive")))) - inductive
+    except InputError:
+        raise
     except Exception as error:  # a user's training may raise anything on labels of -1
-        notes.warn(
-            f"setting was not given, and is taken as inductive, since transductive training fails "
-            f"with {error!r}"
+        notes.doubt(
+            f"setting was not given, and transductive training fails with {error!r}; the shadows "
+            "are inductive, and understate the leak if the model saw the non-members in training, "
+            "so give setting"
         )
         return "inductive"
     effect = np.mean(steps[0] * steps[1])

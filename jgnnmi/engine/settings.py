@@ -66,6 +66,9 @@ class Execution(Reporting):
         "targets in one vmap on each device (default: 1 on a CPU, else what the memory holds)",
     )
     deterministic: bool = option(False, switch, "on a GPU, repeat exactly, and run more slowly")
+    same_code: bool = option(
+        False, switch, "resume a run with code of your own, which you vouch has not changed"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,7 +83,7 @@ class Attacking(Execution):
     shadow_dir: str | None = option(
         None, path, "where shadows are saved, and found again (default: OUT/shadows)"
     )
-    degree_control: bool = option(True, switch, "add the degree control; --nodegree_control omits")
+    degree_control: bool = option(True, switch, "add the controls; --nodegree_control omits them")
     save_scores: bool = option(False, switch, "keep each node's score, as the table scores")
     attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
     scored_share: float = option(
@@ -133,10 +136,10 @@ class Defending(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Gates(Options):
-    """Limits on the leak. A result that is over one, or that cannot be trusted, fails."""
+    """Limits on the leak. A result fails unless it is shown to be under them."""
 
     max_auc: float | None = option(
-        None, _up_to_one(0.5), "end with status 1 if an attack's AUC is over this"
+        None, _up_to_one(0.5), "end with status 1 unless every attack's AUC is clearly under this"
     )
     max_tpr: float | None = option(
         None, _up_to_one(0), "likewise for the share of members found at 1% FPR"

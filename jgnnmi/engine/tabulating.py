@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.engine.attacking import ADDED
 from jgnnmi.engine.notes import Notes, note_chance
@@ -48,7 +47,7 @@ def attack_tables(
     every = every[[*CELL, *every.columns.drop(list(CELL))]]
     runs = every[every.pop("shown")].reset_index(drop=True)
     if with_strongest:
-        real = runs[~runs["attack"].isin(CONTROLS)]
+        real = runs[~runs["control"]]
         best = (
             strongest_runs(pd.DataFrame(halves), "half")
             if halves
@@ -94,7 +93,7 @@ def _scores_of(graph: Graph, run: dict[str, Any], kept: np.ndarray) -> pd.DataFr
 
 def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The mean TPR at each FPR that every run of the cell has enough non-members for."""
-    keys, rows = [*CELL, "blind_of"], []
+    keys, rows = [*CELL, "blind_of", "control"], []
     for names, cell in runs[~runs["diverged"]].groupby(keys, sort=False):
         means = np.mean(cell["curve"].tolist(), axis=0)
         resolved = CURVE_FPRS * cell["scored_non_members"].min() >= 1

@@ -12,8 +12,9 @@ from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.engine.grid import Cell
 from jgnnmi.methods.preparation import Request, Task, membership_task, training_jobs
 from jgnnmi.methods.querying import Querier, TrainedModel
-from jgnnmi.seeding import Identity, Randomness
+from jgnnmi.seeding import Identity, Randomness, new_entropy
 from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.training.hosts import from_writer
 from jgnnmi.training.sweeping import Job, Tag, stream, stream_groups
 
 
@@ -24,7 +25,7 @@ class Target:
     Attributes:
         identity: Its seed, unless its guarantee asks for secret noise.
         names: The columns that tell it from the others.
-        unseeded: Whether all its randomness comes from the system's entropy anyway.
+        entropy: If it has any, all its training's randomness comes from that instead.
     """
 
     cell: Cell
@@ -33,7 +34,11 @@ class Target:
     identity: Identity
     names: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     validation: np.ndarray | None = None
-    unseeded: bool = False
+    entropy: bytes | None = dataclasses.field(default=None, repr=False)
+
+    def unseeded(self) -> "Target":
+        """The same training from the system's entropy, which all hosts share."""
+        return dataclasses.replace(self, entropy=from_writer(new_entropy()))
 
     def model(
         self, querier: Querier, weights: Any, diverged: bool, logits: Any = None
@@ -42,8 +47,9 @@ class Target:
         known = None
         if method.reads_labels:
             known = np.where(self.split.members, querier.graph.labels, UNLABELLED)
+        seeded = self.entropy is None
         return TrainedModel(
-            querier, method, weights, guarantee, self.identity, diverged, logits, known
+            querier, method, weights, guarantee, self.identity, diverged, logits, known, seeded
         )
 
 
@@ -84,6 +90,22 @@ def trained(
         yield target, target.model(querier, outcome.weights, outcome.diverged, logits)
 
 
+def with_secret_noise(target: Target, model: TrainedModel) -> tuple[Target, TrainedModel]:
+    """The model to save. Where a seed drew noise that protects it, that is a second training.
+
+    An experiment's tables keep to the seeded one, and so repeat. Every host must call this.
+    """
+    cell = target.cell
+    if target.entropy or not cell.relies_on_noise:
+        return target, model
+    if cell.guarantee:
+        secret = dataclasses.replace(cell.guarantee, secret_noise=True, from_experiment=True)
+        cell = dataclasses.replace(cell, guarantee=secret)
+    again = dataclasses.replace(target, cell=cell).unseeded()
+    (retrained,) = trained(model.querier, [again], None)
+    return retrained
+
+
 def answered(
     questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]],
 ) -> Iterator[tuple[Tag, dict[str, Outputs | None]]]:
@@ -107,6 +129,6 @@ def _task(graph: Graph, split: Split, like: Target) -> Task:
 
 
 def _randomness(target: Target) -> Randomness:
-    if target.unseeded or (target.cell.guarantee and target.cell.guarantee.secret_noise):
-        return Randomness.from_entropy()
+    if target.entropy or (target.cell.guarantee and target.cell.guarantee.secret_noise):
+        return Randomness.from_entropy(target.entropy)
     return Randomness.seeded(*target.identity)

@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jgnnmi.errors import InputError
@@ -12,14 +13,30 @@ from jgnnmi.nn.sparse import Matrix, row_squares
 
 
 def ballots(
-    logits: Float[Array, "nodes classes"], known: Int[Array, "nodes"] | None = None
+    logits: Float[Array, "nodes classes"],
+    known: Int[Array, "nodes"] | None = None,
+    guess_scale: ArrayLike = 1.0,
 ) -> Float[Array, "nodes classes"]:
-    """Each node's known label, or else its posterior, less a blind guess. A label has norm 1."""
-    classes, chances = logits.shape[1], jax.nn.softmax(logits)
+    """Each node's known label, or else its scaled posterior, less a blind guess.
+
+    A label has norm 1.
+    """
+    classes = logits.shape[1]
+    sent = guess_scale * (jax.nn.softmax(logits) - 1 / classes)
     if known is not None:
-        labels = jax.nn.one_hot(known, classes, dtype=chances.dtype)
-        chances = jnp.where(known[:, None] >= 0, labels, chances)
-    return (chances - 1 / classes) / label_norm(classes)
+        labels = jax.nn.one_hot(known, classes, dtype=sent.dtype) - 1 / classes
+        sent = jnp.where(known[:, None] >= 0, labels, sent)
+    return sent / label_norm(classes)
+
+
+def largest_guess_scale(classes: int, distance: float) -> float:
+    """The largest scale at which every guess is within `distance`, 1 or more, of every label.
+
+    The farthest is a sure guess of another class, at a squared distance of
+    1 + 2 scale / (classes - 1) + scale^2.
+    """
+    opposition = 1 / max(classes - 1, 1)
+    return min(1.0, max(0.0, math.sqrt(opposition**2 + (distance**2 - 1)) - opposition))
 
 
 def label_norm(classes: int) -> float:

@@ -3,14 +3,25 @@
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jgnnmi.data.arcs import arcs_among
 from jgnnmi.data.graph import Graph
+from jgnnmi.errors import InputError
 
 WEIGHTS = ("weights", "edge_weight", "edge_weights", "edge_attr")
+AFRESH = "train must make a new model, or reset every weight, each time that it is called"
+ORIGIN = "_origin"  # the parameter by which our own wrappers ask for an `Origin`
+
+
+class Origin(NamedTuple):
+    """Where a call's nodes and edges stand in the whole graph, with -1 for an edge that is new."""
+
+    nodes: np.ndarray
+    edges: np.ndarray
+    weights: np.ndarray | None = None
 
 
 def parameter_among(function: Callable[..., Any], names: Sequence[str]) -> str | None:
@@ -33,16 +44,39 @@ def called(
 ) -> Any:
     """`edges` go both ways between places in `rows`, which are nodes of `graph`."""
     weights, name = None, parameter_among(function, WEIGHTS)
+    sources = np.full(edges.shape[1], -1)
     if graph and graph.arcs:
-        pairs, weights = arcs_among(graph.arcs, graph.num_nodes, rows, edges)
+        (pairs, weights), sources = arcs_among(graph.arcs, graph.num_nodes, rows, edges)
         edges = np.ascontiguousarray(pairs.T, np.int64)
-    if name and (weights is not None or _is_required(function, name)):
+    if parameter_among(function, [ORIGIN]):
+        named[ORIGIN] = Origin(rows, sources, weights)
+    elif name and (weights is not None or _is_required(function, name)):
         named[name] = weights
     elif weights is not None:
+        _refuse_unfilled(function, 2 + len(more), named)
         warnings.warn(
             "your function gets no edge weights, since it has no parameter weights", stacklevel=2
         )
     return function(features, edges, *more, **named)
+
+
+def are_alike(answer: np.ndarray, other: np.ndarray) -> bool:
+    """But for rounding, which on a GPU differs from call to call."""
+    return bool(np.allclose(answer, other, rtol=1e-4, atol=1e-4 * np.abs(answer).max(initial=0)))
+
+
+def _refuse_unfilled(function: Callable[..., Any], positional: int, named: dict[str, Any]) -> None:
+    """A parameter that is left at None may be where the user passes the weights."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[positional:]
+    except (TypeError, ValueError):
+        return
+    for parameter in parameters:
+        if parameter.default is None and parameter.name not in (*named, "seed"):
+            raise InputError(
+                f"the edges have weights, and your function's {parameter.name} may be meant for "
+                "them; name it weights to get them, or else remove it"
+            )
 
 
 def _is_required(function: Callable[..., Any], name: str) -> bool:

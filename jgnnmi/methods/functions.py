@@ -16,7 +16,7 @@ from jgnnmi.data.label_sets import LabelSets
 from jgnnmi.data.tables.outputs import as_logits
 from jgnnmi.errors import InputError
 from jgnnmi.methods import fields
-from jgnnmi.methods.calling import WEIGHTS, called, parameter_among
+from jgnnmi.methods.calling import ORIGIN, WEIGHTS, called, parameter_among
 from jgnnmi.methods.geometric import as_function
 from jgnnmi.methods.protocol import Fitted, Method, Query, Supervision, Training
 
@@ -41,19 +41,21 @@ class FunctionMethod(Method):
     Attributes:
         layers: How many message-passing layers it has. That only tells attacks its reach.
         label_sets: In an audit of several labels a node, what it gets as labels.
+        draws: In an audit of a model that answers at random, the answers whose mean is taken.
     """
 
     train: Train
     _: dataclasses.KW_ONLY
     layers: int = fields.layers(2)
     label_sets: LabelSets | None = dataclasses.field(default=None, repr=False)
+    draws: int = dataclasses.field(default=1, repr=False)
     _graph: Graph | None = dataclasses.field(default=None, init=False, repr=False)
 
     scales_features = traced = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        named = (parameter_among(self.train, names) for names in (WEIGHTS, [_VALIDATION]))
+        named = (parameter_among(self.train, names) for names in (WEIGHTS, [_VALIDATION], [ORIGIN]))
         asked = dict.fromkeys(filter(None, named))
         try:
             inspect.signature(self.train).bind(0, 0, 0, **self._seed(0), **asked)
@@ -94,7 +96,7 @@ class FunctionMethod(Method):
         trained = called(
             self.train, self._graph, rows, features, edges, labels_of(run.train), **named
         )
-        if not callable(model := as_function(trained)):
+        if not callable(model := as_function(trained, [self.classes])):
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
             )
@@ -104,6 +106,9 @@ class FunctionMethod(Method):
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         if (graph := self._graph) is None:
             raise InputError("a FunctionMethod predicts only after for_graph(graph)")
+        return sum(self._answer(graph, weights, query) for _ in range(self.draws)) / self.draws
+
+    def _answer(self, graph: Graph, weights: Any, query: Query) -> np.ndarray:
         rows, *arrays = _unpadded(query.graph)
         answer, what = weights["model"](rows, *arrays), f"the output of {self.__name__}"
         answer = [answer] if is_path(answer) else answer  # text from a function is no path

@@ -17,7 +17,7 @@ from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jo
 from jgnnmi.methods.protocol import Method, Query, Training
 from jgnnmi.methods.querying import Querier
 from jgnnmi.options import whole
-from jgnnmi.privacy.budget import Budget
+from jgnnmi.privacy.budget import RELEASE_DELTA, Budget
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.seeding import Randomness, Secret
 from jgnnmi.splits.split import QueryGraph
@@ -53,7 +53,7 @@ def prepare_training(
         validation: Likewise, those by which a method may choose its best epoch.
         budget: For a private method; by default the published one.
         seed: Makes the run repeatable, and so not for release. Without it, the noise comes from
-            the system's entropy.
+            the system's entropy, and the default delta is a release's.
         backend: The sparse product, as for `nn.to_jraph`. It must be `jraph` for a program that
             is exported to another platform.
     """
@@ -62,7 +62,10 @@ def prepare_training(
     if not np.any(task.train):
         raise InputError("train holds no node")
     sizes = largest_sizes([task])
-    guarantee = with_gaps(method.guarantee(budget or Budget(), sizes), graph, None)
+    budget = budget or Budget()
+    if seed is None and budget.delta is None:
+        budget = dataclasses.replace(budget, delta=RELEASE_DELTA)
+    guarantee = with_gaps(method.guarantee(budget, sizes), graph, None)
     refuse_degree_features(graph, type(method).__name__, guarantee)
     # At node level, the weights' shape must not show whether any node has the last class.
     declared = declared_classes(graph) if guarantee and guarantee.unit == NODE else None

@@ -11,7 +11,14 @@ import optax
 from jaxtyping import Array
 
 from jgnnmi.methods import family, fields
-from jgnnmi.methods.ballots import ballots, centred, known_labels, label_norm, row_factors
+from jgnnmi.methods.ballots import (
+    ballots,
+    centred,
+    known_labels,
+    label_norm,
+    largest_guess_scale,
+    row_factors,
+)
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.aggregation import unit
@@ -45,6 +52,8 @@ class NodePrivateVotes(Method):
     """`votes_ndp`: one hop of votes and a linear model, which hides a node on any graph.
 
     An epoch is one step on all the training nodes, so every mechanism is a plain Gaussian.
+    It also hides whether a node's label was trained on or withheld, since the guess that is sent
+    in a label's place is scaled down; docs/balanced-weights.md has the argument.
     """
 
     epochs: int = fields.epochs(40)
@@ -71,7 +80,7 @@ class NodePrivateVotes(Method):
             encoder=steps,
             classifier=steps,
         )
-        return dataclasses.replace(spent, reads_labels=True)
+        return dataclasses.replace(spent, reads_labels=True, covers_withheld_labels=True)
 
     def fit(self, run: Training) -> Fitted:
         keys = dict(zip(_SHARES, jax.random.split(run.secret_key, len(_SHARES)), strict=True))
@@ -80,7 +89,8 @@ class NodePrivateVotes(Method):
         start = {"kernel": blank, "bias": blank[0]}
         encoder = self._train(run, keys["encoder"], given["encoder"], start, features[:, :0])
 
-        sent = _ballots(encoder, features, run.train.labels)
+        guess_scale = jnp.float32(largest_guess_scale(self.classes, given["votes"].covered_move))
+        sent = _ballots(encoder, features, run.train.labels, guess_scale)
         pilot = given["pilot"].once(keys["pilot"], sent, run.graph)
         share = self._unneeded_share(run, keys["look"], pilot)
         votes, steps = shift_budget(given["votes"], given["classifier"], share)
@@ -93,12 +103,13 @@ class NodePrivateVotes(Method):
         start = encoder | {"kernel": jnp.pad(encoder["kernel"], ((0, self.classes), (0, 0)))}
         classifier = self._train(run, keys["classifier"], steps, start, evidence)
         weights = {"encoder": encoder, "mixing": mixing, "classifier": classifier}
-        return Fitted(weights, cache=evidence)
+        return Fitted(weights | {"guess_scale": guess_scale}, cache=evidence)
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         features = query.graph.nodes
         if cache is None:
-            sent = _ballots(weights["encoder"], features, known_labels(query))
+            guess_scale = weights.get("guess_scale", 1.0)  # models of format 2 sent whole guesses
+            sent = _ballots(weights["encoder"], features, known_labels(query), guess_scale)
             cache = _evidence(weights["mixing"], *self._sums(sent, query))
         classifier = weights["classifier"]
         return _from_features(classifier, features) + cache @ classifier["kernel"][-self.classes :]
@@ -158,8 +169,8 @@ def _from_features(linear: Any, features: Array) -> Array:
     return rows * _FEATURES_NORM * row_factors(features) + linear["bias"]
 
 
-def _ballots(encoder: Any, features: Array, known: Array) -> Array:
-    return ballots(_SHARPENING * _from_features(encoder, features), known)
+def _ballots(encoder: Any, features: Array, known: Array, guess_scale: Any) -> Array:
+    return ballots(_SHARPENING * _from_features(encoder, features), known, guess_scale)
 
 
 def _evidence(mixing: Any, pilot: Array, votes: Array) -> Array:

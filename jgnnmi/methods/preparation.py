@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Features, Graph
+from jgnnmi.keys import edge_rng
 from jgnnmi.methods.calls import Fit
 from jgnnmi.methods.protocol import Method, Supervision
 from jgnnmi.methods.scaling import Scaler
@@ -25,7 +26,7 @@ from jgnnmi.nn.graphs import (
 from jgnnmi.privacy.balancing import balanced
 from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
-from jgnnmi.seeding import Randomness, draw_key
+from jgnnmi.seeding import Randomness, Secret, draw_key
 from jgnnmi.splits.split import Split, induced_edges, training_view
 from jgnnmi.training.sweeping import Job, Tag, usual_width
 
@@ -135,7 +136,7 @@ def training_jobs(
             "secret_key": secret.draw_key(),
             "mechanisms": traced_mechanisms(request.guarantee),
         }
-        edges = usable_edges(request.guarantee, secret.rng, task.adjacency)
+        edges = usable_edges(request.guarantee, secret, task.adjacency)
         common = {} if features is None else {"features": features}
         degree = request.guarantee.balanced_degree if request.guarantee else None
         for name, make in _parts(task, edges, degree, layout, sizes, features).items():
@@ -153,9 +154,9 @@ def training_jobs(
 
 
 def usable_edges(
-    guarantee: Guarantee | None, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
+    guarantee: Guarantee | None, secret: Secret, adjacency: scipy.sparse.csr_array
 ) -> scipy.sparse.csr_array:
-    return guarantee.usable_edges(rng, adjacency) if guarantee else adjacency
+    return guarantee.usable_edges(edge_rng(secret), adjacency) if guarantee else adjacency
 
 
 def pad_any_edges(

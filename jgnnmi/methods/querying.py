@@ -46,7 +46,7 @@ class Querier:
 
         `known` has a label or -1 for each node. Only a method that reads labels gets it.
         """
-        usable = usable_edges(guarantee, secret.rng, graph.adjacency)
+        usable = usable_edges(guarantee, secret, graph.adjacency)
         edges = (
             self.padded_edges(graph, guarantee)
             if usable is graph.adjacency
@@ -95,6 +95,7 @@ class TrainedModel:
     Attributes:
         first_logits: Its answer on the training graph, if it was trained with validation nodes.
         known: The labels that its queries may read, which are those that it was trained on.
+        seeded: False for a model whose training had no seed. Its queries then have none either.
     """
 
     querier: Querier
@@ -105,10 +106,11 @@ class TrainedModel:
     diverged: bool = False
     first_logits: Any = None
     known: np.ndarray | None = None
+    seeded: bool = True
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
         """On an accelerator it shares a vmap with other models' queries."""
-        job = self.job_with(tag, graph, query_secret(self.identity, graph))
+        job = self.job_with(tag, graph, self._secret(graph))
         if not (accelerated() and job.traced):
             return job
         (weights, features), run = job.shared, PredictWithOwnWeights(self.method)
@@ -117,10 +119,13 @@ class TrainedModel:
     def jobs(self, graphs: Sequence[QueryGraph]) -> Iterator[Job[None]]:
         if len(graphs) < _MANY or (self.guarantee and not accelerated()):
             return (self.job(None, graph) for graph in graphs)
-        jobs = (self.job_with(None, graph, query_secret(self.identity, graph)) for graph in graphs)
+        jobs = (self.job_with(None, graph, self._secret(graph)) for graph in graphs)
         return (job._replace(chunk_size=usual_width(_MANY)) for job in jobs)
 
     def job_with(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
         return self.querier.job(
             tag, self.method, self.weights, self.guarantee, graph, secret, self.known
         )
+
+    def _secret(self, graph: QueryGraph) -> Secret:
+        return query_secret(self.identity, graph) if self.seeded else Secret.from_entropy()

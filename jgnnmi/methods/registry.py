@@ -18,8 +18,14 @@ from jgnnmi.methods.votes import EdgePrivateVotes, Votes
 from jgnnmi.registry import Registry
 from jgnnmi.training.models import is_nnx_module
 
-# Raise it when any method or sampler changes by more than rounding; saved shadows are then stale.
+# Raise it when all methods, or a sampler, change by more than rounding; saved shadows are then
+# stale. Where one method changes, raise its own count, so that the others' shadows stay in use.
 REVISION = 1
+_OWN_REVISIONS: dict[type[Method], int] = {NodePrivateVotes: 1}
+
+
+def revision_of(method: Method) -> int:
+    return REVISION + _OWN_REVISIONS.get(type(method), 0)
 
 
 def as_method(name: str, given: Any) -> Method:

@@ -115,6 +115,23 @@ def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str)
     return pure + improved
 
 
+@functools.lru_cache(maxsize=4096)
+def two_step_epsilon(mechanisms: tuple[Gaussian, ...], delta: float) -> float:
+    """An upper bound on epsilon between two inputs that have a neighbour in common."""
+    used = [mechanism for mechanism in mechanisms if mechanism.count]
+    if not used:
+        return 0.0
+    if not all(mechanism.noise_std > 0 for mechanism in used):
+        return math.inf
+    if not any(mechanism.samples for mechanism in used):  # the Gaussian shifts add up
+        return float(dp_accounting.get_epsilon_gaussian(1 / (2 * unsampled_mu(used)), delta))
+    # The weak triangle inequality of Rényi divergences (Mironov 2017), from order 2a to order a.
+    usable = _ORDERS > 2
+    orders, rdp = _ORDERS[usable] / 2, sum(_rdp(mechanism)[usable] for mechanism in used)
+    both_steps = rdp * (1 + (orders - 0.5) / (orders - 1))
+    return float(dp_accounting.rdp.compute_epsilon(orders, both_steps, delta)[0])
+
+
 def _has_closed_form(mechanisms: Sequence[Gaussian]) -> bool:
     """Full batches always have one. Without balanced weights, saved models' epsilons would move."""
     if any(isinstance(mechanism, BalancedSum) for mechanism in mechanisms):

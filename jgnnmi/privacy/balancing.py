@@ -23,6 +23,10 @@ _NORMS = 1e-4  # how far past 1 rounding may leave a message's norm
 _ROUNDING = 4 * 2.0**-24  # of a message: two scales are rounded, and so are its products with them
 _SETTLED, _MOST_STEPS = 1e-11, 50_000
 
+# How far one node's message may move, on the same edges, within the proved bound. The squares of a
+# node's weights add up to at most a quarter of the degree.
+COVERED_MOVE = 2 * _PROVED
+
 
 class Balance(struct.PyTreeNode):
     """A graph's solution, kept in its `globals`. It is as secret as the edges."""

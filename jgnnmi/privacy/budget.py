@@ -25,6 +25,9 @@ from jgnnmi.privacy.sums import BalancedSum, NoisySum
 
 DEGREE_RULES = CUT, BALANCED = "cut", "balanced"
 
+# A release's delta is published, so by default it is one number for all graphs.
+RELEASE_DELTA = 1e-7
+
 _ROOM_TO_GROW = 10  # a query's graph may have this many times the training graph's nodes
 _PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
 
@@ -49,6 +52,7 @@ class Budget:
     Attributes:
         epsilon: By default 4 at edge level and 8 at node level, as in the GAP paper.
         delta: By default the power of ten below one over the number of nodes, or directed edges.
+            That reads the graph, so a release's default is `RELEASE_DELTA`, 1e-7.
         edge_unit: What an edge-level method is to protect: `undirected_edge` or `directed_edge`.
         accountant: As for `compute_epsilon`.
     """

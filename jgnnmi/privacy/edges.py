@@ -10,6 +10,7 @@ import scipy.sparse
 import scipy.special
 
 from jgnnmi.data.graph import adjacency_matrix
+from jgnnmi.keys import EdgeRng
 
 _COUNT_SHARE = 0.1  # of randomised response's budget, for the number of edges
 _LARGEST_EPSILON = 30  # past it, the chance of a lie would round away
@@ -22,14 +23,14 @@ def largest_degree(adjacency: scipy.sparse.csr_array) -> int:
 
 
 def bound_senders(
-    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, degree_bound: int
+    rng: EdgeRng, adjacency: scipy.sparse.csr_array, degree_bound: int
 ) -> scipy.sparse.csr_array:
     """Each node keeps at most `degree_bound` of its outgoing edges, drawn uniformly."""
     return bound_receivers(rng, adjacency.T.tocsr(), degree_bound).T.tocsr()
 
 
 def bound_receivers(
-    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, degree_bound: int
+    rng: EdgeRng, adjacency: scipy.sparse.csr_array, degree_bound: int
 ) -> scipy.sparse.csr_array:
     """The same for incoming edges."""
     bounded, degrees = adjacency.copy(), np.diff(adjacency.indptr)
@@ -41,7 +42,7 @@ def bound_receivers(
 
 
 def randomised_response(
-    rng: np.random.Generator, adjacency: scipy.sparse.csr_array, epsilon: float, directed: bool
+    rng: EdgeRng, adjacency: scipy.sparse.csr_array, epsilon: float, directed: bool
 ) -> scipy.sparse.csr_array:
     """An epsilon-private graph with about as many edges, in time linear in their number.
 

@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.errors import InputError, known_name
+from jgnnmi.keys import EdgeRng
 from jgnnmi.options import whole
-from jgnnmi.privacy.accounting import epsilon_of
+from jgnnmi.privacy.accounting import epsilon_of, two_step_epsilon
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import (
@@ -42,8 +43,12 @@ class Guarantee:
         mechanisms: By the module that they protect.
         degree_bound: The bound that the edges are cut to, if the sensitivity needs one.
         reads_labels: Whether queries read known labels, as the method's own `reads_labels` says.
+        covers_withheld_labels: For a node-level method that reads labels, whether `epsilon` also
+            hides if a node that stays in the graph had its label known or withheld. The method
+            sets it, if what a node sends then moves by no more than its sums' `covered_move`.
         releases: How often the edges have been read through the per-query mechanisms.
         secret_noise: Whether the noise came from the system's entropy rather than a seed.
+        from_experiment: Whether it was saved by a run that was not set up as a release.
         gaps: Sentences on why it does not hold for the graph as it was given, and what would help.
         caveats: Sentences on what this count of releases may miss.
     """
@@ -55,8 +60,10 @@ class Guarantee:
     mechanisms: Mapping[str, Mechanism]
     degree_bound: int | None = None
     reads_labels: bool = False
+    covers_withheld_labels: bool = False
     releases: int = 1
     secret_noise: bool = False
+    from_experiment: bool = False
     gaps: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
 
@@ -94,14 +101,24 @@ class Guarantee:
         return epsilon_of(tuple(self.spent.values()), self.delta, self.accountant)
 
     @property
+    def epsilon_replaced(self) -> float:
+        """At node level, what hides one label against another, or one node against another.
+
+        Both are one blanking away from the same graph. At edge level it is infinite.
+        """
+        if self.unit != NODE:
+            return math.inf
+        return two_step_epsilon(tuple(self.spent.values()), self.delta)
+
+    @property
     def end_to_end(self) -> bool:
         """Whether it has no gap. Only `prepare_training` and the commands look for gaps."""
         return not self.gaps and self.epsilon < math.inf
 
     @property
     def for_release(self) -> bool:
-        """Whether it is end to end, with noise that nobody can draw again."""
-        return self.secret_noise and self.end_to_end
+        """Whether it is a release's, and end to end, with noise that nobody can draw again."""
+        return self.secret_noise and self.end_to_end and not self.from_experiment
 
     @property
     def spent(self) -> dict[str, Mechanism]:
@@ -139,7 +156,7 @@ class Guarantee:
         return dataclasses.replace(self, releases=self.releases + whole(0)("queries", queries))
 
     def usable_edges(
-        self, rng: np.random.Generator, adjacency: scipy.sparse.csr_array
+        self, rng: EdgeRng, adjacency: scipy.sparse.csr_array
     ) -> scipy.sparse.csr_array:
         """The edges that a training or a query may read: bounded or perturbed, as accounted."""
         if self.degree_bound is not None:

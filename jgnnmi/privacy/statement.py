@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import scipy.special
 
 from jgnnmi.privacy.accounting import epsilon_of
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
-from jgnnmi.privacy.mechanisms import PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
 
 BEYOND_THE_NOISE = (
@@ -36,6 +37,7 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
     return [
         {
             **headline(guarantee),
+            "epsilon_replaced": guarantee.epsilon_replaced,
             "accountant": guarantee.accountant,
             "releases": guarantee.releases if guarantee.charges_queries else 0,
             "module": module,
@@ -69,6 +71,11 @@ def not_covered(guarantee: Guarantee) -> list[str]:
             "Not for release: an experiment's noise comes from a seed, and whoever knows the seed "
             "can remove it. Models of one seed may share it, which no joint epsilon allows for."
         )
+    elif guarantee.from_experiment:
+        sentences.append(
+            "Not for release: its noise is secret, but an experiment takes its split from a seed, "
+            "and may read its delta, its classes and its scales off the data; train with release."
+        )
     if outruns_the_noise(guarantee):
         sentences.append(f"{BEYOND_THE_NOISE.capitalize()}.")
     if guarantee.unit == NODE:
@@ -77,7 +84,11 @@ def not_covered(guarantee: Guarantee) -> list[str]:
             "leave a node out, blank its row and keep the others in place.",
             "A node's own prediction and cached rows are not private for that node; the weights "
             "and the other nodes' predictions are.",
-            "Accuracies and attack figures are exact, and not covered.",
+            f"One label against another, or one node against another, costs more: at an epsilon "
+            f"of {guarantee.epsilon:.3g}, up to {_rounded_up(guarantee.epsilon_replaced)} "
+            "(epsilon_replaced).",
+            "In a split of fixed size, as train and study draw, a node becomes a member in "
+            "another's place, so epsilon_replaced is what bounds an attack on that membership.",
         ]
     else:
         sentences.append("Features, labels and which nodes were trained on are not protected.")
@@ -90,6 +101,12 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         sentences.append(
             "Which nodes' labels a query uses must be chosen without reading the data."
         )
+        if not guarantee.covers_withheld_labels:
+            sentences.append(
+                "Whether a node that stays in the graph had its label trained on or withheld is "
+                "hidden only at epsilon_replaced. A votes_ndp model that is trained again hides it "
+                "at epsilon."
+            )
     unsampled = [
         m for m in guarantee.mechanisms.values() if isinstance(m, Gaussian) and not m.samples
     ]
@@ -104,8 +121,6 @@ def not_covered(guarantee: Guarantee) -> list[str]:
             "degree must be chosen without looking at the graph, and an error from their solver "
             "is not private."
         )
-    if any(isinstance(m, RandomisedResponse) for m in guarantee.mechanisms.values()):
-        sentences.append("Edges are flipped by NumPy's generator, which is not cryptographic.")
     if guarantee.unit == DIRECTED_EDGE:
         sentences.append("One direction of an edge is protected; both together cost more.")
     if guarantee.degree_bound is not None:
@@ -117,8 +132,10 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         sentences.append("A cached answer shows that the graph has not changed since it was given.")
     return [
         *sentences,
-        "The numbers of nodes, training nodes, features and classes, and a default delta, count as "
-        "public.",
+        "Accuracies and attack figures are not covered.",
+        "The numbers of nodes, training nodes, features and classes, and delta, count as public.",
+        "So do a model's settings and the options that read its tables, which its folder holds; "
+        "take none of them, such as first_year, from a private row.",
         "Nothing done to the data beforehand is covered: sampling, dropping small classes or "
         "isolated nodes, vocabularies, standardising.",
         "Epsilon is for one model, and epsilon_joint for one of each cell with this unit, provided "
@@ -126,6 +143,10 @@ def not_covered(guarantee: Guarantee) -> list[str]:
         "model with another unit may void it.",
         "The noise is floating-point, so it only approximates the proof.",
     ]
+
+
+def _rounded_up(epsilon: float) -> str:
+    return f"{np.ceil(10 * epsilon) / 10:g}"
 
 
 def outruns_the_noise(guarantee: Guarantee) -> bool:

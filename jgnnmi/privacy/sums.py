@@ -1,7 +1,7 @@
 """The mechanisms that add noise to sums over each node's neighbours."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.options import is_traced, whole
 from jgnnmi.privacy.aggregation import noisy_hops, shortened
 from jgnnmi.privacy.balancing import (
+    COVERED_MOVE,
     Balance,
     balanced,
     balanced_sensitivity,
@@ -50,6 +51,8 @@ class NoisySum(Gaussian, kw_only=True):
 
     kind = "gaussian"
     per_query = True
+    # How far the row that one node sends may move, on the same edges, within the sensitivity.
+    covered_move: ClassVar[float] = 1.0
 
     rows_changed: int | None = static(default=None)
     in_training: bool = static(default=True)
@@ -136,6 +139,7 @@ class BalancedSum(NoisySum, kw_only=True):
     """
 
     kind = "balanced_gaussian"
+    covered_move = COVERED_MOVE
 
     degree: int = static()
     most_nodes: int = static(default=1_000_000)

@@ -4,22 +4,27 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.report.labels import VIEW, counted, groups, target_name
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import Results, is_control
 from jgnnmi.results.variants import labelled
 from jgnnmi.splits.exchangeability import LEVEL
 
 HEADING = "Read this first"
 
 _MOST_NAMED = 3
+_CLEAR = 1.25  # times half the width of a 95% interval, so that luck raises few alarms
 
 
 def cautions(results: Results) -> list[str]:
     results = labelled(results)
     doubts = results.tables["doubts"]["doubt"] if "doubts" in results.tables else ()
     doubted = [f"The inputs are in doubt: {doubt}." for doubt in doubts]
-    return [*_guessing(results.summary), *doubted, *_unlike_members(results)]
+    return [
+        *_guessing(results.summary),
+        *doubted,
+        *_unlike_members(results),
+        *_unlike_features(results.summary),
+    ]
 
 
 def _guessing(summary: pd.DataFrame) -> Iterator[str]:
@@ -50,7 +55,7 @@ def _unlike_members(results: Results) -> Iterator[str]:
     if verdicts is None:
         return
     split = ["dataset", "train_fraction", "sampler"]
-    controls = results.summary[results.summary["attack"].isin(CONTROLS)].dropna(subset="auc")
+    controls = results.summary[is_control(results.summary)].dropna(subset="auc")
     for verdict, _ in groups(verdicts[verdicts["p_value"] <= LEVEL], split):
         text = (
             f"Members differ from non-members before any model is read ({verdict['sampler']} "
@@ -62,3 +67,19 @@ def _unlike_members(results: Results) -> Iterator[str]:
             best = own.loc[own["auc"].idxmax()]
             text += f" The {best['attack']} control reaches an AUC of {best['auc']:.2f}."
         yield text
+
+
+def _unlike_features(summary: pd.DataFrame) -> Iterator[str]:
+    if "control" not in summary:
+        return
+    rows = summary[is_control(summary) & (summary["attack"] == "features")].dropna(subset="auc")
+    # One split has no interval, so this is the one that a guess gets on so many nodes.
+    by_luck = 2 / (6 * rows["scored_non_members"]) ** 0.5
+    clear = rows[rows["auc"] - 0.5 > _CLEAR * (rows["auc"] - rows["auc_low"]).fillna(by_luck)]
+    for _, alike in groups(clear, ["dataset", "train_fraction", "sampler"]):
+        yield (
+            "Members and non-members differ in their features or labels: the features control, "
+            f"which never reads the model, tells them apart with an AUC of "
+            f"{alike['auc'].max():.2f}. An attack may be finding that difference, and not what the "
+            "model has learned of them."
+        )

@@ -8,12 +8,15 @@ import pandas as pd
 
 from jgnnmi.report.first_screen import (
     NEXT,
+    UNSURE,
     VERDICT,
     Findings,
     exposure,
     gate_findings,
     how_much,
+    is_unsure,
     leak_in_words,
+    likely,
     rival_in_words,
 )
 from jgnnmi.report.labels import counted, groups, real_attacks, with_interval
@@ -62,6 +65,7 @@ def hardening_in_short(results: Results) -> Findings:
     amount = how_much(baseline, rivals)
     first = f"As it is, the model gives away {amount} of who was in its training data."
     first = first if amount else "These attacks could not tell who was in the training data."
+    first = UNSURE if is_unsure(baseline, rivals) else first
     yield VERDICT, f"{first} {leak_in_words(baseline)}{rival_in_words(baseline, rivals)}"
     yield from gate_findings(results)
     yield from exposure(results, baseline)
@@ -81,12 +85,15 @@ def _advice(results: Results, best: pd.Series) -> str:
     proof = "That shows that these attacks do worse. It is no guarantee."
     if best["epsilon"] < math.inf:
         proof = "What its guarantee covers is said below."
+    if best.get("model_access") == "queries":
+        proof += " It holds only while the model's weights stay with you."
     return (
         f"Train with {best['defence']}{_in_words(best['defence'])}. On splits that the search "
         f"never saw, the best attack then picks the member {best['auc']:.0%} of the "
-        f"time{exposed}.{rival} The model classifies {best['test_acc']:.1%} rightly, against "
-        f"{baseline['test_acc']:.1%}. {proof}\nThe file {RECOMMENDED} holds it, for `jgnnmi train "
-        "--flagfile`."
+        f"time{likely(best, 'auc')}{exposed}.{rival} Its accuracy is {best['test_acc']:.1%}, "
+        f"against {baseline['test_acc']:.1%}, and its balanced accuracy "
+        f"{best['balanced_acc']:.1%}, against {baseline['balanced_acc']:.1%}. {proof}\nThe file "
+        f"{RECOMMENDED} holds it, for `jgnnmi train --flagfile`."
     )
 
 
@@ -107,10 +114,11 @@ def _nothing_helps(cells: pd.DataFrame) -> str:
         lines.append(f"{row.defence} won the search, but on fresh splits it {why}.")
     dearer = cells[(cells["effect"] == LESS) & ~cells["within_loss"]]
     if len(dearer):
-        row = dearer.loc[dearer["accuracy_loss"].idxmin()]
+        losses = dearer.filter(["accuracy_loss", "balanced_accuracy_loss"]).max(axis=1)
         lines.append(
-            f"The cheapest that helps is {row['defence']}, for {100 * row['accuracy_loss']:.1f} "
-            "points; allow that with --max_accuracy_loss."
+            f"The cheapest that helps is {dearer['defence'][losses.idxmin()]}, for "
+            f"{100 * losses.min():.1f} points of accuracy or balanced accuracy; allow that with "
+            "--max_accuracy_loss."
         )
     return " ".join(lines)
 
@@ -181,14 +189,18 @@ def comparison_in_short(results: Results) -> Findings:
         SAME: "{results} and {baseline} show no clear difference. That does not show them equal.",
         UNKNOWN: "{results} cannot be judged against {baseline} in full; see why below.",
     }
-    lines = (
+    lines = [
         words.get(row["effect"], "{results} {effect} than {baseline}.").format(**row)
         for row in results.tables["verdicts"].to_dict("records")
-    )
+    ]
+    if "understated" in results.tables:
+        caveats = results.tables["understated"].itertuples()
+        lines += [f"The leak in {row.results} may be larger: {row.reason}." for row in caveats]
     yield VERDICT, "\n".join(lines)
     for first, rows in groups(results.summary, ["results"]):
         order = rows["auc_change"].abs().sort_values(ascending=False).index
         shown = rows.loc[order].sort_values("effect", key=lambda e: e == SAME, kind="stable")
+        shown = shown.sort_values("reason", key=lambda reasons: reasons == "", kind="stable")
         yield (
             f"What changes in {first['results']}",
             "\n".join(map(_change, shown.head(3).to_dict("records"))),

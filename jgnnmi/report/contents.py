@@ -82,7 +82,7 @@ TABLES = {
         ),
         (
             "added",
-            "What the model adds, at least",
+            "What the model adds to the controls",
             "strongest_attack added_advantage added_advantage_low added_advantage_high added_auc",
         ),
         ("over_bound", "Over the degree bound", "verdict claimed_epsilon epsilon_lower bound"),

@@ -6,15 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import STRONG
 from jgnnmi.report.labels import SPLIT, VIEW, counted, groups, real_attacks, target_name
 from jgnnmi.report.membership_findings import beside, best_control, matches
-from jgnnmi.results.tables import CELL, Results
+from jgnnmi.results.caveats import understated, untried, why_not_cleared
+from jgnnmi.results.tables import CELL, Results, strongest_of
 from jgnnmi.results.variants import labelled
 
 Findings = Iterator[tuple[str, str]]
 
 VERDICT, EXPOSED, NEXT, GATE = "The verdict", "Who is most exposed", "What to do next", "The gate"
+UNSURE = "The sample is too small to say whether the model gives away who was in its training data."
 
 _MUCH_AUC, _MUCH_TPR, _SOME_AUC, _SOME_TPR = 0.75, 0.1, 0.55, 0.03
 _FPR, _POINT = 0.01, 0.01
@@ -35,31 +36,35 @@ def membership_in_short(results: Results) -> Findings:
     cells = cells.assign(target_at_chance=cells.get("target_at_chance", False))
     cells = cells.astype({"target_at_chance": "boolean"}).fillna({"target_at_chance": False})
     if not cells.empty:
-        best = cells.loc[cells["auc"].idxmax()]
+        best = strongest_of(cells)
         if not how_much(best, beside(cells, best)) and how_much(best, cells):
             best = _beyond_luck(best, cells).iloc[0]  # another model leaks, at a low FPR alone
         yield VERDICT, _verdict(results, cells, best)
     yield from gate_findings(results)
     if not cells.empty:
         yield from exposure(results, best)
-        yield NEXT, _next_step(cells, best)
+        yield NEXT, _next_step(results, cells, best)
 
 
 def leak_in_words(cell: Any) -> str:
     """What its attack achieves."""
     picks = (
         f"Shown one member and one outsider, the best attack picks the member {cell['auc']:.0%} of "
-        "the time, where guessing gets 50%."
+        f"the time{likely(cell, 'auc')}, where guessing gets 50%."
     )
     if not cell["tpr_at_1pct_resolved"]:
         return picks
     return f"{picks} It exposes {_share_exposed(cell)} while accusing 1% of the outsiders."
 
 
+def likely(cell: Any, figure: str) -> str:
+    """Its 95% interval, if it has one."""
+    low, high = cell[f"{figure}_low"], cell[f"{figure}_high"]
+    return "" if math.isnan(low) else f" (likely {low:.0%} to {high:.0%})"
+
+
 def _share_exposed(cell: Any) -> str:
-    share, low, high = (cell[f"tpr_at_1pct{end}"] for end in ("", "_low", "_high"))
-    span = "" if math.isnan(low) else f" (likely {low:.0%} to {high:.0%})"
-    return f"{share:.0%} of the members{span}"
+    return f"{cell['tpr_at_1pct']:.0%} of the members{likely(cell, 'tpr_at_1pct')}"
 
 
 def _resolved_tpr(cell: pd.Series) -> float:
@@ -95,13 +100,25 @@ def how_much(cell: pd.Series, rivals: pd.DataFrame) -> str:
     return "some" * bool(cell["auc"] >= _SOME_AUC or tpr >= _SOME_TPR or cell["auc_low"] > 0.5)
 
 
+def is_unsure(cell: pd.Series, rivals: pd.DataFrame) -> bool:
+    """Whether the intervals allow both for no leak at all and for one that counts."""
+    every = pd.concat([rivals, cell.to_frame().T])
+    exposes = every["tpr_at_1pct_resolved"].astype(bool) & (every["tpr_at_1pct_low"] > _FPR)
+    if (every["auc_low"] > 0.5).any() or exposes.any() or math.isnan(cell["auc_low"]):
+        return False
+    return bool(how_much(cell, rivals) or cell["auc_high"] >= _MUCH_AUC)
+
+
 def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     own = beside(cells, best)
     several = len(cells.drop_duplicates(VIEW)) > 1
     model = f"Of the models tried, {_short_name(best)}" if several else "The model"
-    control, amount = best_control(results, best), how_much(best, own)
+    control, unsure = best_control(results, best), is_unsure(best, own)
+    amount = "" if unsure else how_much(best, own)
     matched = control is not None and matches(control, best)
-    if amount and matched and how_much(control, own[:0]) in (amount, "much"):
+    if unsure and not best["target_at_chance"] and not why_not_cleared(results):
+        first = UNSURE
+    elif amount and matched and how_much(control, own[:0]) in (amount, "much"):
         first = "The members can be told apart, but the way they were chosen does that alone."
     elif amount and (control is None or best["auc"] - 0.5 > 2 * (control["auc"] - 0.5)):
         first = f"{model} gives away {amount} of who was in its training data."
@@ -111,14 +128,16 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
         )
     elif best["target_at_chance"] or "doubts" in results.tables:
         first = "There is none, for the reason above: a low figure here clears nothing."
+    elif untried(results):
+        first = "There is none: without the strong attacks, a low figure clears nothing."
     else:
         first = "These attacks could not tell who was in the training data. That proves no privacy."
     leak = leak_in_words(best) + rival_in_words(best, cells, named=several)
     lines = [f"{first} {leak}", *_retrained(results, best)]
-    for reason in results.tables.get("understated", {}).get("reason", ()):
-        lines.append(f"The leak may be larger: {reason}.")
-    if not cells["attack"].isin(STRONG).any():
-        lines.append("Only weaker attacks ran, so the true leak may be far larger.")
+    lines += [f"The leak may be far larger: {reason}." for reason in untried(results)]
+    lines += [f"The leak may be larger: {reason}." for reason in understated(results)]
+    if not (untried(results) or cells["shadows"].any()):
+        lines.append("No attack had shadow models, and with those the leak is often larger.")
     return "\n".join(lines)
 
 
@@ -149,9 +168,9 @@ def gate_findings(results: Results) -> Findings:
         figures = (
             f"The {name} of {row['attack']} is {row['value']:.3f}, and the limit {row['limit']:g}."
         )
-        close = " Its interval reaches over the limit." * bool(
-            (rows["value_high"] > row["limit"]).any()
-        )
+        close = ""
+        if (rows["value_high"] > row["limit"]).any():  # an earlier release passed such a gate
+            close = " Its interval reaches over the limit."
         failed = f"Failed for {_short_name(row)}: {row['reason']}. {figures}"
         lines.append(f"Passed. {figures}{close}" if row["passed"] else failed)
     yield GATE, "\n".join(lines)
@@ -196,7 +215,7 @@ def _described(results: Results, group: pd.Series) -> str:
     return f"of the class {names.get(name, name)}"
 
 
-def _next_step(cells: pd.DataFrame, best: pd.Series) -> str:
+def _next_step(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     if best["target_at_chance"]:
         return "First make the model learn: check its labels, its features and its settings."
     strongest = cells.sort_values("auc", ascending=False, kind="stable").drop_duplicates(VIEW)
@@ -211,7 +230,7 @@ def _next_step(cells: pd.DataFrame, best: pd.Series) -> str:
             f"Here {_short_name(least)} leaked least, at {least['auc']:.0%}; it classifies "
             f"{least['test_acc']:.1%} rightly, against {best['test_acc']:.1%}."
         )
-    if not cells["attack"].isin(STRONG).any():
+    if untried(results) or not cells["shadows"].any():
         shadows = ", with --models or your training function" * (best["model"] == "audited")
         lines.append(f"Measure the leak in full with --attacks=strongest{shadows}.")
     lines.append(

@@ -13,6 +13,23 @@ from jgnnmi.results.tables import NOT_END_TO_END, VIOLATED, Results
 from jgnnmi.results.variants import labelled
 
 OVER_BOUND = "Over the degree bound"
+AUDIENCE = "Who may see the predictions"
+
+# The values of a prediction's column `audience`.
+PUBLIC, OWN_NODE, OWNER = "public", "own_node", "owner"
+
+_AUDIENCES = {
+    PUBLIC: (
+        "predictions.csv is for release, as far as the edges go. It does not hide any node's "
+        "features, label or membership."
+    ),
+    OWN_NODE: (
+        "predictions.csv is private, and not for release. A node's own row can give away its "
+        "features and edges, so each row may go only to its own node. The guarantee hides a node "
+        "from all the other nodes' rows together (joint differential privacy)."
+    ),
+    OWNER: "predictions.csv is private: the model is not for release, so neither are its answers.",
+}
 
 _PROTECTS = {
     "node": "each node",
@@ -123,10 +140,12 @@ def _best_at_each_end(cells: pd.DataFrame, figure: str) -> Iterator[pd.Series]:
 
 def training_findings(results: Results) -> Findings:
     cells = labelled(results).summary.dropna(subset="test_acc")
+    # A model that was trained as a study's target has no validation nodes.
+    validated = cells["val_acc"].notna().all()
     sentences = [
         f"{_cell(row, cells)} classifies {with_interval(row, 'test_acc', percent=True)} of the "
         "test nodes rightly."
-        for row in _best_at_each_end(cells, "val_acc")
+        for row in _best_at_each_end(cells, "val_acc" if validated else "train_acc")
     ]
     yield "How accurate the models are", "\n".join(sentences) or "Every training diverged."
     repeats = results.summary["repeats"].max()
@@ -135,11 +154,21 @@ def training_findings(results: Results) -> Findings:
         (
             f"Each figure is from {counted(repeats, 'training')} on one split, and another split "
             "could move it further than any interval here says. Where settings vary, the one that "
-            "is best on the validation nodes is named."
+            f"is best on the {'validation' if validated else 'training'} nodes is named."
         ),
     )
     yield "How much leaks", "No attack was run; the commands study and links run them."
     yield "What guarantee holds", guarantee_finding(results)
+
+
+def audience_finding(results: Results) -> str:
+    first = results.summary.iloc[0]
+    if "audience" in first:
+        return _AUDIENCES[first["audience"]]
+    # Older folders have no such column, and their for_release is the model's.
+    if not first["for_release"]:
+        return _AUDIENCES[OWNER]
+    return _AUDIENCES[OWN_NODE if first["unit"] == "node" else PUBLIC]
 
 
 def prediction_findings(results: Results) -> Findings:
@@ -152,6 +181,7 @@ def prediction_findings(results: Results) -> Findings:
             "predictions.csv has a row for each."
         ),
     )
+    yield AUDIENCE, audience_finding(results)
     yield "What guarantee holds", guarantee_finding(results)
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.errors import InputError
-from jgnnmi.results.tables import TARGET, Results
+from jgnnmi.results.tables import TARGET, Results, is_control
 from jgnnmi.results.variants import labelled
 
 SPLIT = ["dataset", "setting", "train_fraction", "sampler"]
@@ -33,7 +32,7 @@ def groups(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Any, pd.D
 
 
 def real_attacks(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells[~cells["attack"].isin(CONTROLS)]
+    return cells[~is_control(cells)]
 
 
 def split_name(row: Any) -> str:

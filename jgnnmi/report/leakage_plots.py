@@ -32,7 +32,7 @@ from jgnnmi.report.sheet import (
 from jgnnmi.results.tables import CELL, TARGET, Results
 from jgnnmi.results.variants import labelled
 
-_CONTROL_MARKERS = {"degree": "D", "prior": "p", "label": "v", "blind": "X"}
+_CONTROL_MARKERS = {"degree": "D", "prior": "p", "label": "v", "features": "P", "blind": "X"}
 _DODGE = 0.27
 
 RowName = Callable[[Any], str]

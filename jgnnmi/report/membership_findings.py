@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
 from jgnnmi.report.guarantee_findings import guarantee_finding
 from jgnnmi.report.labels import (
     SPLIT,
@@ -16,7 +15,7 @@ from jgnnmi.report.labels import (
     target_name,
     with_interval,
 )
-from jgnnmi.results.tables import Results
+from jgnnmi.results.tables import Results, is_control, strongest_of
 from jgnnmi.results.variants import labelled
 
 _MOST_SENTENCES = 6
@@ -34,7 +33,7 @@ def membership_findings(results: Results) -> Iterator[tuple[str, str]]:
             "No attack on a target has a result: it diverged, or only controls were run.",
         )
     else:
-        best = cells.loc[cells["auc"].idxmax()]
+        best = strongest_of(cells)
         leak = _leak(cells, best, best_control(results, best))
         yield "How much leaks", "\n".join([leak, *private_leaks(results)])
         yield "How sure that is", _sureness(cells, best)
@@ -64,8 +63,8 @@ def _leak(cells: pd.DataFrame, best: pd.Series, control: pd.Series | None) -> st
         text += f" But the {control['attack']} control does as well without the model."
     if len(cells) > 1:
         text += (
-            f" That is the highest of {len(cells)} cells; the median is "
-            f"{cells['auc'].median():.2f} and the lowest {cells['auc'].min():.2f}."
+            f" Over all {len(cells)} cells, the median is {cells['auc'].median():.2f}, the lowest "
+            f"{cells['auc'].min():.2f} and the highest {cells['auc'].max():.2f}."
         )
     return text
 
@@ -120,7 +119,7 @@ def beside(table: pd.DataFrame | None, cell: pd.Series) -> pd.DataFrame:
 def best_control(results: Results, best: pd.Series) -> pd.Series | None:
     every = pd.concat([results.summary, results.tables.get("controls")], ignore_index=True)
     cells = beside(every, best).dropna(subset="auc")
-    controls = cells[cells["attack"].isin(CONTROLS) & cells["blind_of"].isin(["", best["attack"]])]
+    controls = cells[is_control(cells) & cells["blind_of"].isin(["", best["attack"]])]
     return controls.loc[controls["auc"].idxmax()] if len(controls) else None
 
 
@@ -138,16 +137,20 @@ def _share(results: Results, best: pd.Series) -> str:
         )
     added = beside(results.tables.get("added"), best)
     if len(added) and added["added_auc"].notna().any():
-        sentences.append(
-            "Beyond what the controls and a blind model give, the target's own outputs add at "
-            f"least {with_interval(added.iloc[0], 'added_auc')} to the AUC. A stronger attack "
-            "could show more."
-        )
+        sentences.append(f"{_gain(added.iloc[0])} A stronger attack could show more.")
     else:
         sentences.append(
             "What the model adds to the sampler was not measured; that needs shadows to train."
         )
     return " ".join(sentences)
+
+
+def _gain(added: pd.Series) -> str:
+    beyond, lead = "the controls and a blind model give", with_interval(added, "added_auc")
+    if added["added_auc_low"] > 0:
+        return f"Beyond what {beyond}, the target's own outputs add at least {lead} to the AUC."
+    lone = ", and one split gives no interval" if math.isnan(added["added_auc_low"]) else ""
+    return f"No gain was shown over what {beyond}: the AUCs differ by {lead}{lone}."
 
 
 def bound_findings(results: Results) -> list[str]:
@@ -156,7 +159,7 @@ def bound_findings(results: Results) -> list[str]:
     if bounds is None:
         return []
     every = bounds.dropna(subset=["heldout_advantage", "value"])
-    bounds, controls = real_attacks(every), every[every["attack"].isin(CONTROLS)]
+    bounds, controls = real_attacks(every), every[is_control(every)]
     compared, reasons = [], dict[str, None]()
     for first, rows in groups(bounds, VIEW):
         rows = rows[rows["applies"]] if rows["applies"].any() else rows[rows["bound"] != "yeom"]

@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from jgnnmi.errors import InputError
-from jgnnmi.results.files import check_version, write_atomically, writing
+from jgnnmi.results.files import OWNER_FILE, OWNER_FOLDER, check_version, write_atomically, writing
 from jgnnmi.results.folder import FLAGS, MANIFEST, UNFINISHED
 
 UNFINISHED_VERSION = 1
@@ -21,9 +21,9 @@ _LOCK, _RUN = ".lock", f"{UNFINISHED}/run.json"
 @contextlib.contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """The system holds the lock, so a process that is killed gives it up."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    lock = filelock.FileLock(folder / _LOCK, mode=OWNER_FILE, blocking=False)
     with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(OWNER_FOLDER, parents=True, exist_ok=True)
         with contextlib.suppress(filelock.Timeout):
             lock.acquire()
     if not lock.is_locked:
@@ -96,9 +96,19 @@ def _check_same_run(folder: Path, run: Mapping[str, str], resumable: bool) -> No
 
 
 def spelled(value: Any) -> str:
-    text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-    return " ".join(text.splitlines())  # a line break in a path must not start another flag
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def flag_lines(flags: Mapping[str, Any]) -> str:
-    return "".join(f"--{k}={spelled(value)}\n" for k, value in flags.items() if value is not None)
+    """A flag file from which `--flagfile` reads back exactly these values."""
+    given = {name: spelled(value) for name, value in flags.items() if value is not None}
+    return "".join(f"--{name}={_quoted(text)}\n" for name, text in given.items())
+
+
+def _quoted(text: str) -> str:
+    """The reader strips spaces and one pair of quotes, and takes $"..." for a JSON string."""
+    if not text.isprintable():  # a line break must not start another flag
+        return f"${json.dumps(text)}"
+    if text != text.strip() or text.startswith(('"', "'", '$"')):
+        return f'"{text}"'
+    return text

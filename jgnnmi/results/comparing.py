@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.attacks.registry import CONTROLS
+from jgnnmi.attacks.registry import STRONGEST
 from jgnnmi.errors import InputError
 from jgnnmi.metrics.differences import POOL_SHARE, Difference, of_two_models, paired, unpaired
+from jgnnmi.results.caveats import understated, untried
 from jgnnmi.results.folder import FLAGS, load_results, read_manifest
+from jgnnmi.results.tables import is_control, strongest_of
 from jgnnmi.results.variants import SOURCE, labelled
 
 LESS, MORE, SAME = "leaks less", "leaks more", "no clear difference"
@@ -35,6 +37,8 @@ class Folder:
     manifest: dict[str, Any]
     flags: dict[str, str]
     doubted: bool
+    untried: list[str]
+    understated: list[str]
 
     @classmethod
     def open(cls, name: str, path: Path) -> "Folder":
@@ -50,10 +54,17 @@ class Folder:
                 else []
             )
             flags = dict(line.removeprefix("--").partition("=")[::2] for line in lines)
-        runs, cells = (t[~t["attack"].isin(CONTROLS)] for t in (results.runs, results.summary))
+        runs, cells = (t[~is_control(t)] for t in (results.runs, results.summary))
         if cells.empty:
             raise InputError(f"{name} has only controls, and no attack on a target")
-        return cls(name, runs, cells, manifest, flags, "doubts" in results.tables)
+        caveats = "doubts" in results.tables, untried(results), understated(results)
+        return cls(name, runs, cells, manifest, flags, *caveats)
+
+    def strongest_beside(self, cell: pd.Series) -> pd.Series:
+        """The attack with the highest AUC on that cell's model and query graph."""
+        keys = [*_PROTOCOL[:-1], *_MODEL]
+        rivals = self.cells[(self.cells[keys] == cell[keys]).all(axis=1)]
+        return strongest_of(rivals[rivals["attack"] != STRONGEST])
 
     def runs_of(self, cell: pd.Series) -> pd.DataFrame:
         keys = [*_PROTOCOL, *_MODEL]
@@ -63,7 +74,7 @@ class Folder:
 def differences(baseline: Folder, others: Sequence[Folder]) -> pd.DataFrame:
     """A row for each pair of like cells. All intervals of the leak hold together."""
     pairs = [(other, *pair) for other in others for pair in _like_cells(baseline, other)]
-    return pd.DataFrame(_row(baseline, *pair, comparisons=2 * len(pairs)) for pair in pairs)
+    return pd.DataFrame(_judged(baseline, *pair, comparisons=2 * len(pairs)) for pair in pairs)
 
 
 def verdict(effects: Sequence[str]) -> str:
@@ -120,6 +131,28 @@ def _name(cell: Any) -> str:
     budget = f" at epsilon {cell['epsilon']:g}" * bool(cell["epsilon"] < math.inf)
     named = cell["variant"] or f"defence {cell.get('defence')}" * ("defence" in cell)
     return f"{cell['model']}{budget}" + f" with {named}" * bool(named)
+
+
+def _judged(
+    first: Folder, second: Folder, old: pd.Series, new: pd.Series, comparisons: int
+) -> dict[str, Any]:
+    """One attack that does worse shows no smaller leak. The strongest must do worse too."""
+    row = _row(first, second, old, new, comparisons)
+    if row["effect"] not in (LESS, SAME):
+        return row
+    if second.untried:
+        return row | {"effect": UNKNOWN, "reason": f"in {second.name} {second.untried[0]}"}
+    was, now = first.strongest_beside(old), second.strongest_beside(new)
+    gets = f"{now['attack']} gets an AUC of {now['auc']:.2f}"
+    if now["attack"] not in set(first.cells["attack"]):
+        reason = f"{gets} in {second.name}, and was not run in {first.name} (add it to --attacks)"
+        return row | {"effect": UNKNOWN, "reason": reason}
+    if row["effect"] == LESS and _row(first, second, was, now, comparisons)["effect"] != LESS:
+        reason = (
+            f"{gets}, which is not clearly under the {was['auc']:.2f} of {was['attack']} before"
+        )
+        return row | {"effect": SAME, "reason": reason}
+    return row
 
 
 def _row(

@@ -1,4 +1,4 @@
-"""What every stored format shares: a version, and writes that are whole or absent."""
+"""What every stored format shares: a version, and owner-only writes that are whole or absent."""
 
 import contextlib
 import os
@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jgnnmi.errors import error_for
+
+# Tables, figures, shadows and weights all tell who the members are, so only their owner reads them.
+OWNER_FILE, OWNER_FOLDER = 0o600, 0o700
 
 
 def check_version(found: int, newest: int) -> None:
@@ -23,10 +26,15 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: Path, content: bytes, *, shared: bool = False) -> None:
+    """Only the owner can read the file, unless it is `shared`, when the umask decides.
+
+    The same holds for its folder if that is new. An existing folder keeps its mode.
+    """
+    mode, folder_mode = (0o666, 0o777) if shared else (OWNER_FILE, OWNER_FOLDER)
     partial = path.with_name(f"{path.name}.partial")
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(folder_mode, parents=True, exist_ok=True)
         partial.unlink(missing_ok=True)  # a leftover would keep its own permissions
         try:
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -16,15 +16,20 @@ import safetensors.numpy
 
 from jgnnmi.data.graph import Graph, fingerprint
 from jgnnmi.errors import InputError, error_for
-from jgnnmi.results.files import check_version, write_atomically
+from jgnnmi.results.files import OWNER_FILE, check_version, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MARK = "PRIVATE: never share this file. It is outside the model's privacy guarantee."
 
 
 class Trained(NamedTuple):
-    """What an audit needs of a training, and the names that a model's folder may not share."""
+    """What an audit needs of a training, and what its rows showed that a model may not share.
+
+    Attributes:
+        graph: The fingerprint of the graph as it was given.
+        unlabelled: The same without its labels, which a query may lack.
+    """
 
     members: np.ndarray
     validation: np.ndarray
@@ -32,10 +37,14 @@ class Trained(NamedTuple):
     setting: str
     class_names: Sequence[str] | None
     feature_names: Sequence[str] | None
+    date_orders: Mapping[str, str] | None = None
+    unlabelled: str | None = None
 
     @property
     def facts(self) -> str:
-        return json.dumps(self[2:])
+        """Format 2 lacks the last two, and its checksums are of the text without them."""
+        later = [fact for fact in (self.date_orders, self.unlabelled) if fact is not None]
+        return json.dumps([self.graph, self.setting, self.class_names, self.feature_names, *later])
 
     @property
     def split(self) -> np.ndarray:
@@ -73,8 +82,11 @@ class Ledger:
         return any(release["kind"] == kind for release in self.releases)
 
     def has_seen(self, graph: Graph) -> bool:
-        """Whether any release was of its features and edges, whichever labels were known."""
-        return _key(graph, None) in (r.get("unlabelled", r["graph"]) for r in self.releases)
+        """Whether its features and edges were trained on or answered, with whichever labels."""
+        seen = {release.get("unlabelled", release["graph"]) for release in self.releases}
+        if self.training:  # a study's target lists no release of its training
+            seen.add(self.training.unlabelled or self.training.graph)
+        return not seen.isdisjoint([_key(graph, None), fingerprint(graph)])
 
     def logits_for(self, graph: Graph, known: np.ndarray | None = None) -> np.ndarray | None:
         """Where a model reads labels and none are named, the training's answer stands."""
@@ -117,7 +129,7 @@ def default_private_file(model_folder: Path) -> Path:
 def locked(file: Path) -> Iterator[None]:
     """Two queries at once must both be charged."""
     try:
-        with filelock.FileLock(f"{file.resolve()}.lock"):
+        with filelock.FileLock(f"{file.resolve()}.lock", mode=OWNER_FILE):
             yield
     except OSError as error:
         raise error_for(error)(
@@ -136,7 +148,7 @@ def write_ledger(file: Path, ledger: Ledger) -> None:
     arrays = dict(ledger.cache)
     if ledger.training:
         metadata["training"], arrays["split"] = ledger.training.facts, ledger.training.split
-    write_atomically(file.resolve(), safetensors.numpy.save(arrays, metadata), mode=0o600)
+    write_atomically(file.resolve(), safetensors.numpy.save(arrays, metadata))
 
 
 def read_ledger(file: Path, weights_digest: str) -> Ledger:

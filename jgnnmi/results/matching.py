@@ -13,8 +13,10 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph, with_flags
+from jgnnmi.data.notes import LoadingWarning
 from jgnnmi.data.tables.feature_columns import MARK, column_of
 from jgnnmi.data.tables.own_tables import Wanted
+from jgnnmi.data.tables.reading import Reading, reading_of
 from jgnnmi.errors import InputError
 
 _MOST_NAMED = 4
@@ -29,7 +31,13 @@ def columns_digest(graph: Graph) -> str | None:
 
 
 def wanted_by(model: Any) -> Wanted:
-    return Wanted(model.feature_names or (), first_format=model.format_version == 1)
+    return Wanted(
+        model.feature_names or (), first_format=model.format_version == 1, reading=_reading(model)
+    )
+
+
+def _reading(model: Any) -> Reading:
+    return Reading(model.table_options or {}, model.date_orders or {})
 
 
 def in_models_terms(
@@ -37,15 +45,22 @@ def in_models_terms(
 ) -> Graph:
     """`model` is a `SavedModel`. Without names on both sides, the features must be the same."""
     names = model.feature_names
+    if model.names_withheld and graph.feature_names:
+        raise InputError(
+            "the names of this model's features are in its private file, which was not found; "
+            "give private_file"
+        )
     # Format 1 sorted categories as they were typed, and a release of it has no hash to show that.
     accented = model.format_version == 1 and not all(map(str.isascii, graph.feature_names or ()))
     differs = tuple(names) != graph.feature_names if names else not _fits(model, graph)
-    if graph._rereader and (differs or accented):
-        with warnings.catch_warnings(action="ignore"):  # its first reading has given them
-            graph = graph._rereader(wanted_by(model))
+    if graph._rereader and (differs or accented or not reading_of(graph).covers(_reading(model))):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            first, graph = graph, graph._rereader(wanted_by(model))
+        for text in (str(each.message) for each in caught if each.category is LoadingWarning):
+            if text not in first.notes:  # the first reading has given the others
+                warn(text)
     if names and graph.feature_names and tuple(names) != graph.feature_names:
-        strict = model.guarantee is not None and not new_categories
-        return _picked(graph, names, _places(names, graph, warn, strict))
+        return _picked(graph, names, _places(names, graph, warn, new_categories))
     if graph.features.shape[1] != model.features:
         raise InputError(
             f"the model reads {model.features} features, "
@@ -69,7 +84,7 @@ def _fits(model: Any, graph: Graph) -> bool:
 
 
 def _places(
-    names: Sequence[str], graph: Graph, warn: Callable[[str], None], strict: bool
+    names: Sequence[str], graph: Graph, warn: Callable[[str], None], new_categories: bool
 ) -> list[int]:
     """Each of the model's features among the graph's, or -1 for a category that it lacks."""
     own, places = graph.feature_names or (), [-1] * len(names)
@@ -93,11 +108,13 @@ def _places(
             + f", and has {_listed(new)}" * bool(new)
         )
     lacking = {_column(name): name for name in absent if not name.endswith(MARK)}
-    for name in [n for n in new if _column(n) in lacking and not n.endswith(MARK)][:1]:
-        doubt = f"{graph.name} has {name} and lacks {lacking[_column(name)]}, which may be renamed"
-        if strict:
-            raise InputError(f"{doubt}; nothing was charged. If it is new, give new_categories")
-        warn(doubt)
+    rivals = [name for name in new if _column(name) in lacking and not name.endswith(MARK)]
+    if rivals and not new_categories:
+        raise InputError(
+            f"{graph.name} has {rivals[0]} and lacks {lacking[_column(rivals[0])]}, which may be "
+            "renamed; nothing was charged. Give it the model's name or, if it is new, empty those "
+            "cells or give predict new_categories"
+        )
     if new:
         warn(f"the model does not know {_listed(new)}, which is left out")
     return places

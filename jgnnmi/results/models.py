@@ -6,7 +6,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.results.ledger import default_private_file, read_ledger
 from jgnnmi.results.matching import in_models_terms
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 
@@ -58,6 +58,9 @@ class SavedModel:
         others: The guarantees of its folder's other models with its unit, if they are known.
         class_names: Those of its classes, if they are known.
         feature_names: Likewise. At node level the folder has only names that were declared.
+        names_withheld: Whether its features have names that only its private file holds.
+        table_options: The fields of `TableConfig` that its tables were read with.
+        date_orders: The order that each column of dates showed. At node level it is private.
         format_version: That of its folder, if it came from one.
     """
 
@@ -71,6 +74,9 @@ class SavedModel:
     others: Sequence[Guarantee] | None = None
     class_names: Sequence[str] | None = None
     feature_names: Sequence[str] | None = None
+    names_withheld: bool = False
+    table_options: Mapping[str, Any] | None = None
+    date_orders: Mapping[str, str] | None = None
     format_version: int | None = None
 
     def query(self, graph: Graph, *, known_labels: Any = None, backend: str = "auto") -> Query:
@@ -117,6 +123,9 @@ def save_model(folder: Path, model: SavedModel) -> str:
         **({"columns_sha256": model.columns} if model.columns else {}),
         **({"class_names": list(model.class_names)} if model.class_names else {}),
         **({"feature_names": list(model.feature_names)} if model.feature_names else {}),
+        **({"names_withheld": True} if model.names_withheld else {}),
+        **({"table_options": dict(model.table_options)} if model.table_options else {}),
+        **({"date_orders": dict(model.date_orders)} if model.date_orders else {}),
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -124,8 +133,10 @@ def save_model(folder: Path, model: SavedModel) -> str:
         **core,
         "sha256": _digest(core),
     }
-    write_atomically(folder / WEIGHTS, weights)
-    write_atomically(folder / DESCRIPTION, json.dumps(_spelled(description), indent=2).encode())
+    text = json.dumps(_spelled(description), indent=2)
+    for_release = bool(model.guarantee and model.guarantee.for_release)
+    write_atomically(folder / WEIGHTS, weights, shared=for_release)
+    write_atomically(folder / DESCRIPTION, text.encode(), shared=for_release)
     return str(core["weights_sha256"])
 
 
@@ -151,6 +162,8 @@ def open_model(
             names: Any = {
                 "class_names": training.class_names,
                 "feature_names": training.feature_names,
+                "names_withheld": False,
+                "date_orders": training.date_orders,
             }
             model = dataclasses.replace(model, **names)
     return model, digest
@@ -179,6 +192,9 @@ def _open_folder(folder: Path, method: Any) -> tuple[SavedModel, str]:
             columns=core.get("columns_sha256"),
             class_names=core.get("class_names"),
             feature_names=core.get("feature_names"),
+            names_withheld=core.get("names_withheld", False),
+            table_options=core.get("table_options"),
+            date_orders=core.get("date_orders"),
             format_version=version,
             others=list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
         )

@@ -13,7 +13,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.errors import InputError, error_for
-from jgnnmi.results.files import check_version, write_atomically
+from jgnnmi.results.files import OWNER_FILE, OWNER_FOLDER, check_version, write_atomically
 from jgnnmi.splits.split import Split
 
 FORMAT_VERSION = 1
@@ -59,8 +59,9 @@ class PoolFolder:
         arrays["sha256"] = np.frombuffer(self._digest(index, arrays), np.uint8)
         description = {"format_version": FORMAT_VERSION, "recipe": json.loads(self._recipe)}
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self.path / "lock"):  # two studies may grow one pool at once
+            self.path.mkdir(OWNER_FOLDER, parents=True, exist_ok=True)
+            # Two studies may grow one pool at once.
+            with filelock.FileLock(self.path / "lock", mode=OWNER_FILE):
                 if not (self.path / DESCRIPTION).exists():
                     text = json.dumps(description, indent=2) + "\n"
                     write_atomically(self.path / DESCRIPTION, text.encode())

@@ -39,6 +39,7 @@ RECOMMENDED = "recommended.flags"
 
 _SAME_IN_A_CELL = (
     "blind_of",
+    "control",
     "delta",
     "noise_multiplier",
     "unit",
@@ -83,6 +84,29 @@ class Results:
         return all(gates) and VIOLATED not in list(self.summary.get("verdict", ()))
 
 
+def is_control(rows: pd.DataFrame) -> pd.Series:
+    """Which rows never read the target. In a table of an earlier release, their names say so."""
+    by_name = rows["attack"].isin(CONTROLS)
+    if "control" not in rows:
+        return by_name
+    return rows["control"].astype("boolean").fillna(by_name).astype(bool)
+
+
+def is_scored_on_a_part(cells: pd.DataFrame) -> pd.Series:
+    """Which attacks in a summary are scored on fewer nodes than another on the same target."""
+    if "scored_non_members" not in cells:
+        return pd.Series(False, cells.index)
+    targets = cells.groupby(list(cells.columns.intersection(CELL[:-1])), sort=False, dropna=False)
+    counts = cells["scored_non_members"]
+    return (counts < targets["scored_non_members"].transform("max")).fillna(False).astype(bool)
+
+
+def strongest_of(cells: pd.DataFrame) -> pd.Series:
+    """The attack with the highest AUC, but not one that may have that by luck on a few nodes."""
+    lucky = is_scored_on_a_part(cells) & (cells["auc_low"] <= 0.5)
+    return cells.loc[cells["auc"][~lucky].fillna(-1).idxmax()]
+
+
 def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
     """A row a cell. Runs on one split are not independent, so each split's mean is one value."""
     return pd.DataFrame(
@@ -107,7 +131,7 @@ def summarise_added(runs: pd.DataFrame) -> pd.DataFrame:
         row: dict[str, Any] = dict(zip(keys, names, strict=True))
         arm = (cell["attack"] + " " + cell["blind_of"]).str.strip()
         by_split = cell.groupby(["split", arm], sort=False)
-        real = list(arm[~cell["attack"].isin(CONTROLS)].unique())
+        real = list(arm[~cell["control"]].unique())
         aucs = by_split["auc"].mean().unstack()
         strongest = _highest(aucs[real])
         for figure in ("advantage", "auc"):
@@ -116,7 +140,11 @@ def summarise_added(runs: pd.DataFrame) -> pd.DataFrame:
             target, blind = arms[[strongest, control]].dropna().to_numpy().T
             row[f"{figure}_with_target"] = student_estimate(target, (0, 1)).mean
             row[f"{figure}_with_blind"] = student_estimate(blind, (0, 1)).mean
-            row |= student_estimate(target - blind, (-1, 1)).columns(f"added_{figure}")
+            added = student_estimate(target - blind, (-1, 1))
+            if f"{figure}_error" in cell:  # one target, whose interval is over the nodes
+                errors = cell[f"{figure}_error"].groupby(arm).mean()[[strongest, control]]
+                added = normal_interval(added.mean, math.hypot(*errors), (-1, 1))
+            row |= added.columns(f"added_{figure}")
         row |= {"strongest_attack": strongest, "strongest_control": control}
         share = cell.drop_duplicates("split")["train_share"].mean()
         row |= {"train_share": share, "splits": len(target), "synthetic": cell["synthetic"].any()}
@@ -150,6 +178,7 @@ def _summarise_cell(cell: pd.DataFrame) -> dict[str, Any]:
         "train_degree": drawn["train_degree"].mean(),
         "train_degree_std": drawn["train_degree"].std(),
         "splits": len(by_split),
+        "scored_non_members": cell["scored_non_members"].min(),
         "runs": len(sound),
         "diverged": len(cell) - len(sound),
         **{column: cell[column].max() for column in ("shadows", "queries", "epsilon_spent")},

@@ -32,6 +32,10 @@ class Verdict(NamedTuple):
     p_value: float = math.nan
 
     @property
+    def tested(self) -> bool:
+        return not math.isnan(self.p_value)
+
+    @property
     def refuted(self) -> bool:
         return self.p_value <= LEVEL
 

@@ -99,7 +99,7 @@ def stream(jobs: Iterable[Job[Tag]], resident: bool = False) -> Iterator[tuple[T
         stack = functools.partial(stacked_on_device, sharding=devices.sharding())
     for traced, alike in itertools.groupby(jobs, lambda job: job.traced):
         if not traced:
-            yield from ((job.tag, job.run(job.inputs, *job.shared)) for job in alike)
+            yield from ((job.tag, _on_host(job.run(job.inputs, *job.shared))) for job in alike)
             continue
         batches = (_batch(*group, devices, stack) for group in _grouped(alike, devices))
         for tags, results in dispatch(batches, devices, not (resident and on_device)):
@@ -131,6 +131,11 @@ def stream_groups(
         results[tag] = result
         yield from finished()
     yield from finished()
+
+
+def _on_host(result: Any) -> Any:
+    """With NumPy arrays in place of JAX's, as a traced job's result has."""
+    return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, result)
 
 
 def _grouped(jobs: Iterable[Job[Tag]], devices: Devices) -> Iterator[tuple[list[Job[Tag]], int]]:

@@ -43,7 +43,8 @@ def _download(url: str, file: str, _: object) -> None:
     )
     Path(file).unlink()  # pooch made it for this user alone, and the folder may be shared
     with requests.Session() as session, Path(file).open("xb") as output:
-        session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
+        for scheme in ("http://", "https://"):  # a redirect may lead to any address
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         try:
             response = session.get(url, stream=True, timeout=_TIMEOUT_SECONDS)
             response.raise_for_status()

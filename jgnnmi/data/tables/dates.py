@@ -1,69 +1,128 @@
 """A column of dates as days since 30 December 1899, which is how spreadsheets number them."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.tables.table import MISSING, Table
+from jgnnmi.errors import InputError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
-_TIME = r"(?:[ T,]+\d{1,2}:\d\d.{0,30})?"
+_TIME = r"(?P<time>(?:[ T,]+\d{1,2}:\d\d.{0,30})?)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_PLAIN = re.compile(
-    r"(?i)(?:\d{4}([-/.])\d\d?\1\d\d?|(?:19|20)\d\d[01]\d[0-3]\d|(?:[a-z]{3,9},? )?"
-    rf"(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY})[ ,-]+\d\d(?:\d\d)?){_TIME}"
+_YEAR = r"(?P<year>\d\d(?:\d\d)?)"
+_YEAR_FIRST = re.compile(rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|(?:19|20)\d\d[01]\d[0-3]\d){_TIME}")
+_WORDED = re.compile(
+    rf"(?i)(?:[a-z]{{3,9}},? )?(?P<day>{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY})[ ,-]+{_YEAR}{_TIME}"
 )
 # With dots and a short year it is written in full, since 1.2.10 is a version.
-_EITHER = re.compile(
-    rf"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(?:\d\d|\d{{4}}){_TIME}"
+_NUMBERED = re.compile(
+    r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)"
+    rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR}{_TIME}"
 )
 _FIRST_DAY = pd.Timestamp("1899-12-30", tz="UTC")
+# Excel counts years of two digits from 1930, and POSIX from 1969. They agree on most.
+_USUAL_FIRST_YEARS = (1930, 1969)
+_OTHERWISE = "name the column in --ignore_columns or --categorical_columns"
 
 
-def days_of(table: Table, column: int, order: str | None, notes: LoadingNotes) -> np.ndarray | None:
-    """NaN where one is missing. None if it holds no dates, or if they are in doubt."""
+class Dates(NamedTuple):
+    """`days` is NaN where one is missing. `order` is the only one that fits, if order matters."""
+
+    days: np.ndarray
+    order: str | None
+
+
+def days_of(table: Table, column: int, order: str | None, first_year: int | None) -> Dates | None:
+    """None if the column holds no dates."""
     sample = (text for text in map(str, table.frame[column].iloc[:20]) if text[:1].isalnum())
-    if not _may_be_date(next((t for t in sample if t.lower() not in {*MISSING, "nat"}), "1/1/00")):
+    sample = (text for text in sample if text.lower() not in {*MISSING, "nat"})
+    if not any(_may_be_date(text, order) for text in list(sample) or ["1/1/00"]):
         return None
     codes, texts = table.distinct(column)
     filled = [text for text in texts.tolist() if text.lower() not in MISSING]
-    if not filled or 2 * sum(map(_may_be_date, filled)) <= len(filled):
+    if not filled or 2 * sum(_may_be_date(text, order) for text in filled) <= len(filled):
         return None
-    place = f"{table.source}: {table.name(column)}"
-    has_digits_alone = any(map(str.isdecimal, filled))
-    if has_digits_alone and order != "ymd":
-        notes.warn(f"{place} is read as numbers; if they are dates, give date_order as ymd")
-        return None
-    either = [found for found in map(_EITHER.fullmatch, filled) if found]
-    # With dots the day comes first wherever they are used.
-    shown = {"dmy" for found in either if int(found[1]) > 12 or found[2] == "."}
-    shown |= {"mdy" for found in either if int(found[3]) > 12}
-    possible = {"dmy", "mdy"} if any(found[1] != found[3] for found in either) else {"dmy"}
-    orders = {order} if order in ("dmy", "mdy") else shown or possible
-    if len(orders) > 1:
-        notes.warn(
-            f"{place} is not read as dates, since in {either[0][0]} the day or the month may come "
-            "first; give date_order, as dmy or mdy"
+    name = table.name(column)
+
+    def fault(text: str, problem: str) -> InputError:
+        return table.fault(codes == texts.get_loc(text), f"{name} is {text[:40]!r}, {problem}")
+
+    if order != "ymd" and (digits := next(filter(str.isdecimal, filled), None)):
+        raise fault(
+            digits, "which may be a date or a number; give --date_order=ymd, or --numeric_columns"
         )
-        return None
-    days = pd.Series(np.nan, texts)
-    for pattern, day_first in ((_PLAIN, False), (_EITHER, orders == {"dmy"})):
-        own = list(filter(pattern.fullmatch, filled))
-        times = pd.to_datetime(own, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-        days[own] = (times - _FIRST_DAY) / pd.Timedelta(days=1)
-    against = [found[0] for found in either if int(found[3 if orders == {"dmy"} else 1]) > 12]
-    if wrong := [*against, *days[filled].index[days[filled].isna()]]:
-        if has_digits_alone:  # or the others would pass for plain numbers
-            problem = f"{table.name(column)} is {wrong[0][:40]!r}, which is no date"
-            raise table.fault(codes == texts.get_loc(wrong[0]), problem)
-        notes.warn(f"{place} is not read as dates, since {wrong[0][:40]!r} is none of its kind")
-        return None
-    return days.to_numpy(np.float32)[codes]
+    start = first_year or _USUAL_FIRST_YEARS[0]
+    readings = {each: _days(filled, each, start) for each in _possible_orders(filled, order)}
+    valid = {each: days for each, days in readings.items() if days.notna().all()}
+    if not valid:
+        best = max(readings.values(), key=pd.Series.count)
+        raise fault(
+            best.isna().idxmax(),
+            f"which is no date like the others; correct it or --date_order, or {_OTHERWISE}",
+        )
+    order, days = next(iter(valid.items()))
+    for other in valid.values():
+        if not days.equals(other):
+            raise fault(
+                (days != other).idxmax(),
+                f"whose order is not clear; give --date_order, as {' or '.join(valid)}",
+            )
+    if first_year is None and not days.equals(later := _days(filled, order, _USUAL_FIRST_YEARS[1])):
+        raise fault(
+            (days != later).idxmax(),
+            "whose century is not clear; give a round year before all, such as --first_year=1920",
+        )
+    is_shown = len(valid) == 1 and any(map(_NUMBERED.fullmatch, filled))
+    return Dates(days.reindex(texts).to_numpy(np.float32)[codes], order if is_shown else None)
 
 
-def _may_be_date(text: str) -> bool:
-    return len(text) < 70 and bool(_PLAIN.fullmatch(text) or _EITHER.fullmatch(text))
+def _possible_orders(texts: list[str], given: str | None) -> list[str]:
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, texts)))
+    ends_in_year = any(len(date["year"]) == 4 for date in numbered)
+    if given and not (given == "ymd" and ends_in_year):
+        return [given]
+    if not numbered or any(date["mark"] == "." for date in numbered):  # dots put the day first
+        return ["dmy"]
+    return ["dmy", "mdy"] if ends_in_year else list(DATE_ORDERS)
+
+
+def _days(texts: list[str], order: str, first_year: int) -> pd.Series:
+    """By text. NaN for one that is no date in that order."""
+    spelled = [_spelled_out(text, order, first_year) for text in texts]
+    times = pd.to_datetime(spelled, format="mixed", utc=True, errors="coerce")
+    return pd.Series((times - _FIRST_DAY) / pd.Timedelta(days=1), texts)
+
+
+def _spelled_out(text: str, order: str, first_year: int) -> str:
+    """The date in a form that leaves pandas nothing to guess, or empty text if it is none."""
+
+    def in_full(year: str) -> int:
+        return int(year) if len(year) == 4 else first_year + (int(year) - first_year) % 100
+
+    if date := _NUMBERED.fullmatch(_with_full_day(text, order)):
+        part = dict(zip(order, date.group("first", "second", "year"), strict=True))
+        if int(part["m"]) > 12:
+            return ""
+        time = date["time"].lstrip(" T,")
+        return f"{in_full(part['y'])}-{part['m']:0>2}-{part['d']:0>2} {time}".strip()
+    if date := _WORDED.fullmatch(text):
+        day, year = date.group("day", "year")
+        if order == "ymd" and len(year) == 2 and re.fullmatch(r"\d\d-\w+", day):  # 24-Jan-13
+            day, year = year + day[2:], day[:2]
+        return f"{day.replace('-', ' ')} {in_full(year)} {date['time'].lstrip(' T,')}".strip()
+    return text if _YEAR_FIRST.fullmatch(text) else ""
+
+
+def _with_full_day(text: str, order: str | None) -> str:
+    """24/1/5 is a date only if the year comes first."""
+    return re.sub(r"^(\d\d([-/])\d\d?\2)(\d)\b", r"\g<1>0\3", text) if order == "ymd" else text
+
+
+def _may_be_date(text: str, order: str | None) -> bool:
+    forms = _YEAR_FIRST, _WORDED, _NUMBERED
+    return len(text) < 70 and any(form.fullmatch(_with_full_day(text, order)) for form in forms)

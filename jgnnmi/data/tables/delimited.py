@@ -31,8 +31,8 @@ IsHeader = Callable[[list[str]], bool]
 
 def read_delimited(
     path: Path, marked: str, is_header: IsHeader | None, notes: LoadingNotes, spaces: bool = True
-) -> tuple[pd.DataFrame, str]:
-    """Every cell of a file's text, indexed by row number, and the separator.
+) -> tuple[pd.DataFrame, str, list[list[str]]]:
+    """Every cell of a file's text, indexed by row number; the separator; and each title's cells.
 
     Comments, empty rows and empty columns are left out. So is a title above a row that
     `is_header` knows by its names. Such a header may be a comment, as NumPy writes one. Without
@@ -66,6 +66,7 @@ def read_delimited(
     _check_widths(path, frame, text, separator, width, is_ragged)
 
     left_out = [line for line in lines[:start] if _FILLED_LINE.match(line)]
+    titles = [trimmed(_cells(line, separator)) for line in left_out if not _COMMENT.match(line)]
     if has_marks:
         left_out += _COMMENT.findall((marked + "\n").split("\n", skipped)[-1])
     if left_out:
@@ -75,7 +76,7 @@ def read_delimited(
             f"{path}: skipped {len(left_out):,} lines as titles or comments, such as "
             f"{(rows or left_out)[0][:60]!r}"
         )
-    return frame.loc[:, filled.any(axis=0)], separator
+    return frame.loc[:, filled.any(axis=0)], separator, titles
 
 
 def _one_line_a_row(text: str, marks: str) -> str:

@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from pandas.api.types import is_list_like
 
 from jgnnmi.data.graph import DEGREE_FEATURE, Features
 from jgnnmi.data.limits import check_size
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.tables.node_table import ID_LIKE, note_spellings, values_of
-from jgnnmi.data.tables.table import Table
+from jgnnmi.data.tables.column_kinds import doubt_about, kind_of_column, numbers_in
+from jgnnmi.data.tables.node_table import ID_LIKE, values_of
+from jgnnmi.data.tables.table import MISSING, Table
 from jgnnmi.errors import InputError
 
-_FEW_CATEGORIES, _MOST_CATEGORIES = 20, 1000
 MARK = "=(missing)"  # after a column's name, so that it passes for a category
 
-_FRACTION = r"[.,]\d*[1-9]"
+_SHOWN_DOUBTS = 8
 
 
 class Block(NamedTuple):
@@ -35,37 +34,33 @@ class Declared(NamedTuple):
     Attributes:
         categorical: Each with its values, if it has declared them.
         ranged: Those that hold numbers.
+        numeric: Those that the user, or a saved model, takes as numbers whatever they look like.
+        unused: Those that a saved model does not read, so that no doubt about them matters.
         missing: Those of the ranged that may lack some.
         days: Gives a column as dates, if it holds those.
         ordered: Whether the order within dates is given.
-        as_typed: Whether categories that differ in their Unicode form stay apart.
+        spellings: What becomes of categories that differ only in spelling.
+        first_format: Whether to read as for a model of the first format: no lists from text, and
+            two Unicode forms of a category apart.
     """
 
     categorical: Mapping[int, Sequence[str] | None]
     ranged: Collection[int]
+    numeric: Collection[int]
+    unused: Collection[int]
     missing: Collection[int]
     days: Callable[[int], np.ndarray | None]
     ordered: bool
-    as_typed: bool
+    spellings: str | None
+    first_format: bool
 
 
 def column_features(
     table: Table, columns: list[int], declared: Declared, notes: LoadingNotes
 ) -> tuple[list[Block], list[str]]:
     """The features, the numeric columns first; and the kinds of column that content has decided."""
-    categorical, ranged = declared.categorical, declared.ranged
-    kinds: dict[str, list[int]] = {"numeric": [], "vector": [], "categorical": [], "text": []}
-    dates = {}
-    for column in columns:
-        kind = "categorical" if column in categorical else _kind(table, column)
-        named = not table.names or (
-            table.names[column] and not ID_LIKE.fullmatch(table.name(column))
-        )
-        if named and column not in categorical and kind != "vector":
-            dates[column] = declared.days(column)
-        is_number = dates.get(column) is not None or (column in ranged and kind != "vector")
-        kinds["numeric" if is_number else kind].append(column)
-    dated = {column: days for column, days in dates.items() if days is not None}
+    ranged = declared.ranged
+    kinds, dated = _by_kind(table, columns, declared)
     blocks = [_vectors(table, column) for column in kinds["vector"]]
     blocks += [_one_hot(table, column, declared, notes) for column in kinds["categorical"]]
     if kinds["categorical"]:
@@ -75,7 +70,7 @@ def column_features(
     if kinds["text"]:
         notes.warn(
             f"{table.source}: left out {table.listed(kinds['text'])}, as ids, free text or empty; "
-            "categorical_columns keeps a column"
+            "--categorical_columns or --numeric_columns keeps a column"
         )
     if numeric := kinds["numeric"]:
         values = table.numbers([column for column in numeric if column not in dated])
@@ -97,6 +92,37 @@ def column_features(
     ]
     guessed = (column for column in dated if not (column in ranged and declared.ordered))
     return blocks, [*inferred, *(f"the dates of {table.name(c)} (date_order)" for c in guessed)]
+
+
+def _by_kind(
+    table: Table, columns: list[int], declared: Declared
+) -> tuple[dict[str, list[int]], dict[int, np.ndarray]]:
+    """The columns of each kind, and the days of those numeric ones that hold dates."""
+    kinds: dict[str, list[int]] = {"numeric": [], "vector": [], "categorical": [], "text": []}
+    dated, doubts = {}, []
+    for column in columns:
+        if column in declared.categorical:
+            kinds["categorical"].append(column)
+            continue
+        is_used = column not in declared.unused
+        kind = kind_of_column(table, column, is_used and not declared.first_format)
+        named = not table.names or (
+            table.names[column] and not ID_LIKE.fullmatch(table.name(column))
+        )
+        if named and is_used and kind != "vector" and (days := declared.days(column)) is not None:
+            dated[column] = days
+        elif (
+            is_used and column not in declared.numeric and (why := doubt_about(table, column, kind))
+        ):
+            doubts.append(f"{table.name(column)} {why}")
+        is_number = column in dated or column in declared.ranged or column in declared.numeric
+        kinds["numeric" if is_number and kind != "vector" else kind].append(column)
+    if doubts:
+        raise InputError(
+            f"{table.source}: {'; '.join(doubts[:_SHOWN_DOUBTS])}. Name such a column in "
+            "--ignore_columns or, if it is a feature, in --numeric_columns or --categorical_columns"
+        )
+    return kinds, dated
 
 
 def column_of(feature: str) -> str:
@@ -127,40 +153,11 @@ def _marks(
     return [Block(marks, [table.name(column) + MARK for column in marked])]
 
 
-def plainly_numeric(table: Table, column: int) -> bool:
-    """Whether it has numbers, or lists of them, under a name that suggests no id."""
-    if not table.names or not table.names[column] or ID_LIKE.fullmatch(table.names[column]):
-        return False
-    return _kind(table, column) == "vector" or table.is_numeric(column)
-
-
-def _kind(table: Table, column: int) -> str:
-    cells = table.frame[column]
-    if table.names and not table.names[column]:
-        return "text"
-    if cells.dtype == object and any(map(is_list_like, cells)):
-        return "vector"
-    if table.names and ID_LIKE.fullmatch(table.names[column]):
-        # A price_index of 1.5 names nothing.
-        fractions = table.is_numeric(column) and table.distinct(column)[1].str.contains(_FRACTION)
-        return "numeric" if np.any(fractions) else "text"
-    if table.is_numeric(column):
-        # An index that was saved, read back and saved again has a name such as X.
-        start = {str(len(cells) - 1): 0, str(len(cells)): 1}.get(str(cells.iloc[-1]))
-        long = len(cells) > _FEW_CATEGORIES
-        return (
-            "text" if long and start is not None and table.counts_rows(column, start) else "numeric"
-        )
-    codes, texts = table.distinct(column)
-    filled, distinct = np.sum((texts != "")[codes]), np.sum(texts != "")
-    rare = distinct == filled or distinct > max(_FEW_CATEGORIES, min(filled / 2, _MOST_CATEGORIES))
-    return "text" if rare else "categorical"
-
-
 def _one_hot(table: Table, column: int, known: Declared, notes: LoadingNotes) -> Block:
     declared = known.categorical.get(column)
-    places, values = values_of(table, column, declared, notes, as_typed=known.as_typed)
-    note_spellings(f"{table.source}: {table.name(column)}", values, notes)
+    places, values = values_of(
+        table, column, declared, known.spellings, notes, as_typed=known.first_format
+    )
     if empty := np.sum(places < 0):
         notes.tell(f"{table.source}: {table.name(column)} is empty, so all 0, in {empty:,} rows")
     rows = np.flatnonzero(places >= 0)
@@ -173,15 +170,21 @@ def _one_hot(table: Table, column: int, known: Declared, notes: LoadingNotes) ->
 def _vectors(table: Table, column: int) -> Block:
     def as_row(cell: Any) -> np.ndarray:
         try:
-            return np.asarray(cell, np.float32)
+            return np.asarray(numbers_in(cell) if isinstance(cell, str) else cell, np.float32)
         except (TypeError, ValueError):
             return np.array(np.nan)
 
-    rows, missing = list(map(as_row, table.frame[column])), table.frame[column].isna().to_numpy()
+    cells = table.frame[column]
+    rows = list(map(as_row, cells))
+    missing = cells.isna().to_numpy() | [isinstance(c, str) and c.lower() in MISSING for c in cells]
     shape = rows[missing.argmin()].shape
     wrong = ~missing & [r.ndim != 1 or r.shape != shape or not np.isfinite(r).all() for r in rows]
     if any(wrong):
-        raise table.fault(wrong, f"{table.name(column)} must hold lists of numbers, of one length")
+        raise table.fault(
+            wrong,
+            f"{table.name(column)} must hold lists of numbers, of one length; correct it, or name "
+            "the column in --ignore_columns or --categorical_columns",
+        )
     rows = [row if row.ndim else np.full(shape, np.nan, np.float32) for row in rows]
     return Block(np.stack(rows), [f"{table.name(column)}[{at}]" for at in range(len(rows[0]))])
 

@@ -18,7 +18,7 @@ from jgnnmi.data.published.archives import read_matrix
 from jgnnmi.data.tables.feature_columns import Block
 from jgnnmi.data.tables.formats import kind_of, read_matrix_market
 from jgnnmi.data.tables.node_table import ID_LIKE, ID_NAMES, SAMPLED_COLUMNS, read_ids, rows_of_ids
-from jgnnmi.data.tables.table import Table, plain
+from jgnnmi.data.tables.table import Table, plain, whole_spelled
 from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 
@@ -26,19 +26,30 @@ FEATURE_ORDERS = ("table", "id")
 
 
 def rows_in_order(source: str, rows: int, ids: pd.Index, order: str | None) -> np.ndarray:
-    """For each node, its row among features that have no ids."""
+    """For each node, its row in a matrix or a table that has no ids."""
     if rows != len(ids):
         raise InputError(f"{source} has {rows:,} rows without ids, for {len(ids):,} nodes")
-    by_id = pd.Index(np.arange(rows).astype(str), dtype=str).get_indexer(ids)
-    numbered, by_place = (by_id >= 0).all(), np.arange(rows)
-    if order == "id" and not numbered:
-        raise InputError(f"feature_order id needs the node ids to be 0 to {rows - 1}")
-    if order is None and numbered and (by_id != by_place).any():
+    by_place, numbers = np.arange(rows), _consecutive(ids)
+    if order == "table" or (order is None and numbers is None):
+        return by_place
+    if numbers is None:
+        raise InputError("feature_order id needs the node ids to be whole numbers without gaps")
+    by_id = numbers - numbers.min()
+    if order is None and (by_id != by_place).any():
         raise InputError(
-            f"the node table lists the ids 0 to {rows - 1} out of order, so row i of {source} may "
-            "belong to its row i or to node i; give feature_order, as table or id"
+            f"the node table lists the ids {numbers.min()} to {numbers.max()} out of order, so the "
+            f"rows of {source} may follow its rows or the ids; give feature_order, as table or id"
         )
-    return by_id if order == "id" else by_place
+    return by_id
+
+
+def _consecutive(ids: pd.Index) -> np.ndarray | None:
+    """The ids as numbers, if they are a run of whole numbers in any order."""
+    texts = pd.Index(map(whole_spelled, ids.tolist()), dtype=str)
+    if not texts.str.fullmatch(r"[0-9]{1,18}").all():
+        return None
+    numbers = texts.astype(np.int64).to_numpy()
+    return numbers if (np.diff(np.sort(numbers)) == 1).all() else None
 
 
 def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -> Block:
@@ -110,7 +121,7 @@ def matched_rows(
         return rows_in_order(table.source, len(table.frame), ids, order), []
     [column] = found
     notes.tell(f"{table.source}: ids from {table.name(column)}")
-    read_ids(table, column, notes)
+    read_ids(table, column)
     own = ids[rows_of_ids(table, column, ids, "the node table")]
     if own.has_duplicates:
         raise table.fault(own.duplicated(), "this id is listed twice")
@@ -122,7 +133,8 @@ def matched_rows(
 def _id_columns(table: Table, ids: pd.Index) -> list[int]:
     """Taking the rows in order would give nodes each other's features, so near ids count too."""
     columns = list(dict.fromkeys([*table.columns[:SAMPLED_COLUMNS], table.columns[-1]]))
-    if table.names and not table.names[0] and table.counts_rows(0):  # pandas' default index
+    # pandas numbers its rows from 0 and R from 1, whichever nodes those are.
+    if table.names and not table.names[0] and (table.counts_rows(0) or table.counts_rows(0, 1)):
         columns = columns[1:]
     if not columns:
         return []

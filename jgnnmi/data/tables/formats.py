@@ -1,26 +1,27 @@
-"""Files that another library reads: Parquet, workbooks, GraphML and Matrix Market."""
+"""Files that another library reads: Parquet, Feather, GraphML, GML and Matrix Market."""
 
+import collections
 import contextlib
-import csv
+import gzip
 import io
+import re
 import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 import scipy
 
 from jgnnmi.data.limits import check_size
-from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.text import longest_text, read_text
+from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 
 NODE = "(node)"  # the column of ids, for a graph whose nodes may have an attribute named id
 
-_LARGEST_WORKBOOK, _MOST_CELLS, _MOST_ROWS = 500_000_000, 20_000_000, 2**20
+_DASK_INDEX = "__null_dask_index__"  # what Dask calls an index without a name
 
 
 @contextlib.contextmanager
@@ -36,38 +37,33 @@ def kind_of(path: Path) -> str:
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet  # each of these libraries is slow to import
+    """A file, or a folder of parts as Spark and Dask write one."""
+    import pyarrow.dataset  # each of these libraries is slow to import
 
     with reading(path):
-        facts = pyarrow.parquet.read_metadata(path)
-        check_room(4.0 * facts.num_rows * facts.num_columns, "its rows")
-        return pd.read_parquet(path)
+        path.stat()  # pyarrow's error for a missing file gives no cause
+        if not (files := pyarrow.dataset.dataset(path).files):
+            raise InputError("the folder has no Parquet file")
+        parts = pyarrow.dataset.dataset(
+            sorted(files, key=_with_padded_numbers),
+            partitioning="hive" if path.is_dir() else None,
+            partition_base_dir=str(path),
+        )
+        if len({frozenset(part.physical_schema.names) for part in parts.get_fragments()}) > 1:
+            raise InputError("its parts have different columns")
+        check_room(4.0 * parts.count_rows() * len(parts.schema), "its rows")
+        frame = parts.to_table().to_pandas()
+    return frame.rename_axis(None) if frame.index.name == _DASK_INDEX else frame
 
 
-def sheet_as_text(path: Path, what: str, notes: LoadingNotes) -> str:
-    """The sheet named `what`, or else the first, as CSV. A formula gives its saved value."""
-    import openpyxl
+def _with_padded_numbers(name: str) -> str:
+    """So that part.2 sorts before part.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
-    text, cells, limit = io.StringIO(), 0, min(_LARGEST_WORKBOOK, longest_text())
-    with reading(path), path.open("rb") as file:
-        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > limit:
-            raise InputError(f"it unpacks to over the limit of {limit / 1e6:,.0f} MB")
-        with warnings.catch_warnings(action="ignore"):  # of styles, which are not read
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-        named = [sheet for sheet in sheets if sheet.title.strip().casefold() == what]
-        sheet, writer = (named or sheets)[0], csv.writer(text, lineterminator="\n")
-        sheet.reset_dimensions()  # a file may claim any
-        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-            writer.writerow(int(c) if isinstance(c, float) and c % 1 == 0 else c for c in row)
-            if (
-                (cells := cells + len(row)) > _MOST_CELLS
-                or number > _MOST_ROWS
-                or text.tell() > limit
-            ):
-                raise InputError(f"it is over the limits of {_MOST_CELLS:,} cells and their text")
-    if len(sheets) > 1 and not named:
-        notes.warn(f"{path}: read the sheet {sheet.title!r}, since none is named {what}")
-    return text.getvalue()
+
+def read_feather(path: Path) -> pd.DataFrame:
+    with reading(path):
+        return pd.read_feather(path)
 
 
 def read_graphml(path: Path, what: str) -> pd.DataFrame:
@@ -75,13 +71,57 @@ def read_graphml(path: Path, what: str) -> pd.DataFrame:
 
     with reading(path), warnings.catch_warnings(action="ignore"):
         check_room(10.0 * path.stat().st_size, "its tree")
+        _check_graphml(path)
         graph = networkx.read_graphml(path)
-        usual = graph.graph["node_default"]
-        if what == "edges":
-            return networkx_edges(graph)
-        rows = ({NODE: node, **usual, **facts} for node, facts in graph.nodes(data=True))
-        # Sorted, or the first node's attributes would decide the order.
-        return pd.DataFrame(rows).set_index(NODE).sort_index(axis=1)
+        if what != "edges":
+            return _node_frame(graph, graph.graph["node_default"])
+        for _, _, facts in graph.edges(data=True):
+            facts.update(graph.graph["edge_default"] | facts)
+        return networkx_edges(graph)
+
+
+def _check_graphml(path: Path) -> None:
+    """networkx would merge repeated nodes, invent missing ones, and read only the first graph."""
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        root = ElementTree.parse(file).getroot()
+    if (graphs := len(root.findall(".//{*}graph"))) > 1:
+        raise InputError(f"it holds {graphs} graphs, side by side or nested; save one to a file")
+    ids = collections.Counter(node.get("id") for node in root.iterfind("{*}graph/{*}node"))
+    if None in ids:
+        raise InputError("a node has no id")
+    if repeated := [name for name, count in ids.items() if count > 1]:
+        raise InputError(f"{ids[repeated[0]]} nodes have the id {repeated[0]!r}")
+    for number, edge in enumerate(root.iterfind("{*}graph/{*}edge"), 1):
+        for end in (edge.get("source"), edge.get("target")):
+            if ids and end not in ids:  # a file of edges alone is checked by the node table
+                raise InputError(f"edge {number} leads to {end!r}, and it has no such node")
+
+
+def read_gml(path: Path, what: str, encoding: str | None) -> pd.DataFrame:
+    """Labels name the nodes if each has its own, as networkx writes them. Otherwise ids do."""
+    import networkx
+
+    text = read_text(path, encoding)
+    with reading(path):
+        # networkx refuses a repeated edge, unless the graph is declared a multigraph.
+        text = re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", text, count=1)
+        graph = networkx.parse_gml(text, label=None)
+        names = networkx.get_node_attributes(graph, "label")
+        are_names = len(set(map(str, names.values()))) == len(graph)
+        for _, facts in graph.nodes(data=True):
+            facts.pop("graphics", None)  # how it is drawn
+            if are_names:
+                del facts["label"]
+        graph = networkx.relabel_nodes(graph, names) if are_names else graph
+        return networkx_edges(graph) if what == "edges" else _node_frame(graph, {})
+
+
+def _node_frame(graph: Any, defaults: Mapping[str, Any]) -> pd.DataFrame:
+    if not len(graph):
+        raise InputError("it has no node")
+    rows = ({NODE: str(node), **defaults, **facts} for node, facts in graph.nodes(data=True))
+    # Sorted, or the first node's attributes would decide the order.
+    return pd.DataFrame(rows).set_index(NODE).sort_index(axis=1)
 
 
 def networkx_edges(graph: Any) -> pd.DataFrame:

@@ -22,7 +22,8 @@ _MARKING = re.compile(r"(?i)(is|in)?[ _]?(member|train(ing|ed)?|split)?[ _]?(mas
 _TRUE, _TRAIN = ("1", "1.0", "true", "t", "yes", "y"), ("train", "training")
 _YES = (*_TRUE, *_TRAIN)
 _FLAGS = (*_TRUE, "0", "0.0", "false", "f", "no", "n")
-_PARTS = (*_TRAIN, "val", "valid", "validation", "dev", "test", "testing")
+_VALIDATION = ("val", "valid", "validation", "dev")
+_PARTS = (*_TRAIN, *_VALIDATION, "test", "testing")
 _GROUPS = (*_PARTS, "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
 
 
@@ -30,8 +31,9 @@ def member_mask(
     graph: Graph, members: Any, row_order: str | None = None, encoding: str | None = None
 ) -> np.ndarray:
     """`members` is a Boolean mask, node ids, or the path of a table or a .npy file of those."""
-    if is_path(members) and not is_array_file(members):
-        places, ids = _read_ids(graph, members, encoding)
+    if _is_table(members):
+        listed, marks = _read_ids(graph, members, encoding)
+        places, ids = _with_places(members, listed if marks is None else listed[marks.isin(_YES)])
     else:
         given = as_array(
             list(members) if isinstance(members, set | frozenset) else members, "members"
@@ -50,6 +52,36 @@ def member_mask(
     if len(ids) == graph.num_nodes > 2 and set(ids) <= {*_FLAGS}:
         raise InputError("the members look like a 0/1 mask; give the ids of the nodes marked 1")
     return np.isin(np.arange(graph.num_nodes), nodes_named(graph, places, ids))
+
+
+def validation_mask(
+    graph: Graph, members: Any, validation: Any, row_order: str | None, encoding: str | None
+) -> np.ndarray | None:
+    """The nodes of `validation`, and those that a column of splits in `members` calls so."""
+    beside, named = (_validation_part(graph, given, encoding) for given in (members, validation))
+    if named is None and validation is not None:
+        named = member_mask(graph, validation, row_order, encoding)
+    masks = [mask for mask in (beside, named) if mask is not None]
+    return np.any(masks, axis=0) if masks else None
+
+
+def _validation_part(graph: Graph, given: Any, encoding: str | None) -> np.ndarray | None:
+    """None unless it is a table with a column of splits that has validation rows."""
+    if not _is_table(given):
+        return None
+    listed, marks = _read_ids(graph, given, encoding)
+    if marks is None or not marks.isin(_VALIDATION).any():
+        return None
+    rows = nodes_named(graph, *_with_places(given, listed[marks.isin(_VALIDATION)]))
+    return np.isin(np.arange(graph.num_nodes), rows)
+
+
+def _is_table(given: Any) -> bool:
+    return is_path(given) and not is_array_file(given)
+
+
+def _with_places(path: Any, ids: pd.Series) -> tuple[list[str], list[str]]:
+    return [f"{path}, line {number}" for number in ids.index], ids.tolist()
 
 
 def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np.ndarray:
@@ -96,7 +128,8 @@ def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> np.n
     return rows
 
 
-def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[list[str], list[str]]:
+def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[pd.Series, pd.Series | None]:
+    """By line number: the ids, and the words of a column such as `member` or `split`."""
     own = own_ids(graph)
     rows = Table.read(path, "members", None, LoadingNotes(), encoding).rows(own)
     firsts = [cells[0] for _, cells in rows if len(cells) == 1]
@@ -122,14 +155,15 @@ def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[list[str],
         if len(cells) > (len(header) or width) or (not header and len(cells) < width):
             raise InputError(f"{path}, line {number}: {len(cells)} cells; give one node id a line")
     frame = pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows]).fillna("")
-    ids = frame.get(0, pd.Series())
     if frame.shape[1] > 1:
-        ids = _marked_ids(frame, header, str(path), len(frame) == graph.num_nodes)
-    return [f"{path}, line {number}" for number in ids.index], ids.tolist()
+        return _marked_ids(frame, header, str(path), len(frame) == graph.num_nodes)
+    return frame.get(0, pd.Series()), None
 
 
-def _marked_ids(frame: pd.DataFrame, header: list[str], source: str, has_all: bool) -> pd.Series:
-    """Of several columns: the ids, in those rows that a column such as `member` marks."""
+def _marked_ids(
+    frame: pd.DataFrame, header: list[str], source: str, has_all: bool
+) -> tuple[pd.Series, pd.Series | None]:
+    """Of several columns: that of the ids, and any that marks some of them."""
     table = Table(source, frame, header[: frame.shape[1]] or None, ",")
     words = frame.apply(lambda column: column.str.casefold())
     flags = [c for c in frame if words[c].isin(_FLAGS).all() and words[c].duplicated().any()]
@@ -144,7 +178,10 @@ def _marked_ids(frame: pd.DataFrame, header: list[str], source: str, has_all: bo
         for column in frame
         if column in unnamed
         or (column in marking and words[column].isin(_FLAGS).all())
-        or (words[column].isin((*_PARTS, "")).all() and words[column].isin(_YES).any())
+        or (
+            words[column].isin((*_PARTS, "")).all()
+            and words[column].isin(_TRAIN + _VALIDATION).any()
+        )
     ]
     found = [c for c in frame if c not in marks and table.names and names_ids(table.names[c])]
     found = found or [c for c in frame if c not in marks]
@@ -161,4 +198,4 @@ def _marked_ids(frame: pd.DataFrame, header: list[str], source: str, has_all: bo
             raise table.unclear(
                 f"if {name} marks the members, name it member and give 1 or 0; or else remove it"
             )
-    return frame[found[0]][words[marks[0]].isin(_YES)] if marks else frame[found[0]]
+    return frame[found[0]], words[marks[0]] if marks else None

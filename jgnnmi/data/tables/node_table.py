@@ -1,11 +1,15 @@
 """Which columns of a node table are its ids and labels, and what they hold."""
 
+import dataclasses
 import re
+import shlex
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from jgnnmi.data.limits import MAX_CLASSES, check_size
 from jgnnmi.data.notes import LoadingNotes
@@ -17,6 +21,7 @@ from jgnnmi.data.tables.table import (
     looks_numeric,
     loosely,
     plain,
+    rejoined,
     whole_spelled,
 )
 from jgnnmi.errors import InputError
@@ -25,20 +30,39 @@ ID_NAMES = frozenset({"id", "node", "nodeid", "vertex", "vertexid", "nodeidx", "
 ID_LIKE = re.compile(r"(?i:(.*[\s_.-])?(id|uuid|index|idx)|unnamed: \d+)|.*[a-z]I[dD]")
 
 _LABEL_NAMES = frozenset({"label", "labels", "classlabel"})
-_ANY_LABEL_NAME = _LABEL_NAMES | {"class", "y", "target", "category", "subject"}
-_MAY_MEAN_NONE = MISSING | {"-1", "unknown", "unk", "unlabeled", "unlabelled", "missing"}
+_RIVAL_NAMES = _LABEL_NAMES | {"class", "y", "target"}
+_ANY_LABEL_NAME = _RIVAL_NAMES | {"category", "subject"}
+_MAY_MEAN_NONE = MISSING | {"unknown", "unk", "unlabeled", "unlabelled", "missing", "nolabel"}
+_MAY_MEAN_NONE |= {
+    "undefined",
+    "unassigned",
+    "unspecified",
+    "notavailable",
+    "nil",
+    "\\n",
+    "--",
+    ".",
+}
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _ROW_NUMBER = re.compile(r"(?i)(.*[\s_.-])?(index|idx)|unnamed: \d+|")
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")
 _FEW_CLASSES = 3
 SAMPLED_COLUMNS = 50
+SPELLINGS = ("merge", "apart")
 
 
 def read_node_table(
-    given: Any, what: str, asked: Collection[str], notes: LoadingNotes, encoding: str | None
+    given: Any,
+    what: str,
+    asked: Collection[str],
+    notes: LoadingNotes,
+    encoding: str | None,
+    sheet: str | None,
+    has_ids: bool = True,
 ) -> Table:
     """A table with a row a node, and its header found. `asked` are names of its columns."""
     own = {plain(name) for name in asked if not name.isdecimal()}
-    roles = ID_NAMES | own, _ANY_LABEL_NAME | own
+    roles = (ID_NAMES if has_ids else _LABEL_NAMES) | own, _ANY_LABEL_NAME | own
 
     def is_header(cells: list[str]) -> bool:
         names = set(map(plain, cells))
@@ -50,13 +74,22 @@ def read_node_table(
         counted |= plain(cells[0]) == "id" and all(map(str.isdecimal, numbers))
         return bool(names & roles[0]) and (counted or not numbers)
 
-    table = Table.read(given, what, is_header, notes, encoding)
+    table = Table.read(given, what, is_header, notes, encoding, sheet)
     if table.may_have_header and _starts_with_names(table):
         table = table.with_guessed_header(notes)
     if not len(table.frame):
         raise InputError(f"{table.source} has no row for any node")
     check_size(table.source, nodes=len(table.frame))
+    if table.titles and any(numbers := list(map(looks_numeric, table.first_row))):
+        table.check_titles(lambda cells: list(map(looks_numeric, cells)) == numbers)
     return table
+
+
+def with_row_ids(table: Table, first: int) -> Table:
+    """With one more column, the last, which numbers the rows from `first`."""
+    numbers = pd.Series(np.arange(len(table.frame)) + first, table.frame.index).astype(str)
+    frame = pd.concat([table.frame, numbers.rename(len(table.columns))], axis=1)
+    return dataclasses.replace(table, frame=frame, names=table.names and [*table.names, "(row)"])
 
 
 def _starts_with_names(table: Table) -> bool:
@@ -89,11 +122,15 @@ def id_column(table: Table, asked: str | None) -> int:
             if table.is_key(column, ids) and not table.distinct(column)[1].equals(ids)
         ]
     if len(found) != 1:
-        raise table.unclear("it is not clear which column holds the node ids, so give id_column")
+        raise table.unclear(
+            "it is not clear which column holds the node ids; if edges name its rows, give "
+            "--row_ids=0 or 1, as they count, and otherwise give id_column"
+        )
     return found[0]
 
 
-def label_column(table: Table, ids: int, asked: str | None, notes: LoadingNotes) -> int:
+def label_column(table: Table, ids: int, asked: str | None, settled: Collection[int]) -> int:
+    """`settled` are the columns that the user has named as features, or as none."""
     problem = (
         "it is not clear which column holds the labels, if any, so give unlabelled or label_column"
     )
@@ -108,17 +145,29 @@ def label_column(table: Table, ids: int, asked: str | None, notes: LoadingNotes)
     if len(found) != 1 or found == [ids]:
         raise table.unclear(problem)
     if asked is None:
-        codes, texts = table.distinct(found[0])
-        classes, labelled = np.sum(texts != ""), np.sum((texts != "")[codes])
         # Gephi's Label is a caption, and y may be a coordinate.
-        if classes > max(_FEW_CLASSES, labelled / 2):
+        if not _has_few_values(table, found[0]):
+            classes = np.sum(table.distinct(found[0])[1] != "")
             raise table.unclear(f"{table.name(found[0])} has {classes:,} values: {problem}")
-        if rivals := [column for column in named if column not in found]:
-            notes.warn(
-                f"{table.source}: {table.listed(rivals)} may also be the label, and was not read "
-                "as it; see label_column and ignore_columns"
-            )
+        for rival in set(table.named(_RIVAL_NAMES)) - {*found, *settled}:
+            if _may_be_labels(table, rival):
+                raise table.unclear(
+                    f"{table.name(found[0])} and {table.name(rival)} may each be the label; give "
+                    "--label_column, and --ignore_columns if the other is no feature"
+                )
     return found[0]
+
+
+def _may_be_labels(table: Table, column: int) -> bool:
+    if any(map(is_list_like, table.frame[column])):  # one-hot, perhaps
+        return True
+    sample = table.sample(column)
+    return bool(sample) and _has_few_values(table, column) and not any(map(_FRACTION.match, sample))
+
+
+def _has_few_values(table: Table, column: int) -> bool:
+    codes, texts = table.distinct(column)
+    return np.sum(texts != "") <= max(_FEW_CLASSES, np.sum((texts != "")[codes]) / 2)
 
 
 def any_label_column(
@@ -148,7 +197,7 @@ def _label_like(table: Table, columns: list[int]) -> list[int]:
     return whole
 
 
-def read_ids(table: Table, column: int, notes: LoadingNotes) -> pd.Index:
+def read_ids(table: Table, column: int) -> pd.Index:
     codes, texts = table.distinct(column)
     ids = texts[codes]
     if (empty := ids == "").any():
@@ -163,45 +212,66 @@ def read_ids(table: Table, column: int, notes: LoadingNotes) -> pd.Index:
     for at in np.flatnonzero(ids == table.name(column)):
         if list(map(str, table.frame.iloc[at])) == table.names:
             raise table.fault(at, "the header is repeated")
-    if table.separator and (marked := ids.str.startswith("#")).any():
-        notes.warn(
-            f"{table.source}: {marked.sum()} ids begin with #, such as {ids[marked][0]!r}, and "
-            "were read as nodes; a comment has a space after its #"
-        )
     return ids
 
 
-def check_totals(table: Table, ids: pd.Index, pairs: np.ndarray, notes: LoadingNotes) -> None:
-    """A spreadsheet's row of totals would pass for a node without edges."""
+def check_rows_are_nodes(table: Table, ids: pd.Index, pairs: np.ndarray) -> None:
+    """A row of totals, a comment or a header of numbers would pass for a node."""
     alone = np.ones(len(ids), bool)
     alone[pairs] = False
-    if table.separator and alone[-1]:
-        only_word = len(ids) > 2 and not looks_numeric(ids[-1]) and ids[:-1].str.isdecimal().all()
-        if only_word or _TOTAL.fullmatch(ids[-1]):
-            raise table.fault(
-                -1,
-                f"{ids[-1]!r} has no edge, and looks like a row of totals or a footnote; delete "
-                "it or, if it is a node, move it up",
+
+    def doubt(place: int, looks: str) -> InputError:
+        return table.fault(
+            place, f"{ids[place]!r} {looks}; delete it or, if it is a node, give --keep_all_nodes"
+        )
+
+    totals = [at for at in np.flatnonzero(alone).tolist() if _TOTAL.fullmatch(ids[at])]
+    ends_in_word = len(ids) > 2 and alone[-1] and not looks_numeric(ids[-1])
+    if table.separator and ends_in_word and ids[:-1].str.isdecimal().all():
+        totals.append(-1)
+    if totals:
+        raise doubt(totals[0], "has no edge, and looks like a row of totals or a footnote")
+    if table.separator and 0 < (marked := ids.str.startswith("#")).sum() < len(ids) / 2:
+        raise doubt(int(np.argmax(marked)), "may be a comment, though no space follows its #")
+    if table.may_have_header and alone[0] and counts_up(table.first_row):
+        raise doubt(0, "has no edge, and its row looks like the header that pandas writes")
+
+
+def _spelling(text: str) -> str:
+    """Equal for texts that differ in letter case, in spacing, by a last dot, or as 1 and 1.0."""
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return whole_spelled(" ".join(words)).rstrip(".")
+
+
+def _respelled(
+    texts: pd.Index, declared: Sequence[str] | None, spellings: str | None, place: str
+) -> pd.Index:
+    """Under `merge`, each text as the schema spells it, or else in its shortest spelling."""
+    known, own = set(declared or ()), texts.tolist()
+    if known:
+        own = [t if t in known or whole_spelled(t) not in known else whole_spelled(t) for t in own]
+    if spellings == "apart":
+        return pd.Index(own, dtype=str)
+    usual: dict[str, str] = {}
+    for text in filter(None, declared or sorted(own, key=lambda text: (len(text), text))):
+        usual.setdefault(_spelling(text), text)
+    merged = [t if not t or t in known else usual.get(_spelling(t), t) for t in own]
+    for text, other in zip(own, merged, strict=True):
+        if text != other and spellings is None:
+            raise InputError(
+                f"{place} has {text[:40]!r}, which differs from {other[:40]!r} only in spelling; "
+                "give --spellings=merge, or --spellings=apart"
             )
-    if total := next(filter(_TOTAL.fullmatch, ids[alone].tolist()), None):
-        notes.warn(f"{table.source}: {total!r} may be a row of totals, and was read as a node")
-
-
-def note_spellings(place: str, names: list[str], notes: LoadingNotes) -> None:
-    alike = pd.Index([loosely(name.rstrip(".")) for name in names], dtype=object).duplicated(
-        keep=False
-    )
-    if alike.any():
-        shown = ", ".join(pd.Index(names)[alike][:6])
-        notes.warn(f"{place} has values that differ only in spelling, and stay apart: {shown}")
+    return pd.Index(merged, dtype=str)
 
 
 def values_of(
     table: Table,
     column: int,
     declared: Sequence[str] | None,
+    spellings: str | None,
     notes: LoadingNotes,
-    empty: Collection[str] = (),
+    empty: Sequence[str] = (),
     as_typed: bool = False,
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the column's values, or -1 if it has none of them; and the values.
@@ -209,15 +279,18 @@ def values_of(
     Labels give `empty`, the values that mean none.
     """
     codes, texts = table.distinct(column)
+    place = f"{table.source}: {table.name(column)}"
     if not as_typed:
         texts = pd.Index(texts, dtype=str).str.normalize("NFC")
     if empty:
-        nothing = set(map(loosely, empty))
-        texts = texts.where([loosely(text) not in nothing for text in texts], "")
+        own = [loosely(re.sub(r"\s*,\s*", ",", text)) for text in texts]
+        nothing = set(map(loosely, rejoined(empty, lambda value: loosely(value) in own)))
+        texts = texts.where([value not in nothing for value in own], "")
+    texts = _respelled(texts, declared, spellings, place)
     values = in_natural_order([text for text in declared or set(texts.tolist()) if text])
     places = pd.Index(values, dtype=str).get_indexer(texts)
     if (unknown := (places < 0) & (texts != "")).any():
-        place, example = f"{table.source}: {table.name(column)}", texts[unknown][0][:40]
+        example = texts[unknown][0][:40]
         if (places < 0).all():
             raise InputError(f"{place} has none of the schema's values; it has {example!r}")
         notes.warn(
@@ -231,26 +304,40 @@ def read_labels(
     table: Table,
     column: int,
     declared: Sequence[str] | None,
-    empty: Collection[str],
+    empty: Sequence[str],
+    spellings: str | None,
     notes: LoadingNotes,
 ) -> tuple[np.ndarray, list[str]]:
     """Each node's class, and the classes' names in their order. An empty cell is no label."""
     codes, texts = table.distinct(column)
-    classes, names = values_of(table, column, declared, notes, empty)
+    classes, names = values_of(table, column, declared, spellings, notes, empty)
     place = f"{table.source}: {table.name(column)}"
     if len(names) > MAX_CLASSES:
         raise InputError(f"{place} has {len(names):,} classes, over the limit of {MAX_CLASSES:,}")
     if (broken := texts.str.contains("\n")[codes]).any():
         raise table.fault(broken, "the label has a line break; close its quote")
-    if doubtful := [name for name in names if name.lower() in _MAY_MEAN_NONE]:
-        notes.warn(
-            f"{place} has the class {doubtful[0]!r}; if that means no label, give "
-            f"--no_label={doubtful[0]}"
-        )
-    if sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", name)) for name in names) >= _FEW_CLASSES:
-        notes.warn(f"{place} looks continuous, and each of its {len(names):,} values is a class")
-    note_spellings(place, names, notes)
     return classes, names
+
+
+def check_classes(place: str, names: list[str]) -> None:
+    """Refuses values that may stand for no label, and labels that look like measurements."""
+    values = list(map(loosely, names))
+    if set(values) in ({1.0, -1.0}, {"+", "-"}):
+        return
+    doubtful = [name for name in names if re.sub(r"[\s_()]", "", name.lower()) in _MAY_MEAN_NONE]
+    negative = [name for name in names if re.fullmatch(r"-\d+(\.0*)?", name)]
+    if len(negative) == 1:  # such as -1 or -100. Several are a scale.
+        doubtful += negative
+    if doubtful:
+        raise InputError(
+            f"{place} has {', '.join(map(repr, doubtful))}, which may be a class or mean no label; "
+            f"give --no_label={shlex.quote(','.join(doubtful))}, or --literal_labels for a class"
+        )
+    if sum(bool(_FRACTION.fullmatch(name)) for name in names) >= _FEW_CLASSES:
+        raise InputError(
+            f"{place} looks continuous; put its values into classes or, if each of the "
+            f"{len(names):,} is one, give --literal_labels"
+        )
 
 
 def in_natural_order(texts: list[str]) -> list[str]:

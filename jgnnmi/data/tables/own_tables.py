@@ -12,11 +12,11 @@ import pandas as pd
 
 from jgnnmi.data.graph import UNLABELLED, Graph, canonical_edges, is_path, with_flags, with_rereader
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.parts import Parts, parts_named
 from jgnnmi.data.schema import CLASSES, COLUMNS, EVERY_NUMBER, Schema, as_schema, schema_text
 from jgnnmi.data.tables import feature_files, node_table
+from jgnnmi.data.tables.column_kinds import plainly_numeric
 from jgnnmi.data.tables.dates import DATE_ORDERS, days_of
-from jgnnmi.data.tables.edge_table import read_edges
+from jgnnmi.data.tables.edge_table import EDGE_WEIGHTS, read_edges
 from jgnnmi.data.tables.feature_columns import (
     MARK,
     Block,
@@ -25,17 +25,35 @@ from jgnnmi.data.tables.feature_columns import (
     column_of,
     degree_block,
     joined,
-    plainly_numeric,
 )
 from jgnnmi.data.tables.formats import NODE, kind_of
-from jgnnmi.data.tables.table import Table, counts_up, plain
+from jgnnmi.data.tables.reading import Reading, Rereader
+from jgnnmi.data.tables.split_columns import read_parts
+from jgnnmi.data.tables.table import Table, counts_up, plain, rejoined
+from jgnnmi.data.tables.workbooks import SHEET_ROLES
 from jgnnmi.data.text import encoding_option
-from jgnnmi.errors import InputError
-from jgnnmi.options import Options, one_of, option, several, switch
+from jgnnmi.errors import InputError, known_name
+from jgnnmi.options import Options, one_of, option, several, switch, whole
 
 
 def _column(_: str, value: Any) -> str:
     return str(value).strip()
+
+
+def _names(name: str, given: Any) -> tuple[str, ...]:
+    """Split at every comma, as a flag is, with repeats kept: `rejoined` finds the whole names."""
+    values = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    parts = (part.strip() for value in values for part in str(value).split(","))
+    if not (names := tuple(filter(None, parts))):
+        raise InputError(f"{name} needs at least one value")
+    return names
+
+
+def _sheet(name: str, value: Any) -> str:
+    role, _, title = str(value).partition(":")
+    if not title.strip():
+        raise InputError(f"{name} must be such as nodes:People,edges:Links, not {value!r}")
+    return f"{known_name('table', role, SHEET_ROLES)}:{title.strip()}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,14 +62,14 @@ class TableConfig(Options):
 
     id_column: str | None = option(None, _column, "the node table's ids (default: id, or the like)")
     label_column: str | None = option(None, _column, "its labels (default: label, or the like)")
-    ignore_columns: tuple[str, ...] | None = option(None, several(_column), "not features")
+    ignore_columns: tuple[str, ...] | None = option(None, _names, "not features")
     categorical_columns: tuple[str, ...] | None = option(
-        None, several(_column), "one-hot encoded, though they look like numbers or free text"
+        None, _names, "one-hot encoded, though they look like numbers or free text"
     )
     feature_order: str | None = option(
         None,
         one_of("feature order", feature_files.FEATURE_ORDERS),
-        "whether rows of features without ids follow the node table, or the ids: table or id",
+        "whether rows without ids, as in a matrix, follow the node table or the ids: table or id",
     )
     degree_features: bool = option(False, switch, "add features made of degrees; they expose edges")
     schema: Any = option(
@@ -59,18 +77,52 @@ class TableConfig(Options):
     )
     encoding: str | None = encoding_option()
     no_label: tuple[str, ...] | None = option(
-        None, several(_column), "values that mean no label, such as unknown"
+        None, _names, "values that mean no label, such as unknown"
     )
     unlabelled: bool = option(False, switch, "the node table may have no column of labels")
     date_order: str | None = option(
         None,
         one_of("date order", DATE_ORDERS),
-        "for dates such as 01/02/2024: dmy or mdy; ymd for 20240201",
+        "for dates such as 01/02/2024: dmy or mdy; ymd for 24-02-01 and 20240201",
     )
     split_column: str | None = option(None, _column, "says train, validation or test for each node")
     directed: bool = option(
         False, switch, "your own functions get each edge one way, as it is given"
     )
+    numeric_columns: tuple[str, ...] | None = option(
+        None, _names, "kept as numbers, though they look like ids, codes, dates or a split"
+    )
+    row_ids: int | None = option(
+        None, whole(0, 1), "the node table has no ids, and edges count its rows from this: 0 or 1"
+    )
+    literal_labels: bool = option(False, switch, "labels such as -1, unknown and 2.5 are classes")
+    spellings: str | None = option(
+        None,
+        one_of("treatment of spellings", node_table.SPELLINGS),
+        "for classes or categories such as Paris and paris: merge or apart",
+    )
+    first_year: int | None = option(
+        None, whole(1700, 2100), "years of two digits lie in the hundred years from this one"
+    )
+    keep_all_nodes: bool = option(False, switch, "rows that look like totals or comments are nodes")
+    edge_columns: tuple[str, ...] | None = option(
+        None, _names, "the edge table's source and target (default: so named, or the like)"
+    )
+    edge_header: bool | None = option(
+        None, switch, "whether an edge table's first row, such as 0,1, is a header: true or false"
+    )
+    edge_weights: str | None = option(
+        None,
+        one_of("treatment of weights", EDGE_WEIGHTS),
+        "for rows of weight 0, keep_zeros or drop_zeros; ignore reads no weights",
+    )
+    sheets: tuple[str, ...] | None = option(
+        None, several(_sheet), "a workbook's sheets, such as nodes:People,edges:Links"
+    )
+
+
+def _sheet_of(config: TableConfig, what: str) -> str | None:
+    return dict(sheet.split(":", 1) for sheet in config.sheets or ()).get(what)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,10 +132,12 @@ class Wanted:
     Attributes:
         features: Its features' names.
         first_format: Its release read no dates, and kept apart two spellings of an accent.
+        reading: Its options, which fill in those that are not given, and its columns' date orders.
     """
 
     features: Sequence[str] = ()
     first_format: bool = False
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     @property
     def columns(self) -> set[str]:
@@ -98,7 +152,7 @@ class Wanted:
 def load_tables(
     edges: Any, nodes: Any, features: Any = None, config: TableConfig | None = None
 ) -> Graph:
-    """Builds a graph from tables: frames, or paths of text, Parquet, .xlsx or GraphML files.
+    """Builds a graph from tables: frames, or paths of text, Parquet, .xlsx and other files.
 
     The graph's rows are those of `nodes`, in their order. Its `notes` say what was changed.
 
@@ -119,24 +173,33 @@ def read_tables(
     edges: Any, nodes: Any, features: Any, config: TableConfig, wanted: Wanted
 ) -> Graph:
     notes = LoadingNotes()
+    given, filled_in = config, wanted.reading.filled_in(config)
+    table = _node_table(nodes, filled_in, notes)
+    config = wanted.reading.fitted_to(table, given)
+    if remembered := [name for name, value in vars(config).items() if value != vars(given)[name]]:
+        notes.tell(f"read as the model's own tables were, with its {', '.join(remembered)}")
     schema: Any = as_schema(config.schema or {})
-    asked = [name for name in (config.id_column, config.label_column) if name is not None]
-    table = node_table.read_node_table(nodes, "nodes", asked, notes, config.encoding)
-    table.note_numbered_row(notes)
-    id_at = node_table.id_column(table, config.id_column)
-    label_at = _label_column(table, id_at, config, wanted, notes)
+    table, id_at = _with_ids(table, config)
+    ids = node_table.read_ids(table, id_at)
+    reader = _Features(config, schema, ids, notes, wanted)
+    settled = reader.settled(table)
+    label_at = _label_column(table, id_at, config, wanted, settled)
     origin = f"labels from {table.listed(label_at)}" if label_at else "and no labels"
     notes.tell(f"{table.source}: ids from {table.name(id_at)}, {origin}")
-    ids = node_table.read_ids(table, id_at, notes)
     labels, classes = np.full(len(ids), UNLABELLED), list(schema.classes or ())
     for column in label_at:
-        empty = config.no_label or ()
-        labels, classes = node_table.read_labels(table, column, schema.classes, empty, notes)
-    pairs, weights = read_edges(edges, ids, table.source, notes, config)
-    node_table.check_totals(table, ids, pairs, notes)
+        labels, classes = node_table.read_labels(
+            table, column, schema.classes, config.no_label or (), config.spellings, notes
+        )
+        if not (schema.classes or config.literal_labels):
+            node_table.check_classes(f"{table.source}: {table.name(column)}", classes)
+    pairs, weights = read_edges(edges, ids, table.source, notes, config, _sheet_of(config, "edges"))
+    if not config.keep_all_nodes:
+        node_table.check_rows_are_nodes(table, ids, pairs)
 
-    parts_at = [table.column(config.split_column, "split_column")] if config.split_column else []
-    reader = _Features(config, schema, ids, notes, wanted)
+    parts, parts_at = read_parts(table, config.split_column, {id_at, *label_at, *settled})
+    if parts_at:
+        notes.tell(f"{table.source}: the split is from {table.listed(parts_at)}, and is no feature")
     blocks = reader.of_columns(table, [id_at, *label_at, *parts_at])
     if features is not None:
         blocks += reader.of_file(features, table.name(id_at), list(map(table.name, label_at)))
@@ -156,7 +219,7 @@ def read_tables(
         edges=pairs,
         directed=config.directed,
         edge_weights=weights,
-        parts=_parts(table, *parts_at) if parts_at else None,
+        parts=parts,
         ids=ids.to_numpy(),
         class_names=classes,
         feature_names=names,
@@ -168,7 +231,8 @@ def read_tables(
     if all(map(is_path, files.values())):
         paths = {name: Path(file).expanduser().resolve() for name, file in files.items()}
         with_flags(graph, **paths, **config.given())
-    rereader = functools.partial(read_tables, _kept(edges), _kept(nodes), _kept(features), config)
+    reread = functools.partial(read_tables, _kept(edges), _kept(nodes), _kept(features), given)
+    rereader = Rereader(reread, Reading.of(filled_in, reader.date_orders))
     return with_rereader(notes.added_to(graph), rereader)
 
 
@@ -177,21 +241,28 @@ def _kept(table: Any) -> Any:
     return table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
 
 
+def _node_table(nodes: Any, config: TableConfig, notes: LoadingNotes) -> Table:
+    asked = [name for name in (config.id_column, config.label_column) if name is not None]
+    sheet, has_ids = _sheet_of(config, "nodes"), config.row_ids is None
+    if config.id_column is not None and not has_ids:
+        raise InputError("give id_column or row_ids, not both")
+    return node_table.read_node_table(nodes, "nodes", asked, notes, config.encoding, sheet, has_ids)
+
+
+def _with_ids(table: Table, config: TableConfig) -> tuple[Table, int]:
+    """The table, and its column of ids."""
+    if config.row_ids is None:
+        return table, node_table.id_column(table, config.id_column)
+    return node_table.with_row_ids(table, config.row_ids), len(table.columns)
+
+
 def _label_column(
-    table: Table, ids: int, config: TableConfig, wanted: Wanted, notes: LoadingNotes
+    table: Table, ids: int, config: TableConfig, wanted: Wanted, settled: set[int]
 ) -> list[int]:
     if not config.unlabelled:
-        return [node_table.label_column(table, ids, config.label_column, notes)]
+        return [node_table.label_column(table, ids, config.label_column, settled)]
     found = node_table.any_label_column(table, ids, config.label_column, wanted.columns)
     return [] if found is None else [found]
-
-
-def _parts(table: Table, column: int) -> Parts:
-    codes, texts = table.distinct(column)
-    try:
-        return parts_named(texts.tolist(), codes)
-    except InputError as error:
-        raise InputError(f"{table.source}: {table.name(column)} {error}") from error
 
 
 class _Features:
@@ -204,32 +275,70 @@ class _Features:
         wanted: Wanted,
     ) -> None:
         self._config, self._schema, self._ids, self._notes = config, schema, ids, notes
-        self._categories = dict.fromkeys(config.categorical_columns or ())
-        self._categories |= schema.categories or {}
-        self._unseen = {*(config.ignore_columns or ()), *self._categories, *(schema.missing or ())}
-        self._categories = dict.fromkeys(wanted.categorical) | self._categories
-        self._first_format = wanted.first_format
+        self._wanted = wanted
+        lists = config.ignore_columns, config.categorical_columns, config.numeric_columns
+        self._unseen = {name for names in lists for name in names or ()}
+        self._unseen |= {*(schema.categories or ()), *(schema.missing or ())}
+        self._unseen -= set(wanted.reading.ignored)
         self.inferred: list[str] = []
+        self.date_orders = dict(wanted.reading.date_orders)
+
+    def settled(self, table: Table) -> set[int]:
+        """The columns whose use the user, the schema or a saved model has decided."""
+        ignored = self._columns(table, self._config.ignore_columns)
+        return {*ignored, *self._categorical(table), *self._numeric(table)}
+
+    def _categorical(self, table: Table) -> dict[int, Sequence[str] | None]:
+        declared = self._schema.categories or {}
+        found = self._columns(table, sorted(self._wanted.categorical))
+        found |= self._columns(table, self._config.categorical_columns)
+        found |= self._columns(table, list(declared))
+        return {column: declared.get(name) for column, name in found.items()}
+
+    def _ranged(self, table: Table) -> set[int]:
+        return set(self._columns(table, sorted(set(self._schema.ranges or ()) - {EVERY_NUMBER})))
+
+    def _numeric(self, table: Table) -> set[int]:
+        asked = self._columns(table, self._config.numeric_columns)
+        # An empty column must not pass for one that the model reads.
+        read = [c for c in table.named(self._wanted.columns - {""}) if table.sample(c)]
+        return {*asked, *self._ranged(table), *read}
 
     def of_columns(self, table: Table, others: list[int]) -> list[Block]:
-        left_out = {*others, *self._columns(table, self._config.ignore_columns)}
-        named = self._columns(table, self._categories)
-        categorical = {column: self._categories[name] for column, name in named.items()}
-        ranged = self._columns(table, set(self._schema.ranges or ()) - {EVERY_NUMBER})
+        config, wanted = self._config, self._wanted
+        left_out = {*others, *self._columns(table, config.ignore_columns)}
+        categorical, ranged = self._categorical(table), self._ranged(table)
         if table.separator is None and table.names and not table.names[0]:
             left_out.add(0)  # a frame's own index
         columns = [column for column in table.columns if column not in left_out]
         # Attributes have no header, so one node may be all that a column rests on.
         if EVERY_NUMBER in (self._schema.ranges or ()) and NODE not in (table.names or ()):
-            ranged |= {c: "" for c in columns if c not in named and plainly_numeric(table, c)}
+            ranged |= {c for c in columns if c not in categorical and plainly_numeric(table, c)}
+        undated, numeric = self._columns(table, config.numeric_columns), self._numeric(table)
 
         def days(column: int) -> np.ndarray | None:
-            order = self._config.date_order
-            return None if self._first_format else days_of(table, column, order, self._notes)
+            if wanted.first_format or column in undated:
+                return None
+            name = plain(table.name(column))
+            known = config.date_order or self.date_orders.get(name)
+            dates = days_of(table, column, known, config.first_year)
+            if dates and dates.order and not known:
+                self.date_orders[name] = dates.order
+            return dates.days if dates else None
 
-        missing = self._columns(table, self._schema.missing)
-        ordered = self._config.date_order is not None
-        declared = Declared(categorical, ranged, missing, days, ordered, self._first_format)
+        declared = Declared(
+            categorical=categorical,
+            ranged=ranged,
+            numeric=numeric,
+            unused=set(columns) - numeric if wanted.features and table.names else (),
+            missing=self._columns(table, self._schema.missing),
+            days=days,
+            ordered=config.date_order is not None,
+            # A saved model's categories are matched by their names afterwards.
+            spellings=config.spellings
+            or ("apart" if wanted.features or wanted.first_format else None),
+            first_format=wanted.first_format,
+        )
         blocks, kinds = column_features(table, columns, declared, self._notes)
         self.inferred += kinds + [COLUMNS] * (table.names is None or table.guessed)
         return blocks
@@ -245,8 +354,9 @@ class _Features:
             return [feature_files.index_features(given, source, ids, width, notes)]
         if kind in (".npy", ".npz", ".mtx") or not isinstance(given, Path | pd.DataFrame):
             return [feature_files.matrix_features(given, source, ids, order)]
+        sheet = _sheet_of(self._config, "features")
         table = node_table.read_node_table(
-            given, "features", [id_name], notes, self._config.encoding
+            given, "features", [id_name], notes, self._config.encoding, sheet
         )
         if table.may_have_header and counts_up(table.first_row) and len(table.frame) > len(ids):
             table = table.with_guessed_header(notes)
@@ -262,12 +372,11 @@ class _Features:
         if self._unseen:
             raise table.unclear(f"no column is named {min(self._unseen)!r}")
 
-    def _columns(self, table: Table, names: Iterable[str] | None) -> dict[int, str]:
+    def _columns(self, table: Table, names: Sequence[str] | None) -> dict[int, str]:
+        """Those of `names` that this table has. The others may be in the other table."""
         found = {}
-        for name in names or ():
-            try:
-                found[table.column(name, "a column")] = name
-            except InputError:
-                continue  # it may be in the other table
-            self._unseen.discard(name)
+        for name, parts in rejoined(names or (), table.called).items():
+            if len(columns := table.called(name)) == 1:
+                found[columns[0]] = name
+                self._unseen -= {*parts}
         return found

@@ -4,7 +4,7 @@ import dataclasses
 import decimal
 import re
 import unicodedata
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from jgnnmi.data.arrays import as_array
 from jgnnmi.data.graph import is_path
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.tables import formats
 from jgnnmi.data.tables.delimited import IsHeader, read_delimited, trimmed
+from jgnnmi.data.tables.workbooks import sheet_as_text
 from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
@@ -28,11 +30,11 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "<na>"})
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _NO_VALUE = MISSING | {"inf", "-inf"}
-# Neo4j heads its columns personId:ID(Person), :START_ID and age:int.
+# Neo4j heads its columns personId:ID(Person), :START_ID and age:int, and Neptune ~id and age:Int.
 _NEO4J = re.compile(
-    r"[^:]*:((?:START_|END_)?ID)(?:\(.*\))?|([^:]+):(?:int|long|float|double|string)"
+    r"[^:]*:((?:START_|END_)?ID)(?:\(.*\))?|([^:]+):(?i:int|long|float|double|string)"
 )
-_SHOWN_COLUMNS, _SAMPLED_ROWS = 12, 100
+_SHOWN_COLUMNS, _SAMPLED_ROWS, _MOST_PARTS = 12, 100, 8
 
 Row = tuple[int, list[str]]
 
@@ -40,7 +42,7 @@ Row = tuple[int, list[str]]
 def plain(name: object) -> str:
     """A column's name, whatever its letter case, spaces and underscores."""
     typed = _NEO4J.fullmatch(str(name))
-    return re.sub(r"[\s_.:-]+", "", typed[1] or typed[2] if typed else str(name)).casefold()
+    return re.sub(r"[\s_.:~-]+", "", typed[1] or typed[2] if typed else str(name)).casefold()
 
 
 def loosely(text: str) -> str | float:
@@ -55,6 +57,18 @@ def whole_spelled(text: str) -> str:
         return text
     number = decimal.Decimal(text)
     return str(int(number)) if number == int(number) else text
+
+
+def rejoined(parts: Sequence[str], exists: Callable[[str], object]) -> dict[str, Sequence[str]]:
+    """The names in a list that was split at commas, each with its parts: a name may hold commas."""
+    names, start = dict[str, Sequence[str]](), 0
+    while start < len(parts):
+        runs = (parts[start:end] for end in range(min(start + _MOST_PARTS, len(parts)), start, -1))
+        whole = (run for run in runs if exists(",".join(run)) and not all(map(exists, run)))
+        run = next(whole, parts[start : start + 1])
+        names[",".join(run)] = run
+        start += len(run)
+    return names
 
 
 def counts_up(cells: list[str], start: int = 0) -> bool:
@@ -73,6 +87,7 @@ class Table:
         names: The header, or None if there is none or if it may still be the first row.
         separator: None if the cells did not come from text.
         guessed: Whether the other rows have decided that the first is the header.
+        titles: The cells of each line that was skipped above the header, but for comments.
     """
 
     source: str
@@ -80,6 +95,7 @@ class Table:
     names: list[str] | None
     separator: str | None = None
     guessed: bool = False
+    titles: Sequence[list[str]] = ()
 
     @classmethod
     def read(
@@ -89,23 +105,33 @@ class Table:
         is_header: IsHeader | None,
         notes: LoadingNotes,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> "Table":
         """`what` it holds: nodes, edges, features, members or logits."""
         if not is_path(given):
             return cls._of_frame(f"the {what}", given)
         kind = formats.kind_of(path := Path(given).expanduser())
-        if kind in (".parquet", ".pq"):
+        if kind in (".parquet", ".pq") or path.is_dir():
             return cls._of_frame(str(path), formats.read_parquet(path))
+        if kind in (".feather", ".arrow"):
+            return cls._of_frame(str(path), formats.read_feather(path))
+        if kind == ".npy":
+            return cls._of_frame(str(path), np.array(as_array(path, what)))
         if kind == ".graphml":
             return cls._of_frame(str(path), formats.read_graphml(path, what))
+        if kind == ".gml":
+            return cls._of_frame(str(path), formats.read_gml(path, what, encoding))
+        if kind in (".json", ".jsonl", ".ndjson", ".gexf"):
+            raise InputError(f"{path}: {kind} files are not read; save the {what} as .csv")
         if kind in (".xlsx", ".xlsm"):
-            text = formats.sheet_as_text(path, what, notes)
+            text = sheet_as_text(path, what, sheet)
         else:
             text = _without_dicts(read_text(path, encoding), what)
         # An id may hold spaces, and a list of members has no other column.
         spaces = what != "members" or text.startswith('"')
-        frame, separator = read_delimited(path, text, is_header, notes, spaces)
-        table = cls(str(path), frame.set_axis(range(frame.shape[1]), axis=1), None, separator)
+        frame, separator, titles = read_delimited(path, text, is_header, notes, spaces)
+        frame = frame.set_axis(range(frame.shape[1]), axis=1)
+        table = cls(str(path), frame, None, separator, titles=titles)
         return table.below_header() if is_header and is_header(table.first_row) else table
 
     @classmethod
@@ -115,7 +141,7 @@ class Table:
         except (ValueError, TypeError):
             frame = None
         if frame is None:
-            raise InputError(f"{source} must be a path, a data frame or an array")
+            raise InputError(f"{source} must be a path, a data frame or an array of rows")
         names = None
         # An index of its own may hold the ids, even where the columns have no names.
         own_index = frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame)))
@@ -148,12 +174,14 @@ class Table:
         notes.tell(f"{self.source}: row {self.frame.index[0]} was read as the header: {shown}")
         return dataclasses.replace(self.below_header(), guessed=True)
 
-    def note_numbered_row(self, notes: LoadingNotes) -> None:
-        if self.may_have_header and counts_up(self.first_row):
-            notes.warn(
-                f"{self.source}: the first row, {', '.join(self.first_row)}, was read as data; if "
-                "it is the header that pandas writes, give the columns names"
-            )
+    def check_titles(self, is_row: Callable[[list[str]], bool]) -> None:
+        """Sorting a file, or adding to its top, can leave a row of data above the header."""
+        for cells in self.titles:
+            if len(cells) == len(self.columns) and is_row(cells):
+                raise InputError(
+                    f"{self.source}: {', '.join(cells)[:60]!r} stands above the header, and looks "
+                    "like data; move it down or, if it is a title, begin it with '# '"
+                )
 
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column {column + 1}"
@@ -167,13 +195,17 @@ class Table:
     def named(self, names: Collection[str]) -> list[int]:
         return [at for at, name in enumerate(self.names or ()) if plain(name) in names]
 
+    def called(self, asked: str) -> list[int]:
+        """The columns that a user may mean by `asked`."""
+        if self.names is None:
+            is_number = asked.isdecimal() and 0 < int(asked) <= len(self.columns)
+            return [int(asked) - 1] if is_number else []
+        exact = [column for column in self.columns if self.name(column) == asked]
+        return exact or self.named([plain(asked)])
+
     def column(self, asked: str, flag: str) -> int:
         """By its name or, without a header, its number from 1."""
-        exact = [at for at, name in enumerate(self.names or ()) if name == asked]
-        found = exact or self.named([plain(asked)])
-        if self.names is None and asked.isdecimal() and 0 < int(asked) <= len(self.columns):
-            found = [int(asked) - 1]
-        if len(found) != 1:
+        if len(found := self.called(asked)) != 1:
             raise self.unclear(f"{flag} is {asked!r}, which names {len(found)} columns")
         return found[0]
 
@@ -225,6 +257,13 @@ class Table:
             if len(texts) < len(table.frame) or np.mean(among.get_indexer(texts) >= 0) <= 0.5:
                 return False
         return True
+
+    def sample(self, column: int) -> list[str]:
+        """The texts of its first cells, without the missing ones."""
+        cells = self.frame[column].dropna()
+        filled = cells if self.separator is None else cells[cells != ""]
+        texts = map(_as_text, filled.iloc[:_SAMPLED_ROWS].tolist())
+        return [text for text in texts if text.lower() not in MISSING]
 
     def counts_rows(self, column: int, start: int = 0) -> bool:
         codes, texts = self.distinct(column)

@@ -1,0 +1,79 @@
+"""A canary that stays in the graph, and whose label is trained on or withheld.
+
+It is the centre of a star, and its features suggest the class that it is not in. So a method that
+sends a guess in a withheld label's place moves the leaves' sums as far as it ever can.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
+
+from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
+from jgnnmi.data.graph import UNLABELLED, adjacency_matrix
+from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.privacy.budget import Budget
+from jgnnmi.seeding import Randomness
+
+_CLIQUE = 40
+_CANARY = 3 * _CLIQUE  # its row. Its leaves follow, and then the controls
+_CONTROLS_PER_LEAF, _FEWEST_CONTROLS = 16, 128
+_TELLING, _BLAND = 10 * np.eye(2, dtype=np.float32)  # rows of features
+
+
+def label_game(suspect: Suspect) -> Game | None:
+    """Whole trainings, seen in the weights and in the other nodes' predictions."""
+    if not (suspect.hides_nodes and suspect.method.reads_labels):
+        return None
+    # This graph has more training nodes than the other games', so its noise is chosen anew.
+    sizes, given = largest_sizes([_task(suspect.probes, True)]), suspect.guarantee
+    budget = Budget(given.budget, given.delta, accountant=given.accountant)
+    guarantee = suspect.method.guarantee(budget, sizes)
+    assert guarantee is not None
+
+    def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
+        task = _task(suspect.probes, included.item())
+        request = Request(None, task, guarantee, Randomness.seeded("label"))
+        (job,) = training_jobs(suspect.method, [request], lambda t: t, sizes, suspect.backend, 1)
+        run = _Training(job.run, suspect.probes, len(task.labels))
+        return vmapped(run, draw_keys(rng, runs), job.inputs, *job.shared)
+
+    return Game(suspect.claim(list(guarantee.spent.values())), observe)
+
+
+def _task(leaves: int, trained_on: bool) -> Task:
+    """Three cliques teach a model to guess from features, and to trust the neighbours.
+
+    The first has class 1 and the canary's features. Only their neighbours tell the other two
+    apart. The controls are like the leaves, but have no edge.
+    """
+    rows = np.arange(_CANARY + 1 + leaves + max(_FEWEST_CONTROLS, _CONTROLS_PER_LEAF * leaves))
+    features = np.where(((rows < _CLIQUE) | (rows == _CANARY))[:, None], _TELLING, _BLAND)
+    labels = np.full(len(rows), UNLABELLED)
+    labels[:_CANARY] = np.repeat([1, 1, 0], _CLIQUE)
+    if trained_on:
+        labels[_CANARY] = 0
+    cliques = np.argwhere(np.kron(np.eye(3), np.tri(_CLIQUE, k=-1)))
+    star = np.c_[np.full(leaves, _CANARY), _CANARY + 1 + np.arange(leaves)]
+    adjacency = adjacency_matrix(np.r_[cliques, star], len(rows))
+    # With validation nodes a training also answers its first query.
+    return Task(features, adjacency, labels, train=rows <= _CANARY, validation=rows == rows[-1])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Training:
+    fit: Callable[..., Any]
+    leaves: int
+    nodes: int
+
+    def __call__(self, key: Array, own: dict[str, Any], common: dict[str, Any]) -> Array:
+        """How far the leaves lean from the controls, in units of their noise; and the weights."""
+        outcome = self.fit(own | {"secret_key": key}, common)
+        logits = outcome.logits[_CANARY + 1 : self.nodes]
+        leaves, controls = jnp.split(logits[:, 0] - logits[:, 1], [self.leaves])
+        leaning = (leaves.mean() - controls.mean()) / (controls.std() + 1e-9)
+        return jnp.append(leaning, ravel_pytree(outcome.weights)[0])
