@@ -15,9 +15,9 @@ test: $(VENV)/.installed-test
 	$(PYTEST)
 
 # Every command, and what rests most on JAX's version: its kernels, generators and saved files.
-QUICK := every_command fused kernel_switch keys public_surface stored
+QUICK := cli/test_every_command.py _cpu results/test_stored.py test_keys.py test_public_surface.py
 test-quick: $(VENV)/.installed-test
-	$(PYTEST) $(QUICK:%=tests/test_%.py)
+	$(PYTEST) $(QUICK:%=tests/%)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

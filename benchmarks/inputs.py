@@ -10,10 +10,10 @@ import jgnnmi
 from benchmarks import ours
 from jgnnmi.attacks.mlp import attacker_inputs
 from jgnnmi.engine.draws import draw_cell
-from jgnnmi.methods.preparation import membership_task
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 from jgnnmi.splits.split import Split
+from jgnnmi.tasks import NodeClassification
 
 Arrays = dict[str, Any]
 
@@ -58,7 +58,7 @@ def holdout(dataset: str, model: str) -> Arrays:
 
 
 def _members(graph: jgnnmi.Graph, split: Split) -> Arrays:
-    task = membership_task(graph, split, "inductive")
+    task = NodeClassification(graph).restrict(split, "inductive")
     return _arrays(task, graph.num_classes) | {"is_member": split.members}
 
 

@@ -16,20 +16,20 @@ from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import Evidence, Knowledge, Outputs
 from jgnnmi.cli.main import start
 from jgnnmi.engine.draws import draw_cell
-from jgnnmi.methods.preparation import (
+from jgnnmi.methods.registry import METHODS, with_settings
+from jgnnmi.methods.trained_model import Querier
+from jgnnmi.methods.training_jobs import (
     PlacedGraph,
     Request,
     largest_sizes,
-    membership_task,
     training_jobs,
 )
-from jgnnmi.methods.querying import Querier
-from jgnnmi.methods.registry import METHODS, with_settings
 from jgnnmi.metrics.accuracy import accuracy
 from jgnnmi.metrics.roc import roc_figures
-from jgnnmi.seeding import Randomness, Secret, seeded_rng
+from jgnnmi.seeds import Randomness, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
-from jgnnmi.training.sweeping import stream
+from jgnnmi.tasks import NodeClassification
+from jgnnmi.training.jobs import stream
 
 
 def splits_of(graph: jgnnmi.Graph, fraction: float, sampler: str, count: int) -> list[Split]:
@@ -39,20 +39,20 @@ def splits_of(graph: jgnnmi.Graph, fraction: float, sampler: str, count: int) ->
 
 def train_targets(graph: jgnnmi.Graph, model: str, splits: list[Split]) -> list[Any]:
     def task(split: Split) -> Any:
-        return membership_task(graph, split, "inductive")
+        return NodeClassification(graph).restrict(split, "inductive")
 
     method, sizes = (
         with_settings(METHODS[model], {}, graph.num_classes),
         largest_sizes(map(task, splits)),
     )
     requests = [Request(None, s, None, Randomness.seeded(i)) for i, s in enumerate(splits)]
-    jobs = training_jobs(method, requests, task, sizes, "auto", None, PlacedGraph(graph, "auto"))
+    jobs = training_jobs(method, requests, task, sizes, None, PlacedGraph(graph))
     return [outcome.weights for _, outcome in stream(jobs, resident=True)]
 
 
 def logits_of(graph: jgnnmi.Graph, model: str, weights: Any) -> np.ndarray:
     method = with_settings(METHODS[model], {}, graph.num_classes)
-    job = Querier(graph, "auto").job(
+    job = Querier(graph).job(
         None, method, weights, None, QueryGraph(graph.adjacency), Secret(seeded_rng(0))
     )
     return next(stream([job]))[1][: graph.num_nodes]

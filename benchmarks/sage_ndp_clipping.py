@@ -18,7 +18,7 @@ import jgnnmi
 from jgnnmi.methods.protocol import Fitted, Training
 from jgnnmi.methods.sage import NodePrivateSAGE, WholeGraph
 from jgnnmi.nn.layers import Linear
-from jgnnmi.training import clipping, private_sgd
+from jgnnmi.training import gradient_clip, private_sgd
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class RowClippedSage(NodePrivateSAGE):
             }
             errors, seen = jax.grad(loss, has_aux=True)(zeros)
             rows = {path: (seen[path][0][:, None], errors[path][:, None]) for path in errors}
-            sums = clipping._clip_and_sum(rows, jnp.ones_like(in_batch), sgd.clip_norm)
+            sums = gradient_clip._clip_and_sum(rows, jnp.ones_like(in_batch), sgd.clip_norm)
             return {"params": unflatten_dict(sums)}
 
         with mock.patch.object(private_sgd, "clipped_sum", row_clipped_sum):

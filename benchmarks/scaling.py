@@ -12,7 +12,7 @@ from typing import Any
 import jgnnmi
 from benchmarks import ours
 from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
-from jgnnmi.privacy.balancing import solved_scales
+from jgnnmi.privacy.edge_weights import solved_scales
 
 LARGEST = 1_800_000
 
@@ -79,7 +79,7 @@ def guiding(whole: bool) -> Measured:
     return Measured(timed(work)[0])
 
 
-def largest(backend: str, nodes: int = LARGEST, model: str = "gap_edp") -> Measured:
+def largest(kernels: str, nodes: int = LARGEST, model: str = "gap_edp") -> Measured:
     """The size of GAP's Amazon, with dense features as there."""
     shape = jgnnmi.DemoConfig(nodes=nodes, classes=10, features=100, mean_degree=45.05)
     graph = jgnnmi.generate(shape)
@@ -87,7 +87,7 @@ def largest(backend: str, nodes: int = LARGEST, model: str = "gap_edp") -> Measu
     graph = jgnnmi.Graph(features=features, labels=graph.labels, edges=graph.edges)
     del features
     assert 2 * len(graph.edges) >= 45 * nodes or nodes < LARGEST
-    config = jgnnmi.TrainConfig(models=model, repeats=1, backend=backend)
+    config = jgnnmi.TrainConfig(models=model, repeats=1, kernels=kernels)
     seconds, results = timed(lambda: jgnnmi.train(graph, config))
     return Measured(seconds, results.summary["test_acc"].item())
 
@@ -121,9 +121,9 @@ def main(wanted: Callable[[str], bool], rounds: int) -> None:
             f"| {many.gigabytes / few.gigabytes:.2f} |",
             flush=True,
         )
-    for model, backend in (("gap_edp", "csr"), ("gap_edp", "jraph"), ("votes_ndp", "csr")):
-        if wanted(name := f"{model} on 1.8 million nodes and 81 million edges, {backend}"):
-            run = in_new_process("scaling.largest", backend, LARGEST, model)
+    for model, kernels in (("gap_edp", "on"), ("gap_edp", "off"), ("votes_ndp", "on")):
+        if wanted(name := f"{model} on 1.8 million nodes and 81 million edges, kernels {kernels}"):
+            run = in_new_process("scaling.largest", kernels, LARGEST, model)
             print(f"\n{name}: {run.seconds:.0f} s, {run.gigabytes:.1f} GB, {run.accuracy:.1%}")
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 from jaxtyping import Array, UInt32
 
-from jgnnmi.seeding import LONG_KEY, Secret
+from jgnnmi.seeds import LONG_KEY, Secret
 
 Bits = Callable[[Array, int, tuple[int, ...]], Array]
 

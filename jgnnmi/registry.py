@@ -53,8 +53,7 @@ class Registry(Mapping[str, T]):
         kind: What messages call one.
         entries: The instances.
         adopt: Checks a user's object, or wraps it into the protocol. It gets a name for messages.
-        free: Names that a user's own may take too, since an earlier release allowed them.
-        fixed: Names with a meaning in reports, whose instances may have no other.
+        options: Words that may stand among the names, and that name no instance.
     """
 
     def __init__(
@@ -62,12 +61,10 @@ class Registry(Mapping[str, T]):
         kind: str,
         entries: Mapping[str, T],
         adopt: Callable[[str, Any], T],
-        *,
-        free: Collection[str] = (),
-        fixed: Collection[str] = (),
+        options: Collection[str] = (),
     ) -> None:
         self.kind, self._entries, self._adopt = kind, dict(entries), adopt
-        self._free, self._fixed = free, fixed
+        self._options = options
 
     def __getitem__(self, name: str) -> T:
         return self._entries[name]
@@ -103,13 +100,14 @@ class Registry(Mapping[str, T]):
             choices = [self._choice(value, None) for value in values]
         if not choices:
             raise InputError(f"{field} needs at least one value")
-        distinct = {self.resolve(choice): choice for choice in choices}
+        # A changed instance of ours equals its bare name, and must not be dropped as a repeat.
+        distinct = {(isinstance(choice, Named), choice): choice for choice in choices}.values()
         first: dict[str, T] = {}
-        for named in distinct:
+        for named in (self.resolve(each) for each in distinct if each not in self._options):
             usual = first.setdefault(named.name, named.instance)
             if usual is not named.instance and not self.may_share_a_name(usual, named.instance):
                 raise InputError(f"two {field} have one name, {named.name}; name them in a dict")
-        return tuple(distinct.values())
+        return tuple(distinct)
 
     def may_share_a_name(self, first: T, second: T) -> bool:
         return False
@@ -119,15 +117,18 @@ class Registry(Mapping[str, T]):
             value, name = value.instance, name or value.name
         ours = self.name_of(value)
         if isinstance(value, str):
-            value = self[ours := known_name(self.kind, value, self)]
+            ours = known_name(self.kind, value, [*self, *self._options])
+            if ours in self._options:
+                if name not in (None, ours):
+                    raise InputError(f"{ours} is an option, and takes no other name")
+                return ours
+            value = self[ours]
         if name is None:
             name = ours or getattr(value, "__name__", type(value).__name__)
-        if name != ours and name.lower() in self and name.lower() not in self._free:
+        if name != ours and name.lower() in (*self, *self._options):
             raise InputError(
                 f"{name} is a built-in {self.kind}; name yours in a dict: {{'mine': ...}}"
             )
-        if name != ours and ours in self._fixed:
-            raise InputError(f"the control {ours} keeps its name, by which reports know it")
         if name == ours and value == self[name]:
             return name
         return Named(name, self._adopt(name, value), name == ours)

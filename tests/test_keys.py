@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 from jgnnmi.keys import ChaChaRng, as_key
 from jgnnmi.privacy.noise import standard_normal
-from jgnnmi.seeding import Randomness, Secret
+from jgnnmi.seeds import Randomness, Secret
 
 WORDS = np.random.default_rng(0).integers(2**32, size=8, dtype=np.uint32)
 

@@ -12,7 +12,7 @@ from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
-from jgnnmi.attacks.signals import log_confidence, log_odds
+from jgnnmi.metrics.posteriors import log_confidence, log_odds
 
 __all__ = [
     "ATTACKS",

@@ -1,4 +1,4 @@
-"""Attacks with a closed form: a node's confidence, alone or against the shadows'."""
+"""Attacks with a closed form: an example's loss or signal, alone or against the shadows'."""
 
 import dataclasses
 
@@ -6,21 +6,15 @@ import numpy as np
 import scipy.special
 
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
-from jgnnmi.attacks.signals import (
-    Gaussians,
-    log_confidence,
-    log_odds,
-    shadow_logits,
-    shadow_members,
-)
+from jgnnmi.attacks.shadow_statistics import Gaussians, shadow_logits, shadow_members
 
 
 @dataclasses.dataclass(frozen=True)
 class LossAttack(Attack):
-    """`loss`: the confidence in the true class (Yeom et al. 2018)."""
+    """`loss`: a low loss says member (Yeom et al. 2018)."""
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        return lambda outputs: log_confidence(outputs.logits, knowledge.labels)
+        return lambda outputs: -knowledge.task.loss(outputs.logits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,21 +24,21 @@ class LiRA(Attack):
     fewest_shadows = 2
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        gaussians = fitted_log_odds(knowledge)
-        return lambda outputs: gaussians.log_ratio(log_odds(outputs.logits, knowledge.labels))
+        gaussians = shadow_gaussians(knowledge)
+        return lambda outputs: gaussians.log_ratio(knowledge.task.signal(outputs.logits))
 
 
 @dataclasses.dataclass(frozen=True)
 class OfflineLiRA(Attack):
-    """`lira_offline`: LiRA against only the shadows that did not have the node."""
+    """`lira_offline`: LiRA against only the shadows that did not have the example."""
 
     fewest_shadows = 2
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        gaussians = fitted_log_odds(knowledge)
+        gaussians = shadow_gaussians(knowledge)
 
         def score(outputs: Outputs) -> np.ndarray:
-            excess = log_odds(outputs.logits, knowledge.labels) - gaussians.mean_out
+            excess = knowledge.task.signal(outputs.logits) - gaussians.mean_out
             return scipy.special.log_ndtr(excess / np.sqrt(gaussians.variance_out))
 
         return score
@@ -57,13 +51,13 @@ class BASE(Attack):
     fewest_shadows = 1
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        labels = knowledge.labels
-        usual = log_mean_exp([log_confidence(z, labels) for z in shadow_logits(knowledge.shadows)])
-        return lambda outputs: log_confidence(outputs.logits, labels) - usual
+        loss = knowledge.task.loss
+        usual = log_mean_exp([-loss(logits) for logits in shadow_logits(knowledge.shadows)])
+        return lambda outputs: -loss(outputs.logits) - usual
 
 
 class RMIA(BASE):
-    """`rmia`: Zarifzadeh et al. 2024, at gamma = 1, with the labelled nodes as the population."""
+    """`rmia`: Zarifzadeh et al. 2024, at gamma = 1, with the scored examples as the population."""
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         log_ratios = super().prepare(knowledge)
@@ -76,9 +70,9 @@ class RMIA(BASE):
         return score
 
 
-def fitted_log_odds(knowledge: Knowledge) -> Gaussians:
+def shadow_gaussians(knowledge: Knowledge) -> Gaussians:
     labels, shadows = knowledge.labels, knowledge.shadows
-    signals = np.stack([log_odds(logits, labels) for logits in shadow_logits(shadows)])
+    signals = np.stack([knowledge.task.signal(logits) for logits in shadow_logits(shadows)])
     return Gaussians.fit(signals, shadow_members(shadows), labels >= 0)
 
 

@@ -4,20 +4,22 @@ import functools
 
 import numpy as np
 
-from jgnnmi.attacks.calibrated import fitted_log_odds
+from jgnnmi.attacks.calibrated import shadow_gaussians
 from jgnnmi.attacks.leave_one_out import feature_ridge
 from jgnnmi.attacks.protocol import Evidence, SupervisedAttack
 from jgnnmi.attacks.ridge import built_once
-from jgnnmi.attacks.signals import log_odds, one_hot
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.data.graph import as_dense
 from jgnnmi.metrics.roc import roc_auc
+from jgnnmi.tasks import NodeTask
 
 _FOLDS, _MOST_RAW_FEATURES = 5, 64
 
 
 class Control(SupervisedAttack):
-    """One number a node, without the target. The known nodes show whether more says "member"."""
+    """Scores without the target. The known examples show whether a higher value says "member"."""
+
+    is_control = True
 
     def values(self, case: Evidence) -> np.ndarray:
         raise NotImplementedError
@@ -28,13 +30,9 @@ class Control(SupervisedAttack):
         return values if rising else -values
 
 
-class Blind(Control):
-    """No attack of its own: it stands for each of the others, on a model of another split."""
-
-
 class Degree(Control):
     def values(self, case: Evidence) -> np.ndarray:
-        return case.outputs.graph.degrees
+        return case.knowledge.task.degrees(case.outputs.graph)
 
 
 class Prior(Control):
@@ -61,10 +59,12 @@ class FeatureControl(Control):
     and how large its row is, and the features themselves if those are few.
     """
 
+    needs_task = NodeTask
+
     def values(self, case: Evidence) -> np.ndarray:
         ridge, labels = built_once(case.knowledge, feature_ridge), case.knowledge.labels
-        classes = one_hot(labels)
-        suits = log_odds(classes - ridge.left_out_residuals(classes), labels)
+        task = case.knowledge.task
+        suits = task.signal(task.targets - ridge.left_out_residuals(task.targets))
 
         # A known node gets the guess of a fit that lacks it, or the trees would overrate it.
         folds, signs = np.arange(len(labels)) % _FOLDS, np.zeros(len(labels))
@@ -91,12 +91,13 @@ class ControlsAndOutputs(SupervisedAttack):
     fewest_shadows = 2
 
     def __init__(self) -> None:
-        self._gaussians_of = functools.lru_cache(4)(fitted_log_odds)
+        self._gaussians_of = functools.lru_cache(4)(shadow_gaussians)
 
     def score(self, evidence: Evidence) -> np.ndarray:
         knowledge, usual = evidence.knowledge, self._gaussians_of(evidence.knowledge)
-        phi = log_odds(evidence.outputs.logits, knowledge.labels)
-        controls = [evidence.outputs.graph.degrees, knowledge.chances(), knowledge.labels]
+        phi = knowledge.task.signal(evidence.outputs.logits)
+        degrees = knowledge.task.degrees(evidence.outputs.graph)
+        controls = [degrees, knowledge.chances(), knowledge.labels]
         rows = np.column_stack(
             [*controls, phi, phi - usual.mean_in, phi - usual.mean_out, usual.log_ratio(phi)]
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
 from jgnnmi.errors import InputError
+from jgnnmi.tasks import NodeClassification
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -16,6 +17,8 @@ class FunctionAttack(Attack):
     """Calls `function(logits, labels, adjacency)`, with `shadows` too if it takes them."""
 
     function: Callable[..., Any]
+
+    needs_task = NodeClassification
 
     @property
     def fewest_shadows(self) -> int:  # type: ignore[override]

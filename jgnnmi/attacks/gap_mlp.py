@@ -11,10 +11,11 @@ from jaxtyping import Array
 from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
 from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
-from jgnnmi.seeding import draw_key, seeded_rng
+from jgnnmi.seeds import draw_key, seeded_rng
+from jgnnmi.tasks import NodeClassification
+from jgnnmi.training.jobs import Job, usual_width
 from jgnnmi.training.scan import adam
 from jgnnmi.training.supervised import Examples, train_full_batch
-from jgnnmi.training.sweeping import Job, usual_width
 
 _VALIDATED = 7  # one known node in seven, as in the paper's 60/10/30
 _NETWORK = Perceptron(classes=2, hidden=64, dropout=0.0, batch_norm=True, layers=3)
@@ -25,6 +26,8 @@ class GAPMLPAttack(CompiledAttack):
     """`gap_mlp`: the GAP paper's attacker, three layers on a posterior and a one-hot label."""
 
     epochs: int = 100
+
+    needs_task = NodeClassification
 
     def job(self, evidence: Evidence) -> Job[None]:
         rng = seeded_rng(*evidence.identity)

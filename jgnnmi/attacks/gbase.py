@@ -15,9 +15,10 @@ import scipy.special
 
 from jgnnmi.attacks.calibrated import log_mean_exp
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer
-from jgnnmi.attacks.signals import log_confidence, shadow_members
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.attacks.shadow_statistics import shadow_members
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import NodeTask
 
 _GRAPHS_AT_ONCE = 64
 
@@ -33,6 +34,7 @@ class GBASE(Attack):
 
     masks: int = 8
 
+    needs_task = NodeTask
     fewest_shadows = 1
     needs_queries = True
 
@@ -57,7 +59,7 @@ class InformedGBASE(GBASE):
         def alone(model: Outputs) -> np.ndarray:
             assert model.ask is not None
             (logits,) = model.ask([model.graph.induced(np.zeros(len(labels), bool))])
-            return log_confidence(logits, labels)
+            return -knowledge.task.loss(logits)
 
         usual = log_mean_exp([alone(shadow.outputs) for shadow in knowledge.shadows])
 
@@ -73,7 +75,7 @@ def _calibrated(
 ) -> list[tuple["Flips", np.ndarray]]:
     shadows = [shadow.outputs for shadow in knowledge.shadows]
     plans = [Flips(graph, mask, knowledge.reach) for mask in masks]
-    return [(p, log_mean_exp(list(-p.loss_changes(shadows, knowledge.labels)))) for p in plans]
+    return [(p, log_mean_exp(list(-p.loss_changes(shadows, knowledge.task)))) for p in plans]
 
 
 def _scores(
@@ -83,7 +85,7 @@ def _scores(
     share: float,
 ) -> np.ndarray:
     odds = [
-        scipy.special.logit(share) - plan.loss_changes([outputs], knowledge.labels)[0] - usual
+        scipy.special.logit(share) - plan.loss_changes([outputs], knowledge.task)[0] - usual
         for plan, usual in calibrated
     ]
     return scipy.special.expit(odds).mean(axis=0)
@@ -101,17 +103,15 @@ class Flips:
             self.changed = self.changed + self.changed @ into_mask
         self.groups = _distant_groups(self.changed, graph.adjacency if reach else itself)
 
-    def loss_changes(self, models: Sequence[Outputs], labels: np.ndarray) -> np.ndarray:
+    def loss_changes(self, models: Sequence[Outputs], task: NodeTask) -> np.ndarray:
         """S, a row a model."""
 
         def losses(masks: list[np.ndarray]) -> Iterator[np.ndarray]:
-            graphs, counted = (
-                [self.graph.induced(m) for m in masks],
-                np.stack(masks) & (labels >= 0),
-            )
+            graphs = [self.graph.induced(mask) for mask in masks]
+            counted = np.stack(masks) & (task.examples.labels >= 0)
             for model in models:
                 assert model.ask is not None
-                yield -np.stack([log_confidence(z, labels) for z in model.ask(graphs)]) * counted
+                yield np.stack([task.loss(logits) for logits in model.ask(graphs)]) * counted
 
         unflipped = list(losses([self.mask]))
         changes = np.empty((len(models), len(self.mask)))

@@ -1,7 +1,7 @@
 """Guided shadows: each round's are trained near the target's guessed members.
 
 A node's output depends on who else was a member. Independent shadows leave that as noise, and
-these take it out. "Cascading and Proxy Membership Inference Attacks" (NDSS 2026) has a like idea.
+these take it out. "Cascading and Proxy Membership Inference Attacks" (NDSS 2026) is similar.
 """
 
 import dataclasses
@@ -15,13 +15,14 @@ import scipy.special
 
 from jgnnmi.attacks.network import fit_networks
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer, Shadow, ask_each
+from jgnnmi.attacks.query_signals import QuerySignals, classes_of, neighbour_means
 from jgnnmi.attacks.rounds import OWN, Direction, Sums, against_shadows, stratified_members
-from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
-from jgnnmi.attacks.views import Views, classes_of, neighbour_means
+from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import NodeTask
 
 _FEWEST_A_ROUND = 8
 _LEAST_CHANCE = 0.04  # of being IN, and of being OUT, where the members' share allows it
@@ -38,6 +39,7 @@ class GuidedAttack(Attack):
 
     rounds: int = 4
 
+    needs_task = NodeTask
     fewest_shadows = 2 * _FEWEST_A_ROUND
     usual_shadows = 128
     trains_shadows = True
@@ -60,7 +62,7 @@ class GuidedAttack(Attack):
 
 
 class _Signals(NamedTuple):
-    """Of some models: phi by model, query and node; and `Views.residuals`."""
+    """Of some models: phi by model, query and node; and `QuerySignals.residuals`."""
 
     phi: np.ndarray
     residuals: list[np.ndarray]
@@ -86,7 +88,7 @@ class _Guide:
         self._count = round(shadow_members(first).sum(axis=1).mean())
         self._prior = scipy.special.logit(knowledge.chances().clip(0.005, 0.995))
         shadows = [shadow.outputs for shadow in first]
-        self._views = Views(knowledge, [z for z, *_ in self._answers(shadows, None)])
+        self._query_signals = QuerySignals(knowledge, [z for z, *_ in self._answers(shadows, None)])
         self._first_signals = self._signals(shadows, None)
         self._means = functools.lru_cache(1)(
             functools.partial(neighbour_means, labels=self._labels)
@@ -94,7 +96,7 @@ class _Guide:
 
     def __call__(self, target: Outputs) -> np.ndarray:
         knowledge, first = self._knowledge, self._first_signals
-        earlier = _Learnt([Direction(self._views.pull) for _ in first.residuals], {})
+        earlier = _Learnt([Direction(self._query_signals.pull) for _ in first.residuals], {})
         rng = seeded_rng(*knowledge.identity, "guided")
         signals = first.joined(self._signals([target], None))
         odds = self._round(rng, self._first, target, signals, self._prior, earlier)
@@ -145,9 +147,9 @@ class _Guide:
         phi, alone = [], []
         for model, answers in zip(models, self._answers(models, likely), strict=True):
             logits = [tamed(each) for each in (model.logits, *answers)]
-            phi.append([log_odds(each, self._labels) for each in logits])
+            phi.append([self._knowledge.task.signal(each) for each in logits])
             alone.append(logits[1])
-        residuals = [each.astype(np.float32) for each in self._views.residuals(alone)]
+        residuals = [each.astype(np.float32) for each in self._query_signals.residuals(alone)]
         return _Signals(np.array(phi, np.float32), residuals)
 
     def _round(

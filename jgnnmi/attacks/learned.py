@@ -22,12 +22,13 @@ from jgnnmi.attacks.protocol import (
     ask_each,
     without_edges,
 )
-from jgnnmi.attacks.signals import log_odds, shadow_members, tamed
-from jgnnmi.attacks.views import OWN, Views, calibrate, classes_of, with_neighbours
+from jgnnmi.attacks.query_signals import OWN, QuerySignals, calibrate, classes_of, with_neighbours
+from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
 from jgnnmi.devices import accelerated
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.training.sweeping import Job, stream_groups
+from jgnnmi.tasks import NodeTask
+from jgnnmi.training.jobs import Job, stream_groups
 
 _MOST_STAND_INS = 16  # and as many shadows answer the second round's queries
 _MOST_EXAMPLES = 60_000
@@ -50,7 +51,9 @@ class LearnedAttack(Attack):
 
     guessed_queries: bool = True
 
+    needs_task = NodeTask
     fewest_shadows = 4
+    learns_from_shadows = True
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         members, rounds = (
@@ -93,14 +96,16 @@ class _Rounds:
         self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
         shadows = [shadow.outputs for shadow in knowledge.shadows]
         alone = without_edges(shadows)
-        self._views = Views(knowledge, alone)
-        self._known = {s: self._views(s.logits, z) for s, z in zip(shadows, alone, strict=True)}
+        self._signals_of = QuerySignals(knowledge, alone)
+        self._known = {
+            s: self._signals_of(s.logits, z) for s, z in zip(shadows, alone, strict=True)
+        }
         self._signals = list(np.stack([self._known[shadow] for shadow in shadows], axis=1))
 
     def first(self, models: Sequence[_Model]) -> list[np.ndarray]:
         new = [model.outputs for model in models if model.outputs not in self._known]
         alone = zip(new, without_edges(new), strict=True)
-        signals = self._known | {each: self._views(each.logits, z) for each, z in alone}
+        signals = self._known | {each: self._signals_of(each.logits, z) for each, z in alone}
 
         def inputs(model: _Model) -> list[Any]:
             used = np.isin(np.arange(len(self._members)), model.references)
@@ -141,11 +146,12 @@ class _Rounds:
             asked = [model.outputs, *(shadows[index].outputs for index in model.references[:room])]
             return [(outputs.ask, queries) for outputs in asked]
 
+        signal = self._knowledge.task.signal
         answers = ask_each(itertools.chain.from_iterable(map(questions, models, likely)))
         for model in models:
             references = model.references[:room]
             own, *others = (
-                np.array([log_odds(tamed(z), self._labels) for z in next(answers)], np.float32)
+                np.array([signal(tamed(z)) for z in next(answers)], np.float32)
                 for _ in range(1 + len(references))
             )
             # Filled up, so that every model's have one shape.

@@ -13,9 +13,10 @@ from scipy.sparse.linalg import aslinearoperator
 
 from jgnnmi.attacks.protocol import Attack, BatchScorer, Knowledge, Outputs, Scorer, without_edges
 from jgnnmi.attacks.ridge import Ridge, built_once, ridge_weights, weighted_rows, with_intercept
-from jgnnmi.attacks.signals import log_odds, one_hot, tamed
+from jgnnmi.attacks.shadow_statistics import tamed
 from jgnnmi.data.graph import Features
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import NodeTask
 
 _POWER, _RIDGE, _UNSMOOTHING_RIDGE = -0.2, 1.0, 0.003
 _PULL_WEIGHT = 0.6
@@ -32,25 +33,28 @@ class LeaveOneOut(Attack):
     It asks the model once, without edges. Where it cannot ask, it estimates that answer.
     """
 
+    needs_task = NodeTask
+
     def prepare(self, knowledge: Knowledge) -> Scorer:
         ridge, labels = built_once(knowledge, feature_ridge), knowledge.labels
+        task, targets = knowledge.task, knowledge.task.targets
         # Training on a node moves its logits toward what no other node teaches of its label.
-        pull = ridge.left_out_residuals(one_hot(labels))
-        pull -= pull.mean(axis=1, keepdims=True)
+        pull = task.centred(ridge.left_out_residuals(targets))
 
         def standardised(scores: np.ndarray) -> np.ndarray:
             return scores / (scores[labels >= 0].std() or 1)
 
         def score(outputs: Outputs, logits: np.ndarray) -> np.ndarray:
-            logits = tamed(logits - logits.mean(axis=1, keepdims=True, dtype=float))
+            logits = tamed(task.centred(logits))
             if outputs.ask is None and outputs.graph.adjacency.nnz:
                 logits = _unsmoothed(logits, outputs.graph, ridge)
             own_part = ridge.left_out_residuals(logits)
-            in_odds = log_odds(logits, labels) - log_odds(logits - own_part, labels)
-            in_logit = own_part[np.arange(len(labels)), labels]
+            in_odds = task.signal(logits) - task.signal(logits - own_part)
+            own_part = own_part[:, : task.width]  # a model may have a column that no label uses
+            in_logit = np.sum(own_part * targets, axis=1)
             # The root gives every node's residual the same variance.
             toward_label = (in_odds + in_logit) * np.sqrt(ridge.residual_shares)
-            along_pull = np.sum(own_part[:, : pull.shape[1]] * pull, axis=1)
+            along_pull = np.sum(own_part * pull, axis=1)
             return standardised(toward_label) + _PULL_WEIGHT * standardised(along_pull)
 
         def each(models: Sequence[Outputs]) -> list[np.ndarray]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
@@ -10,7 +10,7 @@ import scipy.sparse
 
 from jgnnmi.data.graph import Features
 from jgnnmi.errors import InputError
-from jgnnmi.metrics.roc import roc_auc
+from jgnnmi.metrics.roc import roc_figures
 from jgnnmi.registry import Registry
 
 FEATURES = "features"
@@ -41,7 +41,13 @@ class LinkEvidence:
 
 
 class LinkAttack:
-    """An attack on a model's edges. Define `__call__`, or give a function in its place."""
+    """An attack on a model's edges. Define `__call__`, or give a function in its place.
+
+    Attributes:
+        is_control: Whether it never reads the model, and so shows what leaks without it.
+    """
+
+    is_control: ClassVar[bool] = False
 
     def __call__(self, evidence: LinkEvidence) -> np.ndarray:
         """A symmetric matrix with a score for each pair of nodes; a higher one says "edge"."""
@@ -65,14 +71,24 @@ class _Averaged(LinkAttack):
 
 
 class _Features(LinkAttack):
+    is_control = True
+
     def __call__(self, evidence: LinkEvidence) -> np.ndarray:
         return feature_similarity(evidence.features)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Function(LinkAttack):
+    function: Callable[[LinkEvidence], np.ndarray]
+
+    def __call__(self, evidence: LinkEvidence) -> np.ndarray:
+        return self.function(evidence)
 
 
 def _as_link_attack(name: str, given: Any) -> LinkAttack:
     if isinstance(given, type) or not callable(given):
         raise InputError(f"link attack {name} must be an instance of LinkAttack, or a function")
-    return given
+    return given if isinstance(given, LinkAttack) else _Function(given)
 
 
 LINK_ATTACKS = Registry[LinkAttack](
@@ -84,8 +100,6 @@ LINK_ATTACKS = Registry[LinkAttack](
         FEATURES: _Features(),
     },
     _as_link_attack,
-    free=["averaged"],
-    fixed=[FEATURES],
 )
 
 
@@ -133,12 +147,14 @@ def influence(logits: np.ndarray, nudged: np.ndarray) -> np.ndarray:
     return moved + moved.T
 
 
-def link_figures(scores: np.ndarray, linked: np.ndarray) -> dict[str, float]:
-    """Over every pair. Precision is among as many guesses as there are edges; ties share alike."""
-    pairs = np.triu_indices(len(scores), 1)
-    scores, linked = scores[pairs], linked[pairs]
+def link_figures(scores: np.ndarray, linked: np.ndarray) -> dict[str, float | bool]:
+    """From each pair's score, and whether it is an edge.
+
+    `precision` is the share of edges among as many best guesses as there are edges. Pairs that tie
+    for the last guess share it equally.
+    """
     edges = int(linked.sum())
     last = np.sort(scores)[-edges]
     above, tied = scores > last, scores == last
     found = linked[above].sum() + (edges - above.sum()) * linked[tied].mean()
-    return {"auc": roc_auc(scores, linked), "precision": float(found / edges)}
+    return roc_figures(scores, linked) | {"precision": float(found / edges)}

@@ -20,9 +20,10 @@ from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
-from jgnnmi.seeding import draw_key, seeded_rng
+from jgnnmi.seeds import draw_key, seeded_rng
+from jgnnmi.tasks import NodeClassification
+from jgnnmi.training.jobs import Job, usual_width
 from jgnnmi.training.scan import Stepper, adam, descend
-from jgnnmi.training.sweeping import Job, usual_width
 
 _SMALLEST_PROBABILITY = 1e-12
 _CPU_CHUNK = 8  # a step is tiny, and a CPU takes a chunk's attackers in turn
@@ -49,6 +50,8 @@ class MLPAttack(CompiledAttack):
     epochs: int = 200
     batch_size: int = 32
     learning_rate: float = 0.001
+
+    needs_task = NodeClassification
 
     def __call__(
         self,

@@ -9,8 +9,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
+from jgnnmi.training.jobs import Job, stream, usual_width
 from jgnnmi.training.scan import Stepper, descend
-from jgnnmi.training.sweeping import Job, stream, usual_width
 
 _NETWORKS, _WIDTH = 2, 64
 _STEPS, _BATCH, _MOST_EPOCHS = 1200, 256, 30

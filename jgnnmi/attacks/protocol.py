@@ -1,6 +1,7 @@
 """What an attack sees and gives. It never sees a method, so any model is attacked alike.
 
-A score is a number a node, and a higher one says "member". An unlabelled node's is never read.
+A score is one number for each example, and a higher one says "member". The score of an example
+with the label -1 is never read.
 """
 
 import dataclasses
@@ -9,11 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jgnnmi.data.graph import Features
-from jgnnmi.seeding import Identity
+from jgnnmi.data.graph import Features, Graph
+from jgnnmi.seeds import Identity
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import NodeClassification, Task
+from jgnnmi.training.jobs import Job, stream, stream_groups
 from jgnnmi.training.resident import Resident
-from jgnnmi.training.sweeping import Job, stream, stream_groups
 
 Ask = Callable[[Sequence[QueryGraph]], Iterable[np.ndarray]]
 
@@ -39,14 +41,14 @@ class Outputs:
 
 
 def staying(outputs: Outputs, logits: Any) -> Outputs:
-    """Notes where its logits still lie on the device, padded. No changed copy inherits that."""
+    """Remembers the padded logits that are still on the device, so that jobs can reuse them."""
     if isinstance(logits, Resident):
         object.__setattr__(outputs, "_resident", logits)
     return outputs
 
 
 def logits_for_job(outputs: Outputs) -> Any:
-    """They may have rows to spare."""
+    """Returns the logits, with any padding rows."""
     return getattr(outputs, "_resident", outputs.logits)
 
 
@@ -96,10 +98,11 @@ class Knowledge:
     """What the attacker has before it meets a target. No target's membership is in here.
 
     Attributes:
-        features: Every node's.
-        labels: Every node's, with -1 for none.
+        features: A row for each example.
+        labels: Each example's class, with -1 for none.
         shadows: Models whose members it knows.
-        prior: Gives the chance that the sampler picks each node; by default the same for all.
+        task: Gives the loss and the signal of any outputs. By default they are class logits.
+        prior: Gives the chance that the sampler picks each example; by default the same for all.
         reach: How many hops away a node can change another's output.
         train_shadows: Trains a further shadow on each of some masks of members, as the target was
             trained, and leaves out any that diverge. Its second argument, a tuple of numbers and
@@ -112,14 +115,21 @@ class Knowledge:
     labels: np.ndarray
     shadows: Sequence[Shadow] = ()
     _: dataclasses.KW_ONLY
+    task: Any = None
     prior: Callable[[], np.ndarray] | None = None
     reach: int = 3
     train_shadows: Callable[[Sequence[np.ndarray], Identity], list[Shadow]] | None = None
     budget: int = 0
     identity: Identity = ()
 
+    def __post_init__(self) -> None:
+        if self.task is None:
+            blank, edges = np.ones((len(self.labels), 1)), np.empty((0, 2))
+            labelled = Graph(features=blank, labels=self.labels, edges=edges)
+            object.__setattr__(self, "task", NodeClassification(labelled))
+
     def chances(self) -> np.ndarray:
-        """Each node's chance to be a member."""
+        """Each example's chance to be a member."""
         return self.prior() if self.prior else np.full(len(self.labels), 0.5)
 
 
@@ -147,40 +157,50 @@ class BatchScorer:
         return self.each([outputs])[0]
 
 
-class _Needs:
+class AnyAttack:
+    """What every attack declares. Commands plan by these attributes alone.
+
+    Attributes:
+        needs_task: The kind of task that it can attack.
+        fewest_shadows: With this above 0, commands train shadows for it.
+        usual_shadows: How many, unless the user says.
+        needs_queries: Whether it calls `Outputs.ask`. Each query of a private model is charged.
+        trains_shadows: Whether it calls `Knowledge.train_shadows`.
+        learns_from_shadows: Whether it trains a classifier on the shadows' membership, which must
+            then be independent of the target's.
+        knows_members: Whether it is told some examples' membership, and scored on the others.
+        is_control: Whether it never reads the target, and so shows what leaks without the model.
+    """
+
+    needs_task: ClassVar[type[Task]] = Task
     fewest_shadows: ClassVar[int] = 0
     usual_shadows: ClassVar[int] = 8
     needs_queries: ClassVar[bool] = False
     trains_shadows: ClassVar[bool] = False
+    learns_from_shadows: ClassVar[bool] = False
+    knows_members: ClassVar[bool] = False
+    is_control: ClassVar[bool] = False
 
     def pooled_shadows(self, budget: int) -> int:
         """How many of its budget it wants as `Knowledge.shadows`, which all targets share."""
         return budget
 
 
-class Attack(_Needs):
-    """An attack that knows no node's membership, and so is scored on all. Define `prepare`.
-
-    Attributes:
-        fewest_shadows: With this above 0, commands train shadows for it.
-        usual_shadows: How many, unless the user says.
-        trains_shadows: Whether it calls `Knowledge.train_shadows`.
-        needs_queries: Whether it calls `Outputs.ask`. Each query of a private model is charged.
-    """
+class Attack(AnyAttack):
+    """An attack that knows no membership, and is scored on all examples. Define `prepare`."""
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         """Does once the work that serves every target, and returns what scores one's `Outputs`."""
         raise NotImplementedError
 
 
-class SupervisedAttack(_Needs):
-    """An attack that knows some nodes' membership, and is scored on the rest. Define `score`.
+class SupervisedAttack(AnyAttack):
+    """An attack that knows some membership, and is scored on the rest. Define `score`."""
 
-    It declares its needs as an `Attack` does.
-    """
+    knows_members = True
 
     def score(self, evidence: Evidence) -> np.ndarray:
-        """A number for each node."""
+        """A number for each example."""
         raise NotImplementedError
 
 
@@ -199,6 +219,3 @@ def score_job(attack: SupervisedAttack, evidence: Evidence) -> Job[Any]:
     if isinstance(attack, CompiledAttack) and type(attack).score is CompiledAttack.score:
         return attack.job(evidence)
     return Job(None, attack.score, evidence, traced=False)
-
-
-AnyAttack = Attack | SupervisedAttack

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
-from jgnnmi.attacks.controls import Blind, Degree, FeatureControl, Label, Prior
+from jgnnmi.attacks.controls import Degree, FeatureControl, Label, Prior
 from jgnnmi.attacks.functions import FunctionAttack
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE, InformedGBASE
@@ -11,23 +11,19 @@ from jgnnmi.attacks.guided import GuidedAttack
 from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.leave_one_out import LeaveOneOut
 from jgnnmi.attacks.mlp import MLPAttack
-from jgnnmi.attacks.protocol import AnyAttack, Attack
+from jgnnmi.attacks.protocol import AnyAttack
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
 from jgnnmi.errors import InputError
 from jgnnmi.registry import Registry
 
+# Options of a plan, which are listed among the attacks. `blind` repeats each attack on a model that
+# was trained on other members, and `strongest` runs the strong ones and reports the best.
 BLIND, STRONGEST = "blind", "strongest"
 # The controls and the strong attacks of tables without the column `control`, which earlier releases
 # wrote. In such a table, a name that we added later belongs to a user's own attack.
 CONTROLS = ("degree", "prior", "label", BLIND)
 STRONG = ("learned", "guided", "label_only", "averaged")
-
-
-class Strongest(Attack):
-    """No attack of its own: it stands for those that the inputs allow, and for the best of them."""
-
-    usual_shadows = GuidedAttack.usual_shadows
 
 
 def _as_attack(name: str, given: Any) -> AnyAttack:
@@ -56,14 +52,11 @@ ATTACKS = Registry[AnyAttack](
         "guided": GuidedAttack(),
         "label_only": LabelOnlyAttack(),
         "averaged": AveragedAttack(),
-        STRONGEST: Strongest(),
         "degree": Degree(),
         "prior": Prior(),
         "label": Label(),
         "features": FeatureControl(),
-        BLIND: Blind(),
     },
     _as_attack,
-    free=["label", "gbase_informed", "guided", "label_only", "averaged", STRONGEST],
-    fixed=(*CONTROLS, "features", STRONGEST),
+    options=(STRONGEST, BLIND),
 )

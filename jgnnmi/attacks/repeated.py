@@ -10,8 +10,9 @@ from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer, Shadow
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import NodeClassification, NodeTask
 
 _KEPT_SHARES = 0.25, 0.6  # of the features, from the first query to the last
 _WITH_EDGES = 4  # one in so many of a label's queries is asked again with the edges
@@ -29,6 +30,7 @@ class LabelOnlyAttack(Attack):
 
     queries: int = 128
 
+    needs_task = NodeClassification
     fewest_shadows = LearnedAttack.fewest_shadows
     needs_queries = True
 
@@ -60,6 +62,7 @@ class AveragedAttack(Attack):
 
     repeats: int = 8
 
+    needs_task = NodeTask
     fewest_shadows = LearnedAttack.fewest_shadows
     needs_queries = True
 

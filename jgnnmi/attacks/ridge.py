@@ -12,7 +12,7 @@ import scipy.sparse.linalg
 
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.data.graph import Features, as_dense
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 
 _MOST_FACTORED = 4096  # rows of a Gram matrix; a larger system is solved by iteration
 _MOST_STEPS, _TOLERANCE = 300, 1e-5

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special
 
-from jgnnmi.attacks.views import less_class_means
+from jgnnmi.attacks.query_signals import less_class_means
 
 _GAP_WEIGHT = 1.0  # the pooled gap counts as four shadows on random halves
 _VARIANCE_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals

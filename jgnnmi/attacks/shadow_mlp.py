@@ -6,9 +6,10 @@ import numpy as np
 
 from jgnnmi.attacks.mlp import MLPAttack, attacker_inputs, host_batches, member_logits
 from jgnnmi.attacks.protocol import Attack, Knowledge, Scorer
-from jgnnmi.attacks.signals import shadow_logits, shadow_members
-from jgnnmi.seeding import draw_key, seeded_rng
-from jgnnmi.training.sweeping import Job, stream
+from jgnnmi.attacks.shadow_statistics import shadow_logits, shadow_members
+from jgnnmi.seeds import draw_key, seeded_rng
+from jgnnmi.tasks import NodeClassification
+from jgnnmi.training.jobs import Job, stream
 
 _MOST_EXAMPLES = 20_000  # ample for its 600 or so weights
 
@@ -19,6 +20,7 @@ class ShadowMLPAttack(Attack):
 
     epochs: int = 200
 
+    needs_task = NodeClassification
     fewest_shadows = 1
 
     def prepare(self, knowledge: Knowledge) -> Scorer:

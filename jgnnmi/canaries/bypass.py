@@ -8,13 +8,13 @@ import numpy as np
 
 from jgnnmi.canaries.game import Suspect
 from jgnnmi.canaries.inspections import Inspection, query_job
-from jgnnmi.canaries.trainings import canary_task, visible
-from jgnnmi.methods.preparation import Request, largest_sizes, training_jobs
+from jgnnmi.canaries.whole_method import canary_data, visible
+from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import PrivateSgd
 from jgnnmi.privacy.sums import NoisySum
-from jgnnmi.seeding import Randomness
-from jgnnmi.training.sweeping import stream
+from jgnnmi.seeds import Randomness
+from jgnnmi.training.jobs import stream
 
 _DROWNING = 1e12  # times the sensitivity, which float32 then rounds away
 _ROUNDING = 1e-5
@@ -52,13 +52,13 @@ def bypass_inspection(suspect: Suspect) -> Inspection | None:
 def _seen(suspect: Suspect) -> list[dict[str, np.ndarray]]:
     """A training and a later query, without the canary and with it, under the same keys."""
     method, guarantee = suspect.method, suspect.guarantee
-    tasks = [canary_task(suspect, np.array([included])) for included in (False, True)]
-    requests = [Request(task, task, guarantee, Randomness.seeded("bypass")) for task in tasks]
-    jobs = training_jobs(method, requests, lambda t: t, largest_sizes(tasks), suspect.backend, 1)
+    datasets = [canary_data(suspect, np.array([included])) for included in (False, True)]
+    requests = [Request(data, data, guarantee, Randomness.seeded("bypass")) for data in datasets]
+    jobs = training_jobs(method, requests, lambda t: t, largest_sizes(datasets), 1)
     seen = []
-    for task, outcome in stream(jobs):
+    for data, outcome in stream(jobs):
         secret = Randomness.seeded("bypass", "query").secret
-        ((_, logits),) = stream([query_job(suspect, task, outcome.weights, secret)])
+        ((_, logits),) = stream([query_job(suspect, data, outcome.weights, secret)])
         later = outcome._replace(weights={}, logits=logits)
         silent = outcome._replace(logits=np.zeros_like(logits))
         parts = {"fit": outcome, "predict": later, _WEIGHTS: silent}

@@ -10,8 +10,8 @@ import scipy.sparse
 from jgnnmi.methods.protocol import Method
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee
-from jgnnmi.seeding import LONG_KEY
-from jgnnmi.training.sweeping import sweep
+from jgnnmi.seeds import LONG_KEY
+from jgnnmi.training.jobs import sweep
 
 # Far past any bound, so that a missing normalisation or clip stands out.
 CANARY_NORM = 1000.0
@@ -34,7 +34,6 @@ class Suspect:
 
     method: Method
     guarantee: Guarantee
-    backend: str
 
     @property
     def hides_nodes(self) -> bool:

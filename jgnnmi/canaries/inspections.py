@@ -9,18 +9,19 @@ import jax
 import numpy as np
 
 from jgnnmi.canaries.game import Suspect
-from jgnnmi.canaries.trainings import canary_task
+from jgnnmi.canaries.whole_method import canary_data
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.keys import chacha_bits, chacha_generator
-from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
-from jgnnmi.methods.querying import Querier
 from jgnnmi.methods.registry import with_settings
+from jgnnmi.methods.trained_model import Querier
+from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
 from jgnnmi.privacy.sums import NoisySum
-from jgnnmi.seeding import LONG_KEY, Randomness, Secret
+from jgnnmi.seeds import LONG_KEY, Randomness, Secret
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.training.sweeping import Job
+from jgnnmi.tasks.protocol import TrainingData
+from jgnnmi.training.jobs import Job
 
 _FEWEST_BITS = 128
 _QUICKLY = {"xla_backend_optimization_level": 0}  # these programs run for a moment
@@ -35,8 +36,8 @@ def bounding_inspection(suspect: Suspect) -> Inspection | None:
 
     def inspect() -> str:
         assert bound
-        task = canary_task(suspect, np.array([True]), probes=2 * bound)
-        graphs = _inputs(_training(suspect, task))["edges"], query_job(suspect, task).inputs.graph
+        data = canary_data(suspect, np.array([True]), probes=2 * bound)
+        graphs = _inputs(_training(suspect, data))["edges"], query_job(suspect, data).inputs.graph
         for name, edges in zip(("fit", "predict"), graphs, strict=True):
             if suspect.guarantee.balanced_degree:
                 senders, receivers, scales = edges.senders, edges.receivers, edges.globals.scales
@@ -70,12 +71,12 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
     )
 
     def inspect() -> str:
-        task, watch = canary_task(suspect, np.array([True])), _Watch({m.population for m in phases})
+        data, watch = canary_data(suspect, np.array([True])), _Watch({m.population for m in phases})
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
             weights = outputs["fit"].weights if name == "predict" else None
             job = (
-                query_job(suspect, task, weights) if name == "predict" else _training(suspect, task)
+                query_job(suspect, data, weights) if name == "predict" else _training(suspect, data)
             )
             before, pairs_before = len(watch.drawn), watch.pairs
             outputs[name] = watch.run(job)
@@ -90,25 +91,25 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
     return inspect if suspect.modules(Gaussian) else None
 
 
-def _training(suspect: Suspect, task: Task) -> Job[None]:
+def _training(suspect: Suspect, data: TrainingData) -> Job[None]:
     """Its initial weights are always the same, so only the secret varies."""
     randomness = Randomness.from_entropy()._replace(public=np.random.default_rng(0))
-    request, sizes = Request(None, task, suspect.guarantee, randomness), largest_sizes([task])
-    return next(training_jobs(suspect.method, [request], lambda t: t, sizes, suspect.backend, 1))
+    request, sizes = Request(None, data, suspect.guarantee, randomness), largest_sizes([data])
+    return next(training_jobs(suspect.method, [request], lambda t: t, sizes, 1))
 
 
 def query_job(
-    suspect: Suspect, task: Task, weights: Any = None, secret: Secret | None = None
+    suspect: Suspect, data: TrainingData, weights: Any = None, secret: Secret | None = None
 ) -> Job[None]:
-    graph = Graph(features=task.features, labels=task.labels, edges=task.adjacency)
-    return Querier(graph, suspect.backend).job(
+    graph = Graph(features=data.features, labels=data.labels, edges=data.adjacency)
+    return Querier(graph).job(
         None,
         suspect.method,
         weights,
         suspect.guarantee,
         QueryGraph(graph.adjacency),
         secret or Secret.from_entropy(),
-        np.where(task.train, task.labels, UNLABELLED),
+        np.where(data.train, data.labels, UNLABELLED),
     )
 
 

@@ -15,9 +15,10 @@ from jaxtyping import Array
 
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
 from jgnnmi.data.graph import UNLABELLED, adjacency_matrix
-from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
 from jgnnmi.privacy.budget import Budget
-from jgnnmi.seeding import Randomness
+from jgnnmi.seeds import Randomness
+from jgnnmi.tasks.protocol import TrainingData
 
 _CLIQUE = 40
 _CANARY = 3 * _CLIQUE  # its row. Its leaves follow, and then the controls
@@ -30,22 +31,22 @@ def label_game(suspect: Suspect) -> Game | None:
     if not (suspect.hides_nodes and suspect.method.reads_labels):
         return None
     # This graph has more training nodes than the other games', so its noise is chosen anew.
-    sizes, given = largest_sizes([_task(suspect.probes, True)]), suspect.guarantee
+    sizes, given = largest_sizes([_data(suspect.probes, True)]), suspect.guarantee
     budget = Budget(given.budget, given.delta, accountant=given.accountant)
     guarantee = suspect.method.guarantee(budget, sizes)
     assert guarantee is not None
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
-        task = _task(suspect.probes, included.item())
-        request = Request(None, task, guarantee, Randomness.seeded("label"))
-        (job,) = training_jobs(suspect.method, [request], lambda t: t, sizes, suspect.backend, 1)
-        run = _Training(job.run, suspect.probes, len(task.labels))
+        data = _data(suspect.probes, included.item())
+        request = Request(None, data, guarantee, Randomness.seeded("label"))
+        (job,) = training_jobs(suspect.method, [request], lambda t: t, sizes, 1)
+        run = _Training(job.run, suspect.probes, len(data.labels))
         return vmapped(run, draw_keys(rng, runs), job.inputs, *job.shared)
 
     return Game(suspect.claim(list(guarantee.spent.values())), observe)
 
 
-def _task(leaves: int, trained_on: bool) -> Task:
+def _data(leaves: int, trained_on: bool) -> TrainingData:
     """Three cliques teach a model to guess from features, and to trust the neighbours.
 
     The first has class 1 and the canary's features. Only their neighbours tell the other two
@@ -61,7 +62,9 @@ def _task(leaves: int, trained_on: bool) -> Task:
     star = np.c_[np.full(leaves, _CANARY), _CANARY + 1 + np.arange(leaves)]
     adjacency = adjacency_matrix(np.r_[cliques, star], len(rows))
     # With validation nodes a training also answers its first query.
-    return Task(features, adjacency, labels, train=rows <= _CANARY, validation=rows == rows[-1])
+    return TrainingData(
+        features, adjacency, labels, train=rows <= _CANARY, validation=rows == rows[-1]
+    )
 
 
 @dataclasses.dataclass(frozen=True)

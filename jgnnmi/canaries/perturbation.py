@@ -7,7 +7,7 @@ import numpy as np
 from jgnnmi.canaries.game import Game, Suspect
 from jgnnmi.keys import edge_rng
 from jgnnmi.privacy.mechanisms import RandomisedResponse
-from jgnnmi.seeding import LONG_KEY, Secret
+from jgnnmi.seeds import LONG_KEY, Secret
 
 _FEWEST_NODES = 16
 

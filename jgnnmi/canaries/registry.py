@@ -9,7 +9,7 @@ from jgnnmi.canaries.inspections import Inspection, bounding_inspection, keys_in
 from jgnnmi.canaries.labels import label_game
 from jgnnmi.canaries.perturbation import perturbation_game
 from jgnnmi.canaries.sums import aggregation_game, queries_game
-from jgnnmi.canaries.trainings import training_game
+from jgnnmi.canaries.whole_method import training_game
 
 WHOLE_METHOD, BOUNDING, LABEL = "method", "bounding", "label"
 

@@ -10,9 +10,9 @@ from jaxtyping import Array
 
 from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
 from jgnnmi.keys import as_key
-from jgnnmi.methods.preparation import pad_any_edges
 from jgnnmi.methods.protocol import Query
-from jgnnmi.methods.querying import query_secret
+from jgnnmi.methods.trained_model import query_secret
+from jgnnmi.methods.training_jobs import pad_any_edges
 from jgnnmi.nn.graphs import pad_features, shared_layout
 from jgnnmi.privacy.guarantee import traced_mechanisms
 from jgnnmi.privacy.sums import NoisySum
@@ -61,7 +61,7 @@ def _graph(
     edges = np.concatenate([suspect.stars(included), decoy[: int(with_decoy)]])
     adjacency = suspect.adjacency(edges, nodes)
     fullest = suspect.adjacency(np.concatenate([suspect.stars(included | True), decoy]), nodes)
-    layout = shared_layout([(rows, fullest)], suspect.backend, dense_features=True)
+    layout = shared_layout([(rows, fullest)], "auto", dense_features=True)
     padded = pad_any_edges(adjacency, layout, suspect.guarantee.balanced_degree)
     return QueryGraph(adjacency), padded._replace(nodes=pad_features(rows, layout))
 

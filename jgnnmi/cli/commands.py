@@ -10,7 +10,7 @@ from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
 from jgnnmi.cli.hardware import Hardware
-from jgnnmi.commands.audit import AuditConfig, audit
+from jgnnmi.commands.audit import audit
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
 from jgnnmi.commands.harden import HardenConfig, harden
@@ -19,16 +19,18 @@ from jgnnmi.commands.predict import PredictConfig, predict
 from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
 from jgnnmi.commands.study import StudyConfig, study
 from jgnnmi.commands.train import TrainConfig, train
-from jgnnmi.commands.verify import VerifyConfig, verify
+from jgnnmi.commands.verify import verify
+from jgnnmi.commands.verify_checks import VerifyConfig
 from jgnnmi.data.answers import MULTI_LABEL
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.tables.own_tables import Wanted
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, switch
-from jgnnmi.report.writing import redraw
-from jgnnmi.results.matching import wanted_by
+from jgnnmi.report.page import redraw
+from jgnnmi.results.column_match import wanted_by
 from jgnnmi.results.models import open_model
 from jgnnmi.results.tables import Results
+from jgnnmi.supplied.config import AuditConfig
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

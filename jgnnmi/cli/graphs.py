@@ -8,7 +8,7 @@ from pathlib import Path
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.data.graph import Graph
 from jgnnmi.data.layouts import WHOLE_GRAPHS
-from jgnnmi.data.loading import load
+from jgnnmi.data.load import load
 from jgnnmi.data.notes import LoadingWarning
 from jgnnmi.data.published.catalog import SOURCES
 from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate

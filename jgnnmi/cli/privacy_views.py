@@ -11,6 +11,7 @@ from jgnnmi.cli.terminal import (
     number,
     rows_of,
     show_cautions,
+    show_findings,
     show_footer,
     show_list,
     show_records,
@@ -18,6 +19,7 @@ from jgnnmi.cli.terminal import (
     with_interval,
     with_variant,
 )
+from jgnnmi.report.first_screen import gate_findings
 from jgnnmi.report.guarantee_findings import (
     AUDIENCE,
     OVER_BOUND,
@@ -90,16 +92,20 @@ def show_links(results: Results, out: Path) -> None:
             with_interval(row.auc, row.auc_low, row.auc_high),
             with_interval(row.precision, row.precision_low, row.precision_high),
             number(row.chance_precision, 3),
+            number(row.tpr_at_1pct, 2),
+            number(row.same_class_auc, 2),
             f"{row.epsilon_spent:.4g}",
         ]
         for _, row in summary.iterrows()
     ]
-    header = ["Model", "Attack", "Epsilon", "AUC", "Precision", "Chance", "Spent"]
+    header = ["Model", "Attack", "Epsilon", "AUC", "Precision", "Chance", "TPR", "Same", "Spent"]
     show_table(dataset_title(summary.iloc[0]), header, rows, text_columns=2)
     show_guarantees(results)
+    show_findings(gate_findings(results))
     legend = (
         "Means over repeats; ± is half the width of a 95% interval. Precision is among as many "
-        "guesses as there are edges. The control features reads no model."
+        "guesses as there are edges. TPR is at 1% FPR, and Same is the AUC among pairs of one "
+        "class. The control features reads no model."
     )
     show_footer([legend], results, out)
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from jgnnmi.report.cautions import HEADING, cautions
-from jgnnmi.report.writing import PAGE
+from jgnnmi.report.page import PAGE
 from jgnnmi.results.tables import Results
 
 

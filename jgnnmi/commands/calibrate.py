@@ -1,17 +1,15 @@
 """`calibrate`: the noise for a budget, with no training."""
 
 import dataclasses
+from typing import Any
 
 import pandas as pd
 
 from jgnnmi.data.graph import Graph
+from jgnnmi.engine.cells import check_batch_size, plan_cells, sample_guarantee
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
-from jgnnmi.engine.grid import check_batch_size, plan_cells, sample_guarantee
+from jgnnmi.engine.configs import PRIVATE_SETTINGS, Privacy, method_settings
 from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.settings import (
-    AblatedSettings,
-    Privacy,
-)
 from jgnnmi.errors import InputError
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.options import option, whole
@@ -24,10 +22,12 @@ from jgnnmi.splits.holdout import holdout_sizes
 
 _CLASSES = 2  # no guarantee depends on it
 _OF_A_TRAINING = ["for_release", "end_to_end", "secret_noise", "gaps"]
+_NO_EFFECT_ON_NOISE = {"hidden", "layers", "dropout", "learning_rate", "weight_decay", "combiner"}
+_NoiseSettings: Any = method_settings("NoiseSettings", PRIVATE_SETTINGS - _NO_EFFECT_ON_NOISE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CalibrateConfig(AblatedSettings, Privacy):
+class CalibrateConfig(_NoiseSettings, Privacy):
     """Private methods and budgets, for which to find the noise."""
 
     models: tuple[Choice, ...] = option(("gap_edp",), METHODS.parse, "private methods")

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from jgnnmi.data.graph import is_path
-from jgnnmi.engine.settings import Reporting
+from jgnnmi.engine.configs import Reporting
 from jgnnmi.errors import InputError
 from jgnnmi.options import option, path
-from jgnnmi.report.writing import write_report
-from jgnnmi.results.claiming import claimed
-from jgnnmi.results.comparing import Folder, differences, verdict
+from jgnnmi.report.page import write_report
+from jgnnmi.results.differences import Folder, differences, verdict
 from jgnnmi.results.folder import save_results
+from jgnnmi.results.run_lock import claimed
 from jgnnmi.results.tables import Results
 
 

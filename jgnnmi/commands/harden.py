@@ -8,11 +8,27 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.commands.study import StudyConfig
+from jgnnmi.commands.study import StudyConfig, plan_study
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.defences.registry import NONE
-from jgnnmi.engine.allowance import FEWEST_SHADOWS, Allowance
-from jgnnmi.engine.candidates import (
+from jgnnmi.engine.cells import sample_guarantee
+from jgnnmi.engine.configs import (
+    METHOD_SETTINGS,
+    MOST_RUNS,
+    Grid,
+    Shadowing,
+    executed_as_configured,
+    train_fraction,
+)
+from jgnnmi.engine.driver import Plan
+from jgnnmi.engine.gates import gate_table
+from jgnnmi.engine.progress import NewBar
+from jgnnmi.engine.results_folder import Pieces, graph_flags, recorded
+from jgnnmi.engine.shadows import pool_parent
+from jgnnmi.errors import InputError
+from jgnnmi.hardening.allowance import FEWEST_SHADOWS, Allowance
+from jgnnmi.hardening.canary_nodes import Planted
+from jgnnmi.hardening.candidates import (
     MODEL_ACCESS,
     PRIVATE_EPSILONS,
     PRIVATE_MODELS,
@@ -22,34 +38,15 @@ from jgnnmi.engine.candidates import (
     usual_defences,
     why_undone,
 )
-from jgnnmi.engine.gates import gate_table
-from jgnnmi.engine.grid import sample_guarantee
-from jgnnmi.engine.hardening import BASELINE, Search
-from jgnnmi.engine.membership import Study
-from jgnnmi.engine.pools import pool_parent
-from jgnnmi.engine.progress import progress_bars
-from jgnnmi.engine.recommending import search_results
-from jgnnmi.engine.recording import Pieces, graph_flags, recorded
-from jgnnmi.engine.settings import (
-    METHOD_SETTINGS,
-    MOST_RUNS,
-    Attacking,
-    Defending,
-    FeatureScaling,
-    Gates,
-    MethodSettings,
-    Privacy,
-    executed_as_configured,
-    train_fraction,
-)
-from jgnnmi.errors import InputError
+from jgnnmi.hardening.search import BASELINE, Search
+from jgnnmi.hardening.tables import search_results
 from jgnnmi.methods.functions import Train
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.options import number, one_of, option, positive, whole
 from jgnnmi.privacy.budget import RELEASE_DELTA
 from jgnnmi.registry import Choice
-from jgnnmi.results.claiming import flag_lines
 from jgnnmi.results.files import write_atomically
+from jgnnmi.results.run_lock import flag_lines
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
@@ -63,7 +60,7 @@ def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class HardenConfig(Attacking, Defending, Gates, MethodSettings, FeatureScaling, Privacy):
+class HardenConfig(Shadowing, Grid):
     """One model, how it is sampled and queried, and what the search may spend.
 
     `defences` replaces the usual candidates, and `epsilons` those of the private ones.
@@ -124,10 +121,7 @@ def harden(
         config = dataclasses.replace(config, models=METHODS.parse_one("train", train))
     if config.delta is None:  # so that a private model is judged as `train --release` makes it
         config = dataclasses.replace(config, delta=RELEASE_DELTA)
-    if config.save_scores:
-        raise InputError("harden keeps no scores; run study with its recommended.flags for those")
-    study = Study(graph, _study_config(config, BASELINE, attacks="loss"))  # which checks them all
-    cell, *others = dict.fromkeys(target.cell for target in study.targets)
+    cell, *others = plan_study(graph, _study_config(config, BASELINE, attacks="loss")).cells
     if others:
         raise InputError(
             f"harden takes one model, so give one {next(iter(cell.varied), 'epsilon')}"
@@ -136,7 +130,7 @@ def harden(
     for candidate in candidates:
         if reason := why_undone(candidate, config.model_access):
             raise InputError(f"harden cannot recommend {candidate.name}: {reason}")
-        Study(graph, _study_config(config, candidate, attacks="strongest"))
+        plan_study(graph, _study_config(config, candidate, attacks="strongest"))  # to check it
     candidates = candidates or usual_defences(cell.method, config.model_access)
     candidates += [
         Candidate(private=model, epsilon=epsilon)
@@ -144,19 +138,20 @@ def harden(
         for model in config.private_models
     ]
 
-    def work(pieces: Pieces) -> Results:
+    def plan(candidate: Candidate, planted: Planted, is_final: bool, **stage: Any) -> Plan:
+        own = _study_config(config, candidate, **stage, degree_control=is_final)
+        pools = pool_parent(config, out) if is_final else None
+        return plan_study(
+            planted.graph, own, None, pools, canaries=planted.nodes, with_risk=is_final
+        )
+
+    def work(pieces: Pieces, new_bar: NewBar) -> Results:
         seconds = 60 * (config.max_minutes or math.inf)
-        with progress_bars(progress) as new_bar:
-            search = Search(
-                graph,
-                lambda candidate, **stage: _study_config(config, candidate, **stage),
-                Allowance(config.max_trainings, seconds, (config.splits, config.shadows)),
-                config.max_accuracy_loss,
-                pieces,
-                pool_parent(config, out),
-                new_bar,
-            )
-            best = search.run(candidates)
+        allowance = Allowance(config.max_trainings, seconds, (config.splits, config.shadows))
+        search = Search(
+            graph, plan, config.seed, allowance, config.max_accuracy_loss, pieces, new_bar
+        )
+        best = search.run(candidates)
         if out is not None and is_writer():
             write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
         results = search_results(search, best, config.model_access)
@@ -164,14 +159,14 @@ def harden(
             {**results.tables, **_gates(search, best or BASELINE, config)}, results.notes
         )
 
-    return recorded(out, "harden", config, work, [graph], graph_flags(graph))
+    return recorded(out, "harden", config, work, [graph], graph_flags(graph), progress=progress)
 
 
 def _gates(search: Search, judged: Candidate, config: HardenConfig) -> dict[str, pd.DataFrame]:
     """On every attack, since the highest TPR need not come with the highest AUC."""
     record = search.records[judged]
     measured = record.confirmed[0] if record.confirmed else record.attacked or record.trained
-    gates = gate_table(measured.results.tables, config)
+    gates = gate_table(measured.results.tables, config.limits())
     return {name: table.assign(defence=judged.name) for name, table in gates.items()}
 
 

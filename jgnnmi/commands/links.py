@@ -2,53 +2,44 @@
 
 import dataclasses
 import functools
-import math
 import os
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from jgnnmi.attacks.links import FEATURES, LINK_ATTACKS, NUDGE, LinkEvidence, link_figures
-from jgnnmi.data.graph import Features, Graph
-from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
-from jgnnmi.engine.holdout import Holdout
-from jgnnmi.engine.notes import note_chance, note_divergence
-from jgnnmi.engine.recording import Pieces, graph_flags, recorded
-from jgnnmi.engine.scaling import attackers_features
-from jgnnmi.engine.settings import (
-    MOST_RUNS,
-    AblatedSettings,
-    Execution,
-    FeatureScaling,
-    Privacy,
-    executed_as_configured,
-)
-from jgnnmi.engine.targets import Target
+from jgnnmi.attacks.links import FEATURES, LINK_ATTACKS, LinkAttack
+from jgnnmi.data.graph import Graph
+from jgnnmi.defences.protocol import adapted_attacks
+from jgnnmi.engine.attack_plan import note_defences, note_untried
+from jgnnmi.engine.cells import Cell, check_batch_size, for_task, plan_cells
+from jgnnmi.engine.configs import MOST_RUNS, Gates, Grid, executed_as_configured
+from jgnnmi.engine.driver import Plan, run
+from jgnnmi.engine.holdout import Holdout, labelled_task
+from jgnnmi.engine.link_stealing import LinkStealing
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.preflight import note_gaps
+from jgnnmi.engine.results_folder import graph_flags, recorded
+from jgnnmi.engine.scaler_choice import attackers_features
+from jgnnmi.engine.targets import Trainer
 from jgnnmi.errors import InputError
-from jgnnmi.methods.probing import probe
-from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
-from jgnnmi.metrics.intervals import student_estimate
 from jgnnmi.options import option, whole
-from jgnnmi.privacy.statement import headline
-from jgnnmi.registry import Choice
-from jgnnmi.results.tables import Results, summarise_skill
-from jgnnmi.seeding import seeded_rng
-
-_FIGURES = ("auc", "precision")
+from jgnnmi.registry import Choice, Named
+from jgnnmi.results.tables import Results
+from jgnnmi.seeds import seeded_rng
+from jgnnmi.splits.holdout import holdout_split
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LinkConfig(Execution, AblatedSettings, FeatureScaling, Privacy):
-    """A grid of methods and budgets, and the attacks on their edges."""
+class LinkConfig(Grid, Gates):
+    """A grid of methods, defences and budgets, and the attacks on their edges."""
 
     models: tuple[Choice, ...] = option(("gcn",), METHODS.parse, f"methods: {', '.join(METHODS)}")
-    attacks: tuple[Choice, ...] = option(
-        ("posterior", "influence", FEATURES),
+    attacks: tuple[Choice, ...] | None = option(
+        None,
         LINK_ATTACKS.parse,
-        "posterior, influence, averaged; the control features is always run",
+        "posterior, influence, averaged (default: the first two, and averaged against noisy "
+        "answers); the control features is always run",
     )
     repeats: int = option(5, whole(1, MOST_RUNS), "trainings of each cell, each with its own pairs")
     probed_edges: int = option(
@@ -67,35 +58,55 @@ def infer_links(
     """Trains as `train` does, and attacks the edges among some nodes, drawn anew for each repeat.
 
     The nodes are the ends of `probed_edges` random edges, and every pair of them is scored. The
-    control `features` reads no model. The arguments are as in `study`.
+    columns that begin with `same_class` are for the pairs of one class alone. The control
+    `features` reads no model. The arguments are as in `study`.
     """
-    config = config or LinkConfig()
-    grid = Holdout(graph, config, config.repeats)
+    config, notes, task = config or LinkConfig(), Notes(), labelled_task(graph)
+    parts = holdout_split(seeded_rng(config.seed, "holdout"), graph)
+    holdout, trainer = (
+        Holdout.transductive(graph, parts, config.seed),
+        Trainer(task, config.chunk_size),
+    )
+    sizes = trainer.sizes([holdout.split], holdout.setting)
+    cells = plan_cells(config.models, config, task.width, sizes, notes, defences=config.defences)
+    check_batch_size(config, cells)
+    cells = for_task(cells, task, config, notes)
+    for cell in cells:
+        note_gaps(cell.model, cell.guarantee, notes)
     probed = [_probed_nodes(graph, config, repeat) for repeat in range(config.repeats)]
-    features = attackers_features(graph, config)
-    if {"influence", "averaged"} & set(config.attacks) and any(
-        cell.guarantee for cell in grid.cells
+    features, attacks = attackers_features(graph, config), _attacks(config, cells, notes)
+    stealing = LinkStealing(graph, features, holdout, cells, attacks, probed)
+    targets = holdout.targets(cells, config.repeats)
+    plan = Plan(trainer, cells, targets, stealing, notes, config.limits(), ablations=True)
+    work = functools.partial(run, plan)
+    return recorded(out, "links", config, work, [graph], graph_flags(graph), progress=progress)
+
+
+def _attacks(config: LinkConfig, cells: Sequence[Cell], notes: Notes) -> list[Named[LinkAttack]]:
+    """A low figure must be earned, so the strong attacks join by default and under a gate."""
+    needed = ["posterior", "influence"]
+    if any(
+        cell.answers_with_noise or "averaged" in adapted_attacks(cell.defence) for cell in cells
     ):
-        grid.notes.tell(
+        needed.append("averaged")
+    asked = [*(config.attacks or needed), *(needed if config.limits() else ()), FEATURES]
+    attacks = list(dict.fromkeys(map(LINK_ATTACKS.resolve, asked)))
+    ran = {LINK_ATTACKS.name_of(attack.instance) for attack in attacks}
+    for name in needed:
+        if name not in ran:
+            note_untried(name, "", notes)
+    note_defences((cell.defence for cell in cells), False, notes)
+    if ran & {"influence", "averaged"} and any(cell.guarantee for cell in cells):
+        notes.tell(
             "influence queries a private model once for each node, with fresh noise; "
             "epsilon_spent charges every query"
         )
-
-    if any(cell.method.reads_labels for cell in grid.cells):
-        grid.notes.tell(
+    if any(cell.method.reads_labels for cell in cells):
+        notes.untried(
             "these attacks change features alone, and under votes a known label is sent whatever "
             "the features; one who can change the known labels may find more edges"
         )
-
-    def measure(target: Target, model: TrainedModel) -> list[dict[str, Any]]:
-        nodes, attacks = probed[target.names["repeat"]], dict.fromkeys([*config.attacks, FEATURES])
-        return [_row(grid, target, model, attack, nodes, features) for attack in attacks]
-
-    def work(pieces: Pieces) -> Results:
-        rows = [row for _, own in grid.run(pieces, progress, measure) for row in own]
-        return _tabulate(grid, pd.DataFrame(rows))
-
-    return recorded(out, "links", config, work, [graph], graph_flags(graph))
+    return attacks
 
 
 def _probed_nodes(graph: Graph, config: LinkConfig, repeat: int) -> np.ndarray:
@@ -110,67 +121,3 @@ def _probed_nodes(graph: Graph, config: LinkConfig, repeat: int) -> np.ndarray:
             f"edges of {graph.name} do not have both"
         )
     return nodes
-
-
-def _row(
-    grid: Holdout,
-    target: Target,
-    model: TrainedModel,
-    choice: Choice,
-    nodes: np.ndarray,
-    features: Features,
-) -> dict[str, Any]:
-    graph, cell, attack = grid.graph, target.cell, LINK_ATTACKS.resolve(choice)
-    logits, guarantee = model.first_logits, cell.guarantee
-
-    @functools.cache
-    def probed(repeat: int) -> tuple[np.ndarray, np.ndarray]:
-        identity = (*model.identity, "repeat", repeat) if repeat else model.identity
-        return probe(dataclasses.replace(model, identity=identity), nodes, NUDGE)
-
-    scores = np.asarray(
-        attack.instance(
-            LinkEvidence(features[nodes], logits[nodes], lambda repeat=0: probed(repeat))
-        ),
-        float,
-    )
-    if scores.shape != (len(nodes),) * 2:
-        raise InputError(f"link attack {attack.name} must return a number for each pair of nodes")
-    queries = (1 + len(nodes)) * probed.cache_info().currsize
-    linked = graph.adjacency[nodes][:, nodes].toarray() > 0
-    diverged = model.diverged or not np.isfinite(scores).all()
-    return {
-        "dataset": graph.name,
-        **cell.names,
-        "attack": attack.name,
-        "repeat": target.names["repeat"],
-        "diverged": diverged,
-        **(dict.fromkeys(_FIGURES, math.nan) if diverged else link_figures(scores, linked)),
-        "chance_precision": linked.sum() / (len(nodes) * (len(nodes) - 1)),
-        "test_acc": math.nan if diverged else accuracy(logits, graph.labels, grid.parts[2]),
-        **(UNKNOWN_SKILL if diverged else skill(logits, graph.labels, grid.parts[2]))._asdict(),
-        "nodes": len(nodes),
-        "queries": queries,
-        **headline(guarantee and dataclasses.replace(guarantee, releases=1 + queries)),
-        "synthetic": graph.synthetic,
-    }
-
-
-def _tabulate(grid: Holdout, runs: pd.DataFrame) -> Results:
-    names, summary = ["dataset", *grid.cells[0].names, "attack"], []
-    for _, cell in runs.groupby(names, sort=False, dropna=False):
-        sound, row = cell[~cell["diverged"]], cell.iloc[0][names].to_dict()
-        for figure in _FIGURES:
-            row |= student_estimate(sound[figure].to_numpy(), (0, 1)).columns(figure)
-        row |= sound[["chance_precision", "test_acc"]].mean().to_dict() | summarise_skill(sound)
-        row |= {name: cell[name].max() for name in ("queries", "epsilon_spent")}
-        row |= cell.iloc[0][["delta", "unit", "end_to_end", "synthetic"]].to_dict()
-        summary.append(row | {"repeats": len(sound), "diverged": len(cell) - len(sound)})
-    note_divergence(grid.graph, runs, grid.notes)
-    cells = (({"dataset": grid.graph.name, **cell.names}, cell.guarantee) for cell in grid.cells)
-    tables = {"summary": pd.DataFrame(summary), "runs": runs, **guarantee_table(cells)}
-    note_chance(grid.graph, tables["summary"], grid.notes)
-    releases = 1 + int(runs["queries"].max())
-    spent = [dataclasses.replace(guarantee, releases=releases) for guarantee in grid.guarantees]
-    tables = with_setting_columns(with_joint(tables, spent), grid.cells)
-    return Results(tables, grid.notes.texts())

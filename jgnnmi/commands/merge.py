@@ -6,10 +6,10 @@ from pathlib import Path
 
 from jgnnmi.data.graph import is_path
 from jgnnmi.errors import InputError
-from jgnnmi.report.writing import write_report
-from jgnnmi.results.claiming import claimed
+from jgnnmi.report.page import write_report
 from jgnnmi.results.folder import load_results, save_results
-from jgnnmi.results.merging import kind_of, merged
+from jgnnmi.results.merge import kind_of, merged
+from jgnnmi.results.run_lock import claimed
 from jgnnmi.results.tables import Results
 
 Source = Results | str | os.PathLike[str]

@@ -10,40 +10,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi._cpu.switch import KERNELS
 from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.defences.protocol import shown, undefended
 from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.columns import guarantee_table, with_joint
-from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.recording import Pieces, graph_flags, recorded
-from jgnnmi.engine.settings import (
-    Reporting,
+from jgnnmi.engine.configs import (
+    Computing,
     executed_as_configured,
 )
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.results_folder import graph_flags, recorded
 from jgnnmi.errors import InputError
-from jgnnmi.methods.gaps import query_gaps, refuse_degree_features
-from jgnnmi.methods.querying import Querier
-from jgnnmi.methods.scaling import with_scaling
+from jgnnmi.methods.feature_scaler import with_scaling
+from jgnnmi.methods.guarantee_gaps import query_gaps, refuse_degree_features
+from jgnnmi.methods.trained_model import Querier
 from jgnnmi.metrics.accuracy import predicted_classes
-from jgnnmi.nn.graphs import BACKENDS
-from jgnnmi.options import one_of, option, path, positive, switch
+from jgnnmi.options import option, path, positive, switch
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.report.guarantee_findings import OWN_NODE, OWNER, PUBLIC
+from jgnnmi.results.column_match import in_models_terms
 from jgnnmi.results.ledger import Ledger, default_private_file, locked, read_ledger, write_ledger
-from jgnnmi.results.matching import in_models_terms
 from jgnnmi.results.models import SavedModel, known_to, open_model
 from jgnnmi.results.tables import Results
-from jgnnmi.seeding import Secret
+from jgnnmi.seeds import Secret
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.hosts import require_one_host
-from jgnnmi.training.sweeping import stream
+from jgnnmi.training.jobs import stream
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(Reporting):
+class PredictConfig(Computing):
     """A saved model, and how to charge a query of it."""
 
     model: str = option("", path, "a model's folder, as train saved it")
@@ -71,10 +69,6 @@ class PredictConfig(Reporting):
     )
     new_categories: bool = option(
         False, switch, "a category that the model lacks is new, and none of its own renamed"
-    )
-    backend: str = option("auto", one_of("backend", BACKENDS), "the sparse product")
-    kernels: str = option(
-        "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
     )
 
     def __post_init__(self) -> None:
@@ -120,14 +114,12 @@ def predict(
     known = known_to(model, graph, config.known_labels) if named else None
 
     def query() -> np.ndarray:
-        return _query(
-            graph, model, known if named else known_to(model, graph, None), config.backend
-        )
+        return _query(graph, model, known if named else known_to(model, graph, None))
 
     # An answer that repeats only while the graph is unchanged would show each change.
     may_reuse = config.reuse or (config.max_epsilon is None and not config.fresh)
 
-    def work(_: Pieces) -> Results:
+    def work(*_: Any) -> Results:
         guarantee = model.guarantee
         gaps = list(query_gaps(guarantee, graph)) if guarantee else []
         if guarantee and guarantee.charges_queries:
@@ -236,9 +228,9 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
     notes.warn(f"{graph.name} is cut to degree {bound}, so the guarantee is not end to end")
 
 
-def _query(graph: Graph, model: SavedModel, known: np.ndarray | None, backend: str) -> np.ndarray:
+def _query(graph: Graph, model: SavedModel, known: np.ndarray | None) -> np.ndarray:
     weights = with_scaling(model.weights, model.scaling)
-    job = Querier(graph, backend).job(
+    job = Querier(graph).job(
         None,
         model.method,
         weights,

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jgnnmi.commands.study import StudyConfig
-from jgnnmi.data.loading import load
-from jgnnmi.engine.membership import Study
-from jgnnmi.engine.progress import progress_bars
-from jgnnmi.engine.recording import Pieces, recorded
-from jgnnmi.engine.settings import (
+from jgnnmi.commands.study import StudyConfig, plan_study
+from jgnnmi.data.load import load
+from jgnnmi.engine.configs import (
     MOST_RUNS,
     PUBLISHED_SAMPLERS,
-    Execution,
+    Sweeping,
     executed_as_configured,
 )
+from jgnnmi.engine.driver import run
+from jgnnmi.engine.progress import NewBar
+from jgnnmi.engine.results_folder import Pieces, recorded
 from jgnnmi.metrics.accuracy import performance_gap
 from jgnnmi.options import number, one_of, option, path, several, whole
 from jgnnmi.results.tables import Results
@@ -52,7 +52,7 @@ _ERRATA: dict[str, tuple[dict[str, object], str]] = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ReproduceConfig(Execution):
+class ReproduceConfig(Sweeping):
     """Which of the published cells to run. The defaults are all 108."""
 
     datasets: tuple[str, ...] = option(
@@ -92,14 +92,14 @@ def reproduce(
         attacks=("mlp",),
     )
     graphs = [load(name, config.data_dir) for name in config.datasets]
-    grids = [Study(graph, protocol) for graph in graphs]
+    plans = [plan_study(graph, protocol, with_risk=False) for graph in graphs]
     data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
 
-    def work(pieces: Pieces) -> Results:
-        with progress_bars(progress) as new_bar:
-            return beside_published([grid.run(new_bar, pieces, with_risk=False) for grid in grids])
+    def work(pieces: Pieces, new_bar: NewBar) -> Results:
+        return beside_published([run(plan, pieces, new_bar) for plan in plans])
 
-    return recorded(out, "reproduce", config, work, graphs, {"data_dir": data_dir})
+    flags = {"data_dir": data_dir}
+    return recorded(out, "reproduce", config, work, graphs, flags, progress=progress)
 
 
 def beside_published(studies: list[Results]) -> Results:

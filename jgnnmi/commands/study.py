@@ -1,47 +1,45 @@
 """`study`: train a grid of targets, attack them, and tabulate."""
 
 import dataclasses
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Graph, node_ids
+from jgnnmi.engine.attack_plan import Attacker, note_defences, plan_attacks
+from jgnnmi.engine.attack_rows import Keeping
+from jgnnmi.engine.cells import Cell, for_task, plan_cells
 from jgnnmi.engine.columns import with_setting_columns
-from jgnnmi.engine.draws import draw_splits
-from jgnnmi.engine.membership import Study
+from jgnnmi.engine.configs import MOST_RUNS, Drawing, Grid, executed_as_configured
+from jgnnmi.engine.draws import Draw, draw_splits, target_identity
+from jgnnmi.engine.driver import Plan, run
+from jgnnmi.engine.membership import Case, Membership
 from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.pools import pool_parent
-from jgnnmi.engine.preflight import check_graph
-from jgnnmi.engine.progress import progress_bars
-from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
-from jgnnmi.engine.saving import model_folder, save
-from jgnnmi.engine.settings import (
-    MOST_RUNS,
-    Defending,
-    Drawing,
-    FeatureScaling,
-    Gates,
-    MethodSettings,
-    Privacy,
-    executed_as_configured,
-)
+from jgnnmi.engine.progress import NewBar
+from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.engine.saved_models import model_folder, save
+from jgnnmi.engine.shadows import ShadowPool, pool_parent
 from jgnnmi.engine.split_tables import sampling_tables
-from jgnnmi.engine.targets import Target, with_secret_noise
+from jgnnmi.engine.targets import Target, Trainer
 from jgnnmi.errors import InputError
-from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
+from jgnnmi.methods.trained_model import TrainedModel
 from jgnnmi.options import option, switch, whole
 from jgnnmi.registry import Choice
 from jgnnmi.results.tables import Results
+from jgnnmi.tasks import NodeClassification, Task
 from jgnnmi.training.hosts import is_writer
+
+_PLACE = ("setting", "sampler", "train_fraction", "split", "seed")  # of a saved target
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StudyConfig(Drawing, Defending, Gates, MethodSettings, FeatureScaling, Privacy):
+class StudyConfig(Drawing, Grid):
     """A grid of targets and attacks. A list may also be one value or comma-separated text.
 
     `models`, `samplers` and `attacks` take instances and functions too, beside names or in a dict
@@ -49,18 +47,13 @@ class StudyConfig(Drawing, Defending, Gates, MethodSettings, FeatureScaling, Pri
     """
 
     models: tuple[Choice, ...] = option(("gcn",), METHODS.parse, f"targets: {', '.join(METHODS)}")
-    attacks: tuple[Choice, ...] | None = option(
-        None,
-        ATTACKS.parse,
-        f"{', '.join(ATTACKS)} (default: mlp, leave_one_out, learned, and any that suit a defence)",
-    )
     seeds: int = option(1, whole(1, MOST_RUNS), "initialisations for each split")
     save_models: bool = option(False, switch, "keep each target under models/, with its members")
 
 
 @executed_as_configured
 def study(
-    graph: Graph,
+    graph: Graph | Task,
     config: StudyConfig | None = None,
     *,
     splits: Sequence[Any] | None = None,
@@ -70,7 +63,7 @@ def study(
     """Trains each target of the grid, attacks it on each query graph, and tabulates.
 
     Args:
-        graph: The whole graph, from which members are drawn.
+        graph: The whole graph, whose nodes are classified; or any other `Task`.
         config: The grid and the protocol.
         splits: Ready-made splits, each the members' ids or a Boolean mask. They replace the
             config's samplers, train fractions and number of splits.
@@ -81,38 +74,38 @@ def study(
     Raises:
         InputError: Before any training, if the grid does not fit the graph or `out` is taken.
     """
-    config = config or StudyConfig()
-    planned = Study(graph, config, splits)
-    if config.save_models and (
-        out is None or not all(t.cell.method.traced for t in planned.targets)
-    ):
-        raise InputError("save_models needs `out`, and models whose weights are arrays")
-    folder, cells = Path(out or "").expanduser(), dict.fromkeys(t.cell for t in planned.targets)
+    config, task = config or StudyConfig(), _checked_task(graph)
+    plan = plan_study(task, config, splits, pool_parent(config, out))
+    if config.save_models:
+        task.refuse_unless(NodeClassification, "save_models")
+        if out is None or not all(cell.method.traced for cell in plan.cells):
+            raise InputError("save_models needs `out`, and models whose weights are arrays")
+    folder = Path(out or "").expanduser()
 
     def keep(target: Target, model: TrainedModel) -> None:
-        if config.save_models and not model.diverged:
-            others = [cell for cell in cells if cell is not target.cell]
-            target, model = with_secret_noise(target, model)
+        if not model.diverged:
+            others = [cell for cell in plan.cells if cell is not target.cell]
+            target, model = plan.trainer.with_secret_noise(target, model)
             if is_writer() and not model.diverged:
                 save(folder / _model_folder(target), target, model, others)
 
-    def work(pieces: Pieces) -> Results:
-        with progress_bars(progress) as new_bar:
-            results = planned.run(new_bar, pieces, pool_parent(config, out), keep=keep)
-        saved = _saved_tables(planned, folder) if config.save_models else {}
-        return Results({**results.tables, **saved}, results.notes)
+    def work(pieces: Pieces, new_bar: NewBar) -> Results:
+        if not config.save_models:
+            return run(plan, pieces, new_bar)
+        results = run(plan, pieces, new_bar, keep)
+        return Results({**results.tables, **_saved_tables(plan, folder)}, results.notes)
 
-    flags, inputs = dict(graph_flags(graph)), {}
+    flags, inputs = dict(graph_flags(task.graph)), {}
     if splits is not None:
         flags["samplers"] = ""  # no flag gives these splits, and none may stand in for them
-    draws = [draw for alike in planned.drawn for draw in alike]
-    if splits is not None or not all(draw.sampling.repeatable for draw in draws):
-        inputs["the splits"] = digest_of(*(draw.split.members for draw in draws))
-    return recorded(out, "study", config, work, [graph], flags, inputs=inputs)
+    if splits is not None or any(not isinstance(each, str) for each in config.samplers):
+        inputs["the splits"] = digest_of(*(target.split.members for target in plan.targets))
+    facts: Any = {"inputs": inputs, "own_code": not task.repeatable, "progress": progress}
+    return recorded(out, "study", config, work, [task.graph], flags, **facts)
 
 
 def examine_splits(
-    graph: Graph, config: StudyConfig | None = None, *, splits: Sequence[Any] | None = None
+    graph: Graph | Task, config: StudyConfig | None = None, *, splits: Sequence[Any] | None = None
 ) -> Results:
     """Draws the splits that `study` would, and describes them without training.
 
@@ -120,34 +113,108 @@ def examine_splits(
     and `exchangeability`. Every study has them too.
     """
     config, notes = config or StudyConfig(), Notes()
-    check_graph(graph)
-    drawn = draw_splits(graph, config, splits, notes)
-    tables = sampling_tables(drawn, config.setting, config.edge_access)
+    drawn = draw_splits(_checked_task(graph).examples, config, splits, notes)
+    tables = sampling_tables(itertools.chain(*drawn), config.setting, config.edge_access)
     return Results({"summary": tables["sampling"], **tables}, notes.texts())
 
 
-def _model_folder(target: Target) -> str:
-    place = ("setting", "sampler", "train_fraction", "split", "seed")
-    return model_folder(target.cell, {name: target.names[name] for name in place})
+def plan_study(
+    graph: Graph | Task,
+    config: StudyConfig,
+    splits: Sequence[Any] | None = None,
+    pools: Path | None = None,
+    *,
+    canaries: Mapping[str, np.ndarray] | None = None,
+    with_risk: bool = True,
+) -> Plan:
+    """Draws the splits, and chooses the cells and attacks. `harden` and `reproduce` use it too.
 
-
-def _saved_tables(planned: Study, out: Path) -> dict[str, pd.DataFrame]:
-    """`models` names each target's folder, unless it diverged. `members` has its split."""
-    graph = planned.graph
-    models = pd.DataFrame(
-        {"dataset": graph.name, **target.names, "saved_model": path * (out / path).exists()}
-        for target in planned.targets
-        for path in [_model_folder(target)]
-    )
-    members = [
-        pd.DataFrame(
-            {"dataset": graph.name, "train_fraction": draw.sampling.fraction}
-            | {"sampler": draw.sampling.name, "split": draw.index}
-            | {"node": node_ids(graph)[draw.split.members]}
+    Args:
+        graph: As in `study`.
+        config: As in `study`.
+        splits: As in `study`.
+        pools: The folder of the saved shadows.
+        canaries: By kind, the nodes that `harden` has planted. They are scored apart.
+        with_risk: Whether each member's risk is kept.
+    """
+    task: Any = _checked_task(graph)
+    if lacking := set(config.edge_access) - set(task.edge_access):
+        allowed = ",".join(task.edge_access)
+        raise InputError(
+            f"{task.title} has no query graph {min(lacking)}; give edge_access={allowed}"
         )
-        for alike in planned.drawn
-        for draw in alike
-    ]
-    cells = [target.cell for target in planned.targets]
-    models = with_setting_columns({"models": models}, cells, ablations=False)["models"]
-    return {"models": models, "members": pd.concat(members, ignore_index=True)}
+    scored, notes, trainer = task, Notes(), Trainer(task, config.chunk_size)
+    if canaries:
+        planted = np.concatenate(list(canaries.values()))
+        scored = task.without_labels(np.isin(np.arange(task.graph.num_nodes), planted))
+    drawn = draw_splits(scored.examples, config, splits, notes)
+    cases: dict[Target, Case] = {}
+    for setting, draws in itertools.product(config.setting, drawn):
+        for cell in _cells(trainer, config, setting, draws, notes):
+            pool = ShadowPool(trainer, cell, draws[0].sampling, setting, config.edge_access, pools)
+            for draw, seed in itertools.product(draws, range(config.seeds)):
+                case = Case(draw, pool, pool.identity("attacker", 0), cell.guarantee)
+                cases[_target(cell, setting, draw, seed)] = case
+
+    cells = list(dict.fromkeys(target.cell for target in cases))
+    defences, attacker = [cell.defence for cell in cells], Attacker(task, config.shadows)
+    usual, verdicts = [attacker.suited("mlp", "loss")], [draws[0].verdict for draws in drawn]
+    attacks = plan_attacks(config, usual, attacker, defences, verdicts, notes, canaries is None)
+    note_defences(defences, "inductive" in config.setting, notes)
+
+    # One split has no spread between splits, so a gate takes its interval over the examples.
+    lone = len(drawn[0]) == 1
+    halves, errors = lone and attacks.strongest, lone and bool(config.limits())
+    keeping = Keeping(config.save_scores, with_risk, halves, errors, canaries or {})
+    measurement = Membership(
+        task, scored, cases, attacks, config.edge_access, config, keeping, notes
+    )
+    return Plan(trainer, cells, list(cases), measurement, notes, config.limits())
+
+
+def _checked_task(given: Graph | Task) -> Task:
+    task = given if isinstance(given, Task) else NodeClassification(given)
+    task.check()
+    return task
+
+
+def _cells(
+    trainer: Trainer, config: StudyConfig, setting: str, draws: list[Draw], notes: Notes
+) -> list[Cell]:
+    task, sizes = trainer.task, trainer.sizes((draw.split for draw in draws), setting)
+    cells = plan_cells(config.models, config, task.width, sizes, notes, defences=config.defences)
+    cells = for_task(cells, task, config, notes)
+    for cell in cells:
+        if cell.guarantee:
+            notes.tell(
+                "private targets keep their last epoch, and answer each query with fresh noise "
+                "on every node; epsilon_spent is for training and that row's queries"
+            )
+            if bound := cell.guarantee.degree_bound:
+                notes.tell(f"{cell.model}: training and query graphs are cut to degree {bound}")
+    return cells
+
+
+def _target(cell: Cell, setting: str, draw: Draw, seed: int) -> Target:
+    sampling = draw.sampling
+    names = {"setting": setting, "train_fraction": sampling.fraction, "sampler": sampling.name}
+    names |= {**cell.names, "split": draw.index, "seed": seed}
+    return Target(cell, draw.split, setting, target_identity(sampling, setting, names), names)
+
+
+def _model_folder(target: Target) -> str:
+    return model_folder(target.cell, {name: target.names[name] for name in _PLACE})
+
+
+def _saved_tables(plan: Plan, out: Path) -> dict[str, pd.DataFrame]:
+    """`models` names each target's folder, unless it diverged. `members` has its split."""
+    graph, models, members = plan.trainer.task.graph, [], {}
+    for target in plan.targets:
+        path, names = _model_folder(target), {"dataset": graph.name, **target.names}
+        models.append(names | {"saved_model": path if (out / path).exists() else ""})
+        split = {name: names[name] for name in ("dataset", "train_fraction", "sampler", "split")}
+        members[target.split] = pd.DataFrame(
+            split | {"node": node_ids(graph)[target.split.members]}
+        )
+    named = with_setting_columns({"models": pd.DataFrame(models)}, plan.cells, ablations=False)
+    return {"models": named["models"], "members": pd.concat(members.values(), ignore_index=True)}

@@ -1,51 +1,50 @@
 """`train`: accuracy against epsilon on one split, and the saved models."""
 
 import dataclasses
-import math
+import functools
 import os
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from jgnnmi.data.graph import Graph
-from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
-from jgnnmi.engine.grid import Cell
-from jgnnmi.engine.holdout import STUDY_OPTIONS, Holdout
-from jgnnmi.engine.notes import note_chance, note_divergence
-from jgnnmi.engine.recording import Pieces, digest_of, graph_flags, recorded
-from jgnnmi.engine.saving import model_folder, save
-from jgnnmi.engine.settings import (
+from jgnnmi.data.graph import UNLABELLED, Graph, class_names, declared_classes
+from jgnnmi.engine.accuracy import Accuracy
+from jgnnmi.engine.cells import Cell, check_batch_size, for_task, plan_cells
+from jgnnmi.engine.configs import (
     MOST_RUNS,
-    AblatedSettings,
-    Defending,
-    Execution,
-    FeatureScaling,
-    Privacy,
+    Grid,
+    Snowballing,
     executed_as_configured,
     train_fraction,
 )
-from jgnnmi.engine.targets import Target, answered, with_secret_noise
+from jgnnmi.engine.draws import sampling_of, target_identity
+from jgnnmi.engine.driver import Plan, run
+from jgnnmi.engine.holdout import Holdout, labelled_task
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.preflight import check_release, note_gaps
+from jgnnmi.engine.results_folder import digest_of, graph_flags, recorded
+from jgnnmi.engine.targets import Trainer
 from jgnnmi.errors import InputError
-from jgnnmi.methods.family import ABLATIONS
-from jgnnmi.methods.querying import TrainedModel
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.metrics.accuracy import UNKNOWN_SKILL, accuracy, skill
-from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.options import one_of, option, several, switch, whole
-from jgnnmi.privacy.statement import headline
+from jgnnmi.privacy.budget import BALANCED, RELEASE_DELTA
+from jgnnmi.privacy.guarantee import NODE, UNITS
 from jgnnmi.registry import Choice
-from jgnnmi.results.tables import Results, summarise_skill
+from jgnnmi.results.tables import Results
+from jgnnmi.seeds import Identity, seeded_rng
+from jgnnmi.splits.holdout import holdout_split, standard_split
 from jgnnmi.splits.registry import SAMPLERS
-from jgnnmi.splits.samplers import Snowball
-from jgnnmi.splits.split import SETTINGS, QueryGraph
-from jgnnmi.training.hosts import is_writer, require_one_host
+from jgnnmi.splits.samplers import member_budget
+from jgnnmi.splits.split import SETTINGS
+from jgnnmi.training.hosts import require_one_host
 
-_ACCURACIES = ("train_acc", "val_acc", "test_acc")
+# Any of these options has the models trained as a study's targets. The others are then these.
+_STUDY_OPTIONS = {"setting": "inductive", "train_fractions": 0.5, "samplers": "random"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainConfig(Execution, Defending, AblatedSettings, FeatureScaling, Privacy):
+class TrainConfig(Snowballing, Grid):
     """A grid of methods and budgets, trained on one split.
 
     With any of `setting`, `train_fractions` and `samplers`, each model is trained as a study's
@@ -79,9 +78,6 @@ class TrainConfig(Execution, Defending, AblatedSettings, FeatureScaling, Privacy
     samplers: tuple[Choice, ...] | None = option(
         None, SAMPLERS.parse, f"likewise, on members drawn by one of {', '.join(SAMPLERS)}"
     )
-    snowball_seeds: int = option(Snowball.seeds, whole(1), "as in study")
-    snowball_neighbours: int = option(Snowball.neighbours, whole(1), "as in study")
-    snowball_restart: bool = option(Snowball.restart, switch, "as in study")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,7 +87,7 @@ class TrainConfig(Execution, Defending, AblatedSettings, FeatureScaling, Privacy
                 "and whether its label was trained on, and votes_edp an edge alone"
             )
         object.__setattr__(self, "models", self.models or ("gap_edp",))
-        for name in STUDY_OPTIONS:
+        for name in _STUDY_OPTIONS:
             if len(values := getattr(self, name) or ()) > 1:
                 raise InputError(f"train takes one value of {name}; study compares several")
             if values and self.split == "standard":
@@ -122,104 +118,101 @@ def train(
         raise InputError("a release needs `out`, the folder in which its models are saved")
     if config.release:
         require_one_host("a release")
-    grid = Holdout(graph, config, config.repeats or (1 if config.release else 10), config.release)
+    notes, trainer = Notes(), Trainer(labelled_task(graph), config.chunk_size)
+    holdout, gaps = _holdout(graph, config)
+    # A release's shape must not show whether any node has the last class.
+    classes = list((config.release and declared_classes(graph)) or class_names(graph))
+    cells = _cells(trainer, config, holdout, gaps, len(classes), notes)
+    targets = holdout.targets(cells, config.repeats or (1 if config.release else 10))
     if config.release:
         if graph._features_from_edges:
             raise InputError("degree features expose the edges, so no model of them is for release")
-        grid.notes.tell(
+        targets = [target.unseeded() for target in targets]
+        notes.tell(
             "share only a model's own folder, and only if it says for_release: not its PRIVATE "
             "file, nor the rest of this results folder"
         )
-    elif out is not None and any(cell.relies_on_noise for cell in grid.cells):
-        grid.notes.tell(
+    elif out is not None and any(cell.relies_on_noise for cell in cells):
+        notes.tell(
             "the tables repeat from the seed; a model that noise protects is trained once more to "
             "be saved, with secret noise"
         )
-
-    def logits_of(model: TrainedModel) -> Any:
-        if model.first_logits is not None:
-            return model.first_logits
-        # A study's target gives no answer with its training.
-        ((_, found),) = answered([(None, model, {"whole": QueryGraph(graph.adjacency)})])
-        return found["whole"] and found["whole"].logits
-
-    def measure(target: Target, model: TrainedModel) -> dict[str, Any]:
-        # Not judged by the logits, which at node level are outside the guarantee.
-        cell, logits, diverged = target.cell, logits_of(model), model.diverged
-        sound = not diverged and logits is not None
-        row = {"repeat": target.names["repeat"], "diverged": diverged, "saved": ""}
-        row["saved_test_acc"] = math.nan
-        for name, part in zip(_ACCURACIES, grid.parts, strict=True):
-            row[name] = accuracy(logits, graph.labels, part) if sound and part.any() else math.nan
-        row |= (skill(logits, graph.labels, grid.parts[2]) if sound else UNKNOWN_SKILL)._asdict()
-        if out is not None and row["repeat"] == 0 and cell.method.traced and not diverged:
-            row |= keep(Path(out).expanduser(), target, model, logits)
-        return row
-
-    def keep(folder: Path, target: Target, model: TrainedModel, logits: Any) -> dict[str, Any]:
-        """Saves the model, or its retraining with secret noise. Returns its name and accuracy."""
-        cell, own = target.cell, target.cell.method.settings()
-        target, saved = with_secret_noise(target, model)
-        if saved is not model:
-            logits = logits_of(saved)
-        facts: dict[str, Any] = {}
-        if logits is not None and not saved.diverged:
-            facts["saved_test_acc"] = accuracy(logits, graph.labels, grid.parts[2])
-        if is_writer() and not saved.diverged:
-            facts["saved"] = model_folder(cell, {k: own[k] for k in ABLATIONS if k in own})
-            others = [other for other in grid.cells if other is not cell]
-            save(folder / facts["saved"], target, saved, others)
-        return facts
-
-    def work(pieces: Pieces) -> Results:
-        rows: dict[Cell, list[Any]] = {cell: [] for cell in grid.cells}
-        for target, row in grid.run(pieces, progress, measure):
-            rows[target.cell].append(row)
-        return _tabulate(grid, {cell: pd.DataFrame(own) for cell, own in rows.items()})
-
-    flags = graph_flags(graph)
-    return recorded(
-        out,
-        "train",
-        config,
-        work,
-        [graph],
-        flags,
-        inputs={} if config.release else {"the split": digest_of(*grid.parts)},
-        resumable=not config.release,
-    )
+    folder = None if out is None else Path(out).expanduser()
+    measurement = Accuracy(trainer, holdout, cells, classes, folder)
+    work = functools.partial(run, Plan(trainer, cells, targets, measurement, notes, ablations=True))
+    inputs = {} if config.release else {"the split": digest_of(*holdout.parts)}
+    facts: Any = {"inputs": inputs, "resumable": not config.release, "progress": progress}
+    return recorded(out, "train", config, work, [graph], graph_flags(graph), **facts)
 
 
-def _tabulate(grid: Holdout, rows: dict[Cell, pd.DataFrame]) -> Results:
-    graph, runs, summary, saved = grid.graph, [], [], []
-    for cell, own in rows.items():
-        names = {"dataset": graph.name, **cell.names, **headline(cell.guarantee)}
-        measured, first = own.drop(columns=["saved", "saved_test_acc"]), own.iloc[0]
-        runs += [names | row for row in measured.to_dict("records")]
-        if first["saved"]:
-            figures = {"saved_model": first["saved"], "test_acc": first["saved_test_acc"]}
-            saved.append({"dataset": graph.name, **cell.names, **figures})
-        sound = own[~own["diverged"]]
-        summary.append(
-            {
-                **names,
-                **bootstrap_estimate(sound["test_acc"].to_numpy()).columns("test_acc"),
-                **sound[["train_acc", "val_acc"]].mean(),
-                "repeats": len(sound),
-                "diverged": len(own) - len(sound),
-                "saved_model": first["saved"],
-                **summarise_skill(sound),
-            }
+def _holdout(graph: Graph, config: TrainConfig) -> tuple[Holdout, dict[str, str]]:
+    """The split; and by a guarantee's unit, why this split would be outside that guarantee."""
+    if any(getattr(config, name) for name in _STUDY_OPTIONS):
+        return _as_in_study(graph, config)
+    if config.split == "standard":
+        gap = (
+            "The graph's own split may have been chosen by private labels; leave out "
+            "--split=standard."
         )
-    tables = {
-        "summary": pd.DataFrame(summary).assign(synthetic=graph.synthetic),
-        "runs": pd.DataFrame(runs).assign(synthetic=graph.synthetic),
-        **guarantee_table(({"dataset": graph.name, **c.names}, c.guarantee) for c in grid.cells),
-    }
-    if saved:  # apart from the others, since a model with secret noise does not repeat
-        tables["models"] = pd.DataFrame(saved)
-    note_divergence(graph, tables["runs"], grid.notes)
-    note_chance(graph, tables["summary"], grid.notes)
-    tables = with_setting_columns(with_joint(tables, grid.guarantees), grid.cells)
-    classes = pd.DataFrame({"class": range(len(grid.classes)), "class_name": grid.classes})
-    return Results(tables | {"classes": classes}, grid.notes.texts())
+        return Holdout.transductive(graph, standard_split(graph), config.seed), {NODE: gap}
+    rng = np.random.default_rng() if config.release else seeded_rng(config.seed, "holdout")
+    return Holdout.transductive(graph, holdout_split(rng, graph), config.seed), {}
+
+
+def _as_in_study(graph: Graph, config: TrainConfig) -> tuple[Holdout, dict[str, str]]:
+    """Outside a release, the split and the seeds are those of a study's first split."""
+    (setting,), (fraction,), (sampler,) = (
+        getattr(config, name) or [usual] for name, usual in _STUDY_OPTIONS.items()
+    )
+    sampling = sampling_of(
+        graph, config, sampler, fraction, member_budget(fraction, graph.num_nodes)
+    )
+    rng = np.random.default_rng() if config.release else sampling.rng("split", 0)
+    split = sampling.split_from(rng)
+    for name, part in (("member", split.members), ("non-member", ~split.members)):
+        if (graph.labels[part] == UNLABELLED).all():
+            raise InputError(f"a train fraction of {fraction} leaves no labelled {name}")
+
+    def identity(cell: Cell, repeat: int) -> Identity:
+        return target_identity(sampling, setting, cell.names | {"split": 0, "seed": repeat})
+
+    parts = [split.members, np.zeros_like(split.members), ~split.members]
+    gap = f"The sampler {sampling.name} may read private data; give --samplers=random."
+    gaps = {} if sampling.sampler.uniform else dict.fromkeys(UNITS, gap)
+    return Holdout(split, setting, parts, identity), gaps
+
+
+def _cells(
+    trainer: Trainer,
+    config: TrainConfig,
+    holdout: Holdout,
+    gaps: dict[str, str],
+    classes: int,
+    notes: Notes,
+) -> list[Cell]:
+    graph, release = trainer.task.graph, config.release
+    if release and config.delta is None:
+        config = dataclasses.replace(config, delta=RELEASE_DELTA)
+    sizes = trainer.sizes([holdout.split], holdout.setting)
+    defaults = {"degree_rule": BALANCED} if release else None
+    cells = plan_cells(
+        config.models or (), config, classes, sizes, notes, defaults, config.defences
+    )
+    check_batch_size(config, cells)
+
+    def checked(cell: Cell) -> Cell:
+        guarantee = cell.guarantee
+        if guarantee and guarantee.unit in gaps:
+            guarantee = dataclasses.replace(guarantee, gaps=(*guarantee.gaps, gaps[guarantee.unit]))
+        if not release:
+            note_gaps(cell.model, guarantee, notes)
+        elif guarantee is None:
+            notes.warn(f"{cell.model} has no guarantee, so it is not marked for_release")
+        else:
+            # An inductive training sees a part of the graph, and its model will answer all of it.
+            whole = {"nodes": graph.num_nodes, "directed_edges": graph.adjacency.nnz}
+            check_release(cell.model, guarantee, dataclasses.replace(cell.sizes, **whole))
+            guarantee = dataclasses.replace(guarantee, secret_noise=True)
+        return dataclasses.replace(cell, guarantee=guarantee)
+
+    return list(map(checked, for_task(cells, trainer.task, config, notes, release)))

@@ -9,32 +9,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgnnmi.canaries import cutting, trainings
+from jgnnmi.canaries import degree_cut, whole_method
 from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
 from jgnnmi.canaries.inspections import Inspection
-from jgnnmi.canaries.judging import MOST_TRIALS
 from jgnnmi.canaries.registry import BOUNDING, CHECKS, LABEL, PAIR_ONLY, WHOLE_METHOD
-from jgnnmi.engine.grid import Cell, check_batch_size, plan_cells, sample_guarantee
-from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.settings import (
-    AblatedSettings,
-    Execution,
-    Privacy,
+from jgnnmi.commands.verify_checks import Case, VerifyConfig, judged
+from jgnnmi.engine.cells import Cell, check_batch_size, plan_cells, sample_guarantee
+from jgnnmi.engine.configs import (
     executed_as_configured,
 )
-from jgnnmi.engine.verdicts import Case, judged
+from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.family import ABLATIONS, FOR_CANARIES
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.options import number, one_of, option, several, whole
-from jgnnmi.privacy.accounting import parse_delta
 from jgnnmi.privacy.budget import Sizes
 from jgnnmi.privacy.claims import Claim
 from jgnnmi.privacy.guarantee import NODE
 from jgnnmi.registry import Choice
 from jgnnmi.results.tables import Results
-from jgnnmi.seeding import SHORT_KEY
+from jgnnmi.seeds import SHORT_KEY
 
 _DELTA = 1e-7
 _MOST_CANARY_NODES = 1_000_000
@@ -43,39 +37,6 @@ _NOT_COVERED = (
     "categories or scaling, the accounting at your sizes, the ledger, small errors in DP-SGD's "
     "noise, or leaks through floating point"
 )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class VerifyConfig(Execution, AblatedSettings, Privacy):
-    """Claims, and how to test them.
-
-    The canaries' graphs are small, so four defaults are too: delta 1e-7, 10 epochs, a degree bound
-    of 4, and batches of a quarter of the training nodes.
-    """
-
-    models: tuple[Choice, ...] = option(("gap_edp",), METHODS.parse, "private methods")
-    trials: int = option(
-        20_000,
-        whole(1, MOST_TRIALS),
-        "scored runs on each of two neighbours; for one_run, canaries",
-    )
-    confidence: float = option(
-        0.95,
-        number(lambda share: 0.5 <= share < 1, "from 0.5 to below 1, such as 0.95"),
-        "of each method's bound and verdict",
-    )
-    level: str | None = option(
-        None, one_of("level", ("edge", "node")), "edge or node (default: each method's own)"
-    )
-    checks: tuple[str, ...] | None = option(
-        None,
-        several(one_of("check", CHECKS)),
-        f"{', '.join(CHECKS)} (default: all that a method has, but method)",
-    )
-    game: str = option(
-        "pair", one_of("game", ("pair", "one_run")), "pair, many runs; or one_run, many canaries"
-    )
-    delta: float | None = option(None, parse_delta, "(default: 1e-7)")
 
 
 @executed_as_configured
@@ -162,11 +123,11 @@ def _cases(config: VerifyConfig, notes: Notes) -> list[Case]:
     if math.inf in (config.epsilons or ()):
         raise InputError("an infinite epsilon claims nothing; give finite epsilons")
     canaries = config.trials if config.game == "one_run" else 1
-    trained = trainings.train_nodes(canaries)
+    trained = whole_method.train_nodes(canaries)
     sizes = Sizes(nodes=trained, train_nodes=trained, directed_edges=trained)
     small = {"epochs": 10, "batch_size": trained // 4, **FOR_CANARIES}
     config = dataclasses.replace(config, delta=config.delta or _DELTA)
-    cells = plan_cells(config.models, config, trainings.CLASSES, sizes, notes, small)
+    cells = plan_cells(config.models, config, whole_method.CLASSES, sizes, notes, small)
     check_batch_size(config, cells)
     cases = [_case(cell, config, notes) for cell in cells]
     notes.tell(_NOT_COVERED)
@@ -178,7 +139,7 @@ def _cases(config: VerifyConfig, notes: Notes) -> list[Case]:
 def _case(cell: Cell, config: VerifyConfig, notes: Notes) -> Case:
     guarantee = cell.guarantee
     assert guarantee is not None
-    suspect = Suspect(cell.method, guarantee, config.backend)
+    suspect = Suspect(cell.method, guarantee)
     canaries = config.trials if config.game == "one_run" else 500
     if (1 + suspect.probes) * canaries > _MOST_CANARY_NODES:
         raise InputError(
@@ -186,11 +147,11 @@ def _case(cell: Cell, config: VerifyConfig, notes: Notes) -> Case:
             "once; lower the degree bound, or the trials of one_run"
         )
     checks = _checks(cell.model, suspect, config)
-    over_bound = cutting.over_bound_game(suspect) if BOUNDING in checks else None
+    over_bound = degree_cut.over_bound_game(suspect) if BOUNDING in checks else None
     if guarantee.degree_bound and not over_bound:
         notes.tell(
             f"{cell.model} is not end to end over its degree bound; showing it takes the "
-            f"{BOUNDING} check, and a bound up to {cutting.LARGEST_BOUND}"
+            f"{BOUNDING} check, and a bound up to {degree_cut.LARGEST_BOUND}"
         )
     names = cell.names | {"delta": guarantee.delta, "unit": guarantee.unit}
     names["end_to_end"] = guarantee.degree_bound is None

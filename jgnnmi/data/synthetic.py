@@ -12,7 +12,7 @@ from jgnnmi.data.notes import with_notes
 from jgnnmi.data.schema import Schema
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, non_negative, number, option, whole
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 
 FLAG_PREFIX = "demo_"
 MAX_NODES = 20_000_000

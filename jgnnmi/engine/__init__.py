@@ -1,3 +1,1 @@
-"""The one grid behind every command: plan, train, attack, resume and tabulate."""
-
-__all__: list[str] = []
+"""The one driver behind `study`, `audit`, `harden`, `train` and `links`. Start at `driver.py`."""

@@ -1,15 +1,24 @@
-"""What every command adds to its tables: guarantees, their joint cost, and the settings."""
+"""What every command adds to its tables: guarantees, the bounds they give, and settings."""
 
+import dataclasses
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from jgnnmi.engine.grid import Cell
+from jgnnmi.data.graph import Graph
+from jgnnmi.engine.cells import Cell
 from jgnnmi.methods.family import ABLATIONS
+from jgnnmi.privacy.advantage import advantage_bounds
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import joint_columns, module_rows
-from jgnnmi.results.variants import DEFENCE, SOURCE, settings_table
+from jgnnmi.results.tables import CELL, TARGET
+from jgnnmi.results.variants import SOURCE, settings_table
+from jgnnmi.splits.exchangeability import YES
+
+_VIEW = ["dataset", "setting", "train_fraction", "sampler", "edge_access"]
+_MEASURED = ["unit", "heldout_advantage", "heldout_advantage_low", "heldout_advantage_high"]
 
 
 def guarantee_table(
@@ -34,6 +43,15 @@ def with_joint(
         return table.assign(**pd.DataFrame(joint_columns(guarantees, u) for u in table["unit"]))
 
     return {k: joined(t) if k in ("summary", "guarantees") else t for k, t in tables.items()}
+
+
+def with_guarantees(
+    tables: dict[str, pd.DataFrame], graph: Graph, cells: Sequence[Cell], releases: int = 1
+) -> dict[str, pd.DataFrame]:
+    """Adds the private cells' `guarantees`, and their joint cost after so many releases each."""
+    modules = guarantee_table(({"dataset": graph.name, **c.names}, c.guarantee) for c in cells)
+    spent = [dataclasses.replace(c.guarantee, releases=releases) for c in cells if c.guarantee]
+    return with_joint(tables | modules, spent)
 
 
 def with_setting_columns(
@@ -61,10 +79,23 @@ def with_setting_columns(
     }
 
 
-def with_defence_column(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """For a model whose settings are not known, and whose `variant` names its defence, if any."""
-    if not tables["summary"]["variant"].any():
-        return {k: table.drop(columns="variant", errors="ignore") for k, table in tables.items()}
-    named = {k: table.rename(columns={"variant": DEFENCE}) for k, table in tables.items()}
-    settings = named["summary"][["model", DEFENCE]].drop_duplicates(ignore_index=True)
-    return named | {"settings": settings}
+def with_bounds(
+    tables: Mapping[str, pd.DataFrame], guarantees: Mapping[tuple[Any, ...], Guarantee | None]
+) -> dict[str, pd.DataFrame]:
+    """Adds to `summary`, and adds `bounds` if a target has noise. `guarantees` are by `TARGET`.
+
+    The advantage compared is the held-out one: the paper's maximum exceeds a small bound by chance.
+    """
+    cells = tables["summary"].merge(tables["exchangeability"], "left", on=_VIEW)
+    rows, tightest = [], []
+    for cell in cells.to_dict("records"):
+        guarantee, bounds = guarantees.get(tuple(cell[name] for name in TARGET)), []
+        if guarantee and guarantee.epsilon < math.inf:
+            against = None if cell["exchangeable"] == YES else cell["reason"]
+            bounds = advantage_bounds(guarantee, against)
+        own = {name: cell[name] for name in [*CELL, "blind_of", "control", *_MEASURED]}
+        low = cell["heldout_advantage_low"]
+        rows += [own | bound._asdict() | {"exceeded": low > bound.value} for bound in bounds]
+        tightest.append(min((bound.value for bound in bounds if bound.applies), default=math.nan))
+    summary = tables["summary"].assign(exchangeable=cells["exchangeable"], advantage_bound=tightest)
+    return {**tables, "summary": summary, **({"bounds": pd.DataFrame(rows)} if rows else {})}

@@ -2,27 +2,22 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.tables.members import member_mask
+from jgnnmi.engine.configs import Attacking, Drawing, Snowballing
 from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.settings import Attacking, Drawing
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
 from jgnnmi.registry import Choice
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import Identity, seeded_rng
 from jgnnmi.splits.exchangeability import Verdict, known_verdict, tested_verdict
 from jgnnmi.splits.registry import SAMPLERS, checked_split
-from jgnnmi.splits.samplers import (
-    RandomByLabelling,
-    Sampler,
-    Snowball,
-    member_budget,
-)
+from jgnnmi.splits.samplers import RandomByLabelling, Sampler, member_budget
 from jgnnmi.splits.split import Split
 from jgnnmi.splits.strata import is_stratified, stratified_part
 
@@ -36,6 +31,7 @@ class Sampling:
     """One way to draw `budget` members, or at most that many.
 
     Attributes:
+        graph: It has the task's examples as its nodes.
         repeatable: Whether the sampler's name and fields say all that it does.
         given: Whether the targets' splits came from a user, so that only the shadows' are drawn.
     """
@@ -48,11 +44,6 @@ class Sampling:
     seed: int
     repeatable: bool
     given: bool = False
-
-    @property
-    def ignores_edges(self) -> bool:
-        """Whether each node is drawn regardless of its neighbours."""
-        return self.sampler.uniform or isinstance(self.sampler, RandomByLabelling)
 
     def rng(self, purpose: str, index: int) -> np.random.Generator:
         return seeded_rng(self.seed, purpose, self.name, self.fraction, index)
@@ -82,13 +73,8 @@ class Sampling:
     @functools.cached_property
     def prior(self) -> np.ndarray:
         """How often each node is a member."""
-        if self.sampler.uniform:
-            return np.full(self.graph.num_nodes, self.budget / self.graph.num_nodes)
-        if isinstance(self.sampler, RandomByLabelling):
-            has_label, count = self.graph.labels != UNLABELLED, self.sampler.labelled
-            return np.where(
-                has_label, count / has_label.sum(), (self.budget - count) / (~has_label).sum()
-            )
+        if (known := self.sampler.chances(self.graph, self.budget)) is not None:
+            return known
         return sum(self.draw("prior", i).members for i in range(_PRIOR_DRAWS)) / _PRIOR_DRAWS  # type: ignore[return-value]
 
 
@@ -117,14 +103,10 @@ class Draw:
 
 
 def sampling_of(
-    graph: Graph, config: Attacking, choice: Choice, fraction: float, budget: int
+    graph: Graph, config: Snowballing, choice: Choice, fraction: float, budget: int
 ) -> Sampling:
     named = SAMPLERS.resolve(choice)
-    sampler = named.instance
-    if sampler == Snowball():
-        sampler = Snowball(
-            config.snowball_seeds, config.snowball_neighbours, config.snowball_restart
-        )
+    sampler = config.configured(named.instance)
     return Sampling(graph, named.name, sampler, fraction, budget, config.seed, named.repeatable)
 
 
@@ -148,8 +130,8 @@ def draw_splits(
     each_split = graph.num_nodes + 8 * config.attack_splits * np.sum(graph.labels != UNLABELLED)
     check_room(len(cells) * config.splits * float(each_split), "so many splits and attack_splits")
     drawn = [draw_cell(graph, config, *cell) for cell in cells]
-    for note in filter(None, map(_shortfall_note, drawn)):
-        notes.warn(note)
+    for draws in drawn:
+        _note_shortfall(draws, notes)
     return drawn
 
 
@@ -216,14 +198,18 @@ def plan_attack_splits(
     return cut
 
 
-def _shortfall_note(draws: list[Draw]) -> str | None:
-    """Says so if snowball stopped short of the train fraction."""
+def _note_shortfall(draws: list[Draw], notes: Notes) -> None:
     sampling = draws[0].sampling
     short = [draw.split.share for draw in draws if draw.split.members.sum() < sampling.budget]
-    if not short or not isinstance(sampling.sampler, Snowball):
-        return None
-    return (
-        f"{sampling.graph.name}: snowball ran dry in {len(short)} of {len(draws)} splits, at "
-        f"{np.mean(short):.1%} of the nodes instead of {sampling.fraction:.1%} (see train_share); "
-        "study's snowball_restart goes on from new seeds"
-    )
+    if short and sampling.sampler.when_short:
+        notes.warn(
+            f"{sampling.graph.name}: {len(short)} of {len(draws)} splits have {np.mean(short):.1%} "
+            f"of the nodes instead of {sampling.fraction:.1%} (see train_share), since "
+            f"{sampling.sampler.when_short}"
+        )
+
+
+def target_identity(sampling: Sampling, setting: str, names: Mapping[str, Any]) -> Identity:
+    """A target's seed. No setting of its method moves it, so cells that differ in one pair up."""
+    place = setting, sampling.fraction, sampling.name, names["model"], names["epsilon"]
+    return sampling.seed, *place, names["split"], names["seed"]

@@ -5,21 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.engine.settings import Gates
 from jgnnmi.results.caveats import why_not_cleared
 from jgnnmi.results.tables import Results, is_control, is_scored_on_a_part
 
 _CHANCE = {"auc": 0.5, "tpr_at_1pct": 0.01}
 
 
-def limits_of(config: Gates) -> dict[str, float]:
-    limits = {"auc": config.max_auc, "tpr_at_1pct": config.max_tpr}
-    return {figure: limit for figure, limit in limits.items() if limit is not None}
-
-
-def gate_table(tables: Mapping[str, pd.DataFrame], config: Gates) -> dict[str, pd.DataFrame]:
+def gate_table(
+    tables: Mapping[str, pd.DataFrame], limits: Mapping[str, float]
+) -> dict[str, pd.DataFrame]:
     """`gates` by its name, with a row for each limit and attack; nothing if there is no limit."""
-    if not (limits := limits_of(config)):
+    if not limits:
         return {}
     summary, caveats = tables["summary"], why_not_cleared(Results(tables))
     names = list(summary.columns[: summary.columns.get_loc("attack") + 1])
@@ -62,7 +58,13 @@ def _failure(cell: Mapping[str, Any], figure: str, limit: float, caveats: Sequen
     if not cell.get(f"{figure}_resolved", True):
         return "too few non-members were scored to resolve 1% FPR"
     if not high <= limit:
-        more = "more --splits" if cell["splits"] > 1 else "more members and non-members"
+        more = "more members and non-members"
+        if "repeats" in cell or cell["splits"] > 1:
+            more = "more --repeats" if "repeats" in cell else "more --splits"
+        if pd.isna(high):
+            return (
+                f"one run gives no interval, so it is not shown to be under the limit; give {more}"
+            )
         return (
             f"it is not shown to be under the limit, since its 95% interval reaches {high:.3f}; "
             f"{more} would narrow that"

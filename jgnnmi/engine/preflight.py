@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.graph import Graph
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
@@ -13,20 +13,12 @@ from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.statement import BEYOND_THE_NOISE, outruns_the_noise
 
 
-def check_graph(graph: Graph, fewest_classes: int = 2) -> None:
-    if not isinstance(graph, Graph):
-        raise InputError(f"a Graph is needed, such as load() gives, not {type(graph)}")
-    if len(set(graph.labels.tolist()) - {UNLABELLED}) < fewest_classes:
-        wanted = " of at least two classes" * (fewest_classes > 1)
-        raise InputError(f"{graph.name} needs labelled nodes{wanted}")
-
-
 def check_fits(graph: Graph, model: str, method: Method) -> None:
-    """Refuses a model that by the host's share alone cannot fit."""
+    """Refuses a model whose features, hidden rows and weights alone exceed the memory."""
     (nodes, features), settings = graph.features.shape, method.settings()
     sizes = {name: value for name, value in settings.items() if isinstance(value, int)}
     width = sizes.get("hidden", 0) * sizes.get("heads", 1) * (sizes.get("layers", 2) > 1)
-    floats = nodes * (features * method.dense_features + width + graph.num_classes)
+    floats = nodes * (features * method.dense_features + width + method.classes)
     check_room(
         4.0 * (floats + features * width), f"{model} on {nodes:,} nodes with {features:,} features"
     )
@@ -68,6 +60,11 @@ def _delta_faults(guarantee: Guarantee, sizes: Sizes) -> Iterator[str]:
         )
     if outruns_the_noise(guarantee):
         yield f"{BEYOND_THE_NOISE}; give a smaller epsilon"
+
+
+def note_gaps(model: str, guarantee: Guarantee | None, notes: Notes) -> None:
+    for gap in guarantee.gaps if guarantee else ():
+        notes.warn(f"{model} has no guarantee for the graph as given. {gap.removesuffix('.')}")
 
 
 def note_guarantee(

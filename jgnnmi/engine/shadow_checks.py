@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jgnnmi.adapters.user_functions import AFRESH
 from jgnnmi.attacks.protocol import Shadow
-from jgnnmi.attacks.signals import log_odds, tamed
+from jgnnmi.attacks.shadow_statistics import tamed
 from jgnnmi.data.graph import UNLABELLED
-from jgnnmi.data.label_sets import LabelSets
 from jgnnmi.engine.draws import Sampling
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
-from jgnnmi.methods.calling import AFRESH
-from jgnnmi.metrics.accuracy import accuracy, skill
+from jgnnmi.tasks import NodeTask
 
 _SOMEWHAT, _VISIBLY, _CLEARLY = 2, 3, 4  # standard errors
 _LEAST_LEAD = 0.03  # in ranks from 0 to 1, where a lead is about the AUC less a half
@@ -35,15 +34,14 @@ _IGNORES_LABELS = (
 
 
 class Lesson(NamedTuple):
-    """What one training is given. Its `name` seeds it."""
+    """What one further training is given. Its `name` seeds it."""
 
     name: tuple[str, int]
     members: np.ndarray
-    labels: np.ndarray
-    label_sets: LabelSets | None
+    task: NodeTask
 
 
-# The logits of a model that was trained on a lesson, or None if it diverged.
+# The outputs of a model that was trained on a lesson, or None if it diverged.
 Teach = Callable[[Lesson], np.ndarray | None]
 
 
@@ -51,7 +49,8 @@ def check_trained(
     shadows: Sequence[Shadow],
     sampling: Sampling,
     members: np.ndarray | None,
-    usual: Lesson,
+    task: NodeTask,
+    scored: NodeTask,
     teach: Teach,
     notes: Notes,
 ) -> None:
@@ -59,56 +58,46 @@ def check_trained(
 
     Args:
         shadows: Two or more.
-        sampling: How they were drawn. Its graph has labels for the scored nodes alone.
+        sampling: How they were drawn.
         members: The audited model's, if there is one.
-        usual: The first shadow's lesson.
+        task: What they were trained on.
+        scored: The same, with labels for the scored nodes alone.
         teach: Calls the function once more.
         notes: They get a doubt where a mistake cannot be told from a model that learns nothing.
     """
-    labels = sampling.graph.labels
-    fits = _Fits(shadows, labels)
+    fits = _Fits(shadows, scored)
     fits_audited = members is not None and fits.favour(members)
     if fits_audited or fits.own_members() < _VISIBLY:
-        renamed = _with_classes_renamed(usual, labels)
-        if (logits := teach(renamed)) is not None:
-            new = np.where(labels == UNLABELLED, UNLABELLED, renamed.labels)
-            if _keeps_old_labels(shadows, labels, logits, new):
+        renamed, new = (each.with_labels(scored.renamed(each.labels)) for each in (task, scored))
+        if (logits := teach(Lesson(("renamed", 0), shadows[0].members, renamed))) is not None:
+            if _keeps_old_labels(shadows, scored, logits, new):
                 if members is None or fits.favour(members, _SOMEWHAT):
                     raise InputError(_IGNORES_LABELS)
                 notes.doubt(f"{_IGNORES_LABELS}, unless it only fine-tunes a public model a little")
             if members is not None and fits_audited:
-                _check_lead_survives(
-                    fits.leads(members), _lead(_ranks(logits, new), members[labels != UNLABELLED])
-                )
-    _check_forgets(shadows[0], sampling, usual, teach)
-
-
-def _with_classes_renamed(usual: Lesson, scored: np.ndarray) -> Lesson:
-    """Each class gets the next one's number. A sound function does as well under any names."""
-    classes, labels = np.unique(scored[scored != UNLABELLED]), usual.labels.copy()
-    for old, new in zip(classes, np.roll(classes, -1), strict=True):
-        labels[usual.labels == old] = new
-    sets = usual.label_sets and usual.label_sets.negated()
-    return Lesson(("renamed", 0), usual.members, labels, sets)
+                lead = _lead(_ranks(logits, new), members[fits.labelled])
+                _check_lead_survives(fits.leads(members), lead)
+    _check_forgets(shadows[0], sampling, task, teach)
 
 
 def _keeps_old_labels(
-    shadows: Sequence[Shadow], old: np.ndarray, logits: np.ndarray, new: np.ndarray
+    shadows: Sequence[Shadow], old: NodeTask, logits: np.ndarray, new: NodeTask
 ) -> bool:
     """Whether `logits`, of a model that was taught the `new` labels, show nothing of them.
 
     Refuses a training that has put them into the first shadow.
     """
-    if any(skill(s.outputs.logits, old, s.members).target_at_chance for s in shadows):
+    if any(old.is_at_chance(s.outputs.logits, s.members) for s in shadows):
         return False  # such a model may agree with any labels by luck
-    least, first = min(accuracy(s.outputs.logits, old, s.members) for s in shadows), shadows[0]
+    least, first = min(old.utility(s.outputs.logits, s.members) for s in shadows), shadows[0]
 
-    def follows(logits: np.ndarray, wanted: np.ndarray, other: np.ndarray) -> bool:
-        right, wrong = (accuracy(logits, each, first.members) for each in (wanted, other))
+    def follows(logits: np.ndarray, wanted: NodeTask, other: NodeTask) -> bool:
+        right, wrong = (each.utility(logits, first.members) for each in (wanted, other))
         return right > max(least - _USUAL_SPREAD, wrong + _USUAL_SPREAD)
 
     def leaning(logits: np.ndarray) -> float:
-        return float(np.mean((log_odds(logits, new) - log_odds(logits, old))[old != UNLABELLED]))
+        labelled = old.examples.labels != UNLABELLED
+        return float(np.mean((new.signal(logits) - old.signal(logits))[labelled]))
 
     # Gentle fine-tuning of a public model keeps the old labels too, but moves toward the new.
     usual = np.array([leaning(shadow.outputs.logits) for shadow in shadows])
@@ -128,7 +117,7 @@ def _check_lead_survives(leads: np.ndarray, renamed: float) -> None:
         )
 
 
-def _check_forgets(first: Shadow, sampling: Sampling, usual: Lesson, teach: Teach) -> None:
+def _check_forgets(first: Shadow, sampling: Sampling, task: NodeTask, teach: Teach) -> None:
     """Trains a decoy on shuffled labels, and then the first shadow again, which cannot know them.
 
     That is repeated while the evidence is unclear.
@@ -137,15 +126,14 @@ def _check_forgets(first: Shadow, sampling: Sampling, usual: Lesson, teach: Teac
     for index in range(_MOST_DECOYS):
         members = sampling.draw("decoy", index).members
         nodes = members & ~first.members & (labels != UNLABELLED)
-        rows, sets = np.arange(len(labels)), usual.label_sets
+        rows = np.arange(len(labels))
         rows[nodes] = sampling.rng("decoy's labels", index).permutation(rows[nodes])
-        sets = sets and LabelSets(sets.matrix[rows], sets.names)
-        teach(Lesson(("decoy", index), members, usual.labels[rows], sets))
-        logits = teach(usual._replace(name=("after decoy", index)))
+        teach(Lesson(("decoy", index), members, task.with_labels(task.labels[rows])))
+        logits = teach(Lesson(("after decoy", index), first.members, task))
         if logits is None or not nodes.any():
             return
-        change = _standardised(logits)[nodes] - _standardised(first.outputs.logits)[nodes]
-        taught = np.eye(logits.shape[1])[labels[rows][nodes]]
+        after, before = (_standardised(task.centred(z)) for z in (logits, first.outputs.logits))
+        change, taught = (after - before)[nodes], task.targets[rows][nodes]
         terms = (change - change.mean(axis=0)) * (taught - taught.mean(axis=0))
         evidence += _in_errors(terms.sum(axis=1))
         errors = evidence / math.sqrt(index + 1)
@@ -157,7 +145,7 @@ def _check_forgets(first: Shadow, sampling: Sampling, usual: Lesson, teach: Teac
 
 def check_saved(
     shadows: Sequence[Shadow],
-    labels: np.ndarray,
+    task: NodeTask,
     members: np.ndarray,
     logits: np.ndarray,
     independent: bool,
@@ -167,7 +155,7 @@ def check_saved(
     `logits` and `members` are the audited model's. `independent` says that each node's membership
     in a shadow was drawn regardless of its neighbours'.
     """
-    fits = _Fits(shadows, labels)
+    fits = _Fits(shadows, task)
     remedy = "train each shadow afresh, on the nodes that its row of shadow_members marks"
     if independent and fits.carry_over() > _CLEARLY:
         raise InputError(f"each shadow fits the members of those before it; {remedy}")
@@ -175,18 +163,18 @@ def check_saved(
         return
     if fits.favour(members):
         raise InputError(f"the shadows fit the audited model's members, not their own; {remedy}")
-    beyond_shadows = _ranks(logits, labels) - fits.ranks.mean(axis=0)
-    if _is_clear_lead(beyond_shadows, members[labels != UNLABELLED]):
+    beyond_shadows = _ranks(logits, task) - fits.ranks.mean(axis=0)
+    if _is_clear_lead(beyond_shadows, members[fits.labelled]):
         raise InputError(f"the model fits its members, and the shadows do not fit theirs; {remedy}")
 
 
 class _Fits:
     """How well each shadow fits each labelled node: `ranks` has a row a shadow."""
 
-    def __init__(self, shadows: Sequence[Shadow], labels: np.ndarray) -> None:
-        self._labelled = labels != UNLABELLED
-        self.ranks = np.array([_ranks(shadow.outputs.logits, labels) for shadow in shadows])
-        self._masks = np.array([shadow.members[self._labelled] for shadow in shadows])
+    def __init__(self, shadows: Sequence[Shadow], task: NodeTask) -> None:
+        self.labelled = task.examples.labels != UNLABELLED
+        self.ranks = np.array([_ranks(shadow.outputs.logits, task) for shadow in shadows])
+        self._masks = np.array([shadow.members[self.labelled] for shadow in shadows])
 
     def own_members(self) -> float:
         """In standard errors, how much better a node is fitted by the shadows that had it."""
@@ -203,21 +191,22 @@ class _Fits:
         return _in_errors(late - early)
 
     def leads(self, nodes: np.ndarray) -> np.ndarray:
-        return np.array([_lead(ranks, nodes[self._labelled]) for ranks in self.ranks])
+        return np.array([_lead(ranks, nodes[self.labelled]) for ranks in self.ranks])
 
     def favour(self, nodes: np.ndarray, errors: float = _CLEARLY) -> bool:
-        return _is_clear_lead(self.ranks.mean(axis=0), nodes[self._labelled], errors)
+        return _is_clear_lead(self.ranks.mean(axis=0), nodes[self.labelled], errors)
 
 
-def _ranks(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Of the labelled nodes' confidence, from 0 to 1 within each class."""
+def _ranks(logits: np.ndarray, task: NodeTask) -> np.ndarray:
+    """Each labelled node's rank by its signal, from 0 to 1 within its class."""
+    labels = task.examples.labels
     labelled = labels != UNLABELLED
-    confidence = pd.Series(log_odds(logits, labels)[labelled]).groupby(labels[labelled])
+    confidence = pd.Series(task.signal(logits)[labelled]).groupby(labels[labelled])
     return ((confidence.rank() - 0.5) / confidence.transform("size")).to_numpy()
 
 
-def _standardised(logits: np.ndarray) -> np.ndarray:
-    centred = tamed(logits - logits.mean(axis=1, keepdims=True))
+def _standardised(centred: np.ndarray) -> np.ndarray:
+    centred = tamed(centred)
     return centred / max(centred.std(), 1e-30)
 
 

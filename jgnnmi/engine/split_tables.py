@@ -1,7 +1,7 @@
 """What a study's samplers do to the graph. Nothing here trains."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,17 @@ from jgnnmi.splits.exchangeability import verdict_in
 
 
 def sampling_tables(
-    drawn: Sequence[list[Draw]], settings: Iterable[str], edge_access: Iterable[str]
+    draws: Iterable[Draw], settings: Iterable[str], edge_access: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
-    views = list(itertools.product(settings, edge_access))
-    parts = {
-        "sampling": _sampling,
-        "degree_distribution": _degree_distribution,
-        "class_coverage": _class_coverage,
-        "exchangeability": lambda draws: _exchangeability(draws, views),
-    }
+    """Each table has rows for each sampler and train fraction."""
+    drawn = [list(own) for _, own in itertools.groupby(dict.fromkeys(draws), lambda d: d.sampling)]
+    views, graph = list(itertools.product(settings, edge_access)), drawn[0][0].sampling.graph
+    parts: dict[str, Any] = {"sampling": _sampling}
+    if len(graph.edges):
+        parts["degree_distribution"] = _degree_distribution
+    if graph.num_classes > 1:
+        parts["class_coverage"] = _class_coverage
+    parts["exchangeability"] = lambda draws: _exchangeability(draws, views)
     return {
         name: pd.concat(
             (pd.DataFrame(_names(draws) | dict(part(draws))) for draws in drawn), ignore_index=True

@@ -9,16 +9,16 @@ import jax
 import jraph
 import numpy as np
 
+from jgnnmi.adapters.pyg_model import as_function
+from jgnnmi.adapters.user_functions import ORIGIN, WEIGHTS, called, parameter_among
 from jgnnmi.data.answers import decoded, form_of
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import Graph, class_names, is_path
-from jgnnmi.data.label_sets import LabelSets
-from jgnnmi.data.tables.outputs import as_logits
+from jgnnmi.data.tables.alignment import Order
 from jgnnmi.errors import InputError
 from jgnnmi.methods import fields
-from jgnnmi.methods.calling import ORIGIN, WEIGHTS, called, parameter_among
-from jgnnmi.methods.geometric import as_function
 from jgnnmi.methods.protocol import Fitted, Method, Query, Supervision, Training
+from jgnnmi.tasks import NodeClassification, NodeTask
 
 # Dense features, and edges of shape (2, directed edges), to logits or probabilities.
 Predict = Callable[[np.ndarray, np.ndarray], Any]
@@ -40,17 +40,16 @@ class FunctionMethod(Method):
 
     Attributes:
         layers: How many message-passing layers it has. That only tells attacks its reach.
-        label_sets: In an audit of several labels a node, what it gets as labels.
         draws: In an audit of a model that answers at random, the answers whose mean is taken.
     """
 
     train: Train
     _: dataclasses.KW_ONLY
     layers: int = fields.layers(2)
-    label_sets: LabelSets | None = dataclasses.field(default=None, repr=False)
     draws: int = dataclasses.field(default=1, repr=False)
-    _graph: Graph | None = dataclasses.field(default=None, init=False, repr=False)
+    _task: NodeTask | None = dataclasses.field(default=None, init=False, repr=False)
 
+    needs_task = NodeTask
     scales_features = traced = False
 
     def __post_init__(self) -> None:
@@ -77,48 +76,48 @@ class FunctionMethod(Method):
         return id(self.train)  # a callable object need not be hashable
 
     def for_graph(self, graph: Graph) -> Self:
-        """Answers that name their rows or columns are matched to this graph's."""
+        return self.for_task(NodeClassification(graph))
+
+    def for_task(self, task: Any) -> Self:
+        """The task reads the answers, and matches any named rows or columns to its own."""
         fitted = dataclasses.replace(self)
-        object.__setattr__(fitted, "_graph", graph)
+        object.__setattr__(fitted, "_task", task)
         return fitted
 
     def fit(self, run: Training) -> Fitted:
         rows, features, edges = _unpadded(run.graph)
+        graph = self._task.graph if self._task else None
 
         def labels_of(part: Supervision) -> np.ndarray:
-            labels = np.array(part.labels, np.int64)[: len(rows)]
-            sets = self.label_sets
-            return np.where(labels[:, None] < 0, -1, sets.matrix[rows]) if sets else labels
+            labels = np.array(part.labels)[: len(rows)]
+            return labels.astype(np.int64) if labels.dtype.kind == "i" else labels
 
         named: dict[str, Any] = self._seed(int(jax.random.key_data(run.init_key)[0]) >> 1)
         if parameter_among(self.train, [_VALIDATION]):
             named[_VALIDATION] = run.validation and labels_of(run.validation)
-        trained = called(
-            self.train, self._graph, rows, features, edges, labels_of(run.train), **named
-        )
+        trained = called(self.train, graph, rows, features, edges, labels_of(run.train), **named)
         if not callable(model := as_function(trained, [self.classes])):
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
             )
         # Opaque, even if it is a pytree.
-        return Fitted({"model": lambda *arrays: called(model, self._graph, *arrays)})
+        return Fitted({"model": lambda *arrays: called(model, graph, *arrays)})
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
-        if (graph := self._graph) is None:
+        if (task := self._task) is None:
             raise InputError("a FunctionMethod predicts only after for_graph(graph)")
-        return sum(self._answer(graph, weights, query) for _ in range(self.draws)) / self.draws
+        return sum(self._answer(task, weights, query) for _ in range(self.draws)) / self.draws
 
-    def _answer(self, graph: Graph, weights: Any, query: Query) -> np.ndarray:
+    def _answer(self, task: NodeTask, weights: Any, query: Query) -> np.ndarray:
         rows, *arrays = _unpadded(query.graph)
         answer, what = weights["model"](rows, *arrays), f"the output of {self.__name__}"
         answer = [answer] if is_path(answer) else answer  # text from a function is no path
-        if self.label_sets:
-            logits = self.label_sets.as_two_logits(as_numbers(answer, what), rows)
-        elif len(rows) == graph.num_nodes:
-            logits, _ = as_logits(graph, answer, what)
+        if len(rows) == task.graph.num_nodes:
+            logits, _ = task.read(answer, what, Order(rows="table"))
         else:  # a defence asks about the training graph
             values = as_numbers(answer, what).reshape(len(rows), -1)
-            logits = decoded(values, self.classes, form_of(values, class_names(graph), None, what))
+            form = form_of(values, class_names(task.graph), None, what)
+            logits = decoded(values, self.classes, form)
         return np.pad(logits, ((0, len(query.graph.nodes) - len(logits)), (0, 0)))
 
     def _seed(self, seed: int) -> dict[str, int]:

@@ -10,17 +10,18 @@ from jgnnmi.data.schema import CLASSES
 from jgnnmi.data.tables.members import member_mask
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
-from jgnnmi.methods.calls import training_and_first_query
-from jgnnmi.methods.gaps import query_gaps, refuse_degree_features, with_gaps
-from jgnnmi.methods.known import labels_of
-from jgnnmi.methods.preparation import Request, Task, largest_sizes, training_jobs
+from jgnnmi.methods.entry_points import training_and_first_query
+from jgnnmi.methods.guarantee_gaps import query_gaps, refuse_degree_features, with_gaps
+from jgnnmi.methods.known_labels import labels_of
 from jgnnmi.methods.protocol import Method, Query, Training
-from jgnnmi.methods.querying import Querier
+from jgnnmi.methods.trained_model import Querier
+from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
 from jgnnmi.options import whole
 from jgnnmi.privacy.budget import RELEASE_DELTA, Budget
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.seeding import Randomness, Secret
+from jgnnmi.seeds import Randomness, Secret
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks.protocol import TrainingData
 
 
 class Prepared(NamedTuple):
@@ -39,11 +40,11 @@ def prepare_training(
     *,
     budget: Budget | None = None,
     seed: int | None = None,
-    backend: str = "auto",
 ) -> Prepared:
     """Chooses the noise, bounds or perturbs the edges as it is accounted, and draws the keys.
 
-    Logits then have a last row to spare. Features are not scaled.
+    Logits then end with one padding row. Features are not scaled. For a program that is exported
+    to another platform, call it under `use_kernels("off")`.
 
     Args:
         method: With its `classes`.
@@ -54,14 +55,12 @@ def prepare_training(
         budget: For a private method; by default the published one.
         seed: Makes the run repeatable, and so not for release. Without it, the noise comes from
             the system's entropy, and the default delta is a release's.
-        backend: The sparse product, as for `nn.to_jraph`. It must be `jraph` for a program that
-            is exported to another platform.
     """
     masks = [None if part is None else member_mask(graph, part) for part in (train, validation)]
-    task = Task(graph.features, graph.adjacency, graph.labels, *masks)  # type: ignore[arg-type]
-    if not np.any(task.train):
+    data = TrainingData(graph.features, graph.adjacency, graph.labels, *masks)  # type: ignore[arg-type]
+    if not np.any(data.train):
         raise InputError("train holds no node")
-    sizes = largest_sizes([task])
+    sizes = largest_sizes([data])
     budget = budget or Budget()
     if seed is None and budget.delta is None:
         budget = dataclasses.replace(budget, delta=RELEASE_DELTA)
@@ -77,8 +76,8 @@ def prepare_training(
     else:
         epsilon = str(guarantee and guarantee.budget)
         randomness = Randomness.seeded(whole(0, 2**63 - 1)("seed", seed), epsilon)
-    request = Request(None, task, guarantee, randomness)
-    (job,) = training_jobs(method, [request], lambda task: task, sizes, backend, 1)
+    request = Request(None, data, guarantee, randomness)
+    (job,) = training_jobs(method, [request], lambda data: data, sizes, 1)
     return Prepared(*training_and_first_query(method, job.inputs | job.shared[0]), guarantee)
 
 
@@ -88,9 +87,8 @@ def prepare_query(
     guarantee: Guarantee | None,
     *,
     known_labels: Any = None,
-    backend: str = "auto",
 ) -> Query:
-    """A later query, with noise from the system's entropy. Logits have a last row to spare.
+    """A later query, with noise from the system's entropy. Logits end with one padding row.
 
     Each is a further release, which the caller must count: see `Guarantee.after_queries`.
     A method that `reads_labels` needs `known_labels`: `"all"`, or the ids or the mask of the nodes
@@ -102,17 +100,15 @@ def prepare_query(
             "declare them in a schema"
         )
     known = labels_of(graph, known_labels, method.classes, None) if method.reads_labels else None
-    return query_with(method, graph, guarantee, known, backend)
+    return query_with(method, graph, guarantee, known)
 
 
-def query_with(
-    method: Method, graph: Graph, guarantee: Guarantee | None, known: Any, backend: str
-) -> Query:
+def query_with(method: Method, graph: Graph, guarantee: Guarantee | None, known: Any) -> Query:
     refuse_degree_features(graph, type(method).__name__, guarantee)
     if guarantee and guarantee.end_to_end and (gaps := list(query_gaps(guarantee, graph))):
         raise InputError(f"the guarantee would not hold for {graph.name}. {' '.join(gaps)}")
     secret, edges = Secret.from_entropy(), QueryGraph(graph.adjacency)
-    job = Querier(graph, backend).job(None, method, None, guarantee, edges, secret, known)
+    job = Querier(graph).job(None, method, None, guarantee, edges, secret, known)
     query = job.inputs
     return query._replace(
         secret_key=as_key(query.secret_key), graph=query.graph._replace(nodes=job.shared[1])

@@ -23,9 +23,9 @@ from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.budget_shift import MOST_SHIFTED, shift_budget
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import PoissonSgd
-from jgnnmi.privacy.shifting import MOST_SHIFTED, shift_budget
 from jgnnmi.privacy.sums import NoisySum
 from jgnnmi.training.private_sgd import PrivateRun, train_privately
 

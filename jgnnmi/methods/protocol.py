@@ -1,7 +1,7 @@
 """What a trainable target must offer. No code outside a method asks which method it is."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
 from jgnnmi.privacy.sums import NoisySum
+from jgnnmi.tasks import NodeClassification, Task
 
 
 class Supervision(NamedTuple):
@@ -83,16 +84,19 @@ class Fitted(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Method:
-    """A way to train a node classifier. Subclass it as a frozen dataclass.
+    """A way to train a model. Subclass it as a frozen dataclass.
 
     A field typed `bool`, `int`, `float` or `str` is a setting: a column where it varies, and
     overridden by a config's field of its name. Equal methods share their compilations.
 
     Attributes:
-        classes: How many logits a node gets. Commands fill it in.
+        classes: How many outputs a node gets. Commands fill it in.
+        needs_task: The kind of task that it can learn.
     """
 
     classes: int = 0
+
+    needs_task: ClassVar[type[Task]] = NodeClassification
 
     def __post_init__(self) -> None:
         for name, setting in declared(self).items():
@@ -131,6 +135,10 @@ class Method:
     def for_graph(self, graph: Graph) -> Self:
         """Called before any training, to refuse a graph or to take its public sizes."""
         return self
+
+    def for_task(self, task: Task) -> Self:
+        """What the commands call. Define it in place of `for_graph` to see the whole task."""
+        return self.for_graph(task.graph)
 
     def settings(self) -> dict[str, Any]:
         """The settings that it heeds, by name."""

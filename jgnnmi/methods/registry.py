@@ -70,5 +70,4 @@ METHODS = _Methods(
         "votes_ndp": NodePrivateVotes(),
     },
     as_method,
-    free=[f"{kind}_{level}" for kind in ("progap", "votes") for level in ("inf", "edp", "ndp")],
 )

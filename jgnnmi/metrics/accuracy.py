@@ -1,7 +1,8 @@
 """How well a target classifies."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +20,15 @@ class Skill(NamedTuple):
     target_at_chance: bool
 
 
-UNKNOWN_SKILL = Skill(math.nan, math.nan, True)
+# The columns of a model that diverged.
+NO_ACCURACY: dict[str, Any] = {
+    **dict.fromkeys(("train_acc", "test_acc", "gap", "utility"), math.nan),
+    **Skill(math.nan, math.nan, True)._asdict(),
+}
 
 
 def accuracy(logits: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> float:
-    """The share of the labelled ones among `nodes`, a mask, that are classified rightly."""
+    """The share of the labelled ones among `nodes`, a mask, that get their own class."""
     scored = nodes & (labels != UNLABELLED)
     return float(np.mean(predicted_classes(logits[scored]) == labels[scored]))
 
@@ -46,27 +51,20 @@ def skill(logits: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> Skill:
     return Skill(float(majority), float(balanced), not better)
 
 
-def label_set_figures(
-    logits: np.ndarray, sets: np.ndarray, members: np.ndarray, others: np.ndarray
-) -> dict[str, float | bool]:
-    """Means over the labels, each a task of two classes. It has learned if any of them has."""
-    tasks = [(np.c_[-z, z], y.astype(int)) for z, y in zip(logits.T, sets.T, strict=True)]
-    known = sets[:, 0] != UNLABELLED
+def accuracy_figures(
+    questions: Sequence[tuple[np.ndarray, np.ndarray]], members: np.ndarray
+) -> dict[str, Any]:
+    """A model's columns, as means over some pairs of logits and labels.
+
+    There are several pairs for several labels a node. The model is at chance only if all are.
+    """
     train, test = (
-        float(np.mean([accuracy(*task, nodes) for task in tasks]))
-        if known[nodes].any()
-        else math.nan
-        for nodes in (members, others)
+        float(np.mean([accuracy(*question, nodes) for question in questions]))
+        for nodes in (members, ~members)
     )
-    judged = others if known[others].any() else members
-    skills = np.array(
-        [skill(*task, judged) for task in tasks]
-        if known[judged].any()
-        else [(math.nan, math.nan, False)]
-    )
-    means = dict(zip(Skill._fields, skills.mean(axis=0).tolist(), strict=True))
+    majority, balanced, at_chance = np.mean([skill(*q, ~members) for q in questions], axis=0)
     figures = {"train_acc": train, "test_acc": test, "gap": performance_gap(train, test)}
-    return figures | means | {"target_at_chance": means["target_at_chance"] == 1}
+    return figures | {"utility": test} | Skill(majority, balanced, bool(at_chance == 1))._asdict()
 
 
 def predicted_classes(logits: np.ndarray) -> np.ndarray:

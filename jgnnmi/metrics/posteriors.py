@@ -1,11 +1,34 @@
-"""How posteriors move with the query graph: Section V of arXiv 2601.17130v1. All are in nats."""
+"""A classifier's confidence, and the divergences of the study's Section V. All are in nats."""
 
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
+# Each column of node_signals that compares two query graphs, and those two.
+KL_PAIRS = {
+    f"kl_{first}_{second}": (first, second)
+    for first, second in [("all_edges", "no_graph"), ("orig", "no_graph"), ("orig", "all_edges")]
+}
+
 _CLAMP = 1e-6
 _EDGES_AT_ONCE = 2**18
+
+
+def log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """log(p / (1 - p)) of each node's true class, computed so that it never saturates.
+
+    This is LiRA's signal. Unlabelled nodes get zero.
+    """
+    nodes, others = np.arange(len(labels)), logits.T.astype(np.float64, order="C")
+    own = others[labels, nodes]
+    others[labels, nodes] = -np.inf
+    peak = others.max(axis=0)
+    return np.where(labels < 0, 0, own - peak - np.log(np.exp(others - peak).sum(axis=0)))
+
+
+def log_confidence(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """log p of the true class, which keeps its order where p rounds to 1."""
+    return -np.logaddexp(0, -log_odds(logits, labels))
 
 
 def kl_divergence(first: ArrayLike, second: ArrayLike) -> np.ndarray:

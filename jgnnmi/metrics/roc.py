@@ -17,16 +17,15 @@ _NULL_DRAWS, _RESAMPLES = 4000, 200
 
 
 def roc_figures(scores: np.ndarray, is_member: np.ndarray) -> dict[str, float | bool]:
-    """The study's advantage, what random scores would get, AUC, and TPR at low FPRs.
+    """The study's advantage, the AUC, and the TPR at low FPRs.
 
     With too few non-members for a rate, its TPR is the one at no false positive, which may
     overstate it, and `_resolved` is false.
     """
     fpr, tpr, _ = _roc_curve(scores, is_member)
-    members, non_members = int(is_member.sum()), int((~is_member).sum())
+    non_members = int((~is_member).sum())
     figures: dict[str, float | bool] = {
         "advantage": float(np.max(tpr - fpr)),
-        "null_advantage": null_advantage(members, non_members),
         "auc": float(np.trapezoid(tpr, fpr)),
     }
     false_positives = np.rint(fpr * non_members)

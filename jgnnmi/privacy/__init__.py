@@ -1,13 +1,13 @@
 """Mechanisms, their accounting, and the guarantee that they give."""
 
 from jgnnmi.keys import secret_key
-from jgnnmi.privacy.accounting import calibrate_noise, compute_epsilon
+from jgnnmi.privacy.accountant import calibrate_noise, compute_epsilon
 from jgnnmi.privacy.aggregation import aggregate
-from jgnnmi.privacy.balancing import balanced_weights
 from jgnnmi.privacy.budget import Budget, Sizes
+from jgnnmi.privacy.budget_shift import shift_budget
+from jgnnmi.privacy.edge_weights import balanced_weights
 from jgnnmi.privacy.guarantee import Guarantee, compose
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd, RandomisedResponse
-from jgnnmi.privacy.shifting import shift_budget
 from jgnnmi.privacy.statement import not_covered
 from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
 

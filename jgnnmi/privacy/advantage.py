@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import scipy.special
 
-from jgnnmi.privacy.accounting import unsampled_mu
+from jgnnmi.privacy.accountant import unsampled_mu
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import NODE, Guarantee, uncached
 

@@ -16,7 +16,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.options import whole
-from jgnnmi.privacy.balancing import Balance, edges_checksum
+from jgnnmi.privacy.edge_weights import Balance, edges_checksum
 from jgnnmi.privacy.noise import standard_normal
 
 _SMALLEST_NORM = 1e-12

@@ -6,7 +6,7 @@ from typing import Any
 
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.options import whole
-from jgnnmi.privacy.accounting import (
+from jgnnmi.privacy.accountant import (
     calibrate_noise,
     parse_accountant,
     parse_delta,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import scipy.special
 
-from jgnnmi.privacy.accounting import deltas_of, epsilon_of, unsampled_mu
+from jgnnmi.privacy.accountant import deltas_of, epsilon_of, unsampled_mu
 from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import Mechanism

@@ -12,7 +12,7 @@ import scipy.sparse
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.keys import EdgeRng
 from jgnnmi.options import whole
-from jgnnmi.privacy.accounting import epsilon_of, two_step_epsilon
+from jgnnmi.privacy.accountant import epsilon_of, two_step_epsilon
 from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.mechanisms import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from jgnnmi.privacy.accounting import epsilon_of
+from jgnnmi.privacy.accountant import epsilon_of
 from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
 from jgnnmi.privacy.mechanisms import PoissonSgd

@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float
 from jgnnmi.errors import InputError
 from jgnnmi.options import is_traced, whole
 from jgnnmi.privacy.aggregation import noisy_hops, shortened
-from jgnnmi.privacy.balancing import (
+from jgnnmi.privacy.deferred import dp_accounting
+from jgnnmi.privacy.edge_weights import (
     COVERED_MOVE,
     Balance,
     balanced,
@@ -20,7 +21,6 @@ from jgnnmi.privacy.balancing import (
     listed_adjacency,
     parse_degree,
 )
-from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.gaussian import Gaussian, settle, static
 
 _FAVOURED_NORM = 0.6

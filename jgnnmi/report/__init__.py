@@ -15,6 +15,7 @@ from jgnnmi.report.leakage_plots import (
     plot_risk,
     plot_roc,
 )
+from jgnnmi.report.page import redraw
 from jgnnmi.report.privacy_plots import (
     plot_ablations,
     plot_accuracy,
@@ -30,7 +31,6 @@ from jgnnmi.report.structure_plots import (
     plot_kl_divergence,
     plot_log_odds,
 )
-from jgnnmi.report.writing import redraw
 
 __all__ = [
     "plot_ablations",

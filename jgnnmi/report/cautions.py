@@ -35,9 +35,14 @@ def _guessing(summary: pd.DataFrame) -> Iterator[str]:
     if "recommended" in summary:  # a search drops its other candidates for that
         summary = summary.iloc[:1]
     names = [name for name in VIEW if name in summary]
-    targets = summary.dropna(subset="majority_acc").drop_duplicates(names)
+    targets = summary.dropna(
+        subset="utility" if "utility" in summary else "majority_acc"
+    ).drop_duplicates(names)
     guessing = targets[targets["target_at_chance"]]
     for _, row in guessing.head(_MOST_NAMED).iterrows():
+        if pd.isna(row["majority_acc"]):  # a task without classes
+            yield f"No better than guessing: {target_name(row)}, of utility {row['utility']:.3g}."
+            continue
         yield (
             f"No better than guessing: {target_name(row)} classifies {row['test_acc']:.1%} of the "
             f"test nodes rightly, and always naming the commonest class gets "
@@ -70,7 +75,7 @@ def _unlike_members(results: Results) -> Iterator[str]:
 
 
 def _unlike_features(summary: pd.DataFrame) -> Iterator[str]:
-    if "control" not in summary:
+    if not {"control", "scored_non_members"} <= set(summary):
         return
     rows = summary[is_control(summary) & (summary["attack"] == "features")].dropna(subset="auc")
     # One split has no interval, so this is the one that a guess gets on so many nodes.

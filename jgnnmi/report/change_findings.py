@@ -20,7 +20,7 @@ from jgnnmi.report.first_screen import (
     rival_in_words,
 )
 from jgnnmi.report.labels import counted, groups, real_attacks, with_interval
-from jgnnmi.results.comparing import LESS, MORE, SAME, UNKNOWN
+from jgnnmi.results.differences import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.results.variants import labelled
 

@@ -5,7 +5,7 @@ from typing import Any
 from jgnnmi.report import change_findings as changes
 from jgnnmi.report import change_plots, leakage_plots, privacy_plots, structure_plots
 from jgnnmi.report import guarantee_findings as privacy
-from jgnnmi.report.first_screen import membership_in_short
+from jgnnmi.report.first_screen import links_in_short, membership_in_short
 from jgnnmi.report.membership_findings import membership_findings
 
 # Each command's title, the findings of its first screen, and any that follow in more detail.
@@ -17,7 +17,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "compare": ("A comparison", changes.comparison_in_short, changes.comparison_findings),
     "train": ("Accuracy and privacy", privacy.training_findings),
     "predict": ("Predictions", privacy.prediction_findings),
-    "links": ("Link inference", privacy.link_findings),
+    "links": ("Link inference", links_in_short),
     "verify": ("A test of a privacy claim", privacy.verification_findings),
 }
 
@@ -62,9 +62,10 @@ TABLES = {
         (
             "summary",
             "Results",
-            "train_acc test_acc majority_acc balanced_acc gap advantage published_advantage "
-            "null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc effect stage "
-            "recommended precision chance_precision verdict epsilon_lower bound confidence "
+            "train_acc test_acc utility majority_acc balanced_acc gap advantage "
+            "published_advantage null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc "
+            "effect stage recommended precision chance_precision same_class_auc "
+            "same_class_tpr_at_1pct  verdict epsilon_lower bound confidence "
             "trials cached epsilon_spent",
         ),
         ("gates", "Gates", "figure value limit passed reason"),

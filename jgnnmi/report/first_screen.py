@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.report.guarantee_findings import link_findings
 from jgnnmi.report.labels import SPLIT, VIEW, counted, groups, real_attacks, target_name
 from jgnnmi.report.membership_findings import beside, best_control, matches
 from jgnnmi.results.caveats import understated, untried, why_not_cleared
@@ -44,6 +45,11 @@ def membership_in_short(results: Results) -> Findings:
     if not cells.empty:
         yield from exposure(results, best)
         yield NEXT, _next_step(results, cells, best)
+
+
+def links_in_short(results: Results) -> Findings:
+    yield from gate_findings(results)
+    yield from link_findings(results)
 
 
 def leak_in_words(cell: Any) -> str:
@@ -142,7 +148,7 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
 
 
 def _short_name(cell: pd.Series) -> str:
-    return target_name(cell.drop("edge_access"))
+    return target_name(cell.drop("edge_access", errors="ignore"))
 
 
 def _retrained(results: Results, best: pd.Series) -> Iterator[str]:
@@ -226,10 +232,10 @@ def _next_step(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     lines = []
     if len(rivals) and rivals["auc"].iloc[-1] < best["auc"] - 0.02:
         least = rivals.iloc[-1]
-        lines.append(
-            f"Here {_short_name(least)} leaked least, at {least['auc']:.0%}; it classifies "
-            f"{least['test_acc']:.1%} rightly, against {best['test_acc']:.1%}."
-        )
+        cost = f"accuracy is {least['test_acc']:.1%}, against {best['test_acc']:.1%}"
+        if math.isnan(least["test_acc"]):
+            cost = f"utility is {least.get('utility'):.3g}, against {best.get('utility'):.3g}"
+        lines.append(f"Here {_short_name(least)} leaked least, at {least['auc']:.0%}; its {cost}.")
     if untried(results) or not cells["shadows"].any():
         shadows = ", with --models or your training function" * (best["model"] == "audited")
         lines.append(f"Measure the leak in full with --attacks=strongest{shadows}.")

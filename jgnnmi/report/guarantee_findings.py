@@ -9,6 +9,7 @@ import pandas as pd
 
 from jgnnmi.report.export import cell_text
 from jgnnmi.report.labels import counted, groups, rounded_down, with_interval
+from jgnnmi.results.caveats import understated, untried
 from jgnnmi.results.tables import NOT_END_TO_END, VIOLATED, Results
 from jgnnmi.results.variants import labelled
 
@@ -191,9 +192,12 @@ def link_findings(results: Results) -> Findings:
     sentences = [
         f"Against {_cell(best, cells)}, the {best['attack']} attack finds edges with an AUC of "
         f"{with_interval(best, 'auc')}. {best['precision']:.0%} of its best guesses are edges, "
-        f"where {best['chance_precision']:.1%} of the pairs are."
+        f"where {best['chance_precision']:.1%} of the pairs are.{_more_link_figures(best)}"
         for best in _best_at_each_end(attacks, "auc")
     ]
+    if "control" in cells:  # folders of earlier releases recorded no such reasons
+        sentences += [f"The leak may be far larger: {reason}." for reason in untried(results)]
+        sentences += [f"The leak may be larger: {reason}." for reason in understated(results)]
     yield "How much leaks", "\n".join(sentences) or "No attack on a model has a result."
     yield (
         "How sure that is",
@@ -213,6 +217,16 @@ def link_findings(results: Results) -> Findings:
             ),
         )
     yield "What guarantee holds", guarantee_finding(results)
+
+
+def _more_link_figures(cell: pd.Series) -> str:
+    """Folders of earlier releases have neither figure."""
+    text = ""
+    if cell.get("tpr_at_1pct_resolved"):
+        text += f" Its TPR at 1% FPR is {cell['tpr_at_1pct']:.0%}."
+    if pd.notna(cell.get("same_class_auc")):
+        text += f" Among pairs of one class its AUC is {with_interval(cell, 'same_class_auc')}."
+    return text
 
 
 def over_bound_findings(results: Results) -> list[str]:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jgnnmi.metrics.posteriors import KL_PAIRS
 from jgnnmi.report.labels import groups, model_name, split_name, table_with, with_variant
 from jgnnmi.report.palette import GREY, INK, QUERY_GRAPHS
 from jgnnmi.report.sheet import MOST_ROWS, Canvas, one_each, sheet, sheet_of_names
-from jgnnmi.results.tables import KL_PAIRS, TARGET, Results
+from jgnnmi.results.tables import TARGET, Results
 
 _SAMPLING = ["dataset", "train_fraction", "sampler", "variant"]
 _SIDES = {True: ("members", "-"), False: ("non-members", "--")}

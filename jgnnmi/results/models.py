@@ -19,17 +19,17 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.defences.protocol import defend, undefended
 from jgnnmi.defences.registry import NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
+from jgnnmi.methods.feature_scaler import KEY, Scaling, scaled, with_scaling
 from jgnnmi.methods.inputs import query_with
-from jgnnmi.methods.known import labels_of
+from jgnnmi.methods.known_labels import labels_of
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.registry import METHODS, as_method
-from jgnnmi.methods.scaling import KEY, Scaling, scaled, with_scaling
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import KINDS
 from jgnnmi.privacy.statement import joint_columns, module_rows, not_covered
+from jgnnmi.results.column_match import in_models_terms
 from jgnnmi.results.files import check_version, write_atomically
 from jgnnmi.results.ledger import default_private_file, read_ledger
-from jgnnmi.results.matching import in_models_terms
 
 FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
@@ -79,15 +79,13 @@ class SavedModel:
     date_orders: Mapping[str, str] | None = None
     format_version: int | None = None
 
-    def query(self, graph: Graph, *, known_labels: Any = None, backend: str = "auto") -> Query:
+    def query(self, graph: Graph, *, known_labels: Any = None) -> Query:
         """As `methods.prepare_query`, with the features matched by name and scaled.
 
         No ledger records it. To serve a private model within its budget, use `predict`.
         """
         graph = in_models_terms(self, graph, warnings.warn)
-        query = query_with(
-            self.method, graph, self.guarantee, known_to(self, graph, known_labels), backend
-        )
+        query = query_with(self.method, graph, self.guarantee, known_to(self, graph, known_labels))
         nodes = scaled(query.graph.nodes, self.scaling)
         return query._replace(graph=query.graph._replace(nodes=nodes))
 

@@ -27,12 +27,6 @@ CELL = (
 
 TARGET = CELL[:7]
 
-# Each column of node_signals that compares two query graphs, and those two.
-KL_PAIRS = {
-    f"kl_{first}_{second}": (first, second)
-    for first, second in [("all_edges", "no_graph"), ("orig", "no_graph"), ("orig", "all_edges")]
-}
-
 VIOLATED, NO_VIOLATION = "violated", "no violation found"
 NOT_END_TO_END = "not end to end"
 RECOMMENDED = "recommended.flags"
@@ -117,7 +111,7 @@ def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
 
 def summarise_skill(sound: pd.DataFrame) -> dict[str, Any]:
     """A cell is at chance if at least half of its runs are, or if it has none."""
-    means = sound[list(Skill._fields)].astype(float).mean().to_dict()
+    means = sound[["utility", *Skill._fields]].astype(float).mean().to_dict()
     return means | {"target_at_chance": not means["target_at_chance"] < 0.5}
 
 

@@ -13,7 +13,7 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names
 from jgnnmi.data.statistics import node_homophily
-from jgnnmi.seeding import seeded_rng
+from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.samplers import Sampler
 
 YES, NO, UNKNOWN = "yes", "no", "unknown"

@@ -17,27 +17,36 @@ from jgnnmi.splits.split import Split, induced_edges
 class Sampler:
     """A way to choose who is in the training graph. Subclass it, and define `__call__`.
 
-    A subclass that draws in another way inherits none of the three declarations.
+    A subclass that draws in another way inherits none of these declarations.
 
     Attributes:
         uniform: Whether it draws every set of `budget` nodes equally often, with all their edges.
+        ignores_edges: Whether it draws each node regardless of its neighbours.
         stratified: Whether each class gets a fixed number of members; None if that is not known.
         exchangeable: Whether members and non-members are alike before training, and why, as the
             bounds on an advantage need. Where it is None, a permutation test tries to refute it.
+        when_short: If fewer members than the budget deserve a warning, its cause and remedy.
     """
 
     uniform: ClassVar[bool] = False
+    ignores_edges: ClassVar[bool] = False
     stratified: ClassVar[bool | None] = None
     exchangeable: ClassVar[tuple[bool, str] | None] = None
+    when_short: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "__call__" in vars(cls):
-            for name in {"uniform", "stratified", "exchangeable"} - set(vars(cls)):
+            for name in {"uniform", "ignores_edges", "stratified", "exchangeable"} - set(vars(cls)):
                 setattr(cls, name, getattr(Sampler, name))
+        cls.ignores_edges |= cls.uniform
 
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
         """Draws at most `budget` members, with all randomness from `rng`."""
         raise NotImplementedError
+
+    def chances(self, graph: Graph, budget: int) -> np.ndarray | None:
+        """Each node's chance to be drawn, or None if that must be estimated by drawing."""
+        return np.full(graph.num_nodes, budget / graph.num_nodes) if self.uniform else None
 
     def split_of(self, rng: np.random.Generator, graph: Graph, members: np.ndarray) -> Split:
         """These members, with edges as if it had drawn them. For shadows on chosen members.
@@ -78,6 +87,13 @@ class RandomByLabelling(Sampler):
     """Uniform nodes, `labelled` of them with a label: a real model's members often all have one."""
 
     labelled: int
+
+    ignores_edges = True
+
+    def chances(self, graph: Graph, budget: int) -> np.ndarray:
+        has_label = graph.labels != UNLABELLED
+        others = (budget - self.labelled) / (~has_label).sum()
+        return np.where(has_label, self.labelled / has_label.sum(), others)
 
     def __call__(self, rng: np.random.Generator, graph: Graph, budget: int) -> Split:
         members, has_label = np.zeros(graph.num_nodes, bool), graph.labels != UNLABELLED
@@ -126,6 +142,7 @@ class Snowball(Sampler):
     restart: bool = False
 
     stratified = False
+    when_short = "snowball ran dry; snowball_restart goes on from new seeds"
     exchangeable = False, "snowball picks a node for its neighbours, and so favours hubs"
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """One training run as a pure function, with or without DP-SGD, and the sweep over many."""
 
+from jgnnmi.training.jobs import sweep
 from jgnnmi.training.private_sgd import PrivateRun
 from jgnnmi.training.run import Run, Trained
-from jgnnmi.training.sweeping import sweep
 
 __all__ = ["PrivateRun", "Run", "Trained", "sweep"]

@@ -15,7 +15,11 @@ from jgnnmi.nn.models import MLP
 from jgnnmi.nn.perceptron import Network
 from jgnnmi.privacy.mechanisms import PoissonSgd, PrivateSgd
 from jgnnmi.privacy.noise import standard_normal
-from jgnnmi.training.clipping import at_least_single, clipped_gradients, clipped_linear_gradients
+from jgnnmi.training.gradient_clip import (
+    at_least_single,
+    clipped_gradients,
+    clipped_linear_gradients,
+)
 from jgnnmi.training.losses import NodeLoss, averaged
 from jgnnmi.training.models import Model, as_model, state_of
 from jgnnmi.training.scan import Params, Stepper, adam, descend, started_from

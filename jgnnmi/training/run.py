@@ -20,10 +20,10 @@ from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.models import GAT, GCN, GraphSAGE
 from jgnnmi.options import is_traced, non_negative, positive, whole
+from jgnnmi.training.early_stop import scan_to_best
 from jgnnmi.training.losses import NodeLoss, averaged
 from jgnnmi.training.models import Model, Variables, as_model, state_of
 from jgnnmi.training.scan import Params, Stepper, adam
-from jgnnmi.training.stopping import scan_to_best
 
 
 class Trained(NamedTuple):

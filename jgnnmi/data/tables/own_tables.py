@@ -27,7 +27,7 @@ from jgnnmi.data.tables.feature_columns import (
     joined,
 )
 from jgnnmi.data.tables.formats import NODE, kind_of
-from jgnnmi.data.tables.reading import Reading, Rereader
+from jgnnmi.data.tables.read_options import Reading, Rereader
 from jgnnmi.data.tables.split_columns import read_parts
 from jgnnmi.data.tables.table import Table, counts_up, plain, rejoined
 from jgnnmi.data.tables.workbooks import SHEET_ROLES

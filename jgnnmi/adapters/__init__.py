@@ -1,0 +1,1 @@
+"""Users' functions and PyTorch Geometric modules as plain functions. Nothing else knows torch."""

@@ -1,0 +1,109 @@
+"""The learned attack's features: signals from several queries, each set against the shadows'."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Bool, Float
+
+from jgnnmi.attacks.protocol import Knowledge
+from jgnnmi.attacks.ridge import Ridge, built_once, weighted_rows
+from jgnnmi.attacks.shadow_statistics import Gaussians, tamed
+from jgnnmi.data.graph import Features
+from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.resident import array_module
+
+_MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
+_RIDGES = (1.0, 8.0)  # in units of a node's squared norm
+_POWER = -0.25
+
+OWN = 5
+
+
+class QuerySignals:
+    """Turns a model's logits into signals, with a row for each signal and a column for each node.
+
+    `shadows` are each shadow's logits without edges.
+    """
+
+    def __init__(self, knowledge: Knowledge, shadows: Sequence[np.ndarray]) -> None:
+        self._labels, self._signal = knowledge.labels, knowledge.task.signal
+        self.pull = knowledge.task.pull(np.mean(list(map(tamed, shadows)), axis=0))
+        self._ridges = built_once(knowledge, _ridges)
+
+    def __call__(self, logits: np.ndarray, alone: np.ndarray) -> np.ndarray:
+        alone = tamed(alone)
+        own = (np.sum(part[0] * self.pull, axis=1) for part in self.residuals([alone]))
+        signals = [self._signal(tamed(logits)), self._signal(alone), *own]
+        return np.array(signals, np.float32)
+
+    def residuals(self, alone: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each ridge, an array by model, node and class.
+
+        Training on a node also moves every node with similar features. A ridge regression takes
+        that shared part out, and leaves what is the node's own.
+        """
+        centred = less_class_means(np.hstack(alone).T, classes_of(self._labels)).T
+        left = (
+            ridge.residuals(centred).reshape(len(centred), len(alone), -1) for ridge in self._ridges
+        )
+        return [each.transpose(1, 0, 2) for each in left]
+
+
+def _ridges(features: Features) -> list[Ridge]:
+    sparse = scipy.sparse.csr_array(features)
+    counts = np.bincount(sparse.indices, minlength=sparse.shape[1])
+    rows = weighted_rows(features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]], _POWER)
+    return [Ridge(rows, ridge) for ridge in _RIDGES]
+
+
+def calibrate(inputs: Any, classes: Array, labelled: Array) -> Float[Array, "8 nodes"]:
+    """One signal against the shadows': `OWN` columns, and then those that tell of neighbours too.
+
+    `inputs` are the signal; the shadows' signals and members, a row each; and a mask of the rows.
+    """
+    signal, others, members, used = inputs
+    arrays = array_module(signal)
+    level = arrays.mean(others, axis=0, where=used[:, None])
+    # A model as a whole leans toward some classes, whoever its members are.
+    centred = less_class_means(arrays.vstack([signal, others]) - level, classes)
+    residual, usual = centred[0], Gaussians.fit(centred[1:], members, labelled, used)
+    gap = usual.mean_in - usual.mean_out
+    excess = residual - (usual.mean_in + usual.mean_out) / 2
+    spreads = arrays.sqrt(usual.variance_in), arrays.sqrt(usual.variance_out)
+    own = level, *spreads, excess - gap / 2, excess + gap / 2
+    return arrays.stack([*own, excess, gap, arrays.arcsinh(usual.log_ratio(residual))])
+
+
+def with_neighbours(
+    columns: np.ndarray, graph: QueryGraph, labels: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Each column, its mean over the labelled neighbours, and over those of the node's class."""
+    yield from columns
+    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
+    for near in (graph.keeping(other >= 0), graph.keeping(own == other)):
+        yield np.log1p(near.degrees)
+        yield from (near.adjacency @ columns.T).T / np.maximum(near.degrees, 1)
+
+
+def neighbour_means(graph: QueryGraph, labels: np.ndarray) -> list[scipy.sparse.csr_array]:
+    """Matrices that average over the labelled neighbours, and over those of a node's class."""
+    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
+    return [
+        scipy.sparse.diags_array(1 / np.maximum(near.degrees, 1), dtype=np.float32) @ near.adjacency
+        for near in (graph.keeping(other >= 0), graph.keeping(own == other))
+    ]
+
+
+def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:
+    """Nodes without a label are a class too."""
+    return labels[:, None] == np.unique(labels)
+
+
+def less_class_means(rows: Any, classes: Any) -> Any:
+    """The last axis is the nodes."""
+    with jax.default_matmul_precision("highest"):
+        means = rows @ classes.astype(rows.dtype) / classes.sum(axis=0)
+    return rows - means[..., classes.argmax(axis=1)]

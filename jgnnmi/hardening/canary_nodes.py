@@ -1,0 +1,62 @@
+"""Canaries for membership: some nodes made unusual, since an average hides the exposed.
+
+After Aerni, Zhang and Tramer (arXiv 2404.17399). They join a split as any node does.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from jgnnmi.data.graph import UNLABELLED, Graph, with_flags
+
+KINDS = ("relabelled", "rare_features", "twin")
+
+_SHARE, _FEWEST, _MOST = 0.01, 4, 100  # of each kind
+
+
+class Planted(NamedTuple):
+    """A graph with canaries in it, and those nodes by their kind."""
+
+    graph: Graph
+    nodes: dict[str, np.ndarray]
+
+
+def plant(rng: np.random.Generator, graph: Graph) -> Planted:
+    """A twin copies a node's features, has another class, and is linked to that node alone."""
+    labelled = rng.permutation(np.flatnonzero(graph.labels != UNLABELLED))
+    count = min(int(np.clip(_SHARE * len(labelled), _FEWEST, _MOST)), len(labelled) // 16)
+    relabelled, rare, twins, originals = labelled[: 4 * count].reshape(4, count)
+
+    labels, classes = graph.labels.copy(), np.unique(graph.labels[labelled])
+    for nodes, like in ((relabelled, relabelled), (twins, originals)):
+        steps = rng.integers(1, len(classes), count)
+        labels[nodes] = classes[(classes.searchsorted(labels[like]) + steps) % len(classes)]
+
+    sources = np.arange(graph.num_nodes)
+    sources[twins], sources[rare] = originals, graph.num_nodes + np.arange(count)
+    rows = scipy.sparse.csr_array(graph.features)
+    features = scipy.sparse.vstack([rows, _rare_rows(rng, rows, count)], "csr")[sources]
+    features = features.toarray() if isinstance(graph.features, np.ndarray) else features
+    others = graph.edges[~np.isin(graph.edges, twins).any(axis=1)]
+    edges = np.concatenate([others, np.c_[twins, originals]])
+    planted = dataclasses.replace(graph, features=features, labels=labels, edges=edges)
+    with_flags(planted, **graph._flags)  # a named set stays unscaled
+
+    return Planted(planted, dict(zip(KINDS, (relabelled, rare, twins), strict=True)))
+
+
+def _rare_rows(rng: np.random.Generator, rows: scipy.sparse.csr_array, count: int) -> Any:
+    """As full as a usual row, but in seldom used columns, each at one end of its values."""
+    uses = np.bincount(rows.indices, minlength=rows.shape[1])
+    used = np.flatnonzero(uses)
+    ends = np.array([[np.inf], [-np.inf]], np.float32).repeat(rows.shape[1], axis=1)
+    np.minimum.at(ends[0], rows.indices, rows.data)
+    np.maximum.at(ends[1], rows.indices, rows.data)
+    filled, weights = -(-rows.nnz // rows.shape[0]), 1 / uses[used]
+    rare = scipy.sparse.lil_array((count, rows.shape[1]), dtype=np.float32)
+    for row in range(count * bool(filled)):
+        columns = rng.choice(used, filled, replace=False, p=weights / weights.sum())
+        rare[[row], columns] = ends[rng.integers(2, size=filled), columns]
+    return rare

@@ -1,0 +1,276 @@
+"""`harden`'s search: each candidate is screened, attacked, weighed, and at last confirmed."""
+
+import dataclasses
+import itertools
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.attacks.protocol import Attack
+from jgnnmi.attacks.registry import STRONGEST
+from jgnnmi.data.graph import Graph, title
+from jgnnmi.engine.driver import Plan, run
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.progress import NewBar, lazy_bar
+from jgnnmi.engine.results_folder import Pieces
+from jgnnmi.errors import InputError
+from jgnnmi.hardening.allowance import Allowance, confirmation_cost
+from jgnnmi.hardening.canary_nodes import Planted, plant
+from jgnnmi.hardening.candidates import Candidate, between, joined
+from jgnnmi.metrics.differences import POOL_SHARE, Difference, paired
+from jgnnmi.results.tables import Results
+from jgnnmi.seeds import seeded_rng
+
+BASELINE = Candidate()
+
+_SCREENED, _ATTACKED, _WEIGHED = 2, 4, 12  # splits
+_ATTACKS = ("loss", "leave_one_out", "lira", "learned")
+_ACCURACIES = ("test_acc", "balanced_acc")
+_SLACK = 0.02  # of accuracy, by which two splits may misjudge a candidate
+_ROUNDS, _JOINED_A_ROUND, _LEAST_GAIN, _TRIES = 2, 3, 0.005, 2
+
+# Plans a study of a candidate. It takes the candidate, the graph with its canaries, whether this is
+# the confirmation, and further fields of the study's config.
+PlanStudy = Callable[..., Plan]
+
+
+@dataclasses.dataclass(eq=False)
+class Measured:
+    """What one small study found of a candidate."""
+
+    results: Results
+
+    @property
+    def strongest(self) -> pd.Series:
+        """The summary's row for the attack with the highest AUC, or the one `strongest` chose."""
+        cells = self.results.summary[~self.results.summary["control"]]
+        if STRONGEST in list(cells["attack"]):
+            return cells[cells["attack"] == STRONGEST].iloc[0]
+        return cells.loc[cells["auc"].fillna(-1).idxmax()]
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.strongest["diverged"] or self.strongest["target_at_chance"])
+
+    def by_split(self, figure: str) -> pd.Series:
+        runs = self.results.runs
+        return runs[runs["attack"] == self.strongest["attack"]].groupby("split")[figure].mean()
+
+    def change_from(self, baseline: "Measured", figure: str) -> Difference:
+        both = pd.concat([baseline.by_split(figure), self.by_split(figure)], axis=1).dropna()
+        if both.empty:
+            return Difference(math.nan, math.nan, math.nan)
+        before, after = both.to_numpy().T
+        return paired(before, after, POOL_SHARE * (figure not in _ACCURACIES))
+
+    def loss_from(self, baseline: "Measured", errors: float = 0) -> float:
+        """The larger loss, in accuracy or in balanced accuracy, plus so many standard errors."""
+        losses = [baseline.change_from(self, figure) for figure in _ACCURACIES]
+        # The error of a single split is NaN, and must not spoil a loss that asks for none.
+        return float(np.max([loss.mean + (errors and errors * loss.error) for loss in losses]))
+
+
+@dataclasses.dataclass(eq=False)
+class Record:
+    """What is known of a candidate.
+
+    Attributes:
+        trained: Its accuracy on the most splits of the search.
+        retrained: Its accuracy on fresh splits, and the baseline's there.
+        confirmed: The strongest attacks on fresh splits, likewise.
+    """
+
+    trained: Measured
+    attacked: Measured | None = None
+    retrained: tuple[Measured, Measured] | None = None
+    confirmed: tuple[Measured, Measured] | None = None
+
+
+class Search:
+    """Its choices follow from saved pieces alone, timings included, so it resumes on its path."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        plan: PlanStudy,
+        seed: int,
+        allowance: Allowance,
+        max_loss: float,
+        pieces: Pieces,
+        new_bar: NewBar,
+    ) -> None:
+        self.records, self.notes = dict[Candidate, Record](), Notes()
+        self.allowance, self.max_loss = allowance, max_loss
+        self._graph, self._plan, self._seed = graph, plan, seed
+        self._pieces, self._new_bar = pieces, new_bar
+        self._on_measured = lazy_bar(new_bar, f"{title(graph)}: steps of the search")
+        self._planted = plant(seeded_rng(self._seed, "canaries"), graph)
+        self._untried: dict[str, None] = {}
+
+    def run(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """The one to recommend; the baseline if nothing helps; None if that learns nothing."""
+        self.records[BASELINE] = Record(self._train(BASELINE, _WEIGHED))
+        self.records[BASELINE].attacked = self._attack(BASELINE)
+        if not self.records[BASELINE].trained.is_sound:
+            return None
+        private = [each for each in candidates if each.private]
+        heuristic = [each for each in candidates if not each.private]
+        self._try(heuristic[:3])
+        self._try_private(private)
+        self._try(heuristic[3:])
+        for _ in range(_ROUNDS):
+            self._try(self._halfway())
+        self._join()
+        if self._untried:
+            self.notes.warn(f"the budget left untried: {', '.join(self._untried)}")
+        return self._confirm()
+
+    def accuracy_loss(self, candidate: Candidate, errors: float = 0) -> float:
+        return self.records[candidate].trained.loss_from(self.records[BASELINE].trained, errors)
+
+    def _try(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in filter(self._screen, candidates):
+            if self.accuracy_loss(candidate) <= self.max_loss + _SLACK:
+                self._attack_if_allowed(candidate)
+
+    def _try_private(self, candidates: Sequence[Candidate]) -> None:
+        """At each epsilon the most accurate is attacked, whatever it costs."""
+        screened = sorted(filter(self._screen, candidates), key=lambda each: -(each.epsilon or 0))
+        for _, alike in itertools.groupby(screened, lambda each: each.epsilon):
+            self._attack_if_allowed(min(alike, key=self.accuracy_loss))
+
+    def _screen(self, candidate: Candidate) -> bool:
+        if candidate in self.records or not self._affords(candidate, _SCREENED):
+            return False
+        try:
+            self.records[candidate] = Record(self._train(candidate, _SCREENED))
+        except InputError as error:
+            self.notes.tell(f"{candidate.name} was left out: {error}")
+            return False
+        return self.records[candidate].trained.is_sound
+
+    def _attack_if_allowed(self, candidate: Candidate) -> None:
+        if self._affords(candidate, _ATTACKED + Attack.usual_shadows):
+            record = self.records[candidate]
+            record.trained = record.attacked = self._attack(candidate)
+
+    def _affords(self, candidate: Candidate, trainings: int) -> bool:
+        if not (allowed := self.allowance.allows_search(trainings)):
+            self._untried[candidate.name] = None
+        return allowed
+
+    def _helpful(self) -> list[Candidate]:
+        """Those that leak less than the baseline, the least first."""
+        aucs = {
+            candidate: record.attacked.strongest["auc"]
+            for candidate, record in self.records.items()
+            if record.attacked and record.attacked.is_sound
+        }
+        limit = aucs.get(BASELINE, 0) - _LEAST_GAIN
+        return sorted((each for each in aucs if aucs[each] < limit), key=aucs.__getitem__)
+
+    def _finalists(self) -> Iterator[Candidate]:
+        """The helpful that keep within the loss on more splits, with a standard error to spare."""
+        for candidate in self._helpful():
+            record = self.records[candidate]
+            may_keep = self.accuracy_loss(candidate, errors=-1) <= self.max_loss
+            unweighed = record.trained is record.attacked
+            if may_keep and unweighed and self.allowance.allows_search(_WEIGHED):
+                record.trained = self._train(candidate, _WEIGHED)
+            if record.trained.is_sound and self.accuracy_loss(candidate, errors=1) <= self.max_loss:
+                yield candidate
+
+    def _halfway(self) -> list[Candidate]:
+        """For each helpful defence, a strength between its best and the next that is too dear."""
+        losses = {each: self.accuracy_loss(each) for each in self.records}
+        dear = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
+        found: dict[type, Candidate] = {}
+        for cheap in (each for each in self._helpful() if losses[each] <= self.max_loss):
+            for middle in filter(None, (between(cheap, other) for other in dear)):
+                found.setdefault(type(middle.parts[0]), middle)
+        return list(found.values())
+
+    def _join(self) -> None:
+        best = None
+        for _ in range(_ROUNDS):
+            last, best = best, next((each for each in self._finalists() if not each.private), None)
+            if best in (None, last):
+                return
+            others = [each for each in self._helpful() if len(each.parts) == 1]
+            cheap = [each for each in others if self.accuracy_loss(each) <= self.max_loss]
+            new = (each for each in joined(best, cheap) if each not in self.records)
+            self._try(list(itertools.islice(new, _JOINED_A_ROUND)))
+
+    def _confirm(self) -> Candidate:
+        """Each try has a seed, and so splits, shadows and canaries, that nothing else has seen."""
+        finalists = iter(list(self._finalists()))
+        for attempt in range(_TRIES):
+            seed = int(seeded_rng(self._seed, "confirmation", attempt).integers(2**31))
+            planted = plant(seeded_rng(seed, "canaries"), self._graph)
+            accurate = (each for each in finalists if self._stays_accurate(each, planted, seed))
+            candidate = next(accurate, BASELINE)
+            if attempt and candidate == BASELINE:
+                break
+            models = list(dict.fromkeys([BASELINE, candidate]))
+            size = self.allowance.confirmation(len(models))
+            if size is None and attempt:
+                break
+            splits, shadows = size = size or self.allowance.least_confirmation()
+            if size != self.allowance.wanted:
+                self.notes.warn(
+                    f"the budget cut the confirmation to {splits} splits and {shadows} shadows, "
+                    "which weakens its attacks"
+                )
+            stage = {"seed": seed, "splits": splits, "shadows": shadows, "attacks": STRONGEST}
+            cost = confirmation_cost(splits, shadows)
+            found = [self._measure(each, cost, planted, **stage) for each in models]
+            old, new = found[0], found[-1]
+            self.records[BASELINE].confirmed = old, old
+            self.records[candidate].confirmed = new, old
+            kept = new.is_sound and new.loss_from(old) <= self.max_loss
+            if kept and new.change_from(old, "auc").interval()[1] < 0:
+                return candidate
+        return BASELINE
+
+    def _stays_accurate(self, candidate: Candidate, planted: Planted, seed: int) -> bool:
+        """Whether a candidate keeps within the loss on the confirmation's splits.
+
+        This trains no shadows, so a candidate that fails here uses none of the costly tries.
+        """
+        splits = self.allowance.wanted[0]
+        old, new = (
+            self._measure(each, splits, planted, seed=seed, splits=splits, attacks="loss")
+            for each in (BASELINE, candidate)
+        )
+        self.records[candidate].retrained = new, old
+        return new.is_sound and new.loss_from(old) <= self.max_loss
+
+    def _train(self, candidate: Candidate, splits: int) -> Measured:
+        return self._measure(candidate, splits, splits=splits, attacks="loss")
+
+    def _attack(self, candidate: Candidate) -> Measured:
+        attacks = [*_ATTACKS, *(name for part in candidate.parts for name in part.attacks)]
+        before, cost = self.allowance.spent_seconds, _ATTACKED + Attack.usual_shadows
+        found = self._measure(candidate, cost, splits=_ATTACKED, attacks=attacks)
+        if candidate == BASELINE:
+            self.allowance.pace = (self.allowance.spent_seconds - before) / cost
+        return found
+
+    def _measure(
+        self, candidate: Candidate, cost: int, fresh: Planted | None = None, **stage: Any
+    ) -> Measured:
+        start, planted = time.monotonic(), fresh or self._planted
+        pieces = self._pieces.under(repr((candidate.name, stage)))
+        # A poor candidate's warnings would drown those that matter.
+        with warnings.catch_warnings(action=None if fresh else "ignore", category=UserWarning):
+            bar: NewBar = self._new_bar if fresh else lambda *_: lambda: None
+            results = run(self._plan(candidate, planted, bool(fresh), **stage), pieces, bar)
+        self.allowance.spent_trainings += cost
+        self.allowance.spent_seconds += pieces.remembered("time", lambda: time.monotonic() - start)
+        self._on_measured()
+        return Measured(results)

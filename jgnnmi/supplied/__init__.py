@@ -1,0 +1,1 @@
+"""A model that was trained elsewhere: opening it, checking it, and planning its audit."""

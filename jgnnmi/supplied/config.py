@@ -1,0 +1,64 @@
+"""The config of `audit`."""
+
+import dataclasses
+
+from jgnnmi.attacks.registry import ATTACKS
+from jgnnmi.data.answers import KINDS
+from jgnnmi.data.tables.alignment import ROW_ORDERS
+from jgnnmi.data.text import encoding_option
+from jgnnmi.engine.configs import METHOD_SETTINGS, Attacking, Grid
+from jgnnmi.errors import InputError
+from jgnnmi.methods.registry import METHODS
+from jgnnmi.options import one_of, option, path, several, text, whole
+from jgnnmi.registry import Choice
+from jgnnmi.splits.registry import SAMPLERS
+from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditConfig(Attacking, Grid):
+    """The attacks on a model trained elsewhere, and how to train shadows like it."""
+
+    attacks: tuple[Choice, ...] | None = option(
+        None,
+        ATTACKS.parse,
+        "attacks (default: all that the inputs allow, but the slow ones and blind)",
+    )
+    edge_access: str = option(
+        "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
+    )
+    models: Choice | None = option(
+        None, METHODS.parse_one, "the one method that trains the shadows"
+    )
+    samplers: Choice = option(
+        "random", SAMPLERS.parse_one, "the one sampler that draws the shadows' members"
+    )
+    setting: str | None = option(
+        None,
+        one_of("setting", SETTINGS),
+        "how the model was trained; if it is left out, shadows take the setting that fits",
+    )
+    class_order: tuple[str, ...] | None = option(
+        None, several(text), "the class of each column of outputs that have no header"
+    )
+    row_order: str | None = option(
+        None,
+        one_of("row order", ROW_ORDERS),
+        "whether outputs and masks without ids follow the node table or the ids: table or id",
+    )
+    outputs: str | None = option(
+        None, one_of("form of outputs", KINDS), f"{', '.join(KINDS)} (default: as they look)"
+    )
+    encoding: str | None = encoding_option()
+    private_file: str | None = option(None, path, "a saved model's, if it is not beside it")
+    retrainings: int = option(
+        4, whole(0, 1000), "further trainings, like the shadows', that show how the figures vary"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in (*METHOD_SETTINGS, "epsilons"):
+            if isinstance(values := getattr(self, name), tuple) and len(values) > 1:
+                raise InputError(
+                    f"an audit's shadows have one {name.replace('epsilons', 'epsilon')}"
+                )

@@ -1,0 +1,251 @@
+"""An audit as a plan for the driver: a study of one supplied target, under each defence."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.attacks.registry import ATTACKS
+from jgnnmi.attacks.shadow_statistics import shadow_members
+from jgnnmi.defences.protocol import Defence, answers, changes_training, undefended
+from jgnnmi.defences.registry import DEFENCES, NONE
+from jgnnmi.engine import attack_plan
+from jgnnmi.engine.attack_rows import Keeping
+from jgnnmi.engine.cells import Cell, for_task, plan_cells
+from jgnnmi.engine.configs import FeatureScaling, Privacy
+from jgnnmi.engine.draws import Draw, plan_attack_splits, sampling_like
+from jgnnmi.engine.driver import Plan
+from jgnnmi.engine.membership import Case, Membership
+from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.results_folder import Pieces
+from jgnnmi.engine.shadow_checks import check_saved
+from jgnnmi.engine.shadows import GivenShadows, ShadowPool, ShadowSource
+from jgnnmi.engine.targets import Target, Trainer
+from jgnnmi.errors import InputError
+from jgnnmi.keys import as_key
+from jgnnmi.methods.functions import Train
+from jgnnmi.methods.protocol import Method
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, Guarantee
+from jgnnmi.registry import Choice, Named
+from jgnnmi.results.variants import DEFENCE
+from jgnnmi.seeds import draw_key, seeded_rng
+from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.supplied.config import AuditConfig
+from jgnnmi.supplied.model import SuppliedModel
+from jgnnmi.supplied.setting_probe import fitting_setting
+
+# They need many queries or trainings.
+_ONLY_IF_ASKED = ("gbase", "gbase_informed", "guided", "label_only", "averaged")
+
+
+class Audit:
+    """Chooses the source of the shadows and the attacks, and refuses what cannot be done.
+
+    Args:
+        model: The audited one.
+        config: `audit`'s.
+        train: The user's training function, if any.
+        given: The shadows that the user gave, if any.
+        pools: The folder of the saved shadows.
+
+    Attributes:
+        needs: What each attack still lacks, or "" if the inputs allow it.
+    """
+
+    def __init__(
+        self,
+        model: SuppliedModel,
+        config: AuditConfig,
+        train: Train | None,
+        given: list[Shadow],
+        pools: Path | None,
+    ) -> None:
+        self._model, self._config, self._given, self._pools = model, config, given, pools
+        self._recipe = _recipe(model, config, train, bool(given))
+        self._trainer = Trainer(model.task, config.chunk_size)
+        # An attack must be able to ask the shadows whatever it asks the target.
+        self._outputs = dataclasses.replace(model.outputs, ask=None) if given else model.outputs
+        examples, members = model.scored.examples, model.groups.members
+        self._sampling = sampling_like(examples, config, config.samplers, members)
+        self._draw = self._as_draw(0, Split.induced(examples, members), "audit")
+
+        attacker = self._attacker()
+        self.needs = attacker.needs(config.attacks or ())
+        built_in = undefended(model.saved.method)[1] if model.saved else model.withheld
+        defences = [built_in, *(DEFENCES.resolve(each).instance for each in config.defences or ())]
+        usual = [name for name in ATTACKS if name not in _ONLY_IF_ASKED]
+        self._attacks = attack_plan.plan_attacks(
+            config, usual, attacker, defences, [self._draw.verdict], model.notes
+        )
+        attack_plan.note_defences(defences, model.setting != "transductive", model.notes)
+        for defence in config.defences or [None]:
+            self._shadows(defence, model.setting or "inductive")  # refuses what cannot be trained
+
+    def plan(self, pieces: Pieces) -> Plan:
+        """If the model's setting is not known, this trains a few models to find it out."""
+        model, config = self._model, self._config
+        setting = model.setting or "inductive"
+        if self._recipe and not model.setting:
+            setting, notes = pieces.remembered("setting", self._probed_setting)
+            model.notes.restore(notes)
+        cells, cases = [], dict[Target, Case]()
+        for defence in config.defences or [None]:
+            cells.append(self._shown_cell(defence, setting))
+            cases |= self._cases(cells[-1], defence, setting)
+        halves = self._attacks.strongest
+        measurement = Membership(
+            known=model.scored,
+            scored=model.scored,
+            cases=cases,
+            attacks=self._attacks,
+            edge_access=(config.edge_access,),
+            scaling=config,
+            keeping=Keeping(config.save_scores, halves=halves, errors=True, figures=model.figures),
+            notes=model.notes,
+            queryable=bool(self._outputs.ask),
+            least_reach=1 + (config.layers or 2),
+        )
+        return Plan(self._trainer, cells, list(cases), measurement, model.notes, config.limits())
+
+    def _attacker(self) -> attack_plan.Attacker:
+        config, model, shadows, independent = self._config, self._model, len(self._given), True
+        if self._recipe:
+            usual = [ATTACKS["learned"], *attack_plan.attacks_among(config.attacks or ())]
+            shadows = config.shadows or attack_plan.usual_shadows(usual)
+        elif config.shadows:
+            raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
+        if self._given:
+            members, by_node = model.groups.members, self._sampling.sampler.ignores_edges
+            independent = not _counts_reveal(self._given, members)
+            check_saved(self._given, model.scored, members, model.outputs.logits, by_node)
+        can_train, can_query = bool(self._recipe), bool(self._outputs.ask)
+        return attack_plan.Attacker(model.scored, shadows, can_train, can_query, independent)
+
+    def _as_draw(self, index: int, split: Split, *seed: Any) -> Draw:
+        rng, title = seeded_rng(self._config.seed, *seed), "a retraining" if index else "the audit"
+        parts = plan_attack_splits(rng, self._sampling.graph, split, self._config, title, True)
+        return Draw(self._sampling, index, split, parts)
+
+    def _shown_cell(self, defence: Choice | None, setting: str) -> Cell:
+        """What the tables say of the model. Its method is not known, and so has no settings."""
+        saved, sizes = self._model.saved, self._trainer.sizes([self._draw.split], setting)
+        name, guarantee = (saved.name, saved.guarantee) if saved else ("audited", None)
+        varied = {DEFENCE: DEFENCES.resolve(defence).name} if defence else {}
+        return Cell(name, Method(), varied, False, sizes, None, guarantee)
+
+    def _cases(self, cell: Cell, defence: Choice | None, setting: str) -> dict[Target, Case]:
+        """The audited model; and retrainings of its recipe, which show how the figures vary."""
+        sampling, split, shadows = self._sampling, self._draw.split, self._shadows(defence, setting)
+        names = {"setting": setting, "train_fraction": sampling.fraction, "sampler": sampling.name}
+        names |= {**cell.names, "split": 0, "seed": 0}
+        pool: Any = shadows
+        seed = sampling.seed, "audit"
+        if defence and changes_training(DEFENCES.resolve(defence).instance):
+            self._model.notes.tell(
+                "under a defence that changes the training, the model attacked is not yours, but "
+                "one trained on its members as the shadows are"
+            )
+            (own,) = pool.targets({pool.identity("defended", 0): split}, **names)
+        else:
+            outputs = self._defended(self._outputs, defence, "target")
+            own = Target(cell, split, setting, seed, names, supplied=outputs)
+        cases = {own: Case(self._draw, shadows, seed, cell.guarantee)}
+        if self._recipe:
+            indices = range(self._config.retrainings)
+            splits = {pool.identity("retrained", i): sampling.draw("retrained", i) for i in indices}
+            for index, target in enumerate(pool.targets(splits), 1):
+                draw = self._as_draw(index, target.split, "retrained", index)
+                target = dataclasses.replace(target, names=names | {"split": index})
+                cases[target] = Case(draw, shadows, seed, None, is_retraining=True)
+        return cases
+
+    def _shadows(self, defence: Choice | None, setting: str) -> ShadowSource:
+        if self._recipe:
+            return self._pool(defence, setting)
+        if defence and changes_training(DEFENCES.resolve(defence).instance):
+            raise InputError(
+                f"{defence} changes the training, so it needs models or a train function"
+            )
+        given = [
+            Shadow(self._defended(outputs, defence, place), members)
+            for place, (outputs, members) in enumerate(self._given)
+        ]
+        return GivenShadows(given, (self._config.edge_access,))
+
+    def _pool(self, defence: Choice | None, setting: str) -> ShadowPool:
+        model, config, recipe = self._model, self._config, [self._recipe or ""]
+        # A train function or a saved model is its own recipe, and the settings are for `models`.
+        budget, notes = (config, model.notes) if config.models else (Privacy(), Notes())
+        if model.saved:
+            budget = _budget_of(model.saved.guarantee)
+        scaling = config if config.models or model.saved else FeatureScaling()
+        validation, whole = model.groups.validation, self._with_withheld(defence)
+        defences = [DEFENCES.parse_one("defences", whole)] if whole.parts else None
+        sizes = self._trainer.sizes([self._draw.split], setting, validation)
+        cells = plan_cells(recipe, budget, model.task.width, sizes, notes, defences=defences)
+        (cell,) = for_task(cells, model.task, scaling, notes)
+        return ShadowPool(
+            trainer=self._trainer,
+            cell=cell,
+            sampling=self._sampling,
+            setting=setting,
+            edge_access=(config.edge_access,),
+            parent=self._pools,
+            validation=validation,
+            queryable=bool(self._outputs.ask),
+            audited_members=model.groups.members,
+        )
+
+    def _probed_setting(self) -> tuple[str, dict[str, list[str]]]:
+        model, pool_in = self._model, lambda setting: self._pool(None, setting)
+        found = fitting_setting(model.scored, self._draw.split, self._outputs, pool_in, model.notes)
+        return found, model.notes.saved()
+
+    def _with_withheld(self, defence: Choice | None) -> Defence:
+        return self._model.withheld + DEFENCES.resolve(defence or NONE).instance
+
+    def _defended(self, model: Outputs, defence: Choice | None, name: str | int) -> Outputs:
+        """A model from elsewhere, behind a defence of its outputs."""
+        if not (whole := self._with_withheld(defence)).parts:
+            return model
+
+        def answer(graph: QueryGraph, logits: np.ndarray) -> np.ndarray:
+            key = as_key(draw_key(seeded_rng(self._config.seed, "answer", name, graph.digest)))
+            return np.asarray(answers(whole, logits, key))
+
+        own = model.ask
+        ask = own and (lambda graphs: map(answer, graphs, own(graphs)))
+        return Outputs(model.graph, answer(model.graph, model.logits), ask)
+
+
+def _recipe(
+    model: SuppliedModel, config: AuditConfig, train: Train | None, are_given: bool
+) -> Choice | None:
+    """The method that trains the shadows, if there is one."""
+    if (config.models is not None) + (train is not None) + are_given > 1:
+        raise InputError(f"shadows come from only one of {attack_plan.SHADOW_SOURCES}")
+    if train:
+        return Named("shadow", model.shadow_method(train), False)
+    if model.saved and not are_given:
+        return Named(model.saved.name, model.saved.method, False)
+    return config.models
+
+
+def _budget_of(guarantee: Guarantee | None) -> Privacy:
+    if guarantee is None:
+        return Privacy()
+    unit = "directed" if guarantee.unit == DIRECTED_EDGE else "undirected"
+    delta = guarantee.delta or None
+    return Privacy(
+        epsilons=(guarantee.budget,), delta=delta, edge_unit=unit, accountant=guarantee.accountant
+    )
+
+
+def _counts_reveal(shadows: list[Shadow], members: np.ndarray) -> bool:
+    """Whether the target was drawn in one design with the shadows, each node IN equally often."""
+    masks = shadow_members(shadows)
+    if len(same := np.flatnonzero((masks == members).all(axis=1))):
+        raise InputError(f"shadow {same[0]} has the model's own members; leave it out")
+    return bool(np.ptp(masks.sum(axis=0) + members) == 0)

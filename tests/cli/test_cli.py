@@ -1,0 +1,148 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from helpers import write_planetoid
+
+from jgnnmi import load_results
+from jgnnmi.cli.commands import COMMANDS
+from jgnnmi.cli.flags import parse_flags
+from jgnnmi.cli.main import main
+from jgnnmi.cli.privacy_views import show_training
+from jgnnmi.results.run_lock import flag_lines
+
+QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
+QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
+CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.flags"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_describe_as_json_has_no_nan(capsys):
+    assert main(["describe", "--json", "--demo_nodes", "50", "--demo_mean_degree=0"]) == 0
+    assert json.loads(capsys.readouterr().out) == {
+        "dataset": "demo",
+        "synthetic": True,
+        "nodes": 50,
+        "edges": 0,
+        "classes": 5,
+        "features": 500,
+        "homophily": None,
+        "mean_degree": 0,
+        "isolated": 50,
+        "unlabelled": 0,
+    }
+
+
+def test_describe_a_folder(tmp_path, capsys):
+    assert main(["describe", f"--dataset={write_planetoid(tmp_path, '[bold]x')}"]) == 0
+    assert re.search(r"dataset +\[bold\]x\n.*\nnodes +6\n", capsys.readouterr().out)
+
+
+def test_study_prints_a_table_and_never_reuses_a_folder(capsys):
+    assert main(["study", *QUICK]) == main(["study", *QUICK]) == 0
+    printed = capsys.readouterr().out
+    assert "demo (synthetic), inductive, snowball 50%" in printed
+    assert re.search(r"gcn +all_edges +mlp +[01]\.\d\d .*\*\n", printed)
+    folders = re.findall(r"Results are in (.*)", printed)
+    assert len(set(folders)) == 2
+    assert all(Path(folder, "summary.csv").exists() for folder in folders)
+
+
+def test_warnings_and_divergence_are_shown_plainly(capsys):
+    assert main(["study", *QUICK, "--samplers=random", "--learning_rate=1e30"]) == 0
+    printed = capsys.readouterr()
+    assert "warning: demo: 48 of 48 runs diverged" in printed.err
+    assert "warning: gcn: 8 of 8 shadows diverged" in printed.err
+    assert "4 diverged" in printed.out
+
+
+def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
+    cell = ["--datasets=cora", "--models=gcn", "--train_fractions=0.1", "--samplers=snowball"]
+    assert main(["reproduce", f"--data_dir={data_dir}", "--splits=1", "--noreport", *cell]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"gcn +orig .*/28\.3 .*/0\.69 +gap", printed)
+    assert "erratum 'gap'" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fly"], "the known ones are describe, study, harden"),
+        (["study", "--model=gcn"], "Did you mean: models"),
+        (["study", "gcn"], "unexpected 'gcn'"),
+        (["study", "--splits"], "Missing value"),
+        (["study", "--splits=five"], "splits must be a whole number, not 'five'"),
+        (["study", "--train_fractions=10%"], "above 0 and below 1"),
+        (["study", "--flagfile=absent.flags"], "absent.flags"),
+        (["study", "--dataset=coral"], "unknown dataset 'coral'"),
+        (["describe", "--dataset=."], "must hold one graph"),
+        (["describe", "--dataset=cora", "--demo_nodes=9"], "shape the demo graph"),
+        (["reproduce", "--datasets=demo"], "cora, chameleon, pubmed"),
+    ],
+)
+def test_a_mistake_exits_with_two_and_its_cause(arguments, message, capsys):
+    assert main(arguments) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff--demo_nodes=70\r\n--json\r\n",
+        "# a comment\n\n  --demo_nodes=70  \n--json=true",
+        "--demo_nodes 70\n--json",
+        "--demo_nodes = 70\n--json",
+    ],
+)
+def test_flag_files_as_people_save_them(text, capsys):
+    Path("my.flags").write_bytes(text.encode())
+    assert main(["describe", "--demo_nodes=60", "--flagfile=my.flags"]) == 0
+    assert json.loads(capsys.readouterr().out)["nodes"] == 70
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_flags(command, capsys):
+    assert main([]) == main([command, "--help"]) == 0
+    assert re.search(f"(?s) {command} .*--flagfile", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("file", CONFIGS, ids=lambda file: file.name)
+def test_each_shipped_flag_file_is_valid_for_its_command(file):
+    command = COMMANDS[re.match(r"# For `(\w+)`", file.read_text())[1]]
+    given = parse_flags([f"--flagfile={file}"], command.groups)
+    assert any(group(**fields) != group() for group, fields in given.items())
+
+
+def test_a_table_of_one_repeat_has_no_empty_range_or_column(capsys):
+    show_training(load_results(Path(__file__).parents[1] / "stored/defended_format_2"), Path("out"))
+    shown = capsys.readouterr().out
+    assert "noisy_training:0.25:2:2" in shown
+    assert "- to -" not in shown
+    assert "Hops" not in shown
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        '"quoted"',
+        "'quoted'",
+        "trailing ",
+        " leading",
+        "a\n--seed=1",
+        '$"x"',
+        "C:\\new",
+        "\udcff",
+        "",
+    ],
+    ids=ascii,
+)
+def test_a_flag_file_gives_back_the_values_that_were_written(value):
+    Path("run.flags").write_bytes(flag_lines({"out": value}).encode())
+    given = parse_flags(["--flagfile=run.flags"], COMMANDS["study"].groups)
+    assert [fields for fields in given.values() if fields] == [{"out": value}]

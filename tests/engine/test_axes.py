@@ -1,0 +1,135 @@
+"""Any setting as an axis and a column, and several results as one."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import assert_legible, quick_study
+from matplotlib.text import Text
+
+import jgnnmi
+from jgnnmi import InputError, StudyConfig, TrainConfig, merge_results, report
+from jgnnmi.cli.main import main
+from jgnnmi.methods import GAP, GCNMethod
+
+STUDY = {"samplers": "random", "edge_access": "all_edges", "attacks": "loss"}
+DECAYS = (0.0, 0.05)
+
+
+@pytest.fixture(scope="module")
+def apart(small):
+    return [quick_study(small, **STUDY, weight_decay=decay) for decay in DECAYS]
+
+
+def texts(figure):
+    assert_legible(figure)
+    return " ".join(text.get_text() for text in figure.findobj(Text))
+
+
+def test_a_single_value_reads_back_as_it_did():
+    assert StudyConfig(weight_decay="5e-3", hops=2).weight_decay == 5e-3
+    assert StudyConfig(hops=2).hops == 2 and TrainConfig(hops=2).hops == (2,)
+    assert TrainConfig(weight_decay="0,5e-3").weight_decay == (0, 5e-3)
+    with pytest.raises(InputError, match="weight_decay must be"):
+        StudyConfig(weight_decay=(0, -1))
+
+
+def test_a_cell_of_a_sweep_is_the_study_of_that_value_alone(small, apart):
+    swept = quick_study(small, **STUDY, weight_decay=DECAYS)
+    assert "weight_decay" not in apart[0].summary and "hidden" not in swept.summary
+    for name in ("summary", "runs", "roc", "risk", "risk_groups", "signals", "node_signals"):
+        for decay, alone in zip(DECAYS, apart, strict=True):
+            own = swept.tables[name].query(f"weight_decay == {decay}").drop(columns="weight_decay")
+            pd.testing.assert_frame_equal(own.reset_index(drop=True), alone.tables[name], atol=1e-6)
+    assert swept.summary["auc"].nunique() == 2
+    instances = quick_study(small, **STUDY, models=[GCNMethod(weight_decay=d) for d in DECAYS])
+    pd.testing.assert_frame_equal(instances.summary, swept.summary)
+
+
+def test_each_cell_has_its_own_shadows_guarantee_and_bounds(small):
+    settings = STUDY | {
+        "models": "gcn,gap_edp",
+        "attacks": "lira",
+        "shadows": 2,
+        "splits": 1,
+        "epochs": 3,
+    }
+    tables = quick_study(small, **settings, hops=(1, 4)).tables
+    noise = tables["guarantees"].set_index("hops")["noise_std"]
+    assert noise[4] == pytest.approx(2 * noise[1])
+    assert tables["added"]["hops"].tolist() == [pd.NA, 1, 4]
+    assert set(tables["bounds"]["hops"]) == {1, 4}
+    assert (
+        tables["summary"]["epsilon_joint"].iloc[-1]
+        > 1.3 * tables["summary"]["epsilon_spent"].iloc[-1]
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["study", "--splits=1", "--attacks=loss", "--samplers=random"],
+        ["train", "--models=gcn", "--repeats=2"],
+        ["links", "--repeats=1", "--probed_edges=5"],
+    ],
+)
+def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsys):
+    flags = ["--demo_nodes=200", "--epochs=3", "--weight_decay=0,5e-3", f"--out={tmp_path}"]
+    assert main([*command, *flags]) == 0
+    assert "0.005" in capsys.readouterr().out
+    assert set(jgnnmi.load_results(tmp_path).summary["weight_decay"]) == {0, 5e-3}
+    assert "weight_decay 0" in (tmp_path / "report.html").read_text()
+    assert "weight\\_decay" in (tmp_path / "tables" / "summary.tex").read_text()
+
+
+def test_a_flag_file_does_not_pass_an_instance_off_as_the_default(small, tmp_path, capsys):
+    config = TrainConfig(models=GAP(hops=1, epochs=2), repeats=1, report=False)
+    assert jgnnmi.train(small, config, out=tmp_path).summary["model"].item() == "gap_inf"
+    assert main(["train", f"--flagfile={tmp_path / 'run.flags'}"]) == 2
+    assert "hops=1" in capsys.readouterr().err
+    assert TrainConfig(models=GAP()).models == ("gap_inf",)
+
+
+def test_merged_results_gain_the_settings_that_differ(apart, tmp_path):
+    merged = merge_results(apart, out=tmp_path)
+    expected = pd.concat([part.summary for part in apart], ignore_index=True)
+    assert merged.summary["weight_decay"].tolist() == list(DECAYS)
+    pd.testing.assert_series_equal(merged.summary["auc"], expected["auc"])
+    pd.testing.assert_frame_equal(jgnnmi.load_results(tmp_path).runs, merged.runs)
+    for plot in (report.plot_advantage, report.plot_gap, report.plot_roc, report.plot_log_odds):
+        assert re.search(r"weight_de\S+ 0.05", texts(plot(merged)))
+    with pytest.raises(InputError, match="never overwritten"):
+        merge_results(apart, out=tmp_path)
+
+
+def test_cells_that_nothing_else_tells_apart_are_named_by_source(apart):
+    merged = merge_results({"before": apart[0], "after": apart[0]})
+    for plot in (report.plot_advantage, report.plot_degrees):
+        assert "before" in texts(plot(merged)) and "after" in texts(plot(merged))
+
+
+def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(small, apart, tmp_path):
+    parts = [
+        jgnnmi.train(small, TrainConfig(models=model, epochs=epochs, repeats=2))
+        for model, epochs in (("gap_edp", 2), ("gap_edp,gcn", 3))
+    ]
+    merged = merge_results(parts, out=tmp_path)
+    assert merged.summary[["model", "epochs"]].to_numpy().tolist() == [
+        ["gap_edp", 2],
+        ["gap_edp", 3],
+        ["gcn", 3],
+    ]
+    assert merged.summary["epsilon_joint"].isna().all()
+    assert "epochs 2" in texts(report.plot_accuracy(merged))
+    assert "epochs" in texts(report.plot_ablations(merged))
+    for given in ([parts[0], apart[0]], [], [merged, merged], tmp_path):
+        with pytest.raises(InputError):
+            merge_results(given)
+
+
+def test_stored_folders_of_every_version_merge_with_new_ones(apart, tmp_path):
+    studies = sorted((Path(__file__).parents[1] / "stored").glob("study_format_*"))
+    merged = merge_results([*studies, apart[0]], out=tmp_path)
+    assert studies and merged.summary["source"].nunique() == 1 + len(studies)
+    assert len(jgnnmi.load_results(tmp_path).summary) == len(merged.summary)
