@@ -26,7 +26,7 @@ def parameters(name, function):
 def surface():
     folders = [f"jgnnmi.{m.name}" for m in pkgutil.iter_modules(jgnnmi.__path__) if m.ispkg]
     for module in map(importlib.import_module, ["jgnnmi", *folders]):
-        for short in module.__all__:
+        for short in getattr(module, "__all__", ()):
             name, thing = f"{module.__name__}.{short}", getattr(module, short)
             yield name
             if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):

@@ -205,7 +205,7 @@ class _Guide:
         views = []
         for direction, rows in zip(earlier.directions, signals.residuals, strict=True):
             views.append(direction.along(rows))
-            direction.learn(rows[:-1], members)
+            direction.learn(self._knowledge.task.centred(rows[:-1]), members)
         for at, view in enumerate([*views, *signals.phi.transpose(1, 0, 2)]):
             sums = earlier.sums.get(at, Sums())
             columns, earlier.sums[at] = against_shadows(view, members, self._classes, sums)

@@ -108,7 +108,6 @@ class Direction:
     def learn(self, rows: np.ndarray, members: np.ndarray) -> None:
         usual = self._pull / np.maximum(self._sizes, 1e-12)
         inside, rows = members - members.mean(axis=0), rows - rows.mean(axis=0)
-        rows -= rows.mean(axis=2, keepdims=True)
         squares = np.sum(inside**2, axis=0)[:, None]
         aside = np.sum(rows**2, axis=2) - np.einsum("mnc,nc->mn", rows, usual) ** 2
         self._products = self._products + np.einsum("mn,mnc->nc", inside, rows)

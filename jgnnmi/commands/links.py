@@ -10,6 +10,7 @@ import numpy as np
 from jgnnmi.attacks.links import FEATURES, LINK_ATTACKS, LinkAttack
 from jgnnmi.data.graph import Graph
 from jgnnmi.defences.protocol import adapted_attacks
+from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.attack_plan import note_defences, note_untried
 from jgnnmi.engine.cells import Cell, check_batch_size, for_task, plan_cells
 from jgnnmi.engine.configs import MOST_RUNS, Gates, Grid, executed_as_configured
@@ -96,6 +97,9 @@ def _attacks(config: LinkConfig, cells: Sequence[Cell], notes: Notes) -> list[Na
         if name not in ran:
             note_untried(name, "", notes)
     note_defences((cell.defence for cell in cells), False, notes)
+    for part in (part for cell in cells for part in cell.defence.parts):
+        if set(part.attacks) - set(LINK_ATTACKS):
+            notes.untried(f"no link attack here is made for the coarse answers of {as_text(part)}")
     if ran & {"influence", "averaged"} and any(cell.guarantee for cell in cells):
         notes.tell(
             "influence queries a private model once for each node, with fresh noise; "

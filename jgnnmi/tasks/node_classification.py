@@ -107,7 +107,7 @@ class NodeClassification(NodeTask):
         return is_label - scipy.special.softmax(np.where(is_label, -np.inf, outputs), axis=1)
 
     def centred(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs - outputs.mean(axis=1, keepdims=True, dtype=float)
+        return outputs - outputs.mean(axis=-1, keepdims=True, dtype=float)
 
     def read(
         self, given: Any, what: str, order: Order, form: Form | None = None
