@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jgnnmi
-from jgnnmi.training import programs
+from jgnnmi.report import page, sheet
 
 REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
 
@@ -19,6 +19,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 gc.set_threshold(20_000)  # as the command does: tracing makes many objects, and few cycles
+
+# XLA's older emitters, which JAX 0.10 still has, compile a third sooner. XLA reads its flags once,
+# when it is first used. Child processes inherit them, and so find our programs in the cache.
+OLDER_EMITTERS = jax.__version_info__ < (0, 11)
+if OLDER_EMITTERS and "fusion_emitters" not in (flags := os.environ.get("XLA_FLAGS", "")):
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}".strip()
 
 
 def pytest_sessionfinish(session):
@@ -42,12 +48,6 @@ def loopback_only(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def quick_options(for_users=programs._compiler_options):
-    """XLA's older emitters, which JAX 0.10 still has, compile a third sooner."""
-    older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-    return for_users() or older
-
-
 @pytest.fixture(autouse=True, scope="session")
 def quick_compilation(tmp_path_factory, worker_id):
     """Tiny programs spend nearly all their time in LLVM. Workers and commands share a cache."""
@@ -57,21 +57,41 @@ def quick_compilation(tmp_path_factory, worker_id):
         "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(cache)),
         "jax_persistent_cache_min_compile_time_secs": 0.1,
         "jax_disable_most_optimizations": True,
+        "jax_traceback_in_locations_limit": 0,
     }
     with pytest.MonkeyPatch.context() as patch:
         for name, value in settings.items():
             jax.config.update(name, value)
             patch.setenv(name.upper(), str(value))
-        patch.setattr(programs, "_compiler_options", quick_options)
         yield
 
 
 @pytest.fixture
-def optimised():
+def optimised(monkeypatch):
     """Compiles as for users: for the kernels' tests, and for those that run long."""
+    if OLDER_EMITTERS:
+        from jax._src import compiler
+
+        def with_newer_emitters(*arguments, usual=compiler.get_compile_options, **settings):
+            options = usual(*arguments, **settings)
+            emitters = ("xla_cpu_use_fusion_emitters", True)
+            options.env_option_overrides = [*options.env_option_overrides, emitters]
+            return options
+
+        monkeypatch.setattr(compiler, "get_compile_options", with_newer_emitters)
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of a page's text. Figures are still planned, but their image files are empty."""
+
+    def render(figure):
+        return sheet.Rendered(b"", b"", [(title, b"") for title, *_ in figure.tiles])
+
+    monkeypatch.setattr(page, "render", render)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,6 @@ from jgnnmi import InputError
 from jgnnmi.cli.main import main
 from jgnnmi.engine import targets
 from jgnnmi.results.run_lock import sole_writer
-from jgnnmi.training import programs
 
 GRID = {"attacks": "mlp,lira", "shadows": 2, "edge_access": "orig", "samplers": "random"}
 FLAGS = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
@@ -55,7 +54,6 @@ def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small
 
 
 def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(programs, "_compiler_options", dict)  # to round as the command does
     flags = [*FLAGS, "--splits=40", "--attack_splits=1", "--edge_access=orig"]
     with subprocess.Popen(
         [sys.executable, "-m", "jgnnmi", *flags, f"--out={tmp_path / 'cut'}"]
