@@ -7,6 +7,7 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
+from helpers import default_audit, leaking
 
 import jgnnmi
 from jgnnmi.report import page, sheet
@@ -105,6 +106,24 @@ def data_dir():
 @pytest.fixture(scope="session")
 def small():
     return jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+
+
+@pytest.fixture(scope="session")
+def medium():
+    """Enough nodes for a TPR at 1% FPR, and for an AUC within a few points."""
+    return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=60))
+
+
+@pytest.fixture(scope="session")
+def harmless(medium):
+    """Accurate outputs that know nothing of the members."""
+    return leaking(medium, 0)
+
+
+@pytest.fixture(scope="session")
+def clean(medium, harmless):
+    """The results of an audit that finds nothing, under gates that it passes."""
+    return default_audit(medium, harmless, max_auc=0.6, max_tpr=0.5)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
+import dataclasses
 import html
 import pickle
 import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +12,12 @@ from matplotlib.text import Text
 
 import jgnnmi
 from jgnnmi.methods.registry import METHODS, with_settings
+from jgnnmi.report.first_screen import membership_in_short
+
+SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]  # the fixture `small`
+MEMBERS = np.arange(200) % 2 == 0
+ONE_VIEW = {"samplers": "random", "edge_access": "all_edges"}
+STORED = Path(__file__).parent / "stored"
 
 
 def build_method(name, classes, settings):
@@ -33,6 +41,63 @@ def quick_study(graph, out=None, given=None, **settings):
     quick = {"hidden": 8, "epochs": 30, "attack_epochs": 5, "splits": 2, "attack_splits": 2}
     quick |= {"attacks": "mlp", "degree_control": False, "report": False}
     return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), splits=given, out=out)
+
+
+def default_audit(graph, model, members=..., **settings):
+    """An audit with the default attacks. By default the members are every other node."""
+    names = ["train", "call", "validation", "label_sets", "shadow_logits", "shadow_members", "out"]
+    inputs = {name: settings.pop(name) for name in names if name in settings}
+    members = np.arange(graph.num_nodes) % 2 == 0 if members is ... else members
+    config = jgnnmi.AuditConfig(**{"report": False, "attack_epochs": 5} | settings)
+    return jgnnmi.audit(graph, members, model, config, **inputs)
+
+
+def quick_audit(graph, model, members=..., **settings):
+    """An audit with the attack `loss` alone, unless the settings ask for more."""
+    quick = {"attacks": "loss", "degree_control": False, "retrainings": 0, "attack_splits": 1}
+    return default_audit(graph, model, members, **quick | settings)
+
+
+def ridge(features, edges, labels):
+    """A training function in closed form. It reads no edge, and overfits."""
+    rows, wanted = features[labels >= 0], np.eye(3)[labels[labels >= 0]]
+    weights = np.linalg.solve(rows.T @ rows + 0.1 * np.eye(rows.shape[1]), rows.T @ wanted)
+    return lambda features, edges: 5 * features @ weights
+
+
+def leaking(graph, boost, seed=0):
+    """Accurate logits, in which each node's true class is higher by its `boost`."""
+    noise = np.random.default_rng(seed).normal(size=(graph.num_nodes, 3))
+    return np.eye(3)[graph.labels] * (2 + np.reshape(boost, (-1, 1))) + noise
+
+
+def noise_graph(sizes, seed=0):
+    """Classes of these sizes, of which the features and edges tell nothing."""
+    rng, labels = np.random.default_rng(seed), np.repeat(range(len(sizes)), sizes)
+    edges = rng.integers(len(labels), size=(2 * len(labels), 2))
+    return jgnnmi.Graph(features=rng.normal(size=(len(labels), 8)), labels=labels, edges=edges)
+
+
+def verdict(results):
+    return dict(membership_in_short(results))["The verdict"]
+
+
+def with_figures(results, attack, **figures):
+    """The same results, with other figures for one attack."""
+    summary = results.summary.copy()
+    for name, value in figures.items():
+        summary.loc[summary["attack"] == attack, name] = value
+    return jgnnmi.Results({**results.tables, "summary": summary})
+
+
+def private_file(model):
+    return model.with_name(f"{model.name}.PRIVATE.safetensors")
+
+
+def ring(graph):
+    """The same nodes, each with two neighbours."""
+    nodes = np.arange(graph.num_nodes)
+    return dataclasses.replace(graph, edges=np.c_[nodes, np.roll(nodes, 1)])
 
 
 def dense(features):

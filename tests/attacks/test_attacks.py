@@ -7,14 +7,20 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from helpers import assert_trees_close, dense
+from helpers import (
+    assert_trees_close,
+    dense,
+    quick_study,
+)
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import jgnnmi
+from jgnnmi import InputError
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
+from jgnnmi.attacks import LiRA
 from jgnnmi.attacks.gbase import GBASE, Flips
 from jgnnmi.attacks.mlp import MLPAttack, Weights, attacker_inputs, batch_loss, host_batches
 from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
@@ -22,12 +28,17 @@ from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.shadow_statistics import Gaussians
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.posteriors import log_confidence, log_odds
-from jgnnmi.metrics.risk import Risk, node_facts
-from jgnnmi.metrics.roc import roc_figures
+from jgnnmi.splits import (
+    QueryGraph,
+)
 from jgnnmi.splits.split import QueryGraph
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
+
 
 ELSEWHERE = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
 UNTOLD = [k for k, attack in ATTACKS.items() if isinstance(attack, Attack) and k not in ELSEWHERE]
+ONE_CELL = {"samplers": "random", "edge_access": "all_edges", "attack_splits": 1}
 
 
 def build_attack(name, epochs):
@@ -199,32 +210,6 @@ def test_controls_learn_their_direction(small, sign):
         np.testing.assert_array_equal(ATTACKS[name].score(evidence), sign * expected)
 
 
-def test_constant_scores_give_an_auc_of_a_half():
-    figures = roc_figures(np.ones(50), np.arange(50) < 20)
-    assert (figures["auc"], figures["advantage"]) == (0.5, 0)
-
-
-def test_risk_averages_to_the_auc_and_the_tpr():
-    graph, rng = jgnnmi.load("demo"), np.random.default_rng(0)
-    members, risk, facts = rng.random(1500) < 0.4, Risk(1500), node_facts(graph)
-    scores = (rng.normal(size=1500) + members).round(1)
-    risk.add(scores, members, np.arange(1500), np.full(len(scores), 0.5))
-    nodes, figures = risk.by_node(facts), roc_figures(scores, members)
-    assert nodes["node"].tolist() == np.flatnonzero(members).tolist()
-    assert nodes["risk"].mean() == pytest.approx(figures["auc"])
-    assert nodes["exposed"].mean() == pytest.approx(figures["tpr_at_1pct"])
-    groups = risk.by_group(facts).set_index(["by", "group"])
-    assert set(groups.groupby("by")["nodes"].sum()) == {members.sum()}
-    some = nodes.query("4 <= degree <= 7")
-    assert groups.loc[("degree", "4 to 7"), "risk"] == pytest.approx(some["risk"].mean())
-
-
-def test_a_nodes_homophily_leaves_out_unlabelled_neighbours():
-    edges = [(0, 1), (0, 2), (0, 3)]
-    graph = jgnnmi.Graph(features=np.eye(5), labels=[0, 0, 1, -1, 1], edges=edges)
-    np.testing.assert_array_equal(node_facts(graph)["homophily"], [0.5, 1, 0, np.nan, np.nan])
-
-
 def test_the_attacker_sees_the_unsorted_posterior_and_a_floored_loss():
     logits = np.array([[0, np.log(3)], [200, 0]], np.float32)
     expected = [[0.25, 0.75, np.log(4)], [1, 0, -np.log(1e-12)]]
@@ -262,3 +247,46 @@ def test_only_large_trees_use_threads_and_the_callers_setting_stays(monkeypatch,
         assert openmp_threads() == {2}
     assert min(seen[0]) == threads
     assert roc_auc_score(rows[:, 0] > 0, scores) > 0.98
+
+
+@pytest.mark.parametrize("shadows", [2, 8])
+@pytest.mark.parametrize("wild", [1e6, -1e3, 1e30])
+def test_one_wild_value_moves_one_score(shadows, wild):
+    rng = np.random.default_rng(0)
+    members = rng.random((shadows, 600)).argsort(axis=0) < shadows // 2
+    signals, target = rng.normal(members), rng.normal(size=600)
+    spoiled = signals.copy()
+    spoiled[0, 7] = wild
+    usual, moved = (
+        np.delete(Gaussians.fit(s, members, np.ones(600, bool)).log_ratio(target), 7)
+        for s in (signals, spoiled)
+    )
+    np.testing.assert_allclose(moved, usual, rtol=0.02, atol=0.02)
+
+
+def test_the_pure_attacker_is_as_strong_as_the_commands_and_vmaps(small):
+    rng = np.random.default_rng(0)
+    members, labels = rng.random(2000) < 0.5, rng.integers(3, size=2000)
+    logits = rng.normal(size=(2000, 3)) + 2.0 * members[:, None] * np.eye(3)[labels]
+    known, attack = np.arange(1000), MLPAttack(epochs=30)
+    outputs = Outputs(QueryGraph(small.adjacency), logits)
+    hosts = attack.score(Evidence(outputs, Knowledge(None, labels), known, members[known]))
+    pure = jax.jit(jax.vmap(attack, (0, None, None, None, None)))(
+        jax.random.split(jax.random.key(0)), logits, labels, known, members[known]
+    )
+    usual, *found = (roc_auc_score(members[1000:], s[1000:]) for s in (hosts, *pure))
+    assert usual > 0.85 and found == pytest.approx([usual] * 2, abs=0.01)
+    with pytest.raises(InputError, match="row numbers"):
+        attack(jax.random.key(0), logits, labels, members, members)
+    with pytest.raises(InputError, match="needs shadows"):
+        LiRA().prepare(Knowledge(None, labels))
+
+
+def aucs(results):
+    return results.summary.set_index("attack")["auc"]
+
+
+def test_informed_masks_make_gbase_no_weaker(small):
+    attacks = [kind(masks=2) for kind in (jgnnmi.attacks.GBASE, jgnnmi.attacks.InformedGBASE)]
+    found = aucs(quick_study(small, attacks=attacks, shadows=4, splits=1, **ONE_CELL))
+    assert found["gbase"] != found["gbase_informed"] > max(0.55, found["gbase"] - 0.03)

@@ -1,17 +1,29 @@
-"""A user's own models, samplers, attacks and splits. docs/extending.md has further examples."""
+"""A user's own models, samplers and attacks, as functions and as instances."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick_study
+from helpers import (
+    ONE_VIEW,
+    quick_study,
+)
 
 import jgnnmi
-from jgnnmi import InputError
+from jgnnmi import InputError, StudyConfig
+from jgnnmi.attacks import (
+    ATTACKS,
+    Attack,
+    LiRA,
+    MLPAttack,
+)
 from jgnnmi.cli.main import main
-from jgnnmi.engine.draws import draw_cell
 from jgnnmi.metrics.posteriors import log_confidence
-
-ONE_VIEW = {"samplers": "random", "edge_access": "all_edges"}
+from jgnnmi.splits import (
+    RandomNodes,
+    Sampler,
+    Snowball,
+    Split,
+)
 
 
 def my_base(logits, labels, adjacency, shadows):
@@ -40,26 +52,6 @@ def test_an_own_model_is_trained_and_its_shadows_are_not_kept(small, tmp_path, c
     assert "unknown model 'mine'" in capsys.readouterr().err
 
 
-def test_given_splits_are_the_members(small, tmp_path):
-    splits = [np.arange(200) % 2 == 0, range(100, 200)]
-    results = quick_study(small, tmp_path, splits, attacks="loss", edge_access="no_graph")
-    assert results.summary[["sampler", "splits"]].to_numpy().tolist() == [["given", 2]]
-    times = results.tables["risk"].set_index("node")["times"]
-    expected = pd.Series(splits[0] + 1 * (np.arange(200) >= 100))
-    assert times.to_dict() == expected[expected > 0].to_dict()
-    with pytest.raises(InputError, match="the splits was"):
-        quick_study(small, tmp_path, splits[::-1], attacks="loss", edge_access="no_graph")
-
-
-def test_a_sampler_may_keep_only_some_edges(small):
-    def one_edge(rng, graph, count):
-        return np.r_[graph.edges[0], 150 : 150 + count - 22 : 2], graph.edges[:1, ::-1]
-
-    config = jgnnmi.StudyConfig(samplers=one_edge, splits=1)
-    (draw,) = draw_cell(small, config, 0.25, config.samplers[0])
-    assert draw.split.edges.tolist() == small.edges[:1].tolist()
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -79,3 +71,61 @@ def test_a_sampler_may_keep_only_some_edges(small):
 def test_a_misfit_is_named(small, settings, message):
     with pytest.raises(InputError, match=message):
         quick_study(small, **settings)
+
+
+def test_instances_give_what_their_names_and_flags_do(small):
+    named = quick_study(
+        small,
+        samplers="snowball",
+        snowball_seeds=2,
+        attacks="mlp,lira",
+        shadows=2,
+        edge_access="orig",
+    )
+    own = {"samplers": Snowball(seeds=2), "attacks": [MLPAttack(epochs=5), LiRA()]}
+    given = quick_study(small, **own, attack_epochs=None, shadows=2, edge_access="orig")
+    pd.testing.assert_frame_equal(given.summary, named.summary)
+
+
+class Hubs(RandomNodes):
+    def __call__(self, rng, graph, budget):
+        ranks = np.argsort(np.argsort(-np.diff(graph.adjacency.indptr)))
+        return Split.induced(graph, ranks < budget)
+
+
+class Rows(Sampler):
+    def __call__(self, rng, graph, budget):
+        return Split(np.arange(budget), graph.edges[:0])
+
+
+def test_a_subclass_does_not_inherit_the_claim_to_be_exchangeable(small):
+    config = StudyConfig(samplers=Hubs(), setting="transductive", edge_access="all_edges")
+    verdict = jgnnmi.examine_splits(small, config).tables["exchangeability"].iloc[0]
+    assert (verdict["sampler"], verdict["exchangeable"]) == ("Hubs", "no")
+
+
+class Scribbling(Attack):
+    def prepare(self, knowledge):
+        return lambda outputs: outputs.logits.fill(0)
+
+
+class Short(Attack):
+    def prepare(self, knowledge):
+        return lambda outputs: outputs.logits[1:, 0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"attacks": Scribbling()}, "read-only"),
+        ({"attacks": Short()}, "Short must return a number for each node"),
+        ({"attacks": LiRA}, "built-in attack"),
+        ({"attacks": Short}, "an instance of Attack"),
+        ({"attacks": {"mine": ATTACKS["degree"]}}, "keeps its name"),
+        ({"attacks": [MLPAttack(hidden=2), MLPAttack(hidden=3)]}, "one name"),
+        ({"samplers": Rows()}, "Boolean mask"),
+    ],
+)
+def test_an_instance_that_breaks_its_protocol_is_named(small, settings, message):
+    with pytest.raises(ValueError, match=message):
+        quick_study(small, **ONE_VIEW | settings)

@@ -4,12 +4,14 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import dense
+from helpers import (
+    MEMBERS,
+    dense,
+    quick_audit,
+)
 
 import jgnnmi
-from jgnnmi import AuditConfig, InputError, StudyConfig
-
-MEMBERS = np.arange(200) % 2 == 0
+from jgnnmi import InputError, StudyConfig
 
 
 def solved(features, labels, ridge=0.1, start=0.0):
@@ -40,10 +42,8 @@ def weights(graph):
 
 
 def audit(graph, model, members=MEMBERS, **settings):
-    names = ("train", "shadow_logits", "shadow_members")
-    given = {k: settings.pop(k) for k in names if k in settings}
-    usual = {"attacks": "lira", "degree_control": False, "retrainings": 0, "setting": "inductive"}
-    return jgnnmi.audit(graph, members, model, AuditConfig(**usual | settings), **given)
+    usual = {"attacks": "lira", "setting": "inductive"}
+    return quick_audit(graph, model, members, **usual | settings)
 
 
 def unsound(kind, weights):

@@ -1,15 +1,10 @@
-"""Scores leave a study whole, and the pure ROC figures give its tables from them."""
-
-import dataclasses
+"""The ROC figures as pure JAX functions."""
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import quick_study
 from sklearn.metrics import roc_auc_score, roc_curve
 
-import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.metrics import advantage, auc, tpr_at_fpr
 
@@ -53,32 +48,3 @@ def test_the_figures_lower_for_cuda_and_tpu():
         np.ones(9, "f4"), np.ones(9, bool)
     )
     assert [value.shape for value in exported.out_avals] == [()] * 5
-
-
-def test_saved_scores_give_each_runs_auc(small, tmp_path):
-    graph = dataclasses.replace(small, ids=[f"={at}" for at in range(200)])
-    settings = {"samplers": "random", "attacks": "loss,mlp,blind", "degree_control": True}
-    results = quick_study(graph, tmp_path, save_scores=True, **settings)
-    scores = jgnnmi.load_results(tmp_path).tables["scores"]
-    pd.testing.assert_frame_equal(scores, results.tables["scores"])
-    keys = ["edge_access", "attack", "blind_of", "split", "attack_split"]
-    runs = results.runs.set_index(keys).sort_index()
-    for names, run in scores.groupby(keys):
-        assert roc_auc_score(run["member"], run["score"]) == pytest.approx(runs["auc"][names])
-        assert run["member"].sum() == runs["scored_members"][names]
-    assert len(scores.drop_duplicates(keys[:3])) == len(results.summary)
-    assert set(scores["node"]) == set(graph.ids)
-    assert set(scores.query("attack == 'loss'")["attack_split"]) == {0}
-
-
-@pytest.mark.parametrize("asked", [True, False])
-def test_an_audit_keeps_each_nodes_own_score_if_asked(small, asked):
-    members = np.arange(200) % 2 == 0
-    margins = np.arange(200) / 50
-    config = jgnnmi.AuditConfig(attacks="loss", degree_control=False, save_scores=asked)
-    tables = jgnnmi.audit(small, members, np.eye(3)[small.labels] * margins[:, None], config).tables
-    assert ("scores" in tables) == asked
-    if asked:
-        assert tables["scores"]["member"].tolist() == members.tolist()
-        expected = margins - np.log(np.exp(margins) + 2)
-        np.testing.assert_allclose(tables["scores"]["score"], expected, atol=1e-5)

@@ -7,7 +7,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import printed
+from helpers import (
+    printed,
+    private_file,
+)
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TableConfig
@@ -15,6 +18,7 @@ from jgnnmi.cli.main import main
 from jgnnmi.results.column_match import columns_digest, in_models_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
+
 
 RNG = np.random.default_rng(0)
 CLASSES = np.arange(200) % 2
@@ -67,10 +71,6 @@ def predictions(graph, model, **settings):
 
 def summary(graph, model, **settings):
     return jgnnmi.predict(graph, PredictConfig(model=model, **settings)).summary.iloc[0]
-
-
-def private_file(model):
-    return model.with_name(f"{model.name}.PRIVATE.safetensors")
 
 
 def table_flags(folder, nodes, edges=EDGES, **options):

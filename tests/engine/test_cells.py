@@ -1,15 +1,11 @@
-"""Any setting as an axis and a column, and several results as one."""
-
-import re
-from pathlib import Path
+"""Any setting may be an axis of the grid, and is then a column."""
 
 import pandas as pd
 import pytest
-from helpers import assert_legible, quick_study
-from matplotlib.text import Text
+from helpers import quick_study
 
 import jgnnmi
-from jgnnmi import InputError, StudyConfig, TrainConfig, merge_results, report
+from jgnnmi import InputError, StudyConfig, TrainConfig
 from jgnnmi.cli.main import main
 from jgnnmi.methods import GAP, GCNMethod
 
@@ -20,11 +16,6 @@ DECAYS = (0.0, 0.05)
 @pytest.fixture(scope="module")
 def apart(small):
     return [quick_study(small, **STUDY, weight_decay=decay) for decay in DECAYS]
-
-
-def texts(figure):
-    assert_legible(figure)
-    return " ".join(text.get_text() for text in figure.findobj(Text))
 
 
 def test_a_single_value_reads_back_as_it_did():
@@ -89,47 +80,3 @@ def test_a_flag_file_does_not_pass_an_instance_off_as_the_default(small, tmp_pat
     assert main(["train", f"--flagfile={tmp_path / 'run.flags'}"]) == 2
     assert "hops=1" in capsys.readouterr().err
     assert TrainConfig(models=GAP()).models == ("gap_inf",)
-
-
-def test_merged_results_gain_the_settings_that_differ(apart, tmp_path):
-    merged = merge_results(apart, out=tmp_path)
-    expected = pd.concat([part.summary for part in apart], ignore_index=True)
-    assert merged.summary["weight_decay"].tolist() == list(DECAYS)
-    pd.testing.assert_series_equal(merged.summary["auc"], expected["auc"])
-    pd.testing.assert_frame_equal(jgnnmi.load_results(tmp_path).runs, merged.runs)
-    for plot in (report.plot_advantage, report.plot_gap, report.plot_roc, report.plot_log_odds):
-        assert re.search(r"weight_de\S+ 0.05", texts(plot(merged)))
-    with pytest.raises(InputError, match="never overwritten"):
-        merge_results(apart, out=tmp_path)
-
-
-def test_cells_that_nothing_else_tells_apart_are_named_by_source(apart):
-    merged = merge_results({"before": apart[0], "after": apart[0]})
-    for plot in (report.plot_advantage, report.plot_degrees):
-        assert "before" in texts(plot(merged)) and "after" in texts(plot(merged))
-
-
-def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(small, apart, tmp_path):
-    parts = [
-        jgnnmi.train(small, TrainConfig(models=model, epochs=epochs, repeats=2))
-        for model, epochs in (("gap_edp", 2), ("gap_edp,gcn", 3))
-    ]
-    merged = merge_results(parts, out=tmp_path)
-    assert merged.summary[["model", "epochs"]].to_numpy().tolist() == [
-        ["gap_edp", 2],
-        ["gap_edp", 3],
-        ["gcn", 3],
-    ]
-    assert merged.summary["epsilon_joint"].isna().all()
-    assert "epochs 2" in texts(report.plot_accuracy(merged))
-    assert "epochs" in texts(report.plot_ablations(merged))
-    for given in ([parts[0], apart[0]], [], [merged, merged], tmp_path):
-        with pytest.raises(InputError):
-            merge_results(given)
-
-
-def test_stored_folders_of_every_version_merge_with_new_ones(apart, tmp_path):
-    studies = sorted((Path(__file__).parents[1] / "stored").glob("study_format_*"))
-    merged = merge_results([*studies, apart[0]], out=tmp_path)
-    assert studies and merged.summary["source"].nunique() == 1 + len(studies)
-    assert len(jgnnmi.load_results(tmp_path).summary) == len(merged.summary)

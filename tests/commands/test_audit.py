@@ -1,3 +1,5 @@
+"""`audit`: the attacks that its inputs allow, and the inputs that it refuses."""
+
 import dataclasses
 import runpy
 from pathlib import Path
@@ -6,25 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.special
+from helpers import (
+    MEMBERS,
+    SMALL,
+    default_audit,
+    quick_audit,
+    ridge,
+)
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
 from jgnnmi import AuditConfig, InputError
-from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.cli.main import main
-from jgnnmi.data.tables.members import member_mask
-from jgnnmi.data.tables.outputs import as_logits
-from jgnnmi.engine import attack_rows
-
-SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--noreport"]
-MEMBERS = np.arange(200) % 2 == 0
-
-
-def ridge(features, edges, labels):
-    """Reads no edge, and overfits."""
-    rows, wanted = features[labels >= 0], np.eye(3)[labels[labels >= 0]]
-    weights = np.linalg.solve(rows.T @ rows + 0.1 * np.eye(rows.shape[1]), rows.T @ wanted)
-    return lambda features, edges: 5 * features @ weights
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +28,8 @@ def logits(small):
     return ridge(features, None, np.where(MEMBERS, small.labels, -1))(features, None)
 
 
-def audit(graph, members, model, **settings):
-    inputs = {
-        k: settings.pop(k) for k in ("train", "shadow_logits", "shadow_members") if k in settings
-    }
-    config = AuditConfig(**{"attack_epochs": 3, "attack_splits": 1} | settings)
-    return jgnnmi.audit(graph, members, model, config, **inputs)
-
-
 def test_outputs_alone_allow_few_attacks_and_say_what_the_rest_need(small, logits):
-    results = audit(small, MEMBERS, logits)
+    results = default_audit(small, logits, attack_splits=1)
     assert results.summary["attack"].tolist() == [
         "mlp",
         "gap_mlp",
@@ -57,7 +44,7 @@ def test_outputs_alone_allow_few_attacks_and_say_what_the_rest_need(small, logit
     assert results.summary["auc"][2] == pytest.approx(roc_auc_score(MEMBERS, p))
     assert results.tables["attacks"].set_index("attack")["needs"]["lira"] == "shadows"
     with pytest.raises(InputError, match=r"lira needs shadows.*allow mlp, gap_mlp, loss"):
-        audit(small, MEMBERS, logits, attacks="lira")
+        quick_audit(small, logits, attacks="lira")
 
 
 def test_saved_shadows_equal_the_training_function_that_made_them(small, logits):
@@ -68,11 +55,9 @@ def test_saved_shadows_equal_the_training_function_that_made_them(small, logits)
         return ridge(own, edges, labels)
 
     settings = {"attacks": "lira,base,learned", "setting": "transductive"}
-    trained = audit(small, MEMBERS, logits, train=train, **settings)
+    trained = quick_audit(small, logits, train=train, **settings)
     outputs, members = map(np.array, zip(*saved[:8], strict=True))
-    loaded = audit(
-        small, MEMBERS, logits, shadow_logits=outputs, shadow_members=members, **settings
-    )
+    loaded = quick_audit(small, logits, shadow_logits=outputs, shadow_members=members, **settings)
     pd.testing.assert_frame_equal(loaded.summary, trained.summary)
     assert trained.summary["auc"][:3].min() > 0.65
 
@@ -83,7 +68,7 @@ def test_saved_shadows_must_not_give_the_members_away(small, logits):
 
     def run(members, masks, **settings):
         saved = {"shadow_logits": outputs, "shadow_members": masks}
-        return audit(small, members, lambda *_: outputs[0][::-1], **saved, **settings)
+        return quick_audit(small, lambda *_: outputs[0][::-1], members, **saved, **settings)
 
     with pytest.raises(InputError, match="shadow 0 has the model's own members"):
         run(design[0], design[:5])
@@ -100,72 +85,16 @@ def test_shadows_get_as_many_labels_as_the_model(small, logits):
         counts.append(((labels >= 0).sum(), len(labels)))
         return ridge(features, edges, labels)
 
-    audit(
+    quick_audit(
         sparse,
-        [*range(30), 199],
         logits,
+        [*range(30), 199],
         train=train,
         attacks="lira",
         shadows=2,
         setting="inductive",
     )
     assert set(counts) == {(30, 31)}
-
-
-def test_pandas_inputs_are_read_by_their_index_and_percentages_as_probabilities(small, logits):
-    table, mask = (
-        each.sample(frac=1, random_state=0) for each in (pd.DataFrame(logits), pd.Series(MEMBERS))
-    )
-    np.testing.assert_array_equal(as_logits(small, table, "")[0], logits)
-    np.testing.assert_array_equal(member_mask(small, mask), MEMBERS)
-    percentages = 100 * scipy.special.softmax(logits, axis=1)
-    expected = scipy.special.log_softmax(logits, axis=1)
-    np.testing.assert_allclose(as_logits(small, percentages, "")[0], expected, atol=1e-9)
-
-
-def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
-    (tmp_path / "members").write_text('# a comment\n#4\n"#7"\n')
-    tagged = dataclasses.replace(small, ids=[f"#{row}" for row in range(200)])
-    assert np.flatnonzero(member_mask(tagged, tmp_path / "members")).tolist() == [4, 7]
-    pd.Series([7, 4]).to_csv(tmp_path / "members", index=False)
-    with pytest.raises(InputError, match="header that pandas writes"):
-        member_mask(small, tmp_path / "members")
-
-
-# test_strong_attacks.py has such tests for these.
-SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
-QUICK = [name for name in ATTACKS if name not in SLOW]
-
-
-def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
-    found, figures = [], attack_rows.heldout_advantage
-    monkeypatch.setattr(
-        attack_rows, "heldout_advantage", lambda s, *rest: found.append(s) or figures(s, *rest)
-    )
-    names = [name for name in QUICK if ATTACKS[name].fewest_shadows]
-    scores = []
-    for members in (MEMBERS, np.random.default_rng(0).permutation(MEMBERS)):
-        found.clear()
-        audit(small, members, lambda *_: logits, train=ridge, attacks=names, shadows=4, layers=1)
-        scores.append(found[: len(names)])
-    np.testing.assert_array_equal(*scores)
-
-
-def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chance(optimised):
-    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=2500, classes=3, features=20, mean_degree=1))
-    rng = np.random.default_rng(0)
-
-    def train(*_):
-        weights = rng.normal(size=(20, 3))
-        return lambda features, edges: (
-            features @ weights + np.bincount(edges[0], minlength=2500)[:, None] * weights[0]
-        )
-
-    attacks, members = QUICK, rng.permutation(2500) < 1250
-    settings = {"attacks": attacks, "shadows": 4, "scored_share": 0.7, "layers": 1}
-    summary = audit(graph, members, train(), train=train, **settings).summary
-    assert set(summary["attack"]) == set(attacks)
-    assert (summary["auc"] - 0.5).abs().max() < 0.046  # 3.3 standard errors
 
 
 def test_risk_stands_under_the_users_own_ids(small, logits, tmp_path):
@@ -183,7 +112,7 @@ def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_pat
     np.savetxt(tmp_path / "members.txt", np.flatnonzero(MEMBERS))
     files = [f"--logits={tmp_path / 'p.npy'}", f"--members={tmp_path / 'members.txt'}"]
     shadows = ["--models=gcn", "--hidden=8", "--epochs=30", "--shadows=2", "--attacks=lira"]
-    assert main(["audit", *SMALL, *files, *shadows, f"--out={tmp_path / 'a'}"]) == 0
+    assert main(["audit", *SMALL, "--noreport", *files, *shadows, f"--out={tmp_path / 'a'}"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     for part in ("What the model adds", "learned: 4 shadows", "read as probabilities"):
         assert part in printed
@@ -212,49 +141,7 @@ def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_pat
 )
 def test_bad_inputs_are_refused(small, logits, members, change, message):
     with pytest.raises(InputError, match=message):
-        audit(small, members, change(logits) if change else logits)
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda table, path: table.to_csv(path),
-        lambda table, path: table.to_csv(path, index=False),
-        lambda table, path: table.to_csv(path, index=False, header=False, sep="\t"),
-        lambda table, path: table[::-1].to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
-        lambda table, path: np.savetxt(path, table, header="logits"),
-        lambda table, path: path.write_text(
-            "My model\r\n\r\n" + table.add_prefix("Class ").to_csv(index_label="Node") + ",,,\n"
-        ),
-    ],
-)
-def test_tables_of_logits_as_people_save_them(small, logits, tmp_path, write):
-    write(pd.DataFrame(logits), tmp_path / "logits.csv")
-    np.testing.assert_allclose(as_logits(small, tmp_path / "logits.csv", "")[0], logits)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("id,a,b\n0,1.5,\n1,2.5,\n2,3.5,", "3 rows of 2 cells"),
-        ("0,73\n0,05\n0,4", "decimal commas between commas"),
-        ("a,b\nn/a,1.5\n1,2.5\n2,3.5", "line 2: .*'n/a'"),
-    ],
-)
-def test_a_table_is_not_misread_for_a_lost_column_or_a_bad_first_row(tmp_path, text, message):
-    graph = jgnnmi.Graph(features=np.eye(3), labels=[0, 1, 1], edges=[])
-    (tmp_path / "logits.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        as_logits(graph, tmp_path / "logits.csv", "")
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["4\n7", "\ufeffNode ID\r\n 7 \r\n\r\n4.0\r\n", "My list\nid;\n4;\n7;", '# kept\n"4"\n7'],
-)
-def test_lists_of_members_as_people_save_them(small, tmp_path, text):
-    (tmp_path / "members.csv").write_text(text)
-    assert np.flatnonzero(member_mask(small, tmp_path / "members.csv")).tolist() == [4, 7]
+        quick_audit(small, change(logits) if change else logits, members)
 
 
 @pytest.mark.parametrize(
@@ -288,12 +175,6 @@ def test_one_file_of_splits_gives_three_groups(small, logits, tmp_path, words, w
         )
         assert (run.scored_members, run.scored_non_members) == (100, 80)
         assert run.auc == pytest.approx(roc_auc_score(MEMBERS[~held_out], p[~held_out]))
-
-
-def test_a_pickled_array_is_refused(small, tmp_path):
-    np.save(tmp_path / "logits.npy", np.array([{}]), allow_pickle=True)
-    with pytest.raises(InputError, match="cannot read"):
-        as_logits(small, tmp_path / "logits.npy", "")
 
 
 def test_the_pytorch_geometric_example():

@@ -1,28 +1,34 @@
+"""`train`: its splits, its grid, and what it saves."""
+
 import dataclasses
 import json
 import math
-import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-import scipy.stats
+from helpers import (
+    MEMBERS,
+    SMALL,
+    private_file,
+)
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
 from jgnnmi.cli.main import main
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.metrics.intervals import bootstrap_estimate
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(own terms|unlike the model|are ignored)")
+
+
 QUICK = {"models": "gap_edp", "hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 1}
 QUICK |= {"report": False}
-SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]
+HELD_OUT = np.arange(200) % 10 == 1
 
 
 def train(graph, out=None, **settings):
@@ -35,14 +41,6 @@ def saved(graph, out, **settings):
 
 def predict(graph, model, **settings):
     return jgnnmi.predict(graph, PredictConfig(model=model, **settings))
-
-
-def private_file(model):
-    return model.with_name(f"{model.name}.PRIVATE.safetensors")
-
-
-def thinned(graph, step=2):
-    return dataclasses.replace(graph, edges=graph.edges[::step])
 
 
 def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
@@ -71,45 +69,6 @@ for name in sys.argv[1:]:
             assert [right[p].mean() for p in parts] == [cell.train_acc, cell.val_acc, cell.test_acc]
         assert results.summary["epsilon_spent"].iloc[0] == cell.epsilon_spent
     pd.testing.assert_frame_equal(jgnnmi.load_results(tmp_path / "out").summary, summary)
-
-
-def test_new_graphs_are_charged_once_each(small, tmp_path):
-    model = saved(small, tmp_path)
-    relabelled = dataclasses.replace(small, labels=np.full(200, -1))
-    graphs = [relabelled, thinned(small), thinned(small), thinned(small, 3), small]
-    results = [predict(graph, model, max_epsilon=20, reuse=True) for graph in graphs]
-    summary = pd.concat(result.summary for result in results)
-    assert summary["releases"].tolist() == [1, 2, 2, 3, 3]
-    assert summary["cached"].tolist() == [True, False, True, False, True]
-    mu = np.sqrt(summary["releases"] * 2 * 2) / summary["noise_multiplier"]
-    expected = mu**2 / 2 + mu * np.sqrt(2 * np.log(1 / summary["delta"]))
-    assert summary["epsilon_spent"].tolist() == pytest.approx(expected.tolist())
-    assert results[1].tables["predictions"].equals(results[2].tables["predictions"])
-    assert predict(thinned(small, 4), model, disjoint=True).summary["releases"].item() == 3
-    assert predict(small, model, max_epsilon=20).summary["releases"].item() == 4
-    with pytest.raises(InputError, match="not disjoint"):
-        predict(small, model, fresh=True, disjoint=True)
-
-
-def test_queries_at_once_are_all_charged(small, tmp_path):
-    model = saved(small, tmp_path)
-    with ThreadPoolExecutor(3) as pool:
-        graphs = [thinned(small, step) for step in (2, 3, 4)]
-        results = list(pool.map(lambda graph: predict(graph, model, max_epsilon=20), graphs))
-    assert sorted(result.summary["releases"].item() for result in results) == [2, 3, 4]
-
-
-def test_without_the_cache_a_prediction_is_a_new_charged_release(small, tmp_path):
-    model = saved(small, tmp_path / "out")
-    tables = [predict(small, model).tables["predictions"]]
-    for copy in ("first", "second"):
-        shutil.copytree(model, tmp_path / copy)
-        results = predict(small, tmp_path / copy, new_ledger=True, max_epsilon=20)
-        assert results.summary["epsilon_spent"].item() > 5
-        tables.append(results.tables["predictions"])
-    assert len({table["probability_0"].sum() for table in tables}) == 3
-    later = predict(small, tmp_path / "second").tables["guarantees"]
-    assert later["not_covered"].str.contains("another copy").all()
 
 
 def test_a_release_is_unseeded_and_holds_nothing_of_the_data(small, tmp_path):
@@ -181,39 +140,6 @@ def test_an_experiments_model_is_marked_as_not_for_release(small, tmp_path):
     assert statement["not_covered"][0].startswith("Not for release")
 
 
-def test_a_graph_over_the_degree_bound_is_cut_only_when_asked(small, tmp_path):
-    with pytest.warns(UserWarning, match="over the degree bound of 3"):
-        model = saved(small, tmp_path, models="gap_ndp", max_degree=3)
-    with pytest.raises(InputError, match="over the degree bound of 3"):
-        predict(thinned(small), model, max_epsilon=20)
-    with pytest.warns(UserWarning, match="is cut to degree 3"):
-        cut = predict(thinned(small), model, max_epsilon=20, bound_degree=True)
-    assert cut.summary["releases"].item() == 2
-
-
-def test_damaged_or_mismatched_files_are_refused(small, tmp_path):
-    model, other = saved(small, tmp_path / "a"), saved(small, tmp_path / "b", seed=1)
-    with pytest.raises(InputError, match="reads 60 features"):
-        predict(jgnnmi.load("demo"), model)
-    with pytest.raises(InputError, match="belongs to another model"):
-        predict(small, model, private_file=private_file(other))
-    private_file(model).write_bytes(b"cut")
-    with pytest.raises(InputError, match="as this model's private file"):
-        predict(small, model)
-    assert private_file(model).read_bytes() == b"cut"
-    shutil.copy(other / "weights.safetensors", model)
-    with pytest.raises(InputError, match="another model's"):
-        predict(small, model)
-    description = (other / "model.json").read_text()
-    for old, new, message in [
-        ('"rows_changed": 2', '"rows_changed": 1', "was changed"),
-        ('"format_version": 3', '"format_version": 9', "newer jgnnmi"),
-    ]:
-        (other / "model.json").write_text(description.replace(old, new))
-        with pytest.raises(InputError, match=message):
-            predict(small, other)
-
-
 @pytest.mark.filterwarnings("ignore:.*finite tails")
 def test_an_ablation_grid_with_extreme_budgets_and_zero_rows(awkward, tmp_path):
     epsilons = (0.01, 1000, math.inf)
@@ -233,14 +159,6 @@ def test_noise_costs_gap_what_the_edges_gave(optimised):
     drowned, clear = jgnnmi.train(jgnnmi.load("demo"), config).summary.itertuples()
     assert 0.5 < drowned.test_acc_low <= drowned.test_acc <= drowned.test_acc_high
     assert drowned.test_acc_high + 0.05 < clear.test_acc_low
-
-
-def test_the_bootstrap_matches_scipys():
-    values = np.random.default_rng(0).normal(size=10)
-    expected = scipy.stats.bootstrap(
-        [values], np.mean, method="percentile", rng=0
-    ).confidence_interval
-    assert bootstrap_estimate(values)[2:] == pytest.approx(tuple(expected), abs=0.04)
 
 
 def test_settings_that_change_nothing_are_warned_of(small):
@@ -273,3 +191,21 @@ def test_the_commands_print_the_guarantee(tmp_path, capsys):
     assert main([*calibrate, "--edge_unit=directed", "--json"]) == 0
     row = json.loads(capsys.readouterr().out)
     assert (round(row["noise_multiplier"], 4), row["epsilon"], row["delta"]) == (1.8354, 4, 1e-7)
+
+
+def test_train_on_a_graphs_own_split_with_patience(small):
+    parts = MEMBERS, HELD_OUT, ~(MEMBERS | HELD_OUT)
+    graph = dataclasses.replace(small, parts=parts)
+    config = jgnnmi.TrainConfig(
+        models="gcn,mlp_dp",
+        hidden=8,
+        epochs=30,
+        patience=5,
+        split="standard",
+        repeats=1,
+        accountant="rdp",
+    )
+    with pytest.warns(UserWarning, match="own split may have been chosen by private labels"):
+        summary = jgnnmi.train(graph, config).summary
+    assert not summary["diverged"].any() and not summary["end_to_end"].any()
+    assert summary["majority_acc"][0] == np.bincount(small.labels[parts[2]]).max() / 80

@@ -1,26 +1,19 @@
-"""`harden` on recipes whose leak is known, its canaries and its budget."""
+"""`harden`'s search, on training functions whose leak is known."""
 
 import dataclasses
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
-from helpers import assert_legible, dense, first_finding, quick_study, write_tables
-from sklearn.metrics import roc_auc_score
+from helpers import (
+    assert_legible,
+    first_finding,
+)
 
 import jgnnmi
-from jgnnmi import InputError, attacks
-from jgnnmi.cli.main import main
-from jgnnmi.commands.harden import _flags
 from jgnnmi.defences import Defence
 from jgnnmi.engine import attack_plan
 from jgnnmi.hardening import search
-from jgnnmi.hardening.allowance import Allowance, confirmation_cost
-from jgnnmi.hardening.canary_nodes import plant
-from jgnnmi.hardening.candidates import Candidate, between, joined, usual_defences
-from jgnnmi.methods import FunctionMethod, GCNMethod
 from jgnnmi.report.change_findings import hardening_findings, hardening_in_short
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
@@ -123,20 +116,6 @@ def test_the_limit_holds_for_balanced_accuracy(graph, rare):
     assert not (row.recommended or row.within_loss)
 
 
-def test_the_basis_of_a_projection_gives_its_members_away(data_dir, tmp_path):
-    """Which is why harden refuses it."""
-    citeseer = jgnnmi.load("citeseer", data_dir)
-    cell = {"samplers": "random", "edge_access": "no_graph", "attacks": "loss", "splits": 1}
-    results = quick_study(citeseer, tmp_path, **cell, defences="projection:16:2", save_models=True)
-    weights = safetensors.numpy.load_file(next(tmp_path.glob("models/*/weights.safetensors")))
-    (basis,) = (value for name, value in weights.items() if "basis" in name)
-    gram = dense(citeseer.features @ citeseer.features.T)
-    gram += 0.3 * gram.diagonal().mean() * np.eye(len(gram), dtype=np.float32)
-    scores = np.linalg.norm(np.linalg.solve(gram, citeseer.features @ basis), axis=1)
-    members = np.isin(np.arange(citeseer.num_nodes), results.tables["members"]["node"].astype(int))
-    assert roc_auc_score(members, scores) > 0.9 > results.summary["auc"].item() + 0.3
-
-
 def test_the_gate_and_the_advice_heed_every_attack(graph, monkeypatch):
     monkeypatch.setattr(attack_plan, "_CANDIDATES", ("loss", "mlp"))
     results = harden(graph, {"best": Sharpened(0.1)}, max_tpr=0.5)
@@ -237,87 +216,3 @@ def test_it_resumes_and_keeps_to_its_trainings(graph, tmp_path):
     assert resumed.summary.equals(run(None).summary)
     assert len(calls) <= 250 and both < len(calls) + 15
     assert any("left untried: " in note for note in resumed.notes)
-
-
-def test_the_allowance_shrinks_the_confirmation_to_what_is_left():
-    assert confirmation_cost(5, 128) == 5 + 128 + 5 * (
-        128 - attacks.GuidedAttack().pooled_shadows(128)
-    )
-    assert Allowance(3000, math.inf, (5, 128)).confirmation(2) == (5, 128)
-    splits, shadows = Allowance(3000, 60, (5, 128), spent_seconds=30, pace=0.1).confirmation(2)
-    assert 200 < 2 * confirmation_cost(splits, shadows) <= 300
-    assert Allowance(3000, 60, (5, 128), spent_seconds=59, pace=0.1).confirmation(2) is None
-    assert not Allowance(3000, 60, (5, 128), spent_seconds=31).allows_search(1)
-
-
-@pytest.mark.parametrize("sparse", [True, False])
-def test_canaries_are_what_they_are_called_and_count_in_no_other_figure(small, graph, sparse):
-    real = small if sparse else graph
-    planted = plant(np.random.default_rng(0), real)
-    old, new, nodes = dense(real.features), dense(planted.graph.features), planted.nodes
-    assert (planted.graph.labels != real.labels)[nodes["relabelled"]].all()
-    for twin in nodes["twin"]:
-        (original,) = planted.graph.adjacency[[twin]].indices
-        assert (new[twin] == old[original]).all()
-        assert planted.graph.labels[twin] != real.labels[original]
-    uses, rare = (old != 0).mean(axis=0), new[nodes["rare_features"]]
-    assert (rare != 0).any(axis=1).all() and (rare <= old.max(axis=0)).all()
-    assert not sparse or (rare @ uses).sum() / rare.sum() < (old @ uses).sum() / old.sum()
-    others = planted.ordinary.labels >= 0
-    assert set(np.flatnonzero(~others)) == set(np.concatenate(list(nodes.values())))
-    assert (new == old)[others].all() and (planted.graph.labels == real.labels)[others].all()
-
-
-def test_candidates_suit_the_model_and_are_joined_and_halved():
-    def names(method, access="weights"):
-        return [each.name for each in usual_defences(method, access)]
-
-    assert {"early_stopping:10", "noisy_training:1:4:4"} <= set(names(GCNMethod()))
-    of_outputs = set(names(GCNMethod(), "queries")) - set(names(GCNMethod()))
-    assert of_outputs == {"label_only", "rounding:1", "top_k:1", "output_noise:1"}
-    assert "projection" not in " ".join(names(GCNMethod(), "queries"))
-    assert "early_stopping:10" not in names(GCNMethod(epochs=10)) + names(
-        FunctionMethod(memorising)
-    )
-    others = map(Candidate, ["drop_edges:0.1", "top_k:1", "dropout:0.5"])
-    assert [c.name for c in joined(Candidate("drop_edges:0.5+label_only"), others)] == [
-        "dropout:0.5+drop_edges:0.5+label_only"
-    ]
-    assert (
-        between(Candidate("projection:4:2"), Candidate("projection:16:2")).name == "projection:8:2"
-    )
-    assert between(Candidate("projection:4:2"), Candidate("projection:16")) is None
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"epochs": "10,20"}, "give one epochs"),
-        ({"max_accuracy_loss": 2}, "such as 0.02"),
-        ({"models": "mlp", "defences": "label_smoothing"}, "mlp cannot take"),
-        ({"defences": "noisy_training:0.6:4:4+projection:16:2+rounding:1"}, "gives them away"),
-        ({"defences": "projection", "model_access": "queries"}, "gives them away"),
-        ({"defences": "early_stopping+label_only"}, "give --model_access=queries"),
-        ({"defences": Sharpened(0)}, "leaves the weights as they are"),
-    ],
-)
-def test_what_cannot_be_searched_is_refused(small, settings, message):
-    with pytest.raises(InputError, match=message):
-        jgnnmi.harden(small, jgnnmi.HardenConfig(**settings))
-
-
-@pytest.mark.parametrize("folder", [".", "data", "../beside"])
-def test_the_recommended_flags_hold_on_another_machine(small, tmp_path, monkeypatch, folder):
-    (tmp_path / "here/work").mkdir(parents=True)
-    monkeypatch.chdir(tmp_path / "here/work")
-    write_tables(Path(folder), small)
-    graph = jgnnmi.load_tables(edges=f"{folder}/edges.csv", nodes=f"{folder}/nodes.csv")
-    config = jgnnmi.HardenConfig(hidden=8, epochs=30, setting="transductive", train_fractions=0.3)
-    Path("recommended.flags").write_bytes(_flags(graph, config, None))
-    monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there") / "work")
-    assert (
-        main(["train", "--flagfile=recommended.flags", "--repeats=1", "--noreport", "--out=t"]) == 0
-    )
-    assert {"--setting=transductive", "--train_fractions=0.3"} <= set(
-        Path("t/run.flags").read_text().split()
-    )

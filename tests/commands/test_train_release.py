@@ -6,11 +6,16 @@ import math
 import warnings
 
 import dp_accounting
-import networkx
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import dense, printed, quick_study, write_tables
+from helpers import (
+    dense,
+    printed,
+    quick_study,
+    ring,
+    write_tables,
+)
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, Schema, TableConfig, TrainConfig
@@ -20,12 +25,13 @@ from jgnnmi.privacy import guarantee
 from jgnnmi.privacy.budget import RELEASE_DELTA
 from jgnnmi.report.guarantee_findings import guarantee_finding
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
+
+
 QUICK = {"hidden": 4, "epochs": 1, "accountant": "rdp", "delta": 1e-5, "report": False}
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 SCHEMA = {"classes": ["0", "1", "2", "3"], "categories": {"city": ["Oslo", "Lima", "Tromsø"]}}
 SCHEMA["ranges"] = {"*": [0, 1]}
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
 
 def release(graph, out, **settings):
@@ -45,10 +51,6 @@ def description(out):
     """All of the first model.json but the hashes of its noisy weights."""
     file = min(out.glob("models/*/model.json"))
     return json.loads(file.read_text()) | {"sha256": None, "weights_sha256": None}
-
-
-def ring(graph):
-    return dataclasses.replace(graph, edges=np.c_[np.arange(200), np.roll(np.arange(200), 1)])
 
 
 def test_one_nodes_city_or_class_shows_in_no_model_that_is_for_release(small, tmp_path, capsys):
@@ -134,26 +136,6 @@ def test_whatever_else_is_inferred_is_named_and_can_be_declared(small, tmp_path)
     assert description(tmp_path / "declared 1")["features"] == 1 + 9
 
 
-def test_with_a_schema_no_node_decides_the_order_of_networkx_attributes():
-    schema = {"classes": ["a", "b"], "categories": {"city": ["x"], "job": ["y"]}}
-    names = set()
-    for first in ({"city": "x", "job": "y", "label": "a"}, {}):
-        graph = networkx.path_graph(3)
-        others = {1: {"job": "y", "label": "b"}, 2: {"city": "x", "label": "a"}}
-        networkx.set_node_attributes(graph, {0: first} | others)
-        names.add(jgnnmi.from_networkx(graph, TableConfig(schema=schema)).feature_names)
-    assert names == {("city=x", "job=y")}
-
-
-@pytest.mark.parametrize(("declared", "typed"), [("\u00f6", "o\u0308"), ("o\u0308", "\u00f6")])
-def test_a_schemas_values_match_in_either_unicode_form(declared, typed):
-    nodes = pd.DataFrame({"id": [0, 1], "label": ["a", typed], "city": ["a", typed]})
-    schema = {"classes": ["a", declared], "categories": {"city": ["a", declared]}}
-    edges = pd.DataFrame({"source": [0], "target": [1]})
-    graph = jgnnmi.load_tables(edges, nodes, config=TableConfig(schema=schema))
-    assert (graph.labels.tolist(), dense(graph.features).tolist()) == ([0, 1], [[1, 0], [0, 1]])
-
-
 def test_a_model_does_not_tell_why_its_neighbour_in_the_folder_has_no_guarantee(small, tmp_path):
     texts = []
     for name, graph in {"within": ring(small), "over": small}.items():
@@ -183,29 +165,6 @@ def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):
     for model in ("mlp_dp", "gap_edp"):
         with pytest.raises(InputError, match="dropped small classes and isolated nodes"):
             release(filtered, tmp_path / "filtered", models=model)
-
-
-@pytest.mark.parametrize(
-    ("schema", "message"),
-    [
-        ({"class": ["a"]}, "it has 'class', and may have classes"),
-        ({"classes": "ab"}, "must be a list"),
-        ({"classes": ["a", "a"]}, "once each"),
-        ({"classes": ["x", "y"]}, "none of the schema's values"),
-        ({"categories": {"town": ["a"]}}, "no column is named 'town'"),
-        ({"ranges": {"age": [3, 1]}}, "a low and a higher number"),
-        ({"ranges": {"age": [0, math.inf]}}, "finite"),
-        ({"ranges": {"height": [0, 1]}}, "a range for 'height', which is no numeric feature"),
-        ('{"classes": 2, "classes": 3}', "stands twice"),
-        ('{"classes": [', "cannot read"),
-        ("absent.json", "absent.json"),
-    ],
-)
-def test_a_bad_schema_is_refused(schema, message):
-    nodes = pd.DataFrame({"id": [0, 1], "label": ["a", "b"], "age": [30, 40]})
-    edges = pd.DataFrame({"source": [0], "target": [1]})
-    with pytest.raises(InputError, match=message):
-        jgnnmi.load_tables(edges, nodes, config=TableConfig(schema=schema))
 
 
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp"])
@@ -395,22 +354,3 @@ def test_the_default_delta_is_refused_where_the_graph_is_too_large_for_it(
     monkeypatch.setattr("jgnnmi.commands.train.RELEASE_DELTA", 1 / 200)
     with warnings.catch_warnings(action="ignore"), pytest.raises(InputError, match="smaller delta"):
         release(ring(small), tmp_path, models="gap_edp", delta=None)
-
-
-@pytest.mark.parametrize("as_file", [False, True])
-def test_no_nodes_attributes_decide_the_columns_of_a_declared_graph(as_file, tmp_path):
-    def read(first, ranges):
-        graph = networkx.path_graph(3)
-        others = {node: {"label": "ab"[node % 2], "age": 5, "debt": 7} for node in (1, 2)}
-        networkx.set_node_attributes(graph, {0: first} | others)
-        config = TableConfig(schema={"classes": ["a", "b"], "ranges": ranges})
-        networkx.write_graphml(graph, file := tmp_path / "graph.graphml")
-        if as_file:
-            return jgnnmi.load_tables(file, file, config=config)
-        return jgnnmi.from_networkx(graph, config)
-
-    named = {"age": [0, 9], "debt": [0, 9]}
-    with pytest.warns(UserWarning, match="missing"):
-        lacking, rare = read({"debt": 1}, named), read({"virus": 1}, named | {"*": [0, 1]})
-    assert (lacking.feature_names, lacking.inferred) == (("age", "debt"), ())
-    assert rare.inferred == ("that virus is numeric",)
