@@ -1,47 +1,43 @@
 """What a graph neural network reveals about who was in its training graph."""
 
-from jgnnmi.memory import collector_paused as _collector_paused
-
-# The libraries' imports leave little garbage, and looking for it takes a sixth of their time.
-with _collector_paused():
-    from jgnnmi import (
-        attacks,
-        defences,
-        methods,
-        metrics,
-        nn,
-        privacy,
-        report,
-        splits,
-        tasks,
-        training,
-    )
-    from jgnnmi._cpu.switch import use_kernels
-    from jgnnmi.commands.audit import audit
-    from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
-    from jgnnmi.commands.compare import CompareConfig, compare
-    from jgnnmi.commands.harden import HardenConfig, harden
-    from jgnnmi.commands.links import LinkConfig, infer_links
-    from jgnnmi.commands.merge import merge_results
-    from jgnnmi.commands.predict import PredictConfig, predict
-    from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
-    from jgnnmi.commands.study import StudyConfig, examine_splits, study
-    from jgnnmi.commands.train import TrainConfig, train
-    from jgnnmi.commands.verify import verify, verify_mechanism
-    from jgnnmi.commands.verify_checks import VerifyConfig
-    from jgnnmi.data.graph import Graph
-    from jgnnmi.data.libraries import from_networkx, from_pyg
-    from jgnnmi.data.load import load
-    from jgnnmi.data.schema import Schema
-    from jgnnmi.data.statistics import describe
-    from jgnnmi.data.synthetic import DemoConfig, generate
-    from jgnnmi.data.tables.own_tables import TableConfig, load_tables
-    from jgnnmi.errors import InputError
-    from jgnnmi.results.folder import load_results
-    from jgnnmi.results.models import SavedModel, load_model
-    from jgnnmi.results.tables import Results
-    from jgnnmi.supplied.config import AuditConfig
-    from jgnnmi.version import __version__
+from jgnnmi import (
+    attacks,
+    defences,
+    methods,
+    metrics,
+    nn,
+    privacy,
+    report,
+    splits,
+    tasks,
+    training,
+)
+from jgnnmi._cpu.switch import use_kernels
+from jgnnmi.commands.audit import audit
+from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
+from jgnnmi.commands.compare import CompareConfig, compare
+from jgnnmi.commands.harden import HardenConfig, harden
+from jgnnmi.commands.links import LinkConfig, infer_links
+from jgnnmi.commands.merge import merge_results
+from jgnnmi.commands.predict import PredictConfig, predict
+from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
+from jgnnmi.commands.study import StudyConfig, examine_splits, study
+from jgnnmi.commands.train import TrainConfig, train
+from jgnnmi.commands.verify import verify, verify_mechanism
+from jgnnmi.commands.verify_checks import VerifyConfig
+from jgnnmi.data.graph import Graph
+from jgnnmi.data.libraries import from_networkx, from_pyg
+from jgnnmi.data.load import load
+from jgnnmi.data.schema import Schema
+from jgnnmi.data.statistics import describe
+from jgnnmi.data.synthetic import DemoConfig, generate
+from jgnnmi.data.tables.own_tables import TableConfig, load_tables
+from jgnnmi.errors import InputError
+from jgnnmi.results.folder import load_results
+from jgnnmi.results.models import SavedModel, load_model
+from jgnnmi.results.tables import Results
+from jgnnmi.supplied.config import AuditConfig
+from jgnnmi.version import __version__
 
 __all__ = [
     "AuditConfig",

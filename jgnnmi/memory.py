@@ -1,21 +1,22 @@
-"""The process's memory: how much there is, what cannot fit, and Python's collector."""
+"""How much memory the process may use, and the refusal of what cannot fit."""
 
 import contextlib
-import gc
+import functools
 import os
 import sys
-from collections.abc import Iterator
+from pathlib import Path
 
-from jgnnmi.cgroups import memory_limit
 from jgnnmi.errors import InputError
+
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # cgroups 2, and cgroups 1
 
 
 def host_memory() -> int:
     """In bytes: the machine's, or its container's or job's limit if that is lower."""
     if not hasattr(os, "sysconf"):  # Windows, where only the allocation itself can fail
         return sys.maxsize
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return int(min(physical, memory_limit()))
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_cgroup_limits()])
 
 
 def check_room(needed: float, what: str, room: float | None = None) -> None:
@@ -28,15 +29,15 @@ def check_room(needed: float, what: str, room: float | None = None) -> None:
         )
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # makes all that is new old, without walking through it
-            gc.freeze()
-            gc.unfreeze()
-        if was_running:
-            gc.enable()
+@functools.cache
+def _cgroup_limits() -> list[int]:
+    """The memory limits that Linux has set on this process's cgroup and on each one above it."""
+    limits = []
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        own = Path(group.lstrip("/"))
+        for name in _LIMIT_FILES.keys() & controllers.split(","):
+            for level in (own, *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    limits.append(int((_CGROUPS / name / level / _LIMIT_FILES[name]).read_text()))
+    return limits

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jgnnmi
 from jgnnmi.cli.commands import COMMANDS
-from jgnnmi.cli.flags import flag_help
+from jgnnmi.cli.flags import fields_by_flag
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 
@@ -32,7 +32,8 @@ def surface():
             if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
                 yield from parameters(name, thing)
     for name, command in COMMANDS.items():
-        yield from (f"jgnnmi {name} {flag}" for flag, _ in flag_help(command.groups))
+        for flag, field in fields_by_flag(command.groups).items():
+            yield f"jgnnmi {name} --{flag}={field.default!r}"
 
 
 def test_the_public_surface_is_the_pinned_one():

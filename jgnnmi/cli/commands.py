@@ -9,7 +9,7 @@ from jgnnmi.cli import change_views, privacy_views, study_views, terminal
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
-from jgnnmi.cli.hardware import Hardware
+from jgnnmi.cli.hardware import Hosts, Platform
 from jgnnmi.commands.audit import audit
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
@@ -34,7 +34,7 @@ from jgnnmi.supplied.config import AuditConfig
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Output(Options):
+class OutFlag(Options):
     out: str | None = option(
         None, path, "a new results folder, or one to resume (default: results/COMMAND-TIME)"
     )
@@ -46,7 +46,7 @@ class _Saved(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Format(Options):
+class JsonFlag(Options):
     json: bool = option(False, switch, "print JSON instead of a table")
 
 
@@ -65,11 +65,18 @@ class _Audited(Options):
     shadow_members: str | None = option(None, path, "their members: a .npy of (shadows, nodes)")
 
 
+_HARDWARE: Groups = {Platform: "", Hosts: ""}
+_ON_GRAPH: Groups = {**GRAPH, **_HARDWARE}
+_ON_ONE_HOST: Groups = {**GRAPH, Platform: ""}
+
+
 @dataclasses.dataclass(frozen=True)
 class Command:
+    name: str
     job: str
     groups: Groups
     run: Callable[[Given], int | None]  # returns the exit status, if that is not 0
+    main_flags: str = ""  # those that --help shows, separated by spaces; by default all
 
 
 def _writing(
@@ -78,19 +85,19 @@ def _writing(
     config: type[Options],
     call: Callable[[Given, Any, Path], Results],
     show: Callable[[Results, Path], None],
-    inputs: Groups = GRAPH,
-) -> tuple[str, Command]:
+    main_flags: str = "",
+    other_groups: Groups = _ON_GRAPH,
+) -> Command:
     """A command with a results folder. A failed gate or a violated claim is its exit status 1."""
 
     def run(given: Given) -> int:
         settings = config(**given[config])
-        with results_folder(_Output(**given[_Output]).out, name) as out:
+        with results_folder(OutFlag(**given[OutFlag]).out, name) as out:
             results = call(given, settings, out)
             show(results, out)
         return int(not results.passed)
 
-    own = {group: prefix for group, prefix in inputs.items() if group not in GRAPH}
-    return name, Command(job, {**own, config: "", _Output: "", **inputs, Hardware: ""}, run)
+    return Command(name, job, {config: "", OutFlag: "", **other_groups}, run, main_flags)
 
 
 def _on_graph(function: Callable[..., Results]) -> Callable[[Given, Any, Path], Results]:
@@ -102,7 +109,7 @@ def _alone(function: Callable[..., Results]) -> Callable[[Given, Any, Path], Res
 
 
 def _describe(given: Given) -> None:
-    terminal.show_records(describe(graph_of(given)), _Format(**given[_Format]).json)
+    terminal.show_records(describe(graph_of(given)), JsonFlag(**given[JsonFlag]).json)
 
 
 def _wanted(model: str, private_file: str | None) -> Wanted:
@@ -142,7 +149,7 @@ def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
 
 def _calibrate(given: Given) -> None:
     results = calibrate(CalibrateConfig(**given[CalibrateConfig]), graph_of(given))
-    privacy_views.show_calibration(results, _Format(**given[_Format]).json)
+    privacy_views.show_calibration(results, JsonFlag(**given[JsonFlag]).json)
 
 
 def _report(given: Given) -> None:
@@ -151,84 +158,100 @@ def _report(given: Given) -> None:
     print(f"The report is {redraw(out)}")
 
 
-COMMANDS = dict(
-    [
-        ("describe", Command("a graph's statistics", {_Format: "", **GRAPH}, _describe)),
-        _writing(
-            "study",
-            "train a grid of targets, attack them, and report",
-            StudyConfig,
-            _on_graph(study),
-            study_views.show_study,
-        ),
-        _writing(
-            "harden",
-            "find the change that leaks least for the accuracy that you can spare",
-            HardenConfig,
-            _on_graph(harden),
-            change_views.show_hardening,
-        ),
-        _writing(
-            "compare",
-            "whether one results folder leaks less than another",
-            CompareConfig,
-            _alone(compare),
-            change_views.show_comparison,
-            {},
-        ),
-        _writing(
-            "reproduce",
-            "the published study beside ours, cell by cell",
-            ReproduceConfig,
-            _alone(reproduce),
-            study_views.show_reproduction,
-            {},
-        ),
-        _writing(
-            "train",
-            "accuracy against epsilon on one split; saves models",
-            TrainConfig,
-            _on_graph(train),
-            privacy_views.show_training,
-        ),
-        _writing(
-            "predict",
-            "a saved model on a graph",
-            PredictConfig,
-            _predict,
-            privacy_views.show_prediction,
-        ),
-        (
-            "calibrate",
-            Command(
-                "the noise for a budget, with no training",
-                {CalibrateConfig: "", _Format: "", **GRAPH},
-                _calibrate,
-            ),
-        ),
-        _writing(
-            "audit",
-            "attack a model that was trained elsewhere",
-            AuditConfig,
-            _audit,
-            study_views.show_study,
-            {_Audited: "", **GRAPH},
-        ),
-        _writing(
-            "verify",
-            "an empirical lower bound on a private method's epsilon",
-            VerifyConfig,
-            _alone(verify),
-            privacy_views.show_verification,
-            {},
-        ),
-        _writing(
-            "links",
-            "which edges a trained model gives away",
-            LinkConfig,
-            _on_graph(infer_links),
-            privacy_views.show_links,
-        ),
-        ("report", Command("redraw figures and page from a results folder", {_Saved: ""}, _report)),
-    ]
+_GRAPH_FLAGS = "dataset edges nodes"
+_COMMANDS = (
+    Command(
+        "describe",
+        "a graph's statistics",
+        {JsonFlag: "", **GRAPH},
+        _describe,
+        f"{_GRAPH_FLAGS} features id_column label_column ignore_columns encoding json",
+    ),
+    _writing(
+        "study",
+        "train a grid of targets, attack them, and report",
+        StudyConfig,
+        _on_graph(study),
+        study_views.show_study,
+        f"{_GRAPH_FLAGS} models defences epsilons attacks samplers splits max_auc out seed",
+    ),
+    _writing(
+        "harden",
+        "find the change that leaks least for the accuracy that you can spare",
+        HardenConfig,
+        _on_graph(harden),
+        change_views.show_hardening,
+        f"{_GRAPH_FLAGS} models max_accuracy_loss model_access max_minutes private_models "
+        "defences max_auc out",
+        _ON_ONE_HOST,
+    ),
+    _writing(
+        "compare",
+        "whether one results folder leaks less than another",
+        CompareConfig,
+        _alone(compare),
+        change_views.show_comparison,
+        other_groups={},
+    ),
+    _writing(
+        "reproduce",
+        "the published study beside ours, cell by cell",
+        ReproduceConfig,
+        _alone(reproduce),
+        study_views.show_reproduction,
+        "datasets data_dir models samplers train_fractions splits out report seed",
+        _HARDWARE,
+    ),
+    _writing(
+        "train",
+        "accuracy against epsilon on one split; saves models",
+        TrainConfig,
+        _on_graph(train),
+        privacy_views.show_training,
+        f"{_GRAPH_FLAGS} schema models release split repeats defences epsilons delta out",
+    ),
+    _writing(
+        "predict",
+        "a saved model on a graph",
+        PredictConfig,
+        _predict,
+        privacy_views.show_prediction,
+        f"{_GRAPH_FLAGS} model private_file known_labels max_epsilon reuse new_ledger out",
+        _ON_ONE_HOST,
+    ),
+    Command(
+        "calibrate",
+        "the noise for a budget, with no training",
+        {CalibrateConfig: "", JsonFlag: "", **GRAPH},
+        _calibrate,
+        f"{_GRAPH_FLAGS} models train_nodes epsilons delta edge_unit accountant json",
+    ),
+    _writing(
+        "audit",
+        "attack a model that was trained elsewhere",
+        AuditConfig,
+        _audit,
+        study_views.show_study,
+        f"{_GRAPH_FLAGS} logits members validation model outputs models attacks max_auc out",
+        {_Audited: "", **_ON_GRAPH},
+    ),
+    _writing(
+        "verify",
+        "an empirical lower bound on a private method's epsilon",
+        VerifyConfig,
+        _alone(verify),
+        privacy_views.show_verification,
+        "models trials confidence level checks game epsilons delta out seed",
+        _HARDWARE,
+    ),
+    _writing(
+        "links",
+        "which edges a trained model gives away",
+        LinkConfig,
+        _on_graph(infer_links),
+        privacy_views.show_links,
+        f"{_GRAPH_FLAGS} models repeats probed_edges defences epsilons attacks max_auc out",
+    ),
+    Command("report", "redraw figures and page from a results folder", {_Saved: ""}, _report),
 )
+COMMANDS = {command.name: command for command in _COMMANDS}

@@ -1,15 +1,14 @@
 """absl flags made from config fields, in a set of their own so that none is global."""
 
 import dataclasses
+import difflib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
-from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options
 
@@ -25,62 +24,52 @@ _ESCAPED_LINE = re.compile(r"""(?P<name>--\w+)=\$(?P<json>".*")""")
 def parse_flags(arguments: Sequence[str], groups: Groups) -> Given:
     """For each group, the fields that were given, still as text: the configs check them."""
     values = flags.FlagValues()
-    for name, field in dict(_fields(groups)).items():  # two groups may share a flag
+    for name, field in fields_by_flag(groups).items():
         define = flags.DEFINE_bool if isinstance(field.default, bool) else flags.DEFINE_string
         define(name, None, field.metadata["meaning"], values, module_name=__name__)
     try:
-        _, *extra = values(["jgnnmi", *_with_files_read(arguments)])
-    except (flags.Error, UnicodeDecodeError, json.JSONDecodeError) as error:
-        raise InputError(str(error)) from error
-    if extra:
-        raise InputError(f"unexpected {extra[0]!r}; write flags as --name=value, lists with commas")
+        lines = values.read_flags_from_files(arguments)
+        unquoted = [line if line in arguments else _unquoted(line) for line in lines]
+        _, *extra = values(["jgnnmi", *filter(None, unquoted)], known_only=True)
+    except (flags.Error, ValueError) as error:
+        raise InputError(f"cannot read the flags: {error}") from error
+    _refuse_extra(extra, list(values))
     return {
         group: {
             field.name: values[name].value
-            for name, field in _fields({group: prefix})
+            for name, field in fields_by_flag({group: prefix}).items()
             if values[name].present
         }
         for group, prefix in groups.items()
     }
 
 
-def flag_help(groups: Groups) -> list[tuple[str, str]]:
-    """Each flag with its default, and its meaning."""
-    rows = []
-    for name, field in dict(_fields(groups)).items():
-        default = field.default
-        if isinstance(default, tuple):
-            default = ",".join(map(str, default))
-        shown = "" if default is False else "=" if default is None else f"={default}"
-        rows.append((f"--{name}{shown}", field.metadata["meaning"]))
-    return [*rows, ("--flagfile=", "a file of flags, one a line; later flags override it")]
-
-
-def _with_files_read(arguments: Sequence[str]) -> Iterator[str]:
-    """absl reads a flag file strictly; people also save a byte-order mark, spaces and quotes."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, _, file = argument.partition("=")
-        if name != "--flagfile":
-            yield argument
-            continue
-        for line in map(
-            str.strip, read_text(Path(file or next(remaining, "")).expanduser()).splitlines()
-        ):
-            if match := _ESCAPED_LINE.fullmatch(line):
-                yield f"{match['name']}={json.loads(match['json'])}"
-            elif match := _FLAG_LINE.fullmatch(line):
-                yield f"{match['name']}={match['value']}"
-            elif line and not line.startswith(("#", "//")):
-                yield line
-
-
-def _fields(groups: Groups) -> list[tuple[str, dataclasses.Field[Any]]]:
-    """A class's own fields come first, since those of its bases are the finer points."""
-    return [
-        (prefix + field.name, field)
+def fields_by_flag(groups: Groups) -> dict[str, dataclasses.Field[Any]]:
+    """Two groups may share a flag."""
+    return {
+        prefix + field.name: field
         for group, prefix in groups.items()
-        for field in sorted(
-            dataclasses.fields(group), key=lambda field: field.name not in group.__annotations__
+        for field in dataclasses.fields(group)
+    }
+
+
+def _unquoted(line: str) -> str:
+    """A flag file's line as a shell would pass it on. `run.flags` quotes values to keep spaces."""
+    line = line.removeprefix("\ufeff").strip()
+    if match := _ESCAPED_LINE.fullmatch(line):
+        return f"{match['name']}={json.loads(match['json'])}"
+    if match := _FLAG_LINE.fullmatch(line):
+        return f"{match['name']}={match['value']}"
+    return "" if line.startswith(("#", "//")) else line
+
+
+def _refuse_extra(extra: Sequence[str], known: Collection[str]) -> None:
+    if unknown := [word.lstrip("-").partition("=")[0] for word in extra if word.startswith("-")]:
+        near = difflib.get_close_matches(unknown[0], known, cutoff=0.75)
+        hint = f" Did you mean: {', '.join(near)}?" if near else ""
+        raise InputError(
+            f"this command has no flag --{', --'.join(unknown)}.{hint} If a flag file has it, as "
+            f"an older run.flags may, delete that line or add --undefok={','.join(unknown)}"
         )
-    ]
+    if extra:
+        raise InputError(f"unexpected {extra[0]!r}; write flags as --name=value, lists with commas")

@@ -18,7 +18,7 @@ from jgnnmi.options import Options, option, path, whole
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Named(Options):
+class DatasetFlags(Options):
     dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a path")
     data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
     min_class_size: int | None = option(
@@ -27,25 +27,26 @@ class _Named(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Tables(Options):
+class TableFiles(Options):
     edges: str | None = option(None, path, "your own graph: a table of the ids of each edge's ends")
     nodes: str | None = option(None, path, "and a table of each node's id, label and features")
     features: str | None = option(None, path, "more features: a table, .npy, sparse .npz or .json")
 
 
-GRAPH: Groups = {_Named: "", _Tables: "", TableConfig: "", DemoConfig: FLAG_PREFIX}
+GRAPH: Groups = {DatasetFlags: "", TableFiles: "", TableConfig: "", DemoConfig: FLAG_PREFIX}
 
 
 def names_a_graph(given: Given) -> bool:
-    return bool("dataset" in given[_Named] or given[_Tables] or given[DemoConfig])
+    return bool("dataset" in given[DatasetFlags] or given[TableFiles] or given[DemoConfig])
 
 
 def graph_of(given: Given, wanted: Wanted | None = None, *, unlabelled: bool = False) -> Graph:
-    """Says on standard error what loading changed. `wanted` is how a saved model reads tables."""
-    if Path(file := given[_Named].get("dataset", "")).suffix.lower() in WHOLE_GRAPHS:
-        named = {k: v for k, v in given[_Named].items() if k != "dataset"}
-        given = given | {_Named: named, _Tables: {"edges": file, "nodes": file} | given[_Tables]}
-    tabled = given[_Tables] or given[TableConfig].keys() - {"schema", "encoding"}
+    """Loads the graph and prints its notes. `wanted` is how a saved model's tables were read."""
+    if Path(file := given[DatasetFlags].get("dataset", "")).suffix.lower() in WHOLE_GRAPHS:
+        named = {name: value for name, value in given[DatasetFlags].items() if name != "dataset"}
+        files = {"edges": file, "nodes": file} | given[TableFiles]
+        given = given | {DatasetFlags: named, TableFiles: files}
+    tabled = given[TableFiles] or given[TableConfig].keys() - {"schema", "encoding"}
     with warnings.catch_warnings(action="ignore", category=LoadingWarning):
         graph = _from_tables(given, wanted, unlabelled) if tabled else _by_name(given)
     for note in graph.notes:
@@ -54,11 +55,11 @@ def graph_of(given: Given, wanted: Wanted | None = None, *, unlabelled: bool = F
 
 
 def _from_tables(given: Given, wanted: Wanted | None, unlabelled: bool) -> Graph:
-    files = _Tables(**given[_Tables])
+    files = TableFiles(**given[TableFiles])
     if not (files.edges and files.nodes):
-        flag = next(iter(given[_Tables] or given[TableConfig]))
+        flag = next(iter(given[TableFiles] or given[TableConfig]))
         raise InputError(f"--{flag} is for a graph of tables, which needs both --edges and --nodes")
-    others = [*given[_Named], *(FLAG_PREFIX + name for name in given[DemoConfig])]
+    others = [*given[DatasetFlags], *(FLAG_PREFIX + name for name in given[DemoConfig])]
     if flags := [name for name in others if name != "data_dir"]:
         raise InputError(f"--{flags[0]} does not go with --edges and --nodes; give one graph")
     config = TableConfig(**given[TableConfig])
@@ -67,7 +68,7 @@ def _from_tables(given: Given, wanted: Wanted | None, unlabelled: bool) -> Graph
 
 
 def _by_name(given: Given) -> Graph:
-    named = _Named(**given[_Named])
+    named = DatasetFlags(**given[DatasetFlags])
     schema = given[TableConfig].get("schema")
     if not given[DemoConfig] or schema:
         return load(

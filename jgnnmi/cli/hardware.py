@@ -18,10 +18,14 @@ _LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Hardware(Options):
+class Platform(Options):
     platform: str | None = option(
         None, one_of("platform", ("cpu", "cuda", "tpu")), "cpu, cuda or tpu; an error if absent"
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hosts(Options):
     coordinator: str | None = option(None, path, "HOST:PORT of process 0, to run on several hosts")
     processes: int | None = option(None, whole(1), "with coordinator: how many processes there are")
     process_id: int | None = option(None, whole(0), "with coordinator: this one's number, from 0")
@@ -41,21 +45,7 @@ class Hardware(Options):
         if (self.process_id or 0) >= (self.processes or 1):
             raise InputError(f"process_id must be below processes, which is {self.processes}")
 
-    def start(self) -> None:
-        if self.platform:
-            jax.config.update("jax_platforms", self.platform)
-        if self.coordinator or self.cluster:
-            self._join_hosts()
-        if self.platform:
-            try:
-                jax.devices(self.platform)
-            except (RuntimeError, AssertionError) as error:
-                raise InputError(
-                    f"there is no {self.platform} device; it needs the hardware, and jgnnmi's "
-                    f"extra of that name ({error})"
-                ) from error
-
-    def joining(self, environment: Mapping[str, str]) -> dict[str, Any]:
+    def join_arguments(self, environment: Mapping[str, str]) -> dict[str, Any]:
         """The arguments of `jax.distributed.initialize`."""
         given = {
             "coordinator_address": self.coordinator,
@@ -72,11 +62,11 @@ class Hardware(Options):
             given["coordinator_bind_address"] = self.coordinator
         return given | (_launched(environment, self.coordinator) if self.cluster else {})
 
-    def _join_hosts(self) -> None:
+    def join(self) -> None:
         jax.config.update("jax_enable_preemption_service", False)  # which swallows SIGTERM
-        arguments, ended = self.joining(os.environ), queue.Queue[Exception | None]()
+        arguments, ended = self.join_arguments(os.environ), queue.Queue[Exception | None]()
 
-        def join() -> None:
+        def initialize() -> None:
             try:
                 jax.distributed.initialize(**arguments)
                 ended.put(None)
@@ -86,7 +76,7 @@ class Hardware(Options):
         others = f"the other hosts at {self.coordinator or 'the address of process 0'}"
         text = f"waiting up to {self.join_timeout} s for {others}"
         notice = threading.Timer(_QUIET_SECONDS, print, [text], {"file": sys.stderr})
-        threading.Thread(target=join, daemon=True).start()
+        threading.Thread(target=initialize, daemon=True).start()
         notice.start()
         try:
             error = ended.get(timeout=self.join_timeout)
@@ -99,6 +89,21 @@ class Hardware(Options):
             notice.cancel()
         if error:
             raise InputError(f"cannot join the other hosts: {error}") from error
+
+
+def start_jax(platform: str | None, hosts: Hosts) -> None:
+    if platform:
+        jax.config.update("jax_platforms", platform)
+    if hosts.coordinator or hosts.cluster:
+        hosts.join()
+    if platform:
+        try:
+            jax.devices(platform)
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"there is no {platform} device; it needs the hardware, and jgnnmi's extra of "
+                f"that name ({error})"
+            ) from error
 
 
 def _launched(environment: Mapping[str, str], coordinator: str | None) -> dict[str, Any]:

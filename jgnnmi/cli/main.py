@@ -10,29 +10,30 @@ import warnings
 from collections.abc import Sequence
 
 import jax
+import pooch
 
 from jgnnmi.cli.commands import COMMANDS
-from jgnnmi.cli.compiled import keep_compiled_programs, repaired
-from jgnnmi.cli.flags import flag_help, parse_flags
-from jgnnmi.cli.hardware import Hardware
+from jgnnmi.cli.flags import parse_flags
+from jgnnmi.cli.hardware import Hosts, Platform, start_jax
+from jgnnmi.cli.help import show_commands, show_flags
 from jgnnmi.cli.streams import guarded_streams
-from jgnnmi.cli.terminal import show_help
 from jgnnmi.cores import allow_forks
 from jgnnmi.errors import HostError, InputError, ResourceError, known_name
 from jgnnmi.training.hosts import is_writer
 from jgnnmi.version import __version__
 
 _MISTAKE, _FAILURE, _INTERRUPTED = 2, 3, 130
-_HELP = {"-h", "--help", "help"}
+_HELP = {"-h", "--help", "--helpfull"}
+_CACHE_BYTES = 2**28
 _OBJECTS_A_COLLECTION = 20_000  # tracing and drawing make many small objects, and keep most
 
 
 def start() -> None:
-    """What a process of its own may do besides `main`: keep compiled programs, fork, exit."""
+    """Runs `main` with the process-wide settings that a library must leave alone, and exits."""
     gc.freeze()  # or each collection, and the exit, would walk all that the imports made
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     allow_forks()
-    keep_compiled_programs()
+    _cache_compiled_programs()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no ε
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
@@ -50,6 +51,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(f"error: cannot print the output: {failures[0].strerror}", file=sys.stderr)
         sys.stderr.flush()
     return status or (_FAILURE if failures else 0)
+
+
+def _cache_compiled_programs() -> None:
+    """Turns on JAX's cache, unless the user has chosen a folder for it."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        folder = pooch.os_cache("jgnnmi") / "programs"
+        with contextlib.suppress(OSError):
+            # Compiled programs are code, so they are kept where only this user can write.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def _status_of(arguments: Sequence[str]) -> int:
@@ -75,25 +88,20 @@ def _status_of(arguments: Sequence[str]) -> int:
 def _run(name: str = "--help", *arguments: str) -> int:
     if name == "--version":
         print(f"jgnnmi {__version__}")
-    elif name in _HELP:
-        show_help(
-            "jgnnmi COMMAND --flag=value ...\n\n`jgnnmi COMMAND --help` lists a command's flags.",
-            [(name, command.job) for name, command in COMMANDS.items()],
-        )
-    else:
-        command = COMMANDS[known_name("command", name, COMMANDS)]
-        if {"-h", "--help"} & set(arguments):
-            show_help(f"jgnnmi {name}: {command.job}", flag_help(command.groups))
-        else:
-            given = parse_flags(arguments, command.groups)
-            hardware = Hardware(**given.get(Hardware, {}))
-            hardware.start()
-            silent = jax.distributed.is_initialized() and not is_writer()
-            with contextlib.redirect_stdout(io.StringIO() if silent else sys.stdout):
-                return command.run(given) or 0
-    return 0
+        return 0
+    if name in (*_HELP, "help"):
+        show_commands()
+        return 0
+    command = COMMANDS[known_name("command", name, COMMANDS)]
+    if _HELP & set(arguments):
+        show_flags(command, every_flag="--helpfull" in arguments)
+        return 0
+    given = parse_flags(arguments, command.groups)
+    start_jax(Platform(**given.get(Platform, {})).platform, Hosts(**given.get(Hosts, {})))
+    silent = jax.distributed.is_initialized() and not is_writer()
+    with contextlib.redirect_stdout(io.StringIO() if silent else sys.stdout):
+        return command.run(given) or 0
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    if not repaired(str(message)):
-        print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {message}", file=sys.stderr)

@@ -6,15 +6,11 @@ import pytest
 from helpers import write_planetoid
 
 from jgnnmi import load_results
-from jgnnmi.cli.commands import COMMANDS
-from jgnnmi.cli.flags import parse_flags
 from jgnnmi.cli.main import main
 from jgnnmi.cli.privacy_views import show_training
-from jgnnmi.results.run_lock import flag_lines
 
 QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
 QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.flags"))
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +69,8 @@ def test_reproduce_prints_pairs_and_errata(data_dir, capsys, optimised):
     ("arguments", "message"),
     [
         (["fly"], "the known ones are describe, study, harden"),
-        (["study", "--model=gcn"], "Did you mean: models"),
+        (["study", "--model=gcn"], "no flag --model. Did you mean: models"),
+        (["compare", "--coordinator=first:7000"], "no flag --coordinator"),
         (["study", "gcn"], "unexpected 'gcn'"),
         (["study", "--splits"], "Missing value"),
         (["study", "--splits=five"], "splits must be a whole number, not 'five'"),
@@ -91,58 +88,9 @@ def test_a_mistake_exits_with_two_and_its_cause(arguments, message, capsys):
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff--demo_nodes=70\r\n--json\r\n",
-        "# a comment\n\n  --demo_nodes=70  \n--json=true",
-        "--demo_nodes 70\n--json",
-        "--demo_nodes = 70\n--json",
-    ],
-)
-def test_flag_files_as_people_save_them(text, capsys):
-    Path("my.flags").write_bytes(text.encode())
-    assert main(["describe", "--demo_nodes=60", "--flagfile=my.flags"]) == 0
-    assert json.loads(capsys.readouterr().out)["nodes"] == 70
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_lists_flags(command, capsys):
-    assert main([]) == main([command, "--help"]) == 0
-    assert re.search(f"(?s) {command} .*--flagfile", capsys.readouterr().out)
-
-
-@pytest.mark.parametrize("file", CONFIGS, ids=lambda file: file.name)
-def test_each_shipped_flag_file_is_valid_for_its_command(file):
-    command = COMMANDS[re.match(r"# For `(\w+)`", file.read_text())[1]]
-    given = parse_flags([f"--flagfile={file}"], command.groups)
-    assert any(group(**fields) != group() for group, fields in given.items())
-
-
 def test_a_table_of_one_repeat_has_no_empty_range_or_column(capsys):
     show_training(load_results(Path(__file__).parents[1] / "stored/defended_format_2"), Path("out"))
     shown = capsys.readouterr().out
     assert "noisy_training:0.25:2:2" in shown
     assert "- to -" not in shown
     assert "Hops" not in shown
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        '"quoted"',
-        "'quoted'",
-        "trailing ",
-        " leading",
-        "a\n--seed=1",
-        '$"x"',
-        "C:\\new",
-        "\udcff",
-        "",
-    ],
-    ids=ascii,
-)
-def test_a_flag_file_gives_back_the_values_that_were_written(value):
-    Path("run.flags").write_bytes(flag_lines({"out": value}).encode())
-    given = parse_flags(["--flagfile=run.flags"], COMMANDS["study"].groups)
-    assert [fields for fields in given.values() if fields] == [{"out": value}]

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import jgnnmi
-from jgnnmi.cli import commands, compiled
+from jgnnmi.cli import commands
 from jgnnmi.cli.main import main
 from jgnnmi.results.run_lock import sole_writer
 
@@ -124,25 +124,22 @@ def test_commands_that_start_in_one_second_get_a_folder_each(monkeypatch):
     assert folders == ["study-20260102-000000", "study-20260102-000000-2"]
 
 
-def test_damaged_compiled_programs_are_replaced_in_silence(tmp_path):
+def test_compiled_programs_are_kept_privately_and_within_a_limit(tmp_path):
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
     del env["JAX_COMPILATION_CACHE_DIR"]
-    assert command(*STUDY, "--epochs=30", env=env).returncode == 0
-    entries = list(tmp_path.rglob("compiled/*-cache"))
-    assert entries
-    for entry, size in zip(entries, [0, 100, 1000], strict=False):
-        entry.write_bytes(entry.read_bytes()[:size])
-    done = command(*STUDY, "--epochs=30", env=env)
-    assert (done.returncode, "compilation" in done.stderr) == (0, False)
-    assert min(entry.stat().st_size for entry in tmp_path.rglob("compiled/*-cache")) > 1000
-
-
-def test_the_oldest_compiled_programs_make_room(tmp_path):
-    for age, name in enumerate(["a-cache", "b-cache", "c-cache", "notes"]):
-        (tmp_path / name).write_bytes(bytes(100))
-        os.utime(tmp_path / name, (0, 1000 - age))
-    compiled.trim(tmp_path, 250)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["a-cache", "b-cache", "notes"]
+    compiling = """
+import jax, jgnnmi.cli.main as cli
+def main():
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    for size in range(1, 9):
+        jax.jit(lambda x: x + 1)(jax.numpy.zeros(size))
+cli.main, cli._CACHE_BYTES = main, 10_000
+"""
+    done = command(before=compiling, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    (folder,) = tmp_path.rglob("programs")
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert 0 < sum(entry.stat().st_size for entry in folder.glob("*-cache")) <= 10_000
 
 
 @pytest.mark.parametrize(
