@@ -1,4 +1,4 @@
-"""The door through which a name, an instance or a plain function becomes a named instance."""
+"""Turns a name, an instance or a plain function into a named instance of a protocol."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -29,7 +29,7 @@ class Named(Generic[T]):
         return hash(self.name)
 
     def __str__(self) -> str:
-        """With its changed settings, so that a flag file fails rather than run the defaults."""
+        """Names any changed settings, so that a flag file fails and does not run the defaults."""
         instance: Any = self.instance
         changed = [
             f"{field.name}={value}"
@@ -39,7 +39,7 @@ class Named(Generic[T]):
             if isinstance(value := getattr(instance, field.name), int | float | str)
             and value != field.default
         ]
-        return self.name + f"({' '.join(changed)})" * bool(changed)
+        return f"{self.name}({' '.join(changed)})" if changed else self.name
 
 
 # What a config keeps: one of our names, or anything else with its name.

@@ -22,7 +22,7 @@ class FunctionAttack(Attack):
 
     @property
     def fewest_shadows(self) -> int:  # type: ignore[override]
-        return 2 * ("shadows" in inspect.signature(self.function).parameters)
+        return 2 if "shadows" in inspect.signature(self.function).parameters else 0
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         def score(outputs: Outputs) -> np.ndarray:

@@ -104,7 +104,7 @@ class Flips:
         self.groups = _distant_groups(self.changed, graph.adjacency if reach else itself)
 
     def loss_changes(self, models: Sequence[Outputs], task: NodeTask) -> np.ndarray:
-        """S, a row a model."""
+        """The change in summed loss, S, with a row for each model and a column for each node."""
 
         def losses(masks: list[np.ndarray]) -> Iterator[np.ndarray]:
             graphs = [self.graph.induced(mask) for mask in masks]

@@ -62,7 +62,7 @@ class GuidedAttack(Attack):
 
 
 class _Signals(NamedTuple):
-    """Of some models: phi by model, query and node; and `QuerySignals.residuals`."""
+    """Some models' signals by model, query and node, and their `QuerySignals.residuals`."""
 
     phi: np.ndarray
     residuals: list[np.ndarray]
@@ -118,7 +118,7 @@ class _Guide:
         return (odds + pooled) / 2 if np.ptp(self._prior[self._labels >= 0]) else odds
 
     def _chances(self, odds: np.ndarray) -> np.ndarray:
-        """They add up to the members, and leave every node IN and OUT of some shadows."""
+        """Chances that sum to the number of members, and are never quite 0 or 1."""
         share = self._count / len(odds)
 
         def chances(shift: float) -> np.ndarray:
@@ -129,7 +129,7 @@ class _Guide:
         return chances(scipy.optimize.brentq(lambda s: chances(s).mean() - share, -reach, reach))
 
     def _answers(self, models: Sequence[Outputs], likely: np.ndarray | None) -> Iterator[list[Any]]:
-        """Without edges; and with those within, and those touching, the likely members."""
+        """Each model's logits without edges, and on the edges within and touching `likely`."""
 
         @functools.lru_cache(1)
         def queries(graph: QueryGraph) -> list[QueryGraph]:
@@ -186,7 +186,7 @@ class _Guide:
         odds: np.ndarray,
         earlier: _Learnt,
     ) -> Iterator[np.ndarray]:
-        """Each feature, a row a model."""
+        """Yields each input of the round's network, with a row for each model."""
 
         def around(columns: np.ndarray) -> np.ndarray:
             """From column, model and node, to twice as many columns: the neighbours' means."""

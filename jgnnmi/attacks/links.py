@@ -32,7 +32,7 @@ class LinkEvidence:
         logits: The model's first answer, on the graph that it was trained on.
         probe: Queries the model, and each query is charged: once as it is, and once with the sign
             of each node's features flipped. Gives the former logits, and the latter stacked.
-            Given a number, it asks anew for each other one.
+            It takes the number of a repeat, and each new number asks the model again.
     """
 
     features: Features
@@ -124,14 +124,13 @@ def feature_similarity(features: Features) -> np.ndarray:
 
 
 def _correlations(features: Features) -> np.ndarray:
-    """Of each two rows, or 0 for a constant one."""
+    """The correlation of each two rows, or 0 where one of them is constant."""
     rows = scipy.sparse.csr_array(features, dtype=float)
     sums = rows.sum(axis=1)
     covariances = (rows @ rows.T).toarray() - np.outer(sums, sums) / rows.shape[1]
     spreads = np.sqrt(np.maximum(np.diag(covariances), 1e-30))
-    return np.clip(covariances / np.outer(spreads, spreads), -1, 1) * np.outer(
-        *[spreads > 1e-7] * 2
-    )
+    varies = spreads > 1e-7
+    return np.clip(covariances / np.outer(spreads, spreads), -1, 1) * np.outer(varies, varies)
 
 
 def influence(logits: np.ndarray, nudged: np.ndarray) -> np.ndarray:

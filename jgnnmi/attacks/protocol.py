@@ -65,7 +65,7 @@ class JobAsk:
 
 
 def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[list[np.ndarray]]:
-    """Each `Ask`'s logits on its graphs."""
+    """Asks several models at once. Yields each one's logits on each of its graphs."""
 
     def jobs(ask: Any, graphs: Sequence[QueryGraph]) -> list[Job[int]]:
         if isinstance(ask, JobAsk):
@@ -205,7 +205,7 @@ class SupervisedAttack(AnyAttack):
 
 
 class CompiledAttack(SupervisedAttack):
-    """One whose scores come from a job, so that many can share a program."""
+    """A supervised attack whose scores come from a job, so that many can share a program."""
 
     def job(self, evidence: Evidence) -> Job[Any]:
         raise NotImplementedError

@@ -98,12 +98,12 @@ def neighbour_means(graph: QueryGraph, labels: np.ndarray) -> list[scipy.sparse.
 
 
 def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:
-    """Nodes without a label are a class too."""
+    """One-hot rows, in which the nodes without a label form a class too."""
     return labels[:, None] == np.unique(labels)
 
 
 def less_class_means(rows: Any, classes: Any) -> Any:
-    """The last axis is the nodes."""
+    """Subtracts from each node's value the mean of its class. The last axis is the nodes."""
     with jax.default_matmul_precision("highest"):
         means = rows @ classes.astype(rows.dtype) / classes.sum(axis=0)
     return rows - means[..., classes.argmax(axis=1)]

@@ -12,19 +12,19 @@ from jgnnmi.training.resident import array_module
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
-# A value is wild at this many times the ninth decile of the nodes' variances, or of their logits.
+# A value is an outlier at this many times the ninth decile of the nodes' variances, or of their logits.
 _WILD_VARIANCE, _WILD_LOGIT = 25, 3
 
 
 def tamed(logits: np.ndarray) -> np.ndarray:
-    """Shrinks the wild rows, which would drag along every mean and regression that they enter."""
+    """Shrinks outlying rows, which would distort every mean and regression that they enter."""
     sizes = np.abs(logits).max(axis=1, keepdims=True)
     limit = _WILD_LOGIT * _ninth_decile(sizes)
     return logits * (limit / np.maximum(sizes, limit))
 
 
 def _ninth_decile(sizes: Any) -> Any:
-    """Of those above zero, or else 1."""
+    """The ninth decile of the sizes above zero, or 1 if there are none."""
     arrays, some = array_module(sizes), sizes > 0
     return arrays.nanquantile(arrays.where(some, sizes, arrays.where(some.any(), np.nan, 1)), 0.9)
 
@@ -56,8 +56,8 @@ class Gaussians:
     def fit(cls, signals: Any, members: Any, labelled: Any, used: Any = None) -> "Gaussians":
         """`signals` and `members` have a row a shadow, in NumPy or JAX; `used` masks the rows.
 
-        Tame, `labelled` nodes are pooled, and variances are shrunk toward the pooled one. A node
-        that was never IN, or never OUT, takes its other mean, moved by the pooled difference.
+        Each variance is shrunk toward one that is pooled over the `labelled` nodes, less outliers.
+        A node that was never IN, or never OUT, takes its other mean, moved by the usual difference.
         """
         arrays = array_module(signals)
         rows = arrays.ones((len(signals), 1), bool) if used is None else used[:, None]

@@ -185,7 +185,7 @@ def note_defences(defences: Iterable[Defence], inductive: bool, notes: Notes) ->
     """Notes what an attacker who has the weights would find, since no attack here reads them."""
     for part in (part for defence in defences for part in defence.parts):
         if leaves_the_weights(part):
-            notes.understate(f"whoever has the model's weights is not held by {as_text(part)}")
+            notes.understate(f"{as_text(part)} does not stop anyone who has the model's weights")
         if part.stores_training_rows and inductive:
             notes.untried(
                 f"the weights of {as_text(part)} give its members away, and no attack here "

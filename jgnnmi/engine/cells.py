@@ -60,12 +60,12 @@ class Cell:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Its method's, and its defence's name if any defence was asked for."""
+        """Its method's settings, and its defence's name if any defence was asked for."""
         return {**self.method.settings(), **self.varied}
 
     @property
     def identity(self) -> Identity:
-        """No other setting moves a seed, so cells that differ in one are paired."""
+        """Its part of a seed. No other setting is in it, so cells that differ in one pair up."""
         own = self.method.settings()
         ablated = (as_column(own.get(name, empty)) for name, empty in ABLATIONS.items())
         return self.model, self.names["epsilon"], *ablated
@@ -102,7 +102,7 @@ def plan_cells(
     defaults: Mapping[str, Any] | None = None,
     defences: Iterable[Choice] | None = None,
 ) -> list[Cell]:
-    """`defaults` replace a method's own, where neither its instance nor the config differs."""
+    """Expands the config's lists. `defaults` replace those settings that the user left alone."""
     given = {name: value for name, value in config.given().items() if name in METHOD_SETTINGS}
     methods = list(dict.fromkeys(_methods(models, given, defaults or {}, classes)))
     cells = []

@@ -61,7 +61,7 @@ class Sampling:
         return checked_split(self.name, split, self.graph, self.budget)
 
     def split_of(self, rng: np.random.Generator, members: np.ndarray) -> Split:
-        """On members that an attack has chosen."""
+        """A split of the members that an attack has chosen for a shadow."""
         members = np.array(members)
         if members.dtype != bool or members.shape != self.graph.labels.shape or not members.any():
             raise InputError(
@@ -111,7 +111,7 @@ def sampling_of(
 
 
 def sampling_like(graph: Graph, config: Attacking, choice: Choice, members: np.ndarray) -> Sampling:
-    """For shadows of given members: as many, and under `random` as many with a label."""
+    """Draws as many members as these, and under `random` as many with a label."""
     sampling = sampling_of(graph, config, choice, float(members.mean()), int(members.sum()))
     labelled = graph.labels != UNLABELLED
     if sampling.sampler.uniform and not labelled.all():
@@ -170,7 +170,10 @@ def plan_attack_splits(
     title: str,
     may_be_stratified: bool,
 ) -> Callable[[], AttackSplits]:
-    """Checks and seeds them now. They are cut later, so that scikit-learn loads during training."""
+    """Checks and seeds the attacker's splits, and returns the function that makes them.
+
+    That is called later, so that scikit-learn loads while the targets train.
+    """
     compared = True if split.compared is None else split.compared
     nodes = np.flatnonzero((graph.labels != UNLABELLED) & compared)
     membership, share = split.members[nodes], config.scored_share

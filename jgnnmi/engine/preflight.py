@@ -17,15 +17,15 @@ def check_fits(graph: Graph, model: str, method: Method) -> None:
     """Refuses a model whose features, hidden rows and weights alone exceed the memory."""
     (nodes, features), settings = graph.features.shape, method.settings()
     sizes = {name: value for name, value in settings.items() if isinstance(value, int)}
-    width = sizes.get("hidden", 0) * sizes.get("heads", 1) * (sizes.get("layers", 2) > 1)
-    floats = nodes * (features * method.dense_features + width + method.classes)
+    width = sizes.get("hidden", 0) * sizes.get("heads", 1) if sizes.get("layers", 2) > 1 else 0
+    floats = nodes * ((features if method.dense_features else 0) + width + method.classes)
     check_room(
         4.0 * (floats + features * width), f"{model} on {nodes:,} nodes with {features:,} features"
     )
 
 
 def check_guarantee(model: str, method: Method, budget: Budget, guarantee: Guarantee) -> None:
-    """Tables name a cell by the budget, so that must be what it costs."""
+    """Tables name a cell by its budget, so the guarantee must keep to that budget."""
     if not (isinstance(guarantee, Guarantee) and method.traced):
         raise InputError(f"a private model such as {model} must be traced, and give a Guarantee")
     asked = budget.epsilon in (None, guarantee.budget) and guarantee.delta <= (budget.delta or 1)
@@ -70,7 +70,7 @@ def note_gaps(model: str, guarantee: Guarantee | None, notes: Notes) -> None:
 def note_guarantee(
     model: str, method: Method, guarantee: Guarantee | None, sizes: Sizes, notes: Notes
 ) -> None:
-    """An experiment may explore budgets that a release is refused."""
+    """Warns of a budget that `check_release` would refuse. An experiment may still try it."""
     if guarantee is None:
         return
     for fault in _delta_faults(guarantee, sizes):

@@ -37,11 +37,11 @@ class Pieces:
         self._folder = folder and PieceFolder(folder)
 
     def under(self, prefix: str) -> "Pieces":
-        """For one part of a run, whose names may be another part's too."""
+        """The pieces of one part of a run, kept apart from those of the other parts."""
         return Pieces(self._path, f"{self._prefix}{prefix}/")
 
     def remembered(self, name: str, compute: Callable[[], Any]) -> Any:
-        """Anything that JSON holds, as the first try computed it."""
+        """What `compute` gave in the run's first try. It may be anything that JSON holds."""
         ((_, piece),) = self.each({name: name}, lambda new: ((n, Piece(compute())) for n in new))
         return piece.facts
 
@@ -69,7 +69,10 @@ class Pieces:
 
 
 def graph_flags(graph: Graph) -> Mapping[str, Any]:
-    """No flag loads a graph built in Python. An empty name fails, where none would mean `demo`."""
+    """The flags that load a graph again.
+
+    One that was built in Python gets an empty name, which fails; no flag would load `demo`.
+    """
     return graph._flags or {"dataset": ""}
 
 

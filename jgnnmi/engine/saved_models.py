@@ -20,7 +20,7 @@ from jgnnmi.results.variants import DEFENCE, as_column
 
 
 def model_folder(cell: Cell, settings: Mapping[str, Any]) -> str:
-    """Its path within a results folder. No name of a user's can lead out of that."""
+    """A model's path within a results folder. No name of a user's can lead outside that."""
     named: dict[str, Any] = {"epsilon": cell.guarantee.budget} if cell.guarantee else {}
     named |= {name: as_column(value) for name, value in {**settings, **cell.varied}.items()}
     if DEFENCE in named:
@@ -30,13 +30,13 @@ def model_folder(cell: Cell, settings: Mapping[str, Any]) -> str:
 
 
 def save(folder: Path, target: Target, model: TrainedModel, cells: Iterable[Cell]) -> None:
-    """`cells` are all of its grid, whose joint cost it states."""
+    """Saves the model and its private file. It states its joint cost with the other `cells`."""
     cell = target.cell
     graph, guarantee, weights = model.querier.graph, cell.guarantee, dict(model.weights)
     scaling = weights.pop(KEY, None)
     others = [other.guarantee for other in cells if other is not cell and other.guarantee]
     names = list(declared_classes(graph) or class_names(graph))[: cell.method.classes]
-    # What the rows have decided would give a rare category, and so its node, away.
+    # Names that were read off the rows would give away a rare category, and so its node.
     hides_nodes = guarantee is not None and guarantee.unit == NODE
     shares_classes = not hides_nodes or declared_classes(graph) is not None
     shares_features = not hides_nodes or set(graph.inferred) <= {CLASSES}

@@ -17,14 +17,14 @@ def scaler_for(
     hides_nodes: bool = False,
     release: bool = False,
 ) -> Scaler | None:
-    """A named set keeps the papers' features."""
+    """How a model scales its features, if at all. By default a published set is not scaled."""
     usual = by_default and not is_named(graph)
     if not {"auto": usual, "on": True, "off": False}[config.feature_scaling]:
         return None
     scaler = Scaler(declared_ranges(graph), INFER)
     if not hides_nodes:
         return scaler
-    # Reading rows costs a node-level model its guarantee, which only an experiment can spare.
+    # Statistics of the rows would void a node-level guarantee, so a release never takes them.
     others = SQUASH if release else INFER if scaler.wanted(graph.features).any() else KEEP
     return dataclasses.replace(scaler, others=others)
 

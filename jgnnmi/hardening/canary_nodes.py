@@ -1,4 +1,4 @@
-"""Canaries for membership: some nodes made unusual, since an average hides the exposed.
+"""Canary nodes: some nodes made unusual, since an average hides the most exposed members.
 
 After Aerni, Zhang and Tramer (arXiv 2404.17399). They join a split as any node does.
 """
@@ -48,7 +48,7 @@ def plant(rng: np.random.Generator, graph: Graph) -> Planted:
 
 
 def _rare_rows(rng: np.random.Generator, rows: scipy.sparse.csr_array, count: int) -> Any:
-    """As full as a usual row, but in seldom used columns, each at one end of its values."""
+    """Rows with the usual number of entries, but in rare columns and at those columns' extremes."""
     uses = np.bincount(rows.indices, minlength=rows.shape[1])
     used = np.flatnonzero(uses)
     ends = np.array([[np.inf], [-np.inf]], np.float32).repeat(rows.shape[1], axis=1)
@@ -56,7 +56,7 @@ def _rare_rows(rng: np.random.Generator, rows: scipy.sparse.csr_array, count: in
     np.maximum.at(ends[1], rows.indices, rows.data)
     filled, weights = -(-rows.nnz // rows.shape[0]), 1 / uses[used]
     rare = scipy.sparse.lil_array((count, rows.shape[1]), dtype=np.float32)
-    for row in range(count * bool(filled)):
+    for row in range(count if filled else 0):
         columns = rng.choice(used, filled, replace=False, p=weights / weights.sum())
         rare[[row], columns] = ends[rng.integers(2, size=filled), columns]
     return rare

@@ -62,7 +62,7 @@ def why_undone(candidate: Candidate, model_access: str) -> str:
 
 
 def usual_defences(method: Method, model_access: str) -> list[Candidate]:
-    """Each without the parts that change a setting which the method lacks, or has already."""
+    """The default candidates, less any part that would change nothing in this method."""
 
     def applies(part: Defence) -> bool:
         try:

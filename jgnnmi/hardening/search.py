@@ -92,7 +92,7 @@ class Record:
 
 
 class Search:
-    """Its choices follow from saved pieces alone, timings included, so it resumes on its path."""
+    """The search. It decides from saved pieces alone, so a resumed one takes the same path."""
 
     def __init__(
         self,
@@ -175,7 +175,7 @@ class Search:
         return sorted((each for each in aucs if aucs[each] < limit), key=aucs.__getitem__)
 
     def _finalists(self) -> Iterator[Candidate]:
-        """The helpful that keep within the loss on more splits, with a standard error to spare."""
+        """The helpful candidates that keep within the loss on more splits, by a standard error."""
         for candidate in self._helpful():
             record = self.records[candidate]
             may_keep = self.accuracy_loss(candidate, errors=-1) <= self.max_loss
@@ -186,12 +186,12 @@ class Search:
                 yield candidate
 
     def _halfway(self) -> list[Candidate]:
-        """For each helpful defence, a strength between its best and the next that is too dear."""
+        """For each helpful defence, a strength between its best and the next that costs too much."""
         losses = {each: self.accuracy_loss(each) for each in self.records}
-        dear = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
+        costly = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
         found: dict[type, Candidate] = {}
         for cheap in (each for each in self._helpful() if losses[each] <= self.max_loss):
-            for middle in filter(None, (between(cheap, other) for other in dear)):
+            for middle in filter(None, (between(cheap, other) for other in costly)):
                 found.setdefault(type(middle.parts[0]), middle)
         return list(found.values())
 

@@ -23,20 +23,20 @@ class Difference(NamedTuple):
     freedom: float
 
     def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        """Of several, all hold together at the usual confidence, by Bonferroni's rule."""
+        """The 95% interval. For several comparisons all hold together, by Bonferroni's rule."""
         quantile = scipy.special.stdtrit(self.freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))
         half = float(quantile * np.maximum(self.error, _LEAST_ERROR))
         return self.mean - half, self.mean + half
 
 
 def paired(first: np.ndarray, second: np.ndarray, shared: float = 0.0) -> Difference:
-    """Of values on the same splits. `shared` is a share of their variance that no mean lessens."""
+    """The difference on the same splits. No mean averages out the `shared` part of its variance."""
     steps = np.asarray(second) - np.asarray(first)
     return Difference(float(steps.mean()), math.sqrt(_variance(steps, shared)), len(steps) - 1)
 
 
 def unpaired(first: np.ndarray, second: np.ndarray, shared: float = 0.0) -> Difference:
-    """Welch's."""
+    """Welch's difference, for values on independent splits."""
     variances = np.array([_variance(first, shared), _variance(second, shared)]) + 1e-30
     weights, counts = variances / variances.sum(), np.array([len(first), len(second)])
     freedom = 1 / np.sum(weights**2 / np.maximum(counts - 1, 1))
@@ -48,7 +48,7 @@ def of_two_models(values: tuple[float, float], errors: tuple[float, float]) -> D
 
 
 def _variance(values: np.ndarray, shared: float) -> float:
-    """Of their mean."""
+    """The variance of their mean."""
     return (
         float(np.var(values, ddof=1) * (1 / len(values) + shared)) if len(values) > 1 else math.nan
     )

@@ -41,7 +41,7 @@ class Verdict(NamedTuple):
 
 
 def known_verdict(sampler: Sampler) -> Verdict | None:
-    """With whole-graph neighbourhoods or none."""
+    """What the sampler declares. It holds where queries carry all edges, or none."""
     if sampler.exchangeable is None:
         return None
     return Verdict(YES if sampler.exchangeable[0] else NO, sampler.exchangeable[1])

@@ -15,7 +15,7 @@ from jgnnmi.splits.split import Split, induced_edges
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Function(Sampler):
-    """It gives the members' rows or mask, and may give their edges too."""
+    """A user's function, which gives the members' rows or mask, and may give their edges too."""
 
     function: Callable[[np.random.Generator, Graph, int], Any]
 
@@ -37,7 +37,7 @@ class _Function(Sampler):
 
 
 def checked_split(name: str, split: Split, graph: Graph, budget: int) -> Split:
-    """With its edges in their one form."""
+    """Refuses a bad split from a sampler, and puts its edges in the order of `Graph.edges`."""
     masks = [split.members, split.compared] if isinstance(split, Split) else [np.array([])]
     forms = {(np.shape(mask), np.asarray(mask).dtype.kind) for mask in masks if mask is not None}
     if forms != {((graph.num_nodes,), "b")} or np.sum(split.members) > budget:

@@ -48,7 +48,7 @@ class QueryGraph:
     Attributes:
         adjacency: Row i lists the nodes that send to node i, as in `Graph.adjacency`.
         kept_features: A mask of the features. The others are zero for every node in this query.
-        repeat: Tells it from like queries, so that a noisy model answers, and is charged, anew.
+        repeat: Tells it from otherwise equal queries, so that a noisy model answers, and is charged, anew.
     """
 
     adjacency: scipy.sparse.csr_array
@@ -70,17 +70,18 @@ class QueryGraph:
     def digest(self) -> str:
         parts = np.concatenate([self.adjacency.indptr, self.adjacency.indices], dtype="<i8")
         digest = hashlib.sha256(parts.data)
-        digest.update(f"repeat {self.repeat}".encode() * bool(self.repeat))
+        if self.repeat:
+            digest.update(f"repeat {self.repeat}".encode())
         if self.kept_features is not None:
             digest.update(b"features" + np.asarray(self.kept_features, bool).tobytes())
         return digest.hexdigest()
 
     def induced(self, nodes: np.ndarray) -> "QueryGraph":
-        """Without the edges that leave `nodes`, a mask."""
+        """The query with only the edges among `nodes`, which is a mask."""
         return self.keeping(np.repeat(nodes, self.degrees) & nodes[self.adjacency.indices])
 
     def keeping(self, entries: np.ndarray) -> "QueryGraph":
-        """With only these entries of `adjacency`, a mask."""
+        """The query with only some entries of `adjacency`, given as a mask."""
         whole = self.adjacency
         starts = np.concatenate([[0], np.cumsum(entries)])[whole.indptr]
         parts = whole.data[entries], whole.indices[entries], starts.astype(whole.indptr.dtype)

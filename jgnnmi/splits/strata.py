@@ -1,6 +1,6 @@
-"""Told and scored nodes for members that were drawn class by class.
+"""The attacker's split into known and scored nodes, for members drawn class by class.
 
-Each class then has a fixed number of members. A class with too many among the told nodes has too
+Each class then has a fixed number of members. A class with too many among the known nodes has too
 few among the scored, so an attacker that reads labels would do worse than chance.
 """
 
