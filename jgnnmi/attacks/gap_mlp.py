@@ -14,8 +14,8 @@ from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeds import draw_key, seeded_rng
 from jgnnmi.tasks import NodeClassification
 from jgnnmi.training.jobs import Job, usual_width
-from jgnnmi.training.scan import adam
-from jgnnmi.training.supervised import Examples, train_full_batch
+from jgnnmi.training.networks import Examples, train_network
+from jgnnmi.training.optimizers import adam
 
 _VALIDATED = 7  # one known node in seven, as in the paper's 60/10/30
 _NETWORK = Perceptron(classes=2, hidden=64, dropout=0.0, batch_norm=True, layers=3)
@@ -46,7 +46,7 @@ class GAPMLPAttack(CompiledAttack):
             Examples(known_rows[part], membership[part], jnp.ones_like(membership[part], bool))
             for part in (slice(held, None), slice(held))
         )
-        weights, _ = train_full_batch(
+        weights, _ = train_network(
             _NETWORK, as_key(key), train, validation, adam(0.01), self.epochs
         )
         logits: Any = _NETWORK.apply(weights, rows)

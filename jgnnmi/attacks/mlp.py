@@ -23,7 +23,7 @@ from jgnnmi.memory import check_room
 from jgnnmi.seeds import draw_key, seeded_rng
 from jgnnmi.tasks import NodeClassification
 from jgnnmi.training.jobs import Job, usual_width
-from jgnnmi.training.scan import Stepper, adam, descend
+from jgnnmi.training.optimizers import adam, descend
 
 _SMALLEST_PROBABILITY = 1e-12
 _CPU_CHUNK = 8  # a step is tiny, and a CPU takes a chunk's attackers in turn
@@ -97,17 +97,17 @@ class MLPAttack(CompiledAttack):
 
     def _fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
-        stepper = Stepper.of(adam(self.learning_rate))
+        optimizer = adam(self.learning_rate)
 
         def descent(gradient: Any) -> Any:
-            def step(examples: Array, weights: Weights, _: None, batch: Array) -> Any:
+            def step(examples: Array, weights: Weights, batch: Array) -> Any:
                 picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
                 shares = (batch >= 0) / jnp.sum(batch >= 0, dtype=jnp.int32)
-                return gradient(weights, picked, shares), None, None
+                return gradient(weights, picked, shares)
 
             return lambda weights, examples, batches: descend(
-                functools.partial(step, examples), stepper, weights, batches
-            )[0]
+                functools.partial(step, examples), optimizer, weights, batches
+            )
 
         plain = descent(jax.grad(batch_loss))
         if not kernels_on():

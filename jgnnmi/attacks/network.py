@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from jgnnmi.training.jobs import Job, stream, usual_width
-from jgnnmi.training.scan import Stepper, descend
+from jgnnmi.training.optimizers import descend
 
 _NETWORKS, _WIDTH = 2, 64
 _STEPS, _BATCH, _MOST_EPOCHS = 1200, 256, 30
@@ -71,12 +71,9 @@ def _train(inputs: Any, rows: Rows, is_member: Bool[Array, "nodes"], scaling: Ar
         logits = _logits(weights, rows[batch])
         return optax.sigmoid_binary_cross_entropy(logits, is_member[batch]).mean()
 
-    def gradient(weights: Any, _: None, batch: Array) -> tuple[Any, None, None]:
-        return jax.grad(loss)(weights, batch), None, None
-
     falling = optax.adam(optax.linear_schedule(_RATE, 0, len(batches)))
     optimizer = optax.chain(optax.add_decayed_weights(_DECAY), falling)
-    return descend(gradient, Stepper.of(optimizer), first, batches)[0]
+    return descend(jax.grad(loss), optimizer, first, batches)
 
 
 def _mean(rows: Rows, networks: list[Any], scaling: Array) -> Any:

@@ -44,7 +44,7 @@ def over_bound_game(suspect: Suspect) -> Game | None:
         adjacency = suspect.adjacency((starts + pairs).reshape(-1, 2), size * _COPIES)
         rows = np.zeros((size * _COPIES, _WIDTH), np.float32)
         rows[:, 0], rows[size - 1 :: size, 0] = 1, included.item()
-        layout = shared_layout([(rows, adjacency)], "auto", dense_features=True)
+        layout = shared_layout([(rows, adjacency)], dense_features=True)
         run, mechanisms = _Sums(suspect.method, size, targets), traced_mechanisms(suspect.guarantee)
 
         def copies() -> np.ndarray:

@@ -61,7 +61,7 @@ def _graph(
     edges = np.concatenate([suspect.stars(included), decoy[: int(with_decoy)]])
     adjacency = suspect.adjacency(edges, nodes)
     fullest = suspect.adjacency(np.concatenate([suspect.stars(included | True), decoy]), nodes)
-    layout = shared_layout([(rows, fullest)], "auto", dense_features=True)
+    layout = shared_layout([(rows, fullest)], dense_features=True)
     padded = pad_any_edges(adjacency, layout, suspect.guarantee.balanced_degree)
     return QueryGraph(adjacency), padded._replace(nodes=pad_features(rows, layout))
 

@@ -16,6 +16,7 @@ from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.layers import smoothed
 from jgnnmi.nn.sparse import product, row_squares
 from jgnnmi.options import option, positive, whole
+from jgnnmi.training.optimizers import descend
 
 _NORM, _MOMENTUM, _LEAST_NOISE = 8.0, 0.8, 0.002  # rows have that norm, beside a bias of 1
 
@@ -64,23 +65,16 @@ class _NoisyLinear(Method):
         def outputs(weights: Any) -> Array:
             return smoothed(run.graph, _logits(weights, features), self.defence.training_hops)
 
-        def step(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], None]:
-            weights, moments = carried
+        def noisy_gradient(weights: Any, key: Array) -> Any:
             logits, back = jax.vjp(outputs, weights)
             errors = jax.nn.softmax(logits) - jax.nn.one_hot(labels, self.classes)
             norms = jnp.linalg.norm(errors, axis=1, keepdims=True) * math.hypot(_NORM, 1)
             (mean,) = back(errors * (labels != UNLABELLED)[:, None] / jnp.maximum(norms, 1) / count)
-            noise = optax.tree.random_like(key, mean)
-            updates, moments = optimizer.update(optax.tree.add_scale(mean, std, noise), moments)
-            return (optax.apply_updates(weights, updates), moments), None
+            return optax.tree.add_scale(mean, std, optax.tree.random_like(key, mean))
 
         blank = jnp.zeros((features.shape[1], self.classes), jnp.float32)
-        start, keys = (
-            {"kernel": blank, "bias": blank[0]},
-            jax.random.split(run.secret_key, self.epochs),
-        )
-        (weights, _), _ = jax.lax.scan(step, (start, optimizer.init(start)), keys)
-        return Fitted(weights)
+        keys = jax.random.split(run.secret_key, self.epochs)
+        return Fitted(descend(noisy_gradient, optimizer, {"kernel": blank, "bias": blank[0]}, keys))
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return smoothed(query.graph, _logits(weights, query.graph.nodes), self.defence.hops)

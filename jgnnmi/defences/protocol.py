@@ -1,7 +1,7 @@
 """What a defence must offer, and the method that it makes of another."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,13 +12,16 @@ from jaxtyping import Array, Float
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
+from jgnnmi.methods.float_tree import FloatTree
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
+from jgnnmi.options import is_traced
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
+from jgnnmi.tasks import Task
 
 
 @dataclasses.dataclass(frozen=True)
-class Defence:
+class Defence(FloatTree):
     """A change to how a model is trained, or to what it answers. It proves nothing.
 
     Subclass it as a frozen dataclass, and define any of its methods. `first + second` is both.
@@ -34,8 +37,9 @@ class Defence:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            if parse := field.metadata.get("parse"):
-                object.__setattr__(self, field.name, parse(field.name, getattr(self, field.name)))
+            parse = field.metadata.get("parse")
+            if parse and not is_traced(value := getattr(self, field.name)):
+                object.__setattr__(self, field.name, parse(field.name, value))
 
     def configure(self, method: Method) -> Method:
         """The method with other settings, or another in its place. It may refuse one."""
@@ -136,23 +140,16 @@ def undefended(method: Method) -> tuple[Method, Defence]:
 
 @dataclasses.dataclass(frozen=True)
 class _Wrapped(Method):
-    """A configured method under the defences that change its `fit` or `predict`."""
+    """A method under one defence that changes its `fit` or `predict`."""
 
     method: Method
-    wrappers: Sequence[Defence]
+    defence: Defence
 
     def fit(self, run: Training) -> Fitted:
-        return self.wrappers[-1].fit(self._inner, run) if self.wrappers else self.method.fit(run)
+        return self.defence.fit(self.method, run)
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
-        if not self.wrappers:
-            return self.method.predict(weights, query, cache)
-        return self.wrappers[-1].predict(self._inner, weights, query, cache)
-
-    @property
-    def _inner(self) -> Method:
-        inner = dataclasses.replace(self, wrappers=self.wrappers[:-1])
-        return inner if inner.wrappers else self.method
+        return self.defence.predict(self.method, weights, query, cache)
 
     dense_features = property(lambda self: self.method.dense_features)
     reads_labels = property(lambda self: self.method.reads_labels)
@@ -165,7 +162,7 @@ class Defended(Method):
 
     method: Method
     defence: Defence
-    _trained: _Wrapped = dataclasses.field(init=False, repr=False, compare=False)
+    _configured: Method = dataclasses.field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         configured = dataclasses.replace(self.method, classes=self.classes)
@@ -174,8 +171,12 @@ class Defended(Method):
         object.__setattr__(self, "method", configured)
         for part in self.defence.parts:
             configured = part.configure(configured)
-        wrappers = tuple(defining(self.defence, "fit", "predict"))
-        object.__setattr__(self, "_trained", _Wrapped(configured, wrappers, classes=self.classes))
+        object.__setattr__(self, "_configured", configured)
+
+    @property
+    def _trained(self) -> Method:
+        wrap = functools.partial(_Wrapped, classes=self.classes)
+        return functools.reduce(wrap, defining(self.defence, "fit", "predict"), self._configured)  # type: ignore[arg-type]
 
     def fit(self, run: Training) -> Fitted:
         self._refuse_if_wrapped(bool(run.mechanisms))
@@ -191,17 +192,20 @@ class Defended(Method):
         return jnp.where(sound, answers(self.defence, logits, key), np.nan)
 
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
-        guarantee = self._trained.method.guarantee(budget, sizes)
+        guarantee = self._configured.guarantee(budget, sizes)
         self._refuse_if_wrapped(guarantee is not None)
         if guarantee is None and self.method.guarantee(budget, sizes):
             raise InputError("this defence replaces a private model by one with no guarantee")
         return guarantee
 
     def noisy_sums(self, rows: Array, query: Query) -> Array:
-        return self._trained.method.noisy_sums(rows, query)
+        return self._configured.noisy_sums(rows, query)
 
     def for_graph(self, graph: Graph) -> Self:
         return dataclasses.replace(self, method=self.method.for_graph(graph))
+
+    def for_task(self, task: Task) -> Self:
+        return dataclasses.replace(self, method=self.method.for_task(task))
 
     def settings(self) -> dict[str, Any]:
         return self.method.settings()
@@ -212,16 +216,16 @@ class Defended(Method):
 
     @property
     def reach(self) -> int:
-        return self._trained.method.reach + sum(part.reach for part in self.defence.parts)
+        return self._configured.reach + sum(part.reach for part in self.defence.parts)
 
     def _refuse_if_wrapped(self, is_private: bool) -> None:
-        if is_private and self._trained.wrappers:
+        if is_private and (wrappers := defining(self.defence, "fit", "predict")):
             raise InputError(
-                f"{type(self._trained.wrappers[0]).__name__} reads the data outside a private "
+                f"{type(wrappers[0]).__name__} reads the data outside a private "
                 "model's mechanisms, so no guarantee would hold; give it a model without privacy"
             )
 
-    dense_features = property(lambda self: self._trained.dense_features)
-    reads_labels = property(lambda self: self._trained.reads_labels)
-    traced = property(lambda self: self._trained.traced)
-    scales_features = property(lambda self: self._trained.method.scales_features)
+    dense_features = property(lambda self: self._configured.dense_features)
+    reads_labels = property(lambda self: self._configured.reads_labels)
+    traced = property(lambda self: self._configured.traced)
+    scales_features = property(lambda self: self._configured.scales_features)

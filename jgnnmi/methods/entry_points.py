@@ -1,8 +1,7 @@
 """A method's training and its query, as functions of the raw arrays that the host prepares."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -62,73 +61,56 @@ def _own_features(method: Method, parts: dict[str, Any]) -> Any:
     return scaled(gathered(features, rows), scaling)
 
 
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    method: Method
-
-    def __call__(self, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
-        parts = own | common
-        run, query = training_and_first_query(self.method, parts)
-        why = "it is not in_training"
-        fitted = _without(query.mechanisms, why, lambda: self.method.fit(run))
-        if not (isinstance(fitted, Fitted) and isinstance(fitted.weights, dict)):
-            raise InputError("fit must return a Fitted, whose weights are nested dicts of arrays")
-        weights, diverged, cache = fitted
-        if KEY in weights:
-            raise InputError(f"the key {KEY} of a model's weights is kept for its feature scaling")
-        if accelerated() and self.method.traced:  # a CPU would compile a tenth longer for this
-            finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)]
-            diverged |= ~jnp.array(finite).all()
-        logits = None
-        if run.validation is not None:
-            why = "fit has spent it on this graph; return what it gave as the cache, and use that"
-            logits = _without(
-                run.mechanisms, why, lambda: _logits(self.method, weights, query, cache)
-            )
-        return Outcome(with_scaling(weights, parts["scaling"]), diverged, logits)
+def fit(method: Method, own: dict[str, Any], common: dict[str, Any]) -> Outcome:
+    """Trains on a run's own arrays and on those that it has in common with other runs."""
+    parts = own | common
+    run, query = training_and_first_query(method, parts)
+    with _withholding(query.mechanisms, "it is not in_training"):
+        fitted = method.fit(run)
+    if not (isinstance(fitted, Fitted) and isinstance(fitted.weights, dict)):
+        raise InputError("fit must return a Fitted, whose weights are nested dicts of arrays")
+    weights, diverged, cache = fitted
+    if KEY in weights:
+        raise InputError(f"the key {KEY} of a model's weights is kept for its feature scaling")
+    if accelerated() and method.traced:  # a CPU would compile a tenth longer for this
+        finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)]
+        diverged |= ~jnp.array(finite).all()
+    logits = None
+    if run.validation is not None:
+        why = "fit has spent it on this graph; return what it gave as the cache, and use that"
+        with _withholding(run.mechanisms, why):
+            logits = _logits(method, weights, query, cache)
+    return Outcome(with_scaling(weights, parts["scaling"]), diverged, logits)
 
 
-@dataclasses.dataclass(frozen=True)
-class Predict:
-    """The query's graph has no features, and in their place at most a mask of those to keep."""
-
-    method: Method
-
-    def __call__(self, query: Query, weights: Any, features: Any) -> jax.Array:
-        weights, kept = dict(weights), query.graph.nodes
-        features = features if kept is None else keep_columns(features, kept)
-        graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
-        return _logits(
-            self.method, weights, query._replace(secret_key=as_key(query.secret_key), graph=graph)
-        )
+def predict(method: Method, query: Query, weights: Any, features: Any) -> jax.Array:
+    """The query's graph has no features. In their place it may have a mask of those to keep."""
+    weights, kept = dict(weights), query.graph.nodes
+    features = features if kept is None else keep_columns(features, kept)
+    graph = query.graph._replace(nodes=scaled(features, weights.pop(KEY, None)))
+    query = query._replace(secret_key=as_key(query.secret_key), graph=graph)
+    return _logits(method, weights, query)
 
 
-@dataclasses.dataclass(frozen=True)
-class PredictWithOwnWeights:
-    """So that one vmap can hold several models."""
-
-    method: Method
-
-    def __call__(self, inputs: tuple[Query, Any], features: Any) -> jax.Array:
-        return Predict(self.method)(*inputs, features)
+def predict_with_own_weights(method: Method, inputs: tuple[Query, Any], features: Any) -> jax.Array:
+    """Takes the weights among a run's own inputs, so that one vmap can hold several models."""
+    return predict(method, *inputs, features)
 
 
-@dataclasses.dataclass(frozen=True)
-class PredictNudged:
+def predict_nudged(
+    method: Method, inputs: Any, weights: Any, features: Any, edges: Any, nodes: Any
+) -> Any:
     """Some nodes' logits, with one node's features multiplied. A query may leave its edges out."""
 
-    method: Method
+    def answer(query: Query, node: Any, factor: Any) -> jax.Array:
+        query = query if query.graph else query._replace(graph=edges)
+        early = method.dense_features or KEY in weights  # scaling is not linear
+        nudged = (scale_row if early else NudgedRow)(features, node, factor)
+        return predict(method, query, weights, nudged)[nodes]
 
-    def __call__(self, inputs: Any, weights: Any, features: Any, edges: Any, nodes: Any) -> Any:
-        def answer(query: Query, node: Any, factor: Any) -> jax.Array:
-            query = query if query.graph else query._replace(graph=edges)
-            early = self.method.dense_features or KEY in weights  # scaling is not linear
-            nudged = (scale_row if early else NudgedRow)(features, node, factor)
-            return Predict(self.method)(query, weights, nudged)[nodes]
-
-        # A CPU takes a chunk in turn, in one set of buffers, and does its common work once.
-        in_turn = self.method.traced and not accelerated()
-        return (sequential_vmap(answer) if in_turn else answer)(*inputs)
+    # A CPU takes a chunk in turn, in one set of buffers, and does its common work once.
+    in_turn = method.traced and not accelerated()
+    return (sequential_vmap(answer) if in_turn else answer)(*inputs)
 
 
 def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> Any:
@@ -142,9 +124,11 @@ def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> An
     return logits
 
 
-def _without(withheld: dict[str, Any], why: str, call: Callable[[], Any]) -> Any:
+@contextlib.contextmanager
+def _withholding(withheld: dict[str, Any], why: str) -> Iterator[None]:
+    """Explains the `KeyError` of a method that asks for a mechanism which it was not given."""
     try:
-        return call()
+        yield
     except KeyError as error:
         if error.args and error.args[0] in withheld:
             raise InputError(f"the mechanism {error} cannot be run here, since {why}") from error

@@ -17,9 +17,9 @@ from jgnnmi.nn.sparse import SparseMatrix
 from jgnnmi.options import number, one_of, option, whole
 from jgnnmi.privacy.budget import DEGREE_RULES, Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
+from jgnnmi.training.networks import Examples, train_network
+from jgnnmi.training.optimizers import adam
 from jgnnmi.training.private_sgd import train_privately
-from jgnnmi.training.scan import adam
-from jgnnmi.training.supervised import Examples, train_full_batch
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 # The inputs for one node's index, or for an array of them.
@@ -100,7 +100,7 @@ class FullBatch(Method):
         csr = isinstance(run.graph.edges, SparseMatrix) and kernels_on()
         loss = fused_loss(network, train) if csr else None
         return Fitted(
-            *train_full_batch(
+            *train_network(
                 network, run.init_key, train, validation, optimizer, self.epochs, loss, start
             )
         )

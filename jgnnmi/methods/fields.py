@@ -19,29 +19,37 @@ class Setting(NamedTuple):
     meaning: str
 
 
-def setting(parse: Parser, meaning: str) -> Any:
-    """Gives a function from a default to a field, since methods share a setting but not that."""
-    return lambda default: option(default, parse, meaning)
+def setting(parse: Parser, meaning: str, **more: Any) -> Any:
+    """Gives a function from a default to a field: methods share a setting, but not its default."""
+    metadata = {**option(None, parse, meaning).metadata, **more}
+    return lambda default: dataclasses.field(default=default, metadata=metadata)
+
+
+def _share(meaning: str) -> Any:
+    parse = number(lambda share: 0 <= share < 1, "from 0 to below 1")
+    return setting(parse, meaning, off_at_zero=True)
 
 
 hidden = setting(whole(1, 65_536), "width of hidden layers; under attention, a head's")
 layers = setting(whole(1, 256), "layers")
-_share = number(lambda share: 0 <= share < 1, "from 0 to below 1")
-dropout = setting(_share, "share of units dropped")
-input_dropout = setting(_share, "share of features dropped")
-attention_dropout = setting(_share, "share of attention coefficients dropped")
-label_smoothing = setting(_share, "share of each label that is spread over all the classes")
+dropout = _share("share of units dropped")
+input_dropout = _share("share of features dropped")
+attention_dropout = _share("share of attention coefficients dropped")
+label_smoothing = _share("share of each label that is spread over all the classes")
 epochs = setting(whole(1, 1_000_000), "epochs of each training")
 learning_rate = setting(positive, "the step size: Adam's, or under votes_ndp in units of the noise")
 weight_decay = setting(non_negative, "decay, added to the gradient")
 
 
+def type_name(field: dataclasses.Field[Any]) -> str:
+    return str(getattr(field.type, "__name__", field.type))
+
+
 def declared(method: Any) -> dict[str, Setting]:
-    """A field without a check of its own gets that of its type."""
+    """A method's settings by name. A field without a parser of its own gets that of its type."""
     found = {}
     for field in dataclasses.fields(method):
-        kind = str(getattr(field.type, "__name__", field.type))
-        parse = field.metadata.get("parse") or _BY_TYPE.get(kind)
+        parse = field.metadata.get("parse") or _BY_TYPE.get(type_name(field))
         if parse and field.init and field.name != "classes":
             found[field.name] = Setting(parse, field.metadata.get("meaning", "a setting"))
     return found

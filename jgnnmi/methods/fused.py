@@ -18,27 +18,30 @@ from jgnnmi._cpu.blocks import (
     in_blocks,
 )
 from jgnnmi.methods.networks import Encoder, HopClassifier
+from jgnnmi.nn.layers import drops
 from jgnnmi.nn.perceptron import Network, after_batch, norm_factor
 from jgnnmi.nn.sparse import PickedRows, product
-from jgnnmi.options import is_traced
-from jgnnmi.training.scan import Params
-from jgnnmi.training.supervised import Examples, Loss
+from jgnnmi.training.full_batch import Loss
+from jgnnmi.training.models import Variables
+from jgnnmi.training.networks import Examples
+from jgnnmi.training.optimizers import Params
 
 
 def fused_loss(network: Network, train: Examples) -> Loss | None:
     """None where the kernels do not fit. The rows that are present must be the labelled ones."""
     narrow = network.hidden <= WIDEST and network.classes <= MOST_CLASSES
-    if is_traced(network.dropout) or network.dropout or not (network.batch_norm and narrow):
+    if drops(network.dropout) or not (network.batch_norm and narrow):
         return None
     count = train.present.sum(dtype=jnp.float32)
     shares, labels = in_blocks(train.present / count), in_blocks(train.labels)
 
     def loss_of(first: Callable[[Params], tuple[Layer, Any]], *later: tuple[str, str]) -> Loss:
-        def loss(params: Params, statistics: Any, _: Array) -> tuple[Array, Any]:
+        def loss(variables: Variables, _: Array) -> tuple[Array, Any]:
+            params, running = variables["params"], variables["batch_stats"]
             (layer, blocks), updated = first(params), {}
             for norm, linear in later:
                 blocks, moments = hidden_layer(layer, blocks, shares)
-                updated[norm] = after_batch(statistics["batch_stats"][norm], *moments, count)
+                updated[norm] = after_batch(running[norm], *moments, count)
                 factor = norm_factor(params[norm]["scale"], moments.variance)
                 layer = _layer(params, Norm(moments.mean, factor, params[norm]["bias"]), linear)
             return head_loss(layer, blocks, shares, labels), {"batch_stats": updated}

@@ -8,11 +8,12 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph
-from jgnnmi.methods.entry_points import PredictNudged
+from jgnnmi.methods.entry_points import predict_nudged
 from jgnnmi.methods.trained_model import Querier, TrainedModel
 from jgnnmi.nn.graphs import round_up
 from jgnnmi.seeds import Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, stream, usual_width
 
 _CPU_CHUNK = 32
@@ -76,8 +77,7 @@ def _answers(
         if query.graph is querier.padded_edges(graph, model.guarantee):  # neither cut nor perturbed
             query = query._replace(graph=None)
         inputs, shared = (query, np.int32(node), np.float32(1 + nudge)), (*plain.shared, *common)
-        return Job(
-            None, PredictNudged(model.method), inputs, shared, usual_width(_CPU_CHUNK), plain.traced
-        )
+        run = Bound(predict_nudged, model.method)
+        return Job(None, run, inputs, shared, usual_width(_CPU_CHUNK), plain.traced)
 
     return (logits[: len(nodes)] for _, logits in stream(map(job, [-1, *nodes.tolist()])))

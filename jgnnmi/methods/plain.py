@@ -5,8 +5,8 @@ from typing import Any
 
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
-from jgnnmi.nn.models import ACTIVATIONS, GAT, GCN, Classifier, GraphSAGE, RegularisedGAT
-from jgnnmi.options import is_traced, one_of, option, switch, whole
+from jgnnmi.nn.models import ACTIVATIONS, GAT, GCN, Classifier, GraphSAGE
+from jgnnmi.options import one_of, option, switch, whole
 from jgnnmi.training.losses import has_diverged, smoothed_loss
 from jgnnmi.training.run import Run
 
@@ -85,8 +85,6 @@ class GATMethod(PlainMethod):
     normalise_rows: bool = option(False, switch, "divide each node's features by their sum")
 
     def model(self) -> Classifier:
-        own = ("input_dropout", "attention_dropout", "activation", "normalise_rows")
         shape = self.classes, self.hidden, self.layers, self.dropout, self.heads
-        given = {name: getattr(self, name) for name in own}
-        usual = all(not is_traced(v) and v == getattr(GATMethod, k) for k, v in given.items())
-        return GAT(*shape) if usual else RegularisedGAT(*shape, **given)
+        dropouts = self.input_dropout, self.attention_dropout
+        return GAT(*shape, *dropouts, self.activation, self.normalise_rows)

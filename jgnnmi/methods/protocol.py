@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jgnnmi.data.graph import Graph
 from jgnnmi.errors import InputError
 from jgnnmi.methods.fields import declared
+from jgnnmi.methods.float_tree import FloatTree
 from jgnnmi.options import is_traced
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
@@ -83,11 +84,15 @@ class Fitted(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Method:
+class Method(FloatTree):
     """A way to train a model. Subclass it as a frozen dataclass.
 
     A field typed `bool`, `int`, `float` or `str` is a setting: a column where it varies, and
-    overridden by a config's field of its name. Equal methods share their compilations.
+    overridden by a config's field of its name.
+
+    A method is a pytree whose leaves are its `float` fields, so methods that differ only in those
+    share one compiled program. If `fit` or `predict` needs such a value itself, for a branch or a
+    shape, the commands compile it once for each value instead.
 
     Attributes:
         classes: How many outputs a node gets. Commands fill it in.

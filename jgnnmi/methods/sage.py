@@ -19,7 +19,7 @@ from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, RandomisedResponse
 from jgnnmi.privacy.sums import NoisySum
-from jgnnmi.training.supervised import Examples
+from jgnnmi.training.networks import Examples
 
 
 class WholeGraph(NamedTuple):

@@ -12,13 +12,14 @@ import scipy.sparse
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError
-from jgnnmi.methods.entry_points import Predict, PredictWithOwnWeights
+from jgnnmi.methods.entry_points import predict, predict_with_own_weights
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.training_jobs import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.nn.graphs import pad_rows
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeds import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph
+from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, Tag, usual_width
 
 _MANY = 16  # this many queries of one model share a vmap, and so the work that reads no edge
@@ -60,7 +61,7 @@ class Querier:
             labels = pad_rows(known.astype(np.int32), len(known) + 1, UNLABELLED)
         query = Query(secret.draw_key(), charged, edges, labels)  # type: ignore[arg-type]
         shared = weights, self.placed.features(method.dense_features)
-        return Job(tag, Predict(method), query, shared, traced=method.traced)
+        return Job(tag, Bound(predict, method), query, shared, traced=method.traced)
 
     def padded_edges(self, graph: QueryGraph, guarantee: Guarantee | None) -> jraph.GraphsTuple:
         """The very same arrays for equal graphs, so that a chunk takes them once."""
@@ -113,7 +114,7 @@ class TrainedModel:
         job = self.job_with(tag, graph, self._secret(graph))
         if not (accelerated() and job.traced):
             return job
-        (weights, features), run = job.shared, PredictWithOwnWeights(self.method)
+        (weights, features), run = job.shared, Bound(predict_with_own_weights, self.method)
         return Job(tag, run, (job.inputs, weights), (features,), None)
 
     def jobs(self, graphs: Sequence[QueryGraph]) -> Iterator[Job[None]]:

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.keys import edge_rng
-from jgnnmi.methods.entry_points import Fit
+from jgnnmi.methods.entry_points import fit
 from jgnnmi.methods.protocol import Method, Supervision
 from jgnnmi.nn.graphs import (
     Layout,
@@ -27,6 +27,7 @@ from jgnnmi.privacy.edge_weights import balanced
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeds import Randomness, Secret, draw_key
 from jgnnmi.tasks.protocol import TrainingData
+from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, Tag, usual_width
 
 
@@ -36,7 +37,7 @@ class PlacedGraph:
     def __init__(self, graph: Graph) -> None:
         @functools.cache
         def layout(dense: bool) -> Layout:
-            return shared_layout([(graph.features, graph.adjacency)], "auto", dense)
+            return shared_layout([(graph.features, graph.adjacency)], dense)
 
         self.graph = graph
         features = functools.cache(lambda at: jax.device_put(pad_features(graph.features, at)))
@@ -82,7 +83,7 @@ def training_jobs(
     data_of = functools.lru_cache(1)(build_data)
     sources = dict.fromkeys(request.source for request in requests)
     graphs = ((data.features, data.adjacency) for data in map(data_of, sources))
-    layout = shared_layout(graphs, "auto", method.dense_features)
+    layout = shared_layout(graphs, method.dense_features)
     width = usual_width() if chunk_size is None else min(chunk_size, len(requests))
 
     # What every run has in common goes to the device once, and is not mapped over.
@@ -111,7 +112,7 @@ def training_jobs(
         if not method.traced and data.rows is not None:  # which lets it find the edges as given
             parts: Any = own if "edges" in own else common
             parts["edges"] = parts["edges"]._replace(globals={"rows": data.rows})
-        yield Job(request.tag, Fit(method), own, (common,), width, method.traced)
+        yield Job(request.tag, Bound(fit, method), own, (common,), width, method.traced)
 
 
 def _shared_features(

@@ -19,8 +19,9 @@ from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import UNDIRECTED_EDGE, Guarantee
 from jgnnmi.privacy.sums import FavouringSum, NoisySum
+from jgnnmi.training.full_batch import train_full_batch
 from jgnnmi.training.losses import has_diverged, mean_cross_entropy
-from jgnnmi.training.scan import Stepper, adam, descend
+from jgnnmi.training.optimizers import Stepper, adam
 
 _FOLDS = 3
 _GUESSES_SHARE = 0.3  # of the budget, for all the hops before the vote
@@ -148,19 +149,15 @@ class Votes(Method):
         """`labels` may have a column for each of several models."""
         models = labels.size // len(labels)
 
-        def loss(variables: Any) -> Array:
+        def loss(variables: Any, _: Array) -> tuple[Array, Any]:
             logits: Any = network.apply(variables, *given)
-            return models * mean_cross_entropy(logits.reshape(-1, self.classes), labels.ravel())
-
-        def gradient(variables: Any, *_: Any) -> tuple[Any, None, Array]:
-            value, gradients = jax.value_and_grad(loss)(variables)
-            return gradients, None, value
+            return models * mean_cross_entropy(logits.reshape(-1, self.classes), labels.ravel()), {}
 
         # A standard normal prior on each weight, which stands in for stopping early.
         prior: Any = models / jnp.maximum(jnp.sum(labels != UNLABELLED), 1).astype(jnp.float32)
         stepper = Stepper.of(adam(self.learning_rate, self.weight_decay + prior))
-        start = network.init(key, *given)
-        variables, _, losses = descend(gradient, stepper, start, jnp.arange(self.epochs))
+        start = dict(network.init(key, *given))
+        variables, losses = train_full_batch(loss, start, stepper, key, self.epochs)
         return variables, has_diverged(losses)
 
     def _folds(self) -> _Folds:

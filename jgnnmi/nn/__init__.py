@@ -2,7 +2,7 @@
 
 from jgnnmi.nn.graphs import from_jraph, to_jraph
 from jgnnmi.nn.layers import GATConv, GCNConv, SAGEConv
-from jgnnmi.nn.models import GAT, GCN, MLP, GraphSAGE, RegularisedGAT
+from jgnnmi.nn.models import GAT, GCN, MLP, GraphSAGE
 
 __all__ = [
     "GAT",
@@ -11,7 +11,6 @@ __all__ = [
     "GATConv",
     "GCNConv",
     "GraphSAGE",
-    "RegularisedGAT",
     "SAGEConv",
     "from_jraph",
     "to_jraph",

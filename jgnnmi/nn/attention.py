@@ -17,24 +17,26 @@ from jgnnmi.nn.sparse import SparseMatrix, gathered, product
 
 
 def attend(
-    adjacency: SparseMatrix, rows: ByHead, vectors: Vectors, bias: Bias, rectify: bool
+    adjacency: SparseMatrix,
+    rows: ByHead,
+    vectors: Vectors,
+    bias: Bias,
+    rectify: bool,
+    drop: Callable[[Any], Any] | None = None,
 ) -> ByHead:
-    """The bias and a ReLU are part of this, since apart they take a seventh of GAT's step."""
-    if not (adjacency.csr and adjacency.suits_kernels):
-        outputs = attend_by_segments(adjacency, rows, vectors) + bias
+    """The bias and a ReLU are part of this, since apart they take a seventh of GAT's step.
+
+    `drop` is applied to the coefficients, once they sum to one. The kernels have no such step.
+    """
+    if drop or not (adjacency.csr and adjacency.suits_kernels):
+        outputs = _by_segments(adjacency, rows, vectors, drop or (lambda shares: shares)) + bias
         return nn.relu(outputs) if rectify else outputs
     edges = Edges(adjacency.csr.row_starts, adjacency.rows, adjacency.columns)
     floor = jnp.array(0 if rectify else -jnp.inf, rows.dtype)
     return attend_by_kernels(edges, rows, vectors, bias, floor)
 
 
-def attend_by_segments(
-    adjacency: SparseMatrix,
-    rows: ByHead,
-    vectors: Vectors,
-    drop: Callable[[Any], Any] = lambda shares: shares,
-) -> ByHead:
-    """`drop` gets the coefficients, once they sum to one."""
+def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors, drop: Any) -> ByHead:
     receivers, senders, nodes = adjacency.rows, adjacency.columns, len(rows)
     as_sender, as_receiver = (jnp.sum(rows * vector, axis=-1) for vector in vectors)
     own = nn.leaky_relu(as_sender + as_receiver, SLOPE)

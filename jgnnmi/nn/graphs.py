@@ -46,22 +46,15 @@ class Layout:
     csr: bool
 
 
-def resolve_backend(backend: str) -> str:
-    """`csr` is the kernels' layout, so it yields to `jraph` while they are off."""
-    return (
-        "csr" if known_name("backend", backend, BACKENDS) != "jraph" and kernels_on() else "jraph"
-    )
-
-
 def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
     """The graph as the layers read it, with both directions of each edge and no padding.
 
     Under `jraph`, `nodes` is the dense feature matrix. Under `csr`, which `auto` picks on a CPU,
     `nodes` and `edges` may be opaque records for the CSR kernels; all of it is a pytree.
     """
-    ordinary = resolve_backend(backend) == "jraph"
-    layout = shared_layout([(graph.features, graph.adjacency)], backend, ordinary)
-    exact = dataclasses.replace(layout, nodes=graph.num_nodes, edges=graph.adjacency.nnz)
+    csr = known_name("backend", backend, BACKENDS) != "jraph" and kernels_on()
+    room = shared_layout([(graph.features, graph.adjacency)]).feature_room if csr else None
+    exact = Layout(graph.num_nodes, graph.adjacency.nnz, room, csr)
     return jax.device_put(pad_graph(graph.features, graph.adjacency, exact))
 
 
@@ -78,12 +71,10 @@ def from_jraph(graph: jraph.GraphsTuple, labels: Any) -> Graph:
 
 
 def shared_layout(
-    graphs: Iterable[tuple[Features, scipy.sparse.csr_array]],
-    backend: str,
-    dense_features: bool = False,
+    graphs: Iterable[tuple[Features, scipy.sparse.csr_array]], dense_features: bool = False
 ) -> Layout:
     """One layout with room for each pair of features and adjacency."""
-    csr = resolve_backend(backend) == "csr"
+    csr = kernels_on()
     dense_from = _DENSE_FROM if csr else DENSE_ON_ACCELERATOR * accelerated()
 
     def sizes(features: Features, adjacency: scipy.sparse.csr_array) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ Edge and global features are not read.
 """
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
-from jgnnmi.nn.attention import attend, attend_by_segments
+from jgnnmi.nn.attention import attend
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
 from jgnnmi.options import is_traced
@@ -43,14 +43,19 @@ class Linear(nn.Module):
         return product(rows, kernel) + self.param("bias", initialise, (self.features,))
 
 
+def drops(rate: Any) -> bool:
+    """Whether dropout at this rate may change anything."""
+    return is_traced(rate) or bool(rate)
+
+
 class Dropout(nn.Module):
     """As flax's, but its rate may be traced."""
 
     rate: Any
 
     @nn.compact
-    def __call__(self, rows: Array, deterministic: bool) -> Array:
-        if deterministic or not (is_traced(self.rate) or self.rate):
+    def __call__(self, rows: Array, deterministic: bool = False) -> Array:
+        if deterministic or not drops(self.rate):
             return rows
         kept = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.rate, rows.shape)
         return jnp.where(kept, rows / jnp.where(self.rate < 1, 1 - self.rate, 1), 0)
@@ -91,14 +96,22 @@ class SAGEConv(nn.Module):
 
 
 class GATConv(nn.Module):
-    """Graph attention (Velickovic et al.) with a loop on each node; the heads are concatenated."""
+    """Graph attention (Velickovic et al.) with a loop on each node; the heads are concatenated.
+
+    Attributes:
+        features: The width of a head.
+        heads: How many there are.
+        dropout: The share of the attention's coefficients that is dropped in training.
+        relu: Whether a ReLU follows. On a CPU that is faster than applying one afterwards.
+    """
 
     features: int
     heads: int = 1
-    _rectified: ClassVar[bool] = False
+    dropout: float = 0.0
+    relu: bool = False
 
     @nn.compact
-    def __call__(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+    def __call__(self, graph: jraph.GraphsTuple, training: bool = False) -> jraph.GraphsTuple:
         fan_in, width = graph.nodes.shape[1], self.heads * self.features
         kernel = self.param("kernel", _glorot(fan_in, width), (fan_in, width))
         attention = self.param(
@@ -108,31 +121,9 @@ class GATConv(nn.Module):
 
         by_head = product(graph.nodes, kernel).reshape(-1, self.heads, self.features)
         bias = bias.reshape(self.heads, self.features)
-        nodes = self._attend(adjacency_of(graph), by_head, attention, bias)
+        drop = Dropout(self.dropout) if training and drops(self.dropout) else None
+        nodes = attend(adjacency_of(graph), by_head, attention, bias, self.relu, drop)
         return graph._replace(nodes=nodes.reshape(-1, width))
-
-    @nn.nowrap
-    def _attend(self, adjacency: SparseMatrix, rows: Array, vectors: Array, bias: Array) -> Array:
-        return attend(adjacency, rows, vectors, bias, self._rectified)
-
-
-class DroppingGATConv(GATConv):
-    """`GATConv` that drops this share of its attention's coefficients."""
-
-    rate: Any = 0.0
-
-    @nn.nowrap
-    def _attend(self, adjacency: SparseMatrix, rows: Array, vectors: Array, bias: Array) -> Array:
-        if not (is_traced(self.rate) or self.rate):
-            return attend(adjacency, rows, vectors, bias, False)
-        drop = Dropout(self.rate)
-        return attend_by_segments(adjacency, rows, vectors, lambda each: drop(each, False)) + bias
-
-
-class RectifiedGATConv(GATConv):
-    """`GATConv` and then a ReLU."""
-
-    _rectified: ClassVar[bool] = True
 
 
 def smoothed(graph: jraph.GraphsTuple, rows: Array, hops: int) -> Array:

@@ -7,17 +7,8 @@ import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.errors import InputError, known_name
-from jgnnmi.nn.layers import (
-    Dropout,
-    DroppingGATConv,
-    GATConv,
-    GCNConv,
-    Linear,
-    RectifiedGATConv,
-    SAGEConv,
-)
+from jgnnmi.nn.layers import Dropout, GATConv, GCNConv, Linear, SAGEConv, drops
 from jgnnmi.nn.sparse import with_changed_values, with_unit_sums
-from jgnnmi.options import is_traced
 
 ACTIVATIONS = ("relu", "elu")
 
@@ -79,29 +70,17 @@ class GraphSAGE(Classifier):
 
 
 class GAT(Classifier):
-    """A stack of `GATConv`: `heads` heads of width `hidden` each, and one in the last layer."""
-
-    heads: int = 8
-
-    @nn.nowrap
-    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
-        return GATConv(features, name=name)(graph).nodes
-
-    @nn.nowrap
-    def _hidden_layer(self, graph: jraph.GraphsTuple, name: str, training: bool) -> Array:
-        return RectifiedGATConv(self.hidden, self.heads, name=name)(graph).nodes
-
-
-class RegularisedGAT(GAT):
-    """`GAT` with what else its paper has. Its weights have the same names.
+    """A stack of `GATConv`.
 
     Attributes:
+        heads: Each is `hidden` wide. The last layer has one.
         input_dropout: The share of features dropped in training.
-        attention_dropout: Likewise of the attention's coefficients.
+        attention_dropout: The share of the attention's coefficients dropped in training.
         activation: `relu` or `elu`.
-        normalise_rows: Whether each node's features are divided by the sum of their sizes.
+        normalise_rows: Whether each node's features are divided by their sum of absolute values.
     """
 
+    heads: int = 8
     input_dropout: float = 0.0
     attention_dropout: float = 0.0
     activation: str = "relu"
@@ -110,21 +89,20 @@ class RegularisedGAT(GAT):
     @nn.nowrap
     def _inputs(self, rows: Any, training: bool) -> Any:
         rows = with_unit_sums(rows) if self.normalise_rows else rows
-        if not (training and (is_traced(self.input_dropout) or self.input_dropout)):
-            return rows
-        return with_changed_values(rows, lambda values: Dropout(self.input_dropout)(values, False))
+        if training and drops(self.input_dropout):
+            return with_changed_values(rows, Dropout(self.input_dropout))
+        return rows
 
     @nn.nowrap
-    def _layer(
-        self, graph: jraph.GraphsTuple, features: int, name: str, training: bool, heads: int = 1
-    ) -> Array:
-        rate = self.attention_dropout if training else 0.0
-        return DroppingGATConv(features, heads, rate, name=name)(graph).nodes
+    def _layer(self, graph: jraph.GraphsTuple, features: int, name: str, training: bool) -> Array:
+        return GATConv(features, 1, self.attention_dropout, name=name)(graph, training).nodes
 
     @nn.nowrap
     def _hidden_layer(self, graph: jraph.GraphsTuple, name: str, training: bool) -> Array:
-        activation = getattr(nn, known_name("activation", self.activation, ACTIVATIONS))
-        return activation(self._layer(graph, self.hidden, name, training, self.heads))
+        relu = known_name("activation", self.activation, ACTIVATIONS) == "relu"
+        layer = GATConv(self.hidden, self.heads, self.attention_dropout, relu, name=name)
+        nodes = layer(graph, training).nodes
+        return nodes if relu else nn.elu(nodes)
 
 
 class MLP(Classifier):

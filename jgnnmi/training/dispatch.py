@@ -1,6 +1,7 @@
 """Keeps the compilers and the devices busy, a little ahead of whoever reads the results."""
 
 import collections
+import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -9,12 +10,15 @@ import jax
 
 from jgnnmi.cores import usable_cores
 from jgnnmi.devices import accelerated
-from jgnnmi.training.programs import Compilation, Devices, Program, by_value
+from jgnnmi.training.bound import Bound, WithoutFloats, by_value
+from jgnnmi.training.programs import Compilation, Devices, Program
 from jgnnmi.training.resident import as_arrays, type_of
 
 # How far it may read past a batch whose program is not compiled yet.
 _BATCHES_AHEAD, _BYTES_AHEAD = 16, 2**26
 _MOST_COMPILERS = 8
+# Functions that failed with traced floats, and so are not tried that way again.
+_NEED_VALUES: collections.deque[WithoutFloats] = collections.deque(maxlen=64)
 
 
 class Batch(NamedTuple):
@@ -121,12 +125,29 @@ def _with_compilations(
     batches: Iterable[Batch], devices: Devices, compilers: Executor
 ) -> Iterator[tuple[Batch, Compilation]]:
     started: dict[Hashable, Compilation] = {}
-    for batch in batches:
+
+    def start(batch: Batch) -> tuple[Batch, Compilation]:
         if (key := (signature(batch.run, batch.one, batch.shared), batch.width)) not in started:
             started[key] = Compilation(
                 batch.run, batch.one, shapes_of(batch.shared), batch.width, devices, compilers
             )
-        yield batch, started[key]
+        return batch, started[key]
+
+    def start_with_traced_floats(batch: Batch) -> tuple[Batch, Compilation]:
+        """A user's method may branch on a float, or hash it. Its floats are then constants."""
+        floats, structure = jax.tree.flatten(batch.run)
+        if not (isinstance(batch.run, Bound) and floats):
+            return start(batch)
+        general = batch._replace(run=WithoutFloats(structure), shared=(floats, *batch.shared))
+        with contextlib.suppress(Exception):  # an error with another cause is raised again below
+            if general.run in _NEED_VALUES:
+                general = batch
+            return start(general)
+        particular = start(batch)
+        _NEED_VALUES.append(WithoutFloats(structure))
+        return particular
+
+    return map(start_with_traced_floats, batches)
 
 
 def shapes_of(tree: Any) -> Any:

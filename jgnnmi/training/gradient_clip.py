@@ -15,7 +15,7 @@ from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Bool, Int
 
 from jgnnmi.nn.layers import Linear
-from jgnnmi.training.scan import Params
+from jgnnmi.training.optimizers import Params
 
 # From the weights and an example's place to that example's loss.
 ExampleLoss = Callable[[Params, Array], Array]

@@ -100,6 +100,11 @@ def state_of(variables: Variables) -> Variables:
     return {name: value for name, value in variables.items() if name != "params"}
 
 
+def started_from(variables: Variables, start: Variables | None) -> Variables:
+    """The variables, with each layer that `start` has taken from there."""
+    return {kind: {**layers, **(start or {}).get(kind, {})} for kind, layers in variables.items()}
+
+
 def _nnx_variables(module: Any) -> Variables:
     from flax import nnx
 

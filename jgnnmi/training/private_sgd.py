@@ -21,8 +21,8 @@ from jgnnmi.training.gradient_clip import (
     clipped_linear_gradients,
 )
 from jgnnmi.training.losses import NodeLoss, averaged
-from jgnnmi.training.models import Model, as_model, state_of
-from jgnnmi.training.scan import Params, Stepper, adam, descend, started_from
+from jgnnmi.training.models import Model, as_model, started_from, state_of
+from jgnnmi.training.optimizers import Params, adam, descend
 
 # A place in the population to that example's inputs and label. A label of -1 gives no gradient.
 ExampleAt = Callable[[Int[Array, ""]], tuple[Any, Int[Array, ""]]]
@@ -104,9 +104,9 @@ def train_privately(
 ) -> Params:
     """`start` has first weights for some layers, which must be private already."""
 
-    def gradient(params: Params, _: None, key: Array) -> tuple[Params, None, None]:
+    def gradient(params: Params, key: Array) -> Params:
         noisy = private_gradient(key, model, {"params": params}, example_at, mechanism, loss)
-        return noisy["params"], None, None
+        return noisy["params"]
 
     # An initialiser that reads its inputs would put an example into the weights.
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(example_at, jnp.int32(0))[0])
@@ -118,9 +118,8 @@ def train_privately(
         )
     if any(map(jnp.iscomplexobj, jax.tree.leaves(first))):
         raise InputError("DP-SGD clips and noises real weights alone, and these are complex")
-    first = first if start is None else started_from(first, start)
     keys = jax.random.split(secret_key, mechanism.count)
-    return {"params": descend(gradient, Stepper.of(optimizer), first["params"], keys)[0]}
+    return {"params": descend(gradient, optimizer, started_from(first, start)["params"], keys)}
 
 
 def private_gradient(

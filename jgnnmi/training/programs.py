@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
@@ -17,6 +16,7 @@ from jgnnmi._cpu.kernels import COMPILER_OPTIONS
 from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.devices import deterministic, device_memory
 from jgnnmi.memory import check_room
+from jgnnmi.training.bound import WithoutFloats, by_value
 from jgnnmi.training.hosts import least_of_hosts, watching_hosts
 
 _MEMORY_SHARE = 0.6  # the rest is for results that stay, and for the chunks that wait
@@ -113,6 +113,8 @@ class Compilation:
         self._wanted = self._width = width
         self._budget = devices.memory_budget()
         traced = self._traced()
+        if isinstance(run, WithoutFloats) and _calls_python(traced.jaxpr.jaxpr):
+            raise TypeError("a callback could read a traced float after tracing has ended")
         # A GPU's compiler tries its products on real arrays, so it must not meet one too large.
         while self._width > 1 and self._narrowed(2 * _largest_array(traced.jaxpr.jaxpr)):
             traced = self._traced()
@@ -155,22 +157,6 @@ class Compilation:
         return True
 
 
-@dataclasses.dataclass(frozen=True)
-class _Bound:
-    function: Callable[..., Any]
-    owner: Hashable
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(self.owner, *arguments)
-
-
-def by_value(run: Callable[..., Any]) -> Callable[..., Any]:
-    """Python compares bound methods by their owner's address; equal owners can share a program."""
-    if inspect.ismethod(run) and isinstance(run.__self__, Hashable):
-        return _Bound(run.__func__, run.__self__)
-    return run
-
-
 @functools.lru_cache(maxsize=64)
 def _jitted(run: Callable[..., Any], devices: Devices) -> Any:
     def run_chunk(inputs: Any, shared: tuple[Any, ...]) -> Any:
@@ -190,13 +176,21 @@ def _jitted(run: Callable[..., Any], devices: Devices) -> Any:
     return jax.jit(sharded, out_shardings=results)
 
 
-def _largest_array(jaxpr: Any) -> int:
-    """In bytes, on one device."""
-    sizes = [0]
+def _operations(jaxpr: Any) -> Iterator[Any]:
+    """Its innermost equations: those in loops, branches and calls too."""
     for equation in jaxpr.eqns:
         inner = list(jax.extend.core.jaxprs_in_params(equation.params))
-        sizes += map(_largest_array, inner) if inner else (_size(v.aval) for v in equation.outvars)
-    return max(sizes)
+        yield from (each for part in inner for each in _operations(part)) if inner else [equation]
+
+
+def _largest_array(jaxpr: Any) -> int:
+    """In bytes, on one device."""
+    return max((_size(out.aval) for each in _operations(jaxpr) for out in each.outvars), default=0)
+
+
+@functools.lru_cache(maxsize=64)
+def _calls_python(jaxpr: Any) -> bool:
+    return any("callback" in each.params for each in _operations(jaxpr))
 
 
 def _size(kind: Any) -> int:

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,28 +19,10 @@ from jgnnmi.errors import InputError
 from jgnnmi.nn.graphs import adjacency_of
 from jgnnmi.nn.models import GAT, GCN, GraphSAGE
 from jgnnmi.options import is_traced, non_negative, positive, whole
-from jgnnmi.training.early_stop import scan_to_best
+from jgnnmi.training.full_batch import Trained, train_full_batch
 from jgnnmi.training.losses import NodeLoss, averaged
-from jgnnmi.training.models import Model, Variables, as_model, state_of
-from jgnnmi.training.scan import Params, Stepper, adam
-
-
-class Trained(NamedTuple):
-    """The model's variables, state included, and the training loss before each epoch.
-
-    `params` is for `Run.predict`, or a linen model's `apply`. An epoch that early stopping left
-    out has a loss of NaN.
-    """
-
-    params: Params
-    losses: Float[Array, "epochs"]
-
-
-class _Parts(NamedTuple):
-    split: Callable[[Array], Array]
-    init: Callable[[Array], Variables]
-    loss: Callable[[Array, Array], Array]
-    stepper: Stepper
+from jgnnmi.training.models import Model, Variables, as_model
+from jgnnmi.training.optimizers import Params, Stepper, adam, adam_kernel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,34 +75,20 @@ class Run:
         the epoch with the lowest loss on those.
         """
         self._check(graph, labels, validation)
-        parts = self._parts(graph)
+        split, init, mean_loss, stepper = self._parts(graph)
 
-        def epoch(carried: tuple[Variables, Any], key: Array) -> tuple[Any, Array]:
-            def loss(params: Params) -> tuple[Array, Variables]:
-                logits, state = self._model.train(variables | {"params": params}, graph, key)
-                return parts.loss(logits, labels), state
+        def loss(variables: Variables, key: Array) -> tuple[Array, Variables]:
+            logits, state = self._model.train(variables, graph, key)
+            return mean_loss(logits, labels), state
 
-            (variables, moments), params = carried, carried[0]["params"]
-            (value, state), gradients = jax.value_and_grad(loss, has_aux=True)(params)
-            # What line searches and schedules by the loss ask for.
-            extra = {"value": value, "grad": gradients, "value_fn": lambda at: loss(at)[0]}
-            params, moments = parts.stepper.step(
-                gradients, moments, params, **(extra if self.optimizer else {})
-            )
-            return ({"params": params, **state_of(state)}, moments), value
+        def validation_loss(variables: Variables) -> Array:
+            return mean_loss(self.predict(variables, graph), validation)
 
-        def validation_loss(carried: tuple[Variables, Any]) -> Array:
-            return parts.loss(self.predict(carried[0], graph), validation)  # type: ignore[arg-type]
-
-        init_key, dropout_key = parts.split(key)
-        keys, first = jax.random.split(dropout_key, self.epochs), parts.init(init_key)
-        start = first, parts.stepper.init(first["params"])
-        if validation is None:
-            (variables, _), losses = jax.lax.scan(epoch, start, keys)
-        else:
-            patience = self.epochs if self.patience is None else self.patience
-            (variables, _), losses = scan_to_best(epoch, validation_loss, start, keys, patience)
-        return Trained(variables, losses)
+        init_key, dropout_key = split(key)
+        error = None if validation is None else validation_loss
+        return train_full_batch(
+            loss, init(init_key), stepper, dropout_key, self.epochs, error, self.patience
+        )
 
     def predict(self, params: Params, graph: jraph.GraphsTuple) -> Float[Array, "nodes classes"]:
         """The logits of a trained model, without dropout and with its state as it was left."""
@@ -140,19 +107,19 @@ class Run:
         elif not is_traced(validation) and (np.asarray(validation) == UNLABELLED).all():
             raise InputError("no validation node has a label")
 
-    def _parts(self, graph: jraph.GraphsTuple) -> _Parts:
-        stepper = Stepper.of(self.optimizer or adam(self.learning_rate, self.weight_decay))
-        # Another module's initialisers, weights or outputs may need what a kernel cannot hold.
+    def _parts(self, graph: jraph.GraphsTuple) -> tuple[Any, Any, Any, Stepper]:
+        """The functions that split the key, initialise, average the loss and take a step."""
+        # Any other module, even a subclass, may need operations that a kernel cannot hold.
         ours = type(getattr(self._model, "module", None)) in (GCN, GraphSAGE, GAT)
         usual = self.optimizer is None and self.loss is None
-        usual &= not (is_traced(self.learning_rate) or is_traced(self.weight_decay))
         if not (ours and usual and adjacency_of(graph).csr is not None and kernels_on()):
             init = functools.partial(self._model.init, inputs=graph)
-            return _Parts(jax.random.split, init, averaged(self.loss), stepper)
-        # Apart, each of their many small operations costs XLA a fixed time to compile.
-        return _Parts(
+            stepper = Stepper.of(self.optimizer or adam(self.learning_rate, self.weight_decay))
+            return jax.random.split, init, averaged(self.loss), stepper
+        # Outside a kernel, each of their many small operations costs XLA a fixed time to compile.
+        return (
             kernel(jax.random.split),
             kernel(lambda key: self._model.init(key, jax.tree.map(jnp.zeros_like, graph))),
             cross_entropy_kernel,
-            Stepper(kernel(stepper.init), kernel(stepper.step)),
+            adam_kernel(self.learning_rate, self.weight_decay),
         )

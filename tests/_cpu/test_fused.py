@@ -9,7 +9,7 @@ from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.networks import Encoder, HopClassifier
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.nn.sparse import take_rows
-from jgnnmi.training.supervised import Examples, plain_loss
+from jgnnmi.training.networks import Examples, plain_loss
 
 ROWS, PADDING = 150, 9
 
@@ -32,12 +32,12 @@ def sparse_rows():
 
 def both_forms(network, inputs):
     """Each one's loss, next statistics and gradient."""
-    statistics = random_params(network, inputs)
-    params = statistics.pop("params")
+    variables = random_params(network, inputs)
 
     def run(form, train):
         loss = jax.value_and_grad(form(network, train), has_aux=True)
-        return loss(params, statistics, jax.random.key(0))
+        found, gradient = loss(variables, jax.random.key(0))
+        return found, gradient["params"]
 
     train = examples(inputs, network.classes)
     return (jax.jit(run, static_argnums=0)(form, train) for form in (fused_loss, plain_loss))

@@ -20,7 +20,7 @@ from jgnnmi.seeds import Randomness, Secret, seeded_rng
 from jgnnmi.splits import QueryGraph
 from jgnnmi.tasks.protocol import TrainingData
 from jgnnmi.training.jobs import stream
-from jgnnmi.training.supervised import Examples, train_full_batch
+from jgnnmi.training.networks import Examples, train_network
 
 BUDGET = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant="rdp")
 
@@ -83,7 +83,7 @@ def test_validation_keeps_the_earliest_best_epoch_and_padding_changes_nothing():
 
     def run(train, validation, epochs):
         # Not Adam, which would follow pure rounding in the gradient of a bias before batch norm.
-        return train_full_batch(network, jax.random.key(0), train, validation, sgd(2.0), epochs)[0]
+        return train_network(network, jax.random.key(0), train, validation, sgd(2.0), epochs)[0]
 
     def logits(*arguments):
         return jax.jit(lambda: network.apply(run(*arguments), rows[40:]))()

@@ -155,7 +155,7 @@ def test_scaling_keeps_zeros_and_order_in_every_layout(graph):
     assert (np.diff(in_order, axis=0) >= 0).all()
     assert np.median(expected[missing_years > 0, 4]) > 0.5  # and so apart from the zeros
 
-    tiles = scaled(pad_features(sparse, shared_layout([(sparse, graph.adjacency)], "csr")), scaling)
+    tiles = scaled(pad_features(sparse, shared_layout([(sparse, graph.adjacency)])), scaling)
     turned = dataclasses.replace(tiles, tiles=tiles.transposed, transposed=tiles.tiles)
     for found in (scaled(sparse, scaling), untiled(tiles), untiled(turned).T):
         np.testing.assert_allclose(found.toarray()[:600], expected, atol=1e-5)

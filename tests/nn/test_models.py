@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import assert_trees_close, dense, random_params
 
+import jgnnmi
 from jgnnmi.nn import GAT, GCN, MLP, GraphSAGE, to_jraph
 from jgnnmi.nn.graphs import pad_graph, shared_layout
 
@@ -61,7 +62,8 @@ def outputs_and_gradients(forward, params):
 @each_model
 @pytest.mark.parametrize("backend", ["csr", "jraph"])
 def test_padded_models_equal_dense_formulas(awkward, model, backend):
-    layout = shared_layout([(awkward.features, awkward.adjacency)], backend)
+    with jgnnmi.use_kernels("on" if backend == "csr" else "off"):
+        layout = shared_layout([(awkward.features, awkward.adjacency)])
     assert layout.nodes > 30
     assert layout.edges > awkward.adjacency.nnz
     padded = pad_graph(awkward.features, awkward.adjacency, layout)

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jgnnmi.nn import RegularisedGAT, to_jraph
+from jgnnmi.nn import GAT, to_jraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(own terms|unlike the model|are ignored)")
 
@@ -15,7 +15,7 @@ def test_the_regularised_gat_is_pytorch_geometrics_and_its_dropouts_keep_the_mea
     import torch
 
     graph = to_jraph(awkward, backend)
-    model = RegularisedGAT(3, 4, heads=2, activation="elu", normalise_rows=True)
+    model = GAT(3, 4, heads=2, activation="elu", normalise_rows=True)
     params = jax.jit(model.init)(jax.random.key(0), graph)
     rows = torch.nn.functional.normalize(torch.tensor(awkward.features), p=1)
     for name, heads in (("layer_0", 2), ("layer_1", 1)):
@@ -28,7 +28,7 @@ def test_the_regularised_gat_is_pytorch_geometrics_and_its_dropouts_keep_the_mea
     np.testing.assert_allclose(jax.jit(model.apply)(params, graph), rows.detach(), atol=1e-5)
 
     for dropout in ("input_dropout", "attention_dropout"):
-        one = RegularisedGAT(3, layers=1, **{dropout: 0.5})
+        one = GAT(3, layers=1, **{dropout: 0.5})
         weights = jax.jit(one.init)(jax.random.key(0), graph)
         weights["params"]["layer_0"]["attention"] *= 0
 

@@ -19,6 +19,7 @@ from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.training import programs, resident, sweep
+from jgnnmi.training.bound import WithoutFloats
 from jgnnmi.training.jobs import Job, stream
 
 sys.path.append(str(Path(__file__).parents[2]))
@@ -29,6 +30,12 @@ USERS_OPTIONS = programs._compiler_options  # before the tests' quicker ones rep
 pytestmark = pytest.mark.filterwarnings("ignore:.*no better than guessing")
 
 
+def name_of(run):
+    if isinstance(run, WithoutFloats):
+        run = run.structure.unflatten([None] * run.structure.num_leaves)
+    return getattr(run, "function", run).__name__
+
+
 @pytest.fixture
 def widths(monkeypatch):
     """Of each program that runs, by the name of what it maps."""
@@ -37,7 +44,7 @@ def widths(monkeypatch):
 
     def noted(self, run, *arguments):
         start(self, run, *arguments)
-        seen[getattr(run, "__name__", type(run).__name__)].append(self.program.rows)
+        seen[name_of(run)].append(self.program.rows)
 
     monkeypatch.setattr(programs.Compilation, "__init__", noted)
     return seen
@@ -99,7 +106,7 @@ def test_shadows_blind_models_and_the_learned_attack_share_programs_too(small, w
     settings = {"samplers": "random", "edge_access": "all_edges", "attack_splits": 1, "epochs": 2}
     with as_accelerator(GIGABYTE):
         quick_study(small, splits=12, attacks="learned", shadows=20, **settings)
-    assert sorted(widths["Fit"]) == [12, 12, 20]
+    assert sorted(widths["fit"]) == [12, 12, 20]
     assert sum(map(len, widths.values())) < 45
 
 
@@ -121,7 +128,7 @@ def test_runs_hold_no_copy_of_the_features(widths):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=1000, classes=3, features=4000))
     with as_accelerator(128 * 2**20):  # 16 copies of the members' rows would fill it
         quick_study(graph, splits=16, samplers="random", attacks="loss", hidden=2, epochs=2)
-    assert widths["Fit"] == [16]
+    assert widths["fit"] == [16]
 
 
 def test_results_past_their_share_of_the_memory_move_to_the_host_and_still_serve():

@@ -10,6 +10,7 @@ import optax
 import pytest
 from helpers import assert_trees_close, build_method, dense
 
+import jgnnmi
 from jgnnmi import InputError
 from jgnnmi._cpu.losses import cross_entropy_by_rows, cross_entropy_kernel
 from jgnnmi.methods.entry_points import Outcome
@@ -186,7 +187,7 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
 @pytest.mark.parametrize("model", [GCN(3, 2048), GraphSAGE(3, 5, 3), GAT(3, 4, heads=2)])
 def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
     key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
-    ours = jax.jit(lambda key, graph: Run(model)._parts(graph).init(key))(key, graph)
+    ours = jax.jit(lambda key, graph: Run(model)._parts(graph)[1](key))(key, graph)
     assert_trees_close(ours, jax.jit(model.init)(key, graph), 1e-7)
 
 

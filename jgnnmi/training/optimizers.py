@@ -1,12 +1,14 @@
-"""Adam, and a scan of an optimiser's steps."""
+"""Adam, an optimiser's whole step, and a loop of such steps over batches."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from jgnnmi._cpu.adam import folded_adam
+from jgnnmi._cpu.kernels import kernel
 from jgnnmi._cpu.switch import tuned_as
 
 Params = Any
@@ -35,28 +37,26 @@ class Stepper(NamedTuple):
         return cls(optimizer.init, step)
 
 
+def adam_kernel(learning_rate: Any, weight_decay: Any) -> Stepper:
+    """`adam`, with each step as one CPU kernel. Its two numbers may be traced."""
+    # They are arguments, since a traced value that a kernel closed over would miss its barrier.
+    numbers = jnp.float32(learning_rate), jnp.float32(weight_decay)
+    step = kernel(lambda numbers, *others: Stepper.of(adam(*numbers)).step(*others))
+    return Stepper(kernel(adam(*numbers).init), lambda *others, **_: step(numbers, *others))
+
+
 def descend(
-    gradient: Callable[[Params, Any, Any], tuple[Params, Any, Any]],
-    stepper: Stepper,
+    gradient: Callable[[Params, Any], Params],
+    optimizer: optax.GradientTransformation,
     params: Params,
     steps: Any,
-    state: Any = None,
-) -> tuple[Params, Any, Any]:
-    """Takes one step for each row of `steps`, a pytree of keys or batches.
+) -> Params:
+    """Takes a step along `gradient(params, row)` for each row of `steps`: keys, or batches."""
+    stepper = Stepper.of(optimizer)
 
-    `gradient(params, state, step)` returns the gradient, the state to carry on, and a report.
-    This returns the last weights, the last state, and the stacked reports.
-    """
+    def update(carried: tuple[Params, optax.OptState], row: Any) -> tuple[Any, None]:
+        params, moments = carried
+        return stepper.step(gradient(params, row), moments, params), None
 
-    def update(carried: tuple[Params, optax.OptState, Any], step: Any) -> tuple[Any, Any]:
-        params, moments, state = carried
-        gradients, state, report = gradient(params, state, step)
-        return (*stepper.step(gradients, moments, params), state), report
-
-    (params, _, state), reports = jax.lax.scan(update, (params, stepper.init(params), state), steps)
-    return params, state, reports
-
-
-def started_from(variables: Params, start: Params | None) -> Params:
-    """With the layers that `start` has in place of their own."""
-    return {kind: {**layers, **(start or {}).get(kind, {})} for kind, layers in variables.items()}
+    (params, _), _ = jax.lax.scan(update, (params, stepper.init(params)), steps)
+    return params
