@@ -10,7 +10,7 @@ import pytest
 from helpers import default_audit, leaking
 
 import jgnnmi
-from jgnnmi.report import page, sheet
+from jgnnmi.report import layout, page
 
 REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
 
@@ -90,7 +90,7 @@ def undrawn(monkeypatch):
     """For tests of a page's text. Figures are still planned, but their image files are empty."""
 
     def render(figure):
-        return sheet.Rendered(b"", b"", [(title, b"") for title, *_ in figure.tiles])
+        return layout.Rendered(b"", b"", [(title, b"") for title, *_ in figure.tiles])
 
     monkeypatch.setattr(page, "render", render)
 

@@ -12,7 +12,7 @@ from matplotlib.text import Text
 
 import jgnnmi
 from jgnnmi.methods.registry import METHODS, with_settings
-from jgnnmi.report.first_screen import membership_in_short
+from jgnnmi.report.verdict import membership_in_short
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]  # the fixture `small`
 MEMBERS = np.arange(200) % 2 == 0

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jgnnmi.cli import change_views, privacy_views, study_views, terminal
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
@@ -26,6 +25,7 @@ from jgnnmi.data.statistics import describe
 from jgnnmi.data.tables.own_tables import Wanted
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, switch
+from jgnnmi.report import terminal
 from jgnnmi.report.page import redraw
 from jgnnmi.results.column_match import wanted_by
 from jgnnmi.results.models import open_model
@@ -84,7 +84,6 @@ def _writing(
     job: str,
     config: type[Options],
     call: Callable[[Given, Any, Path], Results],
-    show: Callable[[Results, Path], None],
     main_flags: str = "",
     other_groups: Groups = _ON_GRAPH,
 ) -> Command:
@@ -94,7 +93,7 @@ def _writing(
         settings = config(**given[config])
         with results_folder(OutFlag(**given[OutFlag]).out, name) as out:
             results = call(given, settings, out)
-            show(results, out)
+            terminal.show_results(name, results, out)
         return int(not results.passed)
 
     return Command(name, job, {config: "", OutFlag: "", **other_groups}, run, main_flags)
@@ -149,7 +148,10 @@ def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
 
 def _calibrate(given: Given) -> None:
     results = calibrate(CalibrateConfig(**given[CalibrateConfig]), graph_of(given))
-    privacy_views.show_calibration(results, JsonFlag(**given[JsonFlag]).json)
+    if JsonFlag(**given[JsonFlag]).json:
+        terminal.show_records(results.summary, as_json=True)
+    else:
+        terminal.show_results("calibrate", results)
 
 
 def _report(given: Given) -> None:
@@ -172,7 +174,6 @@ _COMMANDS = (
         "train a grid of targets, attack them, and report",
         StudyConfig,
         _on_graph(study),
-        study_views.show_study,
         f"{_GRAPH_FLAGS} models defences epsilons attacks samplers splits max_auc out seed",
     ),
     _writing(
@@ -180,7 +181,6 @@ _COMMANDS = (
         "find the change that leaks least for the accuracy that you can spare",
         HardenConfig,
         _on_graph(harden),
-        change_views.show_hardening,
         f"{_GRAPH_FLAGS} models max_accuracy_loss model_access max_minutes private_models "
         "defences max_auc out",
         _ON_ONE_HOST,
@@ -190,7 +190,6 @@ _COMMANDS = (
         "whether one results folder leaks less than another",
         CompareConfig,
         _alone(compare),
-        change_views.show_comparison,
         other_groups={},
     ),
     _writing(
@@ -198,7 +197,6 @@ _COMMANDS = (
         "the published study beside ours, cell by cell",
         ReproduceConfig,
         _alone(reproduce),
-        study_views.show_reproduction,
         "datasets data_dir models samplers train_fractions splits out report seed",
         _HARDWARE,
     ),
@@ -207,7 +205,6 @@ _COMMANDS = (
         "accuracy against epsilon on one split; saves models",
         TrainConfig,
         _on_graph(train),
-        privacy_views.show_training,
         f"{_GRAPH_FLAGS} schema models release split repeats defences epsilons delta out",
     ),
     _writing(
@@ -215,7 +212,6 @@ _COMMANDS = (
         "a saved model on a graph",
         PredictConfig,
         _predict,
-        privacy_views.show_prediction,
         f"{_GRAPH_FLAGS} model private_file known_labels max_epsilon reuse new_ledger out",
         _ON_ONE_HOST,
     ),
@@ -231,7 +227,6 @@ _COMMANDS = (
         "attack a model that was trained elsewhere",
         AuditConfig,
         _audit,
-        study_views.show_study,
         f"{_GRAPH_FLAGS} logits members validation model outputs models attacks max_auc out",
         {_Audited: "", **_ON_GRAPH},
     ),
@@ -240,7 +235,6 @@ _COMMANDS = (
         "an empirical lower bound on a private method's epsilon",
         VerifyConfig,
         _alone(verify),
-        privacy_views.show_verification,
         "models trials confidence level checks game epsilons delta out seed",
         _HARDWARE,
     ),
@@ -249,7 +243,6 @@ _COMMANDS = (
         "which edges a trained model gives away",
         LinkConfig,
         _on_graph(infer_links),
-        privacy_views.show_links,
         f"{_GRAPH_FLAGS} models repeats probed_edges defences epsilons attacks max_auc out",
     ),
     Command("report", "redraw figures and page from a results folder", {_Saved: ""}, _report),

@@ -6,7 +6,7 @@ results have nothing for it.
 
 from jgnnmi.report.change_plots import plot_changes, plot_tradeoff
 from jgnnmi.report.export import to_latex, to_markdown
-from jgnnmi.report.leakage_plots import (
+from jgnnmi.report.membership_plots import (
     plot_advantage,
     plot_calibration,
     plot_gap,

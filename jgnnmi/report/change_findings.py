@@ -6,20 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.report.first_screen import (
-    NEXT,
-    UNSURE,
-    VERDICT,
-    Findings,
-    exposure,
-    gate_findings,
-    how_much,
-    is_unsure,
-    leak_in_words,
-    likely,
-    rival_in_words,
-)
-from jgnnmi.report.labels import counted, groups, real_attacks, with_interval
+from jgnnmi.report import verdict, wording
+from jgnnmi.report.selection import groups, real_attacks
+from jgnnmi.report.wording import NEXT, VERDICT, Findings, auc_and_tpr, counted
 from jgnnmi.results.differences import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.results.variants import labelled
@@ -32,9 +21,9 @@ _DEFENCES = {
     "label_smoothing": "softened labels",
     "narrowing": "narrower layers",
     "drop_edges": "fewer edges in training",
-    "distillation": "labels from teachers that never saw them",
+    "distillation": "labels from teacher models that never saw the true ones",
     "projection": "features cut to their main directions",
-    "noisy_training": "a linear model in its place, trained with noise",
+    "noisy_training": "a linear model instead, trained with noise",
     "label_only": "answers with the class alone",
     "top_k": "answers with the likeliest classes alone",
     "rounding": "rounded answers",
@@ -47,7 +36,7 @@ _COVERS = {
     "splits": "The splits differ, and the intervals cover other splits and trainings.",
     "nodes": (
         "Each audit is of one model, so the intervals cover the choice of nodes, and the verdict "
-        "is on these models: training either again could move it. To compare recipes, use study."
+        "is on these models: training either again could move it. To compare methods, use study."
     ),
 }
 
@@ -58,17 +47,19 @@ def hardening_in_short(results: Results) -> Findings:
     baseline, chosen = cells.iloc[0], cells[cells["recommended"]]
     if chosen.empty:
         yield VERDICT, "There is none: the model failed to train, or is no better than guessing."
-        yield from gate_findings(results)
-        yield NEXT, "First make the model learn: check its labels, its features and its settings."
+        yield from verdict.gate_findings(results)
+        yield NEXT, verdict.LEARN_FIRST
         return
     best, rivals = chosen.iloc[0], _attacks_on(results, baseline)
-    amount = how_much(baseline, rivals)
-    first = f"As it is, the model gives away {amount} of who was in its training data."
-    first = first if amount else "These attacks could not tell who was in the training data."
-    first = UNSURE if is_unsure(baseline, rivals) else first
-    yield VERDICT, f"{first} {leak_in_words(baseline)}{rival_in_words(baseline, rivals)}"
-    yield from gate_findings(results)
-    yield from exposure(results, baseline)
+    if verdict.is_unsure(baseline, rivals):
+        first = verdict.UNSURE
+    elif amount := verdict.how_much(baseline, rivals):
+        first = f"Without a defence, the model {verdict.gives_away(amount)}"
+    else:
+        first = verdict.NOT_FOUND
+    yield VERDICT, f"{first} {verdict.best_attack(baseline, rivals)}"
+    yield from verdict.gate_findings(results)
+    yield from verdict.exposure(results, baseline)
     yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(results, best)
 
 
@@ -78,32 +69,28 @@ def _attacks_on(results: Results, confirmed: Any) -> pd.DataFrame:
 
 
 def _advice(results: Results, best: pd.Series) -> str:
-    baseline, rival = results.summary.iloc[0], rival_in_words(best, _attacks_on(results, best))
-    exposed = f", and exposes {best['tpr_at_1pct']:.0%} of the members" * bool(
-        best["tpr_at_1pct_resolved"]
-    )
+    baseline = results.summary.iloc[0]
     proof = "That shows that these attacks do worse. It is no guarantee."
     if best["epsilon"] < math.inf:
-        proof = "What its guarantee covers is said below."
+        proof = f'"{wording.GUARANTEE}" says what is proved.'
     if best.get("model_access") == "queries":
         proof += " It holds only while the model's weights stay with you."
     return (
-        f"Train with {best['defence']}{_in_words(best['defence'])}. On splits that the search "
-        f"never saw, the best attack then picks the member {best['auc']:.0%} of the "
-        f"time{likely(best, 'auc')}{exposed}.{rival} Its accuracy is {best['test_acc']:.1%}, "
-        f"against {baseline['test_acc']:.1%}, and its balanced accuracy "
+        f"Train with {_explained(best['defence'])}. These figures are from splits that the search "
+        f"never saw. {verdict.best_attack(best, _attacks_on(results, best))} The model's accuracy "
+        f"is {best['test_acc']:.1%}, against {baseline['test_acc']:.1%}, and its balanced accuracy "
         f"{best['balanced_acc']:.1%}, against {baseline['balanced_acc']:.1%}. {proof}\nThe file "
-        f"{RECOMMENDED} holds it, for `jgnnmi train --flagfile`."
+        f"{RECOMMENDED} has these settings, for `jgnnmi train --flagfile`."
     )
 
 
-def _in_words(defence: str) -> str:
-    parts = [_DEFENCES.get(part.partition(":")[0]) for part in defence.split("+")]
-    return f" ({'; '.join(filter(None, parts))})" * all(parts)
+def _explained(defence: str) -> str:
+    parts = [_DEFENCES.get(part.partition(":")[0], "") for part in defence.split("+")]
+    return f"{defence} ({'; '.join(parts)})" if all(parts) else defence
 
 
 def _under(defence: str) -> str:
-    return "As it is" if defence == "none" else f"With {defence}"
+    return "Without a defence" if defence == "none" else f"With {defence}"
 
 
 def _nothing_helps(cells: pd.DataFrame) -> str:
@@ -116,7 +103,7 @@ def _nothing_helps(cells: pd.DataFrame) -> str:
     if len(dearer):
         losses = dearer.filter(["accuracy_loss", "balanced_accuracy_loss"]).max(axis=1)
         lines.append(
-            f"The cheapest that helps is {dearer['defence'][losses.idxmin()]}, for "
+            f"The cheapest defence that helps is {dearer['defence'][losses.idxmin()]}, for "
             f"{100 * losses.min():.1f} points of accuracy or balanced accuracy; allow that with "
             "--max_accuracy_loss."
         )
@@ -130,14 +117,14 @@ def hardening_findings(results: Results) -> Findings:
         named = (f"{row.defence} ({row.auc_change:+.2f})" for row in worse.itertuples())
         yield (
             "What makes it worse",
-            f"These leak more than the model as it is, whose AUC in the search was "
+            f"These leak more than the undefended model, whose AUC in the search was "
             f"{usual['search_auc']:.2f}: {', '.join(named)}.",
         )
     if "confirmation" in results.tables:
-        yield "How sure that is", "\n".join(_confirmation(results))
-    if lines := list(_canaries(results)):
+        yield wording.SURENESS, "\n".join(_confirmation(results))
+    if "canaries" in results.tables and (lines := [*_canaries(cells, results.tables["canaries"])]):
         yield "The most unusual nodes", "\n".join(lines)
-    yield "What guarantee holds", "\n".join(_guarantees(cells))
+    yield wording.GUARANTEE, "\n".join(_guarantees(cells))
 
 
 def _confirmation(results: Results) -> Iterator[str]:
@@ -145,26 +132,18 @@ def _confirmation(results: Results) -> Iterator[str]:
     attacked = (cells["stage"] != "screened").sum()
     yield (
         f"{counted(len(cells), 'candidate')} were trained, and {attacked} attacked; the others "
-        "were too inaccurate, or the budget ended. A search flatters its winner, so these "
-        "figures are from fresh splits and shadows."
+        "were too inaccurate, or the budget ended. The winner of a search is partly lucky, so "
+        "these figures are from fresh splits and shadow models."
     )
     for row in cells[cells["stage"] == "confirmed"].to_dict("records"):
-        own = _attacks_on(results, row).set_index("attack")
-        named = dict.fromkeys(
-            name for name in (row["attack"], "guided", "learned") if name in own.index
-        )
-        each = (
-            f"{name} has an AUC of {with_interval(own.loc[name], 'auc')} and a TPR of "
-            f"{own.loc[name, 'tpr_at_1pct']:.1%}"
-            for name in named
-        )
+        own = _attacks_on(results, row)
+        named = own[own["attack"].isin([row["attack"], "guided", "learned"])].to_dict("records")
+        each = (f"{attack['attack']} has {auc_and_tpr(attack)}" for attack in named)
         yield f"{_under(row['defence'])}, {'; '.join(each)}."
 
 
-def _canaries(results: Results) -> Iterator[str]:
-    cells, canaries = results.summary, results.tables.get("canaries")
-    for name in cells[cells["stage"] == "confirmed"]["defence"] if canaries is not None else ():
-        assert canaries is not None
+def _canaries(cells: pd.DataFrame, canaries: pd.DataFrame) -> Iterator[str]:
+    for name in cells[cells["stage"] == "confirmed"]["defence"]:
         best = canaries[canaries["defence"] == name].groupby("kind", sort=False)["auc"].max()
         if len(best):
             each = ", ".join(f"{auc:.2f} with {_CANARIES[kind]}" for kind, auc in best.items())
@@ -172,15 +151,15 @@ def _canaries(results: Results) -> Iterator[str]:
 
 
 def _guarantees(cells: pd.DataFrame) -> Iterator[str]:
-    yield "No defence has one: a low figure shows that these attacks fail, and another may not."
+    yield "No defence has one: these attacks may fail where another would succeed."
     private = cells[(cells["epsilon"] < math.inf) & (cells["stage"] != "screened")]
     for row in private.to_dict("records"):
         holds = "has a proved bound on what it reveals of each " + row["unit"].replace("_", " ")
         if not row["end_to_end"]:
             holds = "would have a guarantee if the gaps in guarantees.csv were closed"
         yield (
-            f"{row['defence']} {holds}, once trained with --release. It classifies "
-            f"{row['test_acc']:.1%} rightly, and the attacks reach an AUC of {row['auc']:.2f}."
+            f"{row['defence']} {holds}, once trained with --release. Its accuracy is "
+            f"{row['test_acc']:.1%}, and the attacks reach an AUC of {row['auc']:.2f}."
         )
 
 
@@ -213,18 +192,19 @@ def _change(row: Any) -> str:
         span = "" if math.isnan(low) else f" (a change of {low:+{style}} to {high:+{style}})"
         return f"{row[f'baseline_{figure}']:{style}} to {row[figure]:{style}}{span}"
 
-    why = f", since {row['reason']}" * bool(row["reason"])
+    why = f", since {row['reason']}" if row["reason"] else ""
+    cost = "" if pd.isna(row["test_acc"]) else f" Accuracy goes from {moved('test_acc', '.1%')}."
     return (
         f"{row['model']}, attacked by {row['attack']} ({row['sampler']}, {row['edge_access']}): "
-        f"{row['effect']}{why}. The AUC goes from {moved('auc', '.3f')}, the TPR from "
-        f"{moved('tpr_at_1pct', '.1%')}, and the accuracy from {moved('test_acc', '.1%')}."
+        f"{row['effect']}{why}. The AUC goes from {moved('auc', '.3f')}, and the TPR at 1% FPR "
+        f"from {moved('tpr_at_1pct', '.1%')}.{cost}"
     )
 
 
 def comparison_findings(results: Results) -> Findings:
     covers = (_COVERS[over] for over in dict.fromkeys(results.summary["over"]))
     yield (
-        "How sure that is",
-        f"{' '.join(covers)} The {2 * len(results.summary)} intervals of the leak hold together "
-        "with 95% confidence, so more comparisons make each wider.",
+        wording.SURENESS,
+        f"{' '.join(covers)} The {2 * len(results.summary)} intervals of AUC and TPR hold "
+        "together with 95% confidence, so more comparisons make each wider.",
     )

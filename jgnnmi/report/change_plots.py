@@ -1,56 +1,55 @@
-"""What accuracy buys, and what a change changed."""
+"""Leakage against accuracy, and how a change to a model moves its leakage."""
 
+import math
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jgnnmi.report.labels import (
-    NothingToDrawError,
-    groups,
-    model_name,
-    real_attacks,
-    shortened,
-    table_with,
-    with_variant,
-)
+from jgnnmi.report.layout import MOST_ROWS, Canvas, Panel, one_each, sheet, sheet_of_names
 from jgnnmi.report.palette import GREY, INK, model_style, nth_style
-from jgnnmi.report.sheet import MOST_ROWS, Canvas, Panel, sheet, sheet_of_names
+from jgnnmi.report.selection import NothingToDrawError, groups, in_percent, real_attacks, table_with
+from jgnnmi.report.wording import dataset_title, model_name, shortened, with_variant
 from jgnnmi.results.tables import TARGET, Results
 
 _MOST_NAMED = 8
+_COMPARED = ("results", "model", "attack", "sampler", "train_fraction", "setting", "edge_access")
 
 
 def plot_tradeoff(results: Results) -> Figure:
-    """Accuracy against leakage, under each model's strongest attack. Lower right is better."""
+    """Each model's AUC under its strongest attack, against how well it does on non-members. Lower
+    right is better."""
     cells = table_with(results, "summary", "auc", "test_acc", "test_acc_low", "attack")
-    cells = real_attacks(cells).dropna(subset=["auc", "test_acc"])
+    # A task without classes has a utility, and no accuracy.
+    x = "utility" if "utility" in cells and cells["test_acc"].isna().all() else "test_acc"
+    cells = in_percent(real_attacks(cells)).dropna(subset=["auc", x])
     if cells.empty:
         raise NothingToDrawError("no attack on a model has a result")
 
     def draw(canvas: Canvas) -> None:
-        (_candidates if "recommended" in cells else _targets)(canvas, cells)
-        left, right = canvas.axes.get_xlim()
-        middle, half = (left + right) / 2, max((right - left) / 2, 2.5)
-        ends = max(middle - half, 0), min(middle + half, 100.5)
-        canvas.line(ends, [0.5, 0.5], "an attack that guesses", color=GREY, linewidth=1)
-        canvas.axes.set(xlim=ends, ylim=(min(0.47, cells["auc"].min() - 0.03), 1.02))
-        canvas.label("accuracy on outsiders, %", "leakage (AUC)")
+        (_candidates if "recommended" in cells else _targets)(canvas, cells.assign(x=cells[x]))
+        label, ends = "utility on non-members", canvas.axes.get_xlim()
+        if x == "test_acc":
+            middle, half = sum(ends) / 2, max((ends[1] - ends[0]) / 2, 2.5)
+            label = "accuracy on non-members, %"
+            ends = max(middle - half, 0), min(middle + half, 100.5)
+        canvas.guide(ends, [0.5, 0.5], "an attack that guesses")
+        canvas.label(label, "AUC", xlim=ends, ylim=(min(0.47, cells["auc"].min() - 0.03), 1.02))
 
     names = ", ".join(dict.fromkeys(cells["dataset"]))
-    return sheet([Panel(f"{shortened(names, 40)}\naccuracy against leakage", draw)])
+    return sheet([Panel(f"{shortened(names, 40)}\nthe strongest attack on each model", draw)])
 
 
 def _targets(canvas: Canvas, cells: pd.DataFrame) -> None:
     best = cells.loc[cells.groupby(list(TARGET), sort=False)["auc"].idxmax()]
     models = list(groups(best, ["model", "epsilon", "variant"]))
-    canvas.spans(best["auc_low"], best["auc_high"], 100 * best["test_acc"], GREY, upright=True)
+    canvas.intervals(best, "auc", best["x"], GREY, upright=True)
     for place, (first, rows) in enumerate(models):
         style = model_style(first["model"]) | {"marker": nth_style(place)["marker"]}
         name = with_variant(model_name(first), first, ", ")
         if len(models) > _MOST_NAMED:
             name, style = shortened(first["model"]), model_style(first["model"])
-        canvas.dots(100 * rows["test_acc"], rows["auc"], name, **style)
+        canvas.dots(rows["x"], rows["auc"], name, **style)
 
 
 def _candidates(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -59,18 +58,18 @@ def _candidates(canvas: Canvas, cells: pd.DataFrame) -> None:
     kinds: list[tuple[str, pd.DataFrame, dict[str, Any]]] = [
         ("a defence", cells[~is_private], {"color": GREY, "marker": "o", "markersize": 3.5}),
         ("a private model", cells[is_private], model_style("votes_ndp")),
-        ("the model as it is", baseline, {"color": INK, "marker": "X", "markersize": 7}),
+        ("no defence", baseline, {"color": INK, "marker": "X", "markersize": 7}),
         ("recommended", chosen, {"color": INK, "marker": "*", "markersize": 10}),
     ]
     for name, rows, style in kinds:
         if len(rows):
-            canvas.dots(100 * rows["search_test_acc"], rows["search_auc"], name, **style)
+            canvas.dots(rows["search_test_acc"], rows["search_auc"], name, **style)
     for row in cells[cells["stage"] == "confirmed"].itertuples():
-        path = [100 * row.search_test_acc, 100 * row.test_acc], [row.search_auc, row.auc]
+        path = [row.search_test_acc, row.test_acc], [row.search_auc, row.auc]
         hollow = {"marker": "o", "fillstyle": "none", "markevery": [1], "linewidth": 0.7}
-        canvas.line(*path, "on fresh splits, attacked harder", color=INK, **hollow)
-    least = 100 * (baseline["search_test_acc"] - baseline["max_accuracy_loss"]).iloc[0]
-    canvas.line([least] * 2, [0, 1.1], "the least accuracy allowed", color=GREY, linestyle=":")
+        canvas.line(*path, "on fresh splits, stronger attacks", color=INK, **hollow)
+    least = (baseline["search_test_acc"] - 100 * baseline["max_accuracy_loss"]).iloc[0]
+    canvas.guide([least] * 2, [0, 1.1], "the least accuracy allowed", linestyle=":")
 
 
 def plot_changes(results: Results) -> Figure:
@@ -80,36 +79,21 @@ def plot_changes(results: Results) -> Figure:
         cells = cells[cells["defence"] != "none"]
         names = cells["defence"] + cells["within_loss"].map({True: "", False: " (too inaccurate)"})
     else:
-        parts = [
-            "results",
-            "model",
-            "attack",
-            "sampler",
-            "train_fraction",
-            "setting",
-            "edge_access",
-        ]
-        varied = [part for part in parts if cells[part].nunique() > 1] or ["attack"]
-        names = pd.Series(
-            [", ".join(map(str, row)) for row in cells[varied].to_numpy()], cells.index
-        )
+        varied = [column for column in _COMPARED if cells[column].nunique() > 1] or ["attack"]
+        names = cells[varied].astype(str).agg(", ".join, axis=1)
     if cells.empty:
         raise NothingToDrawError("no change has a result")
-    cells = cells.assign(name=names).sort_values("auc_change")
-    size = -(-len(cells) // -(-len(cells) // (MOST_ROWS // 2)))
+    size = math.ceil(len(cells) / math.ceil(len(cells) / (MOST_ROWS // 2)))  # rows in a panel
+    cells = cells.assign(name=names).sort_values("auc_change", ignore_index=True)
     reach = 1.1 * max(cells.filter(like="auc_change").abs().max().max(), 0.01)
 
-    def panel(start: int) -> Panel:
-        rows = cells.iloc[start : start + size]
+    def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
+        places = canvas.named_rows(list(rows["name"]), size)
+        canvas.guide([0, 0], [-1, size], "no change")
+        canvas.intervals(rows, "auc_change", places, INK)
+        canvas.dots(rows["auc_change"], places, color=INK, marker="o")
+        canvas.label("change in the AUC", xlim=(-reach, reach))
 
-        def draw(canvas: Canvas) -> None:
-            places = canvas.named_rows(list(rows["name"]), size)
-            canvas.line([0, 0], [-1, size], "no change", color=GREY, linewidth=1)
-            canvas.spans(rows["auc_change_low"], rows["auc_change_high"], places, INK)
-            canvas.dots(rows["auc_change"], places, color=INK, marker="o")
-            canvas.axes.set_xlim(-reach, reach)
-            canvas.label("change in the AUC")
-
-        return Panel(f"{shortened(rows['dataset'].iloc[0], 40)}\nfrom the least leak on", draw)
-
-    return sheet_of_names(list(map(panel, range(0, len(cells), size))), list(cells["name"]), size)
+    cells = cells.assign(panel=cells.index // size)
+    panels = one_each(cells, ["panel"], lambda row: dataset_title(row, "least leakage first"), draw)
+    return sheet_of_names(panels, cells["name"], size)

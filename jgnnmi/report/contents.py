@@ -1,42 +1,102 @@
-"""What a report holds: its title and findings by command, and its figures and tables in order."""
+"""What a report holds: each command's findings and tables, and the figures in their order."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from jgnnmi.report import change_findings as changes
-from jgnnmi.report import change_plots, leakage_plots, privacy_plots, structure_plots
+from jgnnmi.report import change_plots, membership_plots, privacy_plots, structure_plots
 from jgnnmi.report import guarantee_findings as privacy
-from jgnnmi.report.first_screen import links_in_short, membership_in_short
+from jgnnmi.report import terminal_tables as terminal
+from jgnnmi.report.link_findings import link_findings
 from jgnnmi.report.membership_findings import membership_findings
+from jgnnmi.report.terms import LINK_TERMS, TERMS
+from jgnnmi.report.verdict import membership_in_short
+from jgnnmi.report.wording import Findings
+from jgnnmi.results.tables import Results
 
-# Each command's title, the findings of its first screen, and any that follow in more detail.
-COMMANDS: dict[str, tuple[Any, ...]] = {
-    "study": ("Membership inference", membership_in_short, membership_findings),
-    "reproduce": ("The published study, reproduced", membership_findings),
-    "audit": ("Audit of a model", membership_in_short, membership_findings),
-    "harden": ("Hardening a model", changes.hardening_in_short, changes.hardening_findings),
-    "compare": ("A comparison", changes.comparison_in_short, changes.comparison_findings),
-    "train": ("Accuracy and privacy", privacy.training_findings),
-    "predict": ("Predictions", privacy.prediction_findings),
-    "links": ("Link inference", links_in_short),
-    "verify": ("A test of a privacy claim", privacy.verification_findings),
+
+class Contents(NamedTuple):
+    """What the page and the terminal say of one command's results."""
+
+    title: str
+    tables: Callable[[Results], terminal.Tables]  # the terminal's; the page has all of `TABLES`
+    findings: Callable[[Results], Findings]  # what the page opens with
+    details: Callable[[Results], Findings] = lambda _: iter(())
+    legend: str = ""  # printed under the terminal's tables
+    terms: Mapping[str, str] = TERMS
+
+
+_STUDY = Contents(
+    "Membership inference",
+    terminal.study_tables,
+    membership_in_short,
+    membership_findings,
+    legend="The controls degree, prior, label, features and blind never read the target.",
+)
+COMMANDS = {
+    "study": _STUDY,
+    "audit": _STUDY._replace(title="Audit of a model"),
+    "reproduce": Contents(
+        "The published study, reproduced", terminal.reproduction_tables, membership_findings
+    ),
+    "harden": Contents(
+        "Hardening a model",
+        terminal.hardening_tables,
+        changes.hardening_in_short,
+        changes.hardening_findings,
+        legend="AUC and TPR are the strongest attack's, and the change is from the search. A "
+        "confirmed row is from fresh splits and stronger attacks, so compare it only with another.",
+    ),
+    "compare": Contents(
+        "A comparison",
+        terminal.comparison_tables,
+        changes.comparison_in_short,
+        changes.comparison_findings,
+    ),
+    "train": Contents(
+        "Accuracy and privacy",
+        terminal.training_tables,
+        privacy.training_findings,
+        legend="The column saved_model in summary.csv names each row's model.",
+    ),
+    "predict": Contents("Predictions", terminal.prediction_tables, privacy.prediction_findings),
+    "calibrate": Contents(
+        "Calibration",
+        terminal.calibration_tables,
+        privacy.calibration_findings,
+        legend="These figures are rounded. Take the noise to use from --json.",
+    ),
+    "links": Contents(
+        "Link inference",
+        terminal.link_tables,
+        link_findings,
+        legend="The control features reads no model.",
+        terms=LINK_TERMS,
+    ),
+    "verify": Contents(
+        "A test of a privacy claim",
+        terminal.verification_tables,
+        privacy.verification_findings,
+        legend="A gaussian bound assumes a Gaussian trade-off curve; runs.csv has the general one.",
+    ),
 }
 
 # A figure's caption is its function's docstring.
 FIGURES = {
     "Accuracy against leakage": change_plots.plot_tradeoff,
     "What each change does": change_plots.plot_changes,
-    "Advantage": leakage_plots.plot_advantage,
+    "Advantage": membership_plots.plot_advantage,
     "Advantage against epsilon": privacy_plots.plot_attack_against_epsilon,
-    "Generalisation gap": leakage_plots.plot_gap,
-    "Gap against advantage": leakage_plots.plot_gap_against_advantage,
-    "Ours against the published cells": leakage_plots.plot_published,
-    "ROC curves": leakage_plots.plot_roc,
-    "Who is at risk": leakage_plots.plot_risk,
-    "Calibration of the probabilities": leakage_plots.plot_calibration,
+    "Generalisation gap": membership_plots.plot_gap,
+    "Gap against advantage": membership_plots.plot_gap_against_advantage,
+    "Ours against the published cells": membership_plots.plot_published,
+    "ROC curves": membership_plots.plot_roc,
+    "Who is at risk": membership_plots.plot_risk,
+    "Calibration of the probabilities": membership_plots.plot_calibration,
     "Degrees under sampling": structure_plots.plot_degrees,
     "Coverage of the classes": structure_plots.plot_class_coverage,
     "What edges do to a posterior": structure_plots.plot_kl_divergence,
-    "How alike neighbours' posteriors are": structure_plots.plot_js_divergence,
+    "How similar neighbours' posteriors are": structure_plots.plot_js_divergence,
     "Confidence in the true class": structure_plots.plot_log_odds,
     "Accuracy against epsilon": privacy_plots.plot_accuracy,
     "Ablations": privacy_plots.plot_ablations,
@@ -44,10 +104,10 @@ FIGURES = {
     "Lower bounds on epsilon": privacy_plots.plot_verification,
     "Predicted classes": privacy_plots.plot_predictions,
 }
-# The first of these that can be drawn stands on the first screen.
+# The first of these that can be drawn stands beside the verdict.
 LEADING = ("tradeoff", "changes")
 # These compare data sets. The others are drawn for each data set apart.
-ACROSS_DATASETS = (leakage_plots.plot_gap_against_advantage, leakage_plots.plot_published)
+ACROSS_DATASETS = (membership_plots.plot_gap_against_advantage, membership_plots.plot_published)
 
 # The columns of the settings stand at `variant`.
 _NAMES = (
@@ -65,7 +125,7 @@ TABLES = {
             "train_acc test_acc utility majority_acc balanced_acc gap advantage "
             "published_advantage null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc "
             "effect stage recommended precision chance_precision same_class_auc "
-            "same_class_tpr_at_1pct  verdict epsilon_lower bound confidence "
+            "same_class_tpr_at_1pct verdict epsilon_lower bound confidence "
             "trials cached epsilon_spent",
         ),
         ("gates", "Gates", "figure value limit passed reason"),

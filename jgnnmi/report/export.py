@@ -9,6 +9,7 @@ import pandas as pd
 
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
+from jgnnmi.report.wording import printable
 
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -78,7 +79,14 @@ def cell_text(value: Any) -> str:
         return ""
     if pd.api.types.is_float(value):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
-    return "".join(letter if letter.isprintable() else " " for letter in str(value))
+    return printable(value)
+
+
+def filled_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that say nothing: the empty ones, and an epsilon that is never finite."""
+    filled = table.loc[:, [bool({*map(cell_text, table[c].unique())} - {"", "inf"}) for c in table]]
+    # For a task with classes, the utility is the test accuracy again.
+    return filled.drop(columns="utility", errors="ignore") if "test_acc" in filled else filled
 
 
 def _chosen(

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from jgnnmi.cores import side_by_side
 from jgnnmi.errors import InputError
-from jgnnmi.report.cautions import HEADING, cautions
+from jgnnmi.report.cautions import caution_findings
 from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, LEADING, TABLES
-from jgnnmi.report.export import cell_text, numeric_columns, to_latex, to_markdown
+from jgnnmi.report.export import cell_text, filled_columns, numeric_columns, to_latex, to_markdown
 from jgnnmi.report.guarantee_findings import limits_of
-from jgnnmi.report.labels import NothingToDrawError, rounded_down
-from jgnnmi.report.sheet import WIDTH, render
+from jgnnmi.report.layout import WIDTH, render
+from jgnnmi.report.selection import NothingToDrawError
 from jgnnmi.report.terms import Explainer
+from jgnnmi.report.wording import column_name, rounded_down
 from jgnnmi.results.files import write_atomically
 from jgnnmi.results.folder import FLAGS, load_results, read_manifest
 from jgnnmi.results.run_lock import sole_writer
@@ -52,24 +52,23 @@ def write_report(folder: Path, results: Results) -> None:
     """The page goes last, so a folder that has one has its figures too."""
     results = labelled(results)  # once, for all figures and findings
     manifest, summary = read_manifest(folder), results.summary
-    heading, in_short, *details = COMMANDS[manifest["command"]]
+    contents = COMMANDS[manifest["command"]]
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
     guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
     flags = folder / FLAGS
-    first = [(HEADING, "\n".join(found))] if (found := cautions(results)) else []
-    figures = list(_figures(folder, results, datasets))
-    leading = [figure for figure in figures if figure["name"] in LEADING][:1] * bool(details)
+    figures, details = list(_figures(folder, results, datasets)), list(contents.details(results))
+    leading = [figure for figure in figures if figure["name"] in LEADING][:1] if details else []
     template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
     page = (
         jinja2.Environment(autoescape=True)
         .from_string(template)
         .render(
-            title=f"{heading}: {', '.join(datasets)}" if datasets else heading,
+            title=f"{contents.title}: {', '.join(datasets)}" if datasets else contents.title,
             synthetic=any(summary.get("synthetic", ())),
-            explain=Explainer(),
-            findings=[*first, *in_short(results)],
-            details=[each for findings in details for each in findings(results)],
+            explain=Explainer(contents.terms),
+            findings=[*caution_findings(results), *contents.findings(results)],
+            details=details,
             leading=leading,
             notes=results.notes,
             figures=[figure for figure in figures if figure not in leading],
@@ -92,7 +91,7 @@ def _figures(folder: Path, results: Results, datasets: list[str]) -> Iterator[di
             apart if apart and plot not in ACROSS_DATASETS else {"": results}
         ).items()
     ]
-    # The slowest figures stand last, and would leave the other cores waiting.
+    # The last figures are the slowest, so they start first and no core is left waiting.
     return filter(None, reversed(side_by_side(tasks[::-1])))
 
 
@@ -110,13 +109,13 @@ def _figure(folder: Path, heading: str, dataset: str, results: Results) -> dict[
     write_atomically(folder / "figures" / f"{name}.pdf", drawn.pdf)
     tiles = [(text, base64.b64encode(png).decode()) for text, png in drawn.tiles]
     panels = len(figure.axes)
-    left_out = f" {figure.left_out} more panels are left out." * bool(figure.left_out)
+    left_out = f" {figure.left_out} more panels are left out." if figure.left_out else ""
     caption = " ".join((inspect.getdoc(plot) or "").split())
     if not figure.has_intervals:
         caption = re.sub(r",? with 95% intervals[^.]*", "", caption)
     return {
         "name": name,
-        "heading": heading + f": {dataset}" * bool(dataset),
+        "heading": f"{heading}: {dataset}" if dataset else heading,
         "caption": caption + left_out,
         "columns": round(figure.get_figwidth() / WIDTH),
         "parts": [tiles[:-panels], tiles[-panels:]],
@@ -136,10 +135,7 @@ def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
             continue
         place = wanted.index("variant")
         wanted = [*wanted[:place], *setting_columns(results), *wanted[place + 1 :]]
-        table = results.tables[name].filter(wanted)
-        table = table.loc[:, [_is_filled(table[column]) for column in table]]
-        if "test_acc" in table:  # it is the utility of a task with classes
-            table = table.drop(columns="utility", errors="ignore")
+        table = filled_columns(results.tables[name].filter(wanted))
         if "epsilon_lower" in table:
             table = table.assign(epsilon_lower=table["epsilon_lower"].map(rounded_down))
         write_atomically(folder / "tables" / f"{name}.tex", to_latex(table).encode())
@@ -151,15 +147,9 @@ def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
         yield {
             "name": name,
             "heading": heading,
-            "shared": ", ".join(
-                f"{c.replace('_', ' ')} {cell_text(table[c].iloc[0])}" for c in shared
-            ),
-            "columns": [column.replace("_", " ") for column in shown.columns],
+            "shared": ", ".join(f"{column_name(c)} {cell_text(table[c].iloc[0])}" for c in shared),
+            "columns": list(map(column_name, shown.columns)),
             "numeric": numeric_columns(shown),
             "rows": [list(map(cell_text, row)) for row in shown.itertuples(index=False)],
             "cut": len(table) > len(shown),
         }
-
-
-def _is_filled(column: pd.Series) -> bool:
-    return not set(map(cell_text, column.unique())) <= {"", "inf"}

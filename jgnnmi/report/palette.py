@@ -23,7 +23,7 @@ _MARKERS = "osD^vP*X<>hp"
 
 
 def query_style(edge_access: str) -> dict[str, Any]:
-    """With a marker of its own, so that it can be told in grey too."""
+    """With a marker of its own, so that it can be told apart in greyscale too."""
     marker = _QUERY_MARKERS.get(edge_access, "o")
     return {"color": QUERY_GRAPHS.get(edge_access, INK), "marker": marker}
 

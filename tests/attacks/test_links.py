@@ -15,7 +15,7 @@ from jgnnmi.methods.nudged_queries import probe
 from jgnnmi.methods.trained_model import Querier, TrainedModel
 from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.report import plot_links
-from jgnnmi.report.guarantee_findings import link_findings
+from jgnnmi.report.link_findings import link_findings
 
 
 def test_similarities_are_scipys_correlation(awkward):

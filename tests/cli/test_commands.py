@@ -7,7 +7,7 @@ from helpers import write_planetoid
 
 from jgnnmi import load_results
 from jgnnmi.cli.main import main
-from jgnnmi.cli.privacy_views import show_training
+from jgnnmi.report.terminal import show_results
 
 QUICK = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8", "--epochs=30"]
 QUICK += ["--attack_epochs=5", "--splits=2", "--attack_splits=2", "--noreport"]
@@ -89,7 +89,7 @@ def test_a_mistake_exits_with_two_and_its_cause(arguments, message, capsys):
 
 
 def test_a_table_of_one_repeat_has_no_empty_range_or_column(capsys):
-    show_training(load_results(Path(__file__).parents[1] / "stored/defended_format_2"), Path("out"))
+    show_results("train", load_results(Path(__file__).parents[1] / "stored/defended_format_2"))
     shown = capsys.readouterr().out
     assert "noisy_training:0.25:2:2" in shown
     assert "- to -" not in shown

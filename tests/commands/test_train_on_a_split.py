@@ -70,7 +70,7 @@ def test_the_command_reports_without_validation_nodes(tmp_path):
     flags += ["--hidden=8", "--epochs=30", "--repeats=1", "--setting=inductive"]
     assert main(["train", *flags, f"--out={tmp_path}"]) == 0
     assert jgnnmi.load_results(tmp_path).summary["val_acc"].isna().all()
-    assert "of the test nodes" in (tmp_path / "report.html").read_text()
+    assert "has a test accuracy of" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

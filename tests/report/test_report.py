@@ -20,9 +20,10 @@ from jgnnmi import InputError, report
 from jgnnmi.cli.main import main
 from jgnnmi.report.contents import FIGURES
 from jgnnmi.report.guarantee_findings import limits_of
-from jgnnmi.report.labels import NothingToDrawError, rounded_down
 from jgnnmi.report.membership_findings import bound_findings, membership_findings
 from jgnnmi.report.palette import QUERY_GRAPHS
+from jgnnmi.report.selection import NothingToDrawError
+from jgnnmi.report.wording import rounded_down
 
 STORED = Path(__file__).parents[1] / "stored"
 NAME = "<i id=mine>$x_1$ & \\y|"

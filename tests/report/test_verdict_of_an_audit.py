@@ -15,8 +15,8 @@ from helpers import (
 
 import jgnnmi
 from jgnnmi.report.cautions import cautions
-from jgnnmi.report.first_screen import membership_in_short
 from jgnnmi.report.membership_findings import membership_findings
+from jgnnmi.report.verdict import membership_in_short
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
@@ -44,11 +44,11 @@ def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
     )
     findings = dict(membership_in_short(results))
     assert findings["Who is most exposed"].startswith(f"Members of the class {name}: 100% of them")
-    assert not {"cell", "cells", "control", "learner", "AUC"} & set(
+    assert not {"cell", "cells", "control", "learner"} & set(
         " ".join(findings.values()).split()
     )
     page = (tmp_path / "report.html").read_text()
-    assert page.index('id="tradeoff"') < page.index("In more detail") < page.index("The AUC is how")
+    assert page.index("The AUC is how") < page.index('id="tradeoff"') < page.index("In more detail")
     assert page.count("The AUC is how") == 1
     assert "gap_against_advantage" not in page and "Equation 8" not in page
     for plot in (jgnnmi.report.plot_risk, jgnnmi.report.plot_class_coverage):
@@ -123,4 +123,4 @@ def test_a_gain_is_claimed_only_above_zero(clean, mean, low, said):
 @pytest.mark.parametrize("auc", [0.69, 0.54])
 def test_a_wide_interval_gives_no_verdict_either_way(clean, auc):
     said = verdict(with_figures(clean, "loss", auc=auc, auc_low=0.38, auc_high=1.0))
-    assert said.startswith("The sample is too small") and "(likely 38% to 100%)" in said
+    assert said.startswith("The sample is too small") and "(95% interval 0.38 to 1.00)" in said

@@ -9,12 +9,13 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -22,10 +23,11 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.image import imsave
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from jgnnmi.report.labels import NothingToDrawError, shortened
 from jgnnmi.report.palette import GREY, INK
+from jgnnmi.report.selection import NothingToDrawError, groups
+from jgnnmi.report.wording import shortened
 
 MOST_PANELS, MOST_ROWS = 48, 24
 WIDTH, LINE = 3.4, 0.16
@@ -45,7 +47,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
     "text.color": INK,
-    "text.hinting": "no_hinting",  # a tenth of the drawing, and of no use at this resolution
+    "text.hinting": "no_hinting",  # hinting is slow, and of no use at this resolution
     # Users' names are text, never formulas.
     "text.parse_math": False,
     "text.usetex": False,
@@ -54,7 +56,7 @@ _STYLE: Any = {
 
 
 class Panel(NamedTuple):
-    """A `blank` one has nothing to show. It is drawn only for want of others, and on no page."""
+    """A `blank` panel has nothing to show. It is drawn only if all are, and never on a page."""
 
     title: str
     draw: Callable[["Canvas"], None]
@@ -76,16 +78,22 @@ class Canvas:
     def dots(self, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
         self.line(x, y, label, linestyle="none", **style)
 
-    def spans(self, lows: Any, highs: Any, places: Any, color: str, upright: bool = False) -> None:
-        """Intervals, as one line with gaps."""
-        ends = np.c_[lows, highs, np.full(len(places), np.nan)].ravel(), np.repeat(places, 3)
-        figure: Any = self.axes.figure
-        figure.has_intervals |= bool(np.isfinite(np.asarray(lows, float)).any())
-        x, y = ends[:: -1 if upright else 1]
+    def guide(self, x: Any, y: Any, label: str, **style: Any) -> None:
+        """A grey line to compare with, such as that of chance."""
+        self.line(x, y, label, color=GREY, linewidth=1, **style)
+
+    def intervals(
+        self, rows: pd.DataFrame, figure: str, places: Any, color: str, upright: bool = False
+    ) -> None:
+        """Each row's 95% interval of that figure. One line with gaps is quicker than many."""
+        ends = rows[[f"{figure}_low", f"{figure}_high"]].assign(gap=np.nan).to_numpy(float)
+        whole: Any = self.axes.figure
+        whole.has_intervals |= bool(np.isfinite(ends).any())
+        x, y = (ends.ravel(), np.repeat(places, 3))[:: -1 if upright else 1]
         self.line(x, y, color=color, linewidth=1)
 
-    def label(self, x: str, y: str = "") -> None:
-        self.axes.set(xlabel=x, ylabel=y)
+    def label(self, x: str, y: str = "", **limits: Any) -> None:
+        self.axes.set(xlabel=x, ylabel=y, **limits)
 
     def rows(self, names: Sequence[object]) -> None:
         """Names down the side, the first at the top."""
@@ -100,8 +108,21 @@ class Canvas:
             between, 0, 1, "#e4e4e4", lw=0.6, transform=self.axes.get_yaxis_transform()
         )
 
+    def dot_rows(
+        self, rows: pd.DataFrame, figure: str, by: str, style: Callable[[str], dict[str, Any]]
+    ) -> pd.DataFrame:
+        """A row for each `name`, with a dot for each value of `by`. Adds each dot's `place`."""
+        (codes, names), (offsets, values) = pd.factorize(rows["name"]), pd.factorize(rows[by])
+        step = min(0.27, 0.8 / len(values))
+        rows = rows.assign(place=codes + step * (offsets - offsets.max() / 2))[codes < MOST_ROWS]
+        for first, part in groups(rows, [by]):
+            self.intervals(part, figure, part["place"], style(first[by])["color"])
+            self.dots(part[figure], part["place"], first[by], **style(first[by]))
+        self.rows(names[:MOST_ROWS].tolist())
+        return rows
+
     def named_rows(self, names: Sequence[str], room: int = 0) -> np.ndarray:
-        """Each name whole, above its row, for a `sheet_of_names`. Returns the rows' places."""
+        """Writes each name in full above its row, for a `sheet_of_names`. Returns their places."""
         self.axes.set(yticks=[], ylim=(max(room, len(names)) - 0.5, -0.5))
         self.axes.spines["left"].set_visible(False)
         along, backing = self.axes.get_yaxis_transform(), {"color": "white", "pad": 0}
@@ -113,26 +134,36 @@ class Canvas:
         self.axes.hlines(places, 0, 1, "#e4e4e4", lw=0.6, transform=along, zorder=0)
         return places
 
-    def logarithmic(self, which: str, low: float, high: float, ticks: Sequence[float] = ()) -> None:
+    def logarithmic(self, which: str, low: float, high: float) -> None:
         for name in which:
             self.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
             axis = getattr(self.axes, f"{name}axis")
             axis.set_major_locator(LogLocator(numticks=6))
             axis.set_minor_locator(NullLocator())
-            axis.set_major_formatter(
-                FuncFormatter(lambda value, _: f"{value:g}".replace("e-0", "e-"))
-            )
-            if ticks:
-                axis.set_ticks(ticks[:: math.ceil(len(ticks) / 7)])
+            axis.set_major_formatter(lambda value, _: f"{value:g}".replace("e-0", "e-"))
 
 
 class Sheet(Figure):
-    """`tiles` are the legend's parts and the panels: a title, and a left, top and height."""
+    """A figure with its `tiles`: the title, left, top and height of each legend and panel."""
 
     tiles: list[tuple[str, float, float, float]]
     left_out: int = 0
     has_intervals: bool = False
     blank: bool = False
+
+
+def one_each(
+    table: pd.DataFrame,
+    keys: Sequence[str],
+    title: Callable[[Any], str],
+    draw: Callable[..., None],
+    is_blank: Callable[[pd.DataFrame], Any] = lambda _: False,
+) -> list[Panel]:
+    """A panel for each group: `title(first_row)` names it, and `draw(canvas, rows)` fills it."""
+    return [
+        Panel(title(first), functools.partial(draw, rows=rows), is_blank(rows))
+        for first, rows in groups(table, keys)
+    ]
 
 
 def sheet(
@@ -172,7 +203,7 @@ def sheet(
             axes.set_title(title, loc="left", x=(0.1 - left) / (WIDTH - left - _RIGHT))
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-            # Fixed places spare the measuring of every tick label.
+            # With fixed places, matplotlib need not measure every tick label.
             axes.xaxis.set_label_coords(0.5, -0.29 / (height - more_title - _TOP - _BOTTOM))
             axes.yaxis.set_label_coords((0.22 - left) / (WIDTH - left - _RIGHT), 0.5)
             panel.draw(Canvas(axes, legend))
@@ -200,21 +231,23 @@ def sheet(
 
 
 def sheet_of_names(panels: Sequence[Panel], names: Iterable[str], rows: int) -> Sheet:
+    """For panels that write these names above their rows."""
     lines = max((_broken(name).count("\n") + 1 for name in names), default=1)
     return sheet(panels, left=_RIGHT, rows=rows, row_height=0.08 + 0.23 * lines)
 
 
 def _broken(name: str) -> str:
-    """On lines as wide as a panel. Only a name of some hundred letters is shortened."""
+    """Wraps a name to the width of a panel. Only a very long one is shortened."""
     text = shortened(name, _LONGEST_NAME)
     letters = int(len(text) * (WIDTH - 2 * _RIGHT) / max(_width(text, 8), 0.01) * 0.92)
     return "\n".join(textwrap.wrap(text.replace("+", " + "), max(letters, 1))) or " "
 
 
-def margin_for(names: Iterable[str]) -> float:
-    """A `left` with room for these names down the side, or for their beginnings."""
-    lines = (line for name in names for line in name.splitlines())
-    return min(0.3 + max((_width(line, 8.5) for line in lines), default=0), 1.35)
+def sheet_of_rows(panels: Sequence[Panel], names: set[str], least_height: float) -> Sheet:
+    """For panels that list these names down the side."""
+    widest = max((_width(line, 8.5) for name in names for line in name.splitlines()), default=0)
+    height = max([least_height, *(LINE * (name.count("\n") + 1.3) for name in names)])
+    return sheet(panels, left=min(0.3 + widest, 1.35), rows=len(names), row_height=height)
 
 
 class Rendered(NamedTuple):
@@ -237,7 +270,7 @@ def render(figure: Sheet) -> Rendered:
     with matplotlib.rc_context(_STYLE), _without_glyph_warnings(), ThreadPoolExecutor(1) as pool:
         (canvas := FigureCanvasAgg(figure)).draw()
         pixels = np.array(canvas.buffer_rgba())
-        # Compression frees the interpreter, so it goes on while the PDF is drawn.
+        # PNG compression releases the GIL, so it runs while the PDF is drawn.
         pngs = pool.map(encoded, [pixels, *(tile(*place) for _, *place in figure.tiles)])
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
         whole, *tiles = pngs
@@ -252,7 +285,7 @@ def _fitted(text: str, inches: float, points: float) -> str:
 
 
 def _fitted_lines(text: str, plain: int, inches: float, points: float) -> str:
-    """After the `plain` lines come settings, whose names are cut short, never their values."""
+    """Cuts each line to fit. Those after the first `plain` are settings, and keep their values."""
     lines = []
     for place, line in enumerate(text.split("\n")):
         name, _, value = line.rpartition(" ") if place >= plain else ("", "", line)
@@ -273,6 +306,7 @@ def _wrapped(text: str, inches: float, points: float) -> str:
     return "\n".join(_fitted(line, inches, points) for line in lines)
 
 
+@functools.lru_cache(4096)
 def _width(text: str, points: float) -> float:
     font = FontProperties(size=points)
     with _without_glyph_warnings():
@@ -282,20 +316,3 @@ def _width(text: str, points: float) -> float:
 def _without_glyph_warnings() -> Any:
     """A letter that the font lacks is drawn as a box. The page's own text has it."""
     return warnings.catch_warnings(action="ignore", category=UserWarning)
-
-
-def one_each(
-    table: Iterator[tuple[Any, Any]],
-    title: Callable[[Any], str],
-    draw: Callable[[Canvas, Any], None],
-    is_blank: Callable[[Any], bool] = lambda _: False,
-) -> list[Panel]:
-    """A panel for each group of rows."""
-    return [
-        Panel(title(first), functools.partial(_draw_rows, draw, rows), is_blank(rows))
-        for first, rows in table
-    ]
-
-
-def _draw_rows(draw: Callable[[Canvas, Any], None], rows: Any, canvas: Canvas) -> None:
-    draw(canvas, rows)
