@@ -29,7 +29,7 @@ _BLOCKS_AT_ONCE = 1024
 
 
 def as_key(words: Any) -> Array:
-    """A key that is typed already stays as it is."""
+    """A JAX key from raw words: ChaCha20 for eight of them. A typed key is returned as it is."""
     if jnp.issubdtype(words.dtype, jax.dtypes.prng_key):
         return words
     return jax.random.wrap_key_data(
@@ -145,5 +145,5 @@ EdgeRng = np.random.Generator | ChaChaRng
 
 
 def edge_rng(secret: Secret) -> EdgeRng:
-    """What cuts and flips edges: ChaCha20 wherever the Gaussian noise has it."""
+    """The generator that cuts and flips edges. It is ChaCha20 whenever the Gaussian noise is."""
     return ChaChaRng(secret.draw_key()) if secret.key_words == LONG_KEY else secret.rng

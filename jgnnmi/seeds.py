@@ -23,12 +23,12 @@ def draw_key(rng: np.random.Generator, words: int = SHORT_KEY) -> np.ndarray:
 
 
 def new_entropy() -> bytes:
-    """A long key's worth, from the system."""
+    """256 random bits from the operating system."""
     return secrets.token_bytes(4 * LONG_KEY)
 
 
 class Secret(NamedTuple):
-    """The source of noise, batches and bounding. An experiment's is seeded, and its keys short."""
+    """The source of noise, batches and bounding. In an experiment it is seeded, with short keys."""
 
     rng: np.random.Generator
     key_words: int = SHORT_KEY

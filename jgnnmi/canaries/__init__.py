@@ -1,3 +1,3 @@
-"""Games that put a privacy claim to the test, and their judging."""
+"""The games and inspections with which `verify` tests a privacy claim."""
 
 __all__: list[str] = []

@@ -10,30 +10,30 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jgnnmi.canaries.game import CANARY_NORM, Game, Suspect, draw_keys, vmapped
+from jgnnmi.canaries.game import CANARY_NORM, Game, PrivateMethod, draw_keys, vmapped
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.keys import as_key
 from jgnnmi.nn.layers import Linear
 from jgnnmi.nn.perceptron import Network
-from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
+from jgnnmi.privacy.mechanisms import PrivateSgd
+from jgnnmi.privacy.protocol import GRADIENTS
 from jgnnmi.training.private_sgd import train_privately
 
 
-def gradient_game(suspect: Suspect) -> Game | None:
+def gradient_game(private: PrivateMethod) -> Game | None:
     """All of a method's phases, one after the other. No other example has a gradient."""
-    phases = suspect.modules(PrivateSgd)
+    phases = private.guarantee.used(GRADIENTS)
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
         labels = [_labels(phase, included.item()) for phase in phases]
         return vmapped(_trained_weights, draw_keys(rng, runs), phases, labels)
 
-    return Game(suspect.claim(phases), observe) if phases else None
+    return private.game(observe, GRADIENTS)
 
 
 def _labels(phase: PrivateSgd, included: bool) -> np.ndarray:
     labels = np.full(phase.population, UNLABELLED, np.int32)
-    if isinstance(phase, NeighbourhoodSgd):  # the worst node turns its neighbours' gradients around
-        labels[: phase.degree_bound] = included
+    labels[: phase.most_senders or 0] = included  # a node may reverse its neighbours' gradients
     labels[-1] = 1 if included else UNLABELLED
     return labels
 

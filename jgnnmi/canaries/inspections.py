@@ -1,4 +1,4 @@
-"""Checks with a certain answer, on jobs that are made as a release and `predict` make theirs."""
+"""Checks that need no statistics. They run jobs like those of a release and of `predict`."""
 
 import dataclasses
 import functools
@@ -8,16 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgnnmi.canaries.game import Suspect
+from jgnnmi.canaries.game import PrivateMethod
 from jgnnmi.canaries.whole_method import canary_data
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.keys import chacha_bits, chacha_generator
 from jgnnmi.methods.registry import with_settings
 from jgnnmi.methods.trained_model import Querier
-from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
-from jgnnmi.privacy.gaussian import Gaussian
-from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PrivateSgd
-from jgnnmi.privacy.sums import NoisySum
+from jgnnmi.privacy.protocol import GRADIENTS
 from jgnnmi.seeds import LONG_KEY, Randomness, Secret
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks.protocol import TrainingData
@@ -30,21 +27,22 @@ _QUICKLY = {"xla_backend_optimization_level": 0}  # these programs run for a mom
 Inspection = Callable[[], str]
 
 
-def bounding_inspection(suspect: Suspect) -> Inspection | None:
+def bounding_inspection(private: PrivateMethod) -> Inspection | None:
     """A star with twice the leaves that the bound allows must reach the method within the bound."""
-    bound = suspect.degree
+    bound = private.degree
 
     def inspect() -> str:
         assert bound
-        data = canary_data(suspect, np.array([True]), probes=2 * bound)
-        graphs = _inputs(_training(suspect, data))["edges"], query_job(suspect, data).inputs.graph
+        data = canary_data(private, np.array([True]), probes=2 * bound)
+        graphs = _inputs(_training(private, data))["edges"], query_job(private, data).inputs.graph
         for name, edges in zip(("fit", "predict"), graphs, strict=True):
-            if suspect.guarantee.balanced_degree:
+            if private.guarantee.balanced_degree:
                 senders, receivers, scales = edges.senders, edges.receivers, edges.globals.scales
                 if np.bincount(senders, scales[senders] * scales[receivers]).max() > bound:
                     return f"{name} gets a node whose weights add up to more than {bound}"
                 continue
-            sides = [edges.senders, *[edges.receivers] * bool(suspect.modules(NeighbourhoodSgd))]
+            cut_both_ways = any(m.most_senders for m in private.guarantee.used())
+            sides = [edges.senders, edges.receivers] if cut_both_ways else [edges.senders]
             degree = max(np.bincount(side[: edges.n_edge[0]]).max() for side in sides)
             if degree > bound:
                 return f"{name} gets a node with {degree} edges, over the degree bound of {bound}"
@@ -53,31 +51,27 @@ def bounding_inspection(suspect: Suspect) -> Inspection | None:
     return inspect if bound else None
 
 
-def keys_inspection(suspect: Suspect) -> Inspection | None:
+def keys_inspection(private: PrivateMethod) -> Inspection | None:
     """Watches every draw from the secret keys of two trainings, and of a query of each."""
     # Dropout needs no secrecy, and its draws would be counted with the others.
-    method = with_settings(suspect.method, {"dropout": 0.0}, suspect.method.classes)
-    suspect = dataclasses.replace(suspect, method=method)
-    sums = suspect.modules(NoisySum)
-    # A step draws its batch and its noise. A training ends with its first query.
-    due = {"predict": sum(module.count for module in sums)}
-    due["fit"] = due["predict"] + sum(2 * module.count for module in suspect.modules(PrivateSgd))
-
-    phases = suspect.modules(PrivateSgd)
-    # Of those, the draws of pairs of words: all noise, and batches of a fixed size.
-    most = {"predict": due["predict"]}
-    most["fit"] = most["predict"] + sum(
-        m.count * (1 + isinstance(m, NeighbourhoodSgd)) for m in phases
-    )
+    method = with_settings(private.method, {"dropout": 0.0}, private.method.classes)
+    private = dataclasses.replace(private, method=method)
+    noisy = [mechanism for mechanism in private.guarantee.used() if mechanism.gaussian]
+    phases = private.guarantee.used(GRADIENTS)
+    # A training ends with its first query, so it draws every mechanism's noise, and the batches.
+    in_query, in_all = sum(m.count for m in noisy if m.per_query), sum(m.count for m in noisy)
+    due = {"predict": in_query, "fit": in_all + sum(m.count for m in phases)}
+    # Of those, noise and batches of a fixed size draw pairs of words. Only these can be capped.
+    most = {"predict": in_query, "fit": in_all + sum(m.count for m in phases if m.fixed_batches)}
 
     def inspect() -> str:
-        data, watch = canary_data(suspect, np.array([True])), _Watch({m.population for m in phases})
+        data, watch = canary_data(private, np.array([True])), _Watch({m.population for m in phases})
         outputs: dict[str, Any] = {}
         for name in ("fit", "predict") * 2:
-            weights = outputs["fit"].weights if name == "predict" else None
-            job = (
-                query_job(suspect, data, weights) if name == "predict" else _training(suspect, data)
-            )
+            if name == "fit":
+                job = _training(private, data)
+            else:
+                job = query_job(private, data, outputs["fit"].weights)
             before, pairs_before = len(watch.drawn), watch.pairs
             outputs[name] = watch.run(job)
             if (draws := len(watch.drawn) - before) < due[name]:
@@ -86,31 +80,24 @@ def keys_inspection(suspect: Suspect) -> Inspection | None:
                 return f"{name} runs a mechanism more often than is accounted"
             if due[name] and (bits := watch.bits_that_matter(job)) < _FEWEST_BITS:
                 return f"{name} depends on {bits} bits of its key, fewer than {_FEWEST_BITS}"
-        return "a secret key is used twice" * (len(set(watch.drawn)) < len(watch.drawn))
+        return "a secret key is used twice" if len(set(watch.drawn)) < len(watch.drawn) else ""
 
-    return inspect if suspect.modules(Gaussian) else None
+    return inspect if noisy else None
 
 
-def _training(suspect: Suspect, data: TrainingData) -> Job[None]:
+def _training(private: PrivateMethod, data: TrainingData) -> Job[None]:
     """Its initial weights are always the same, so only the secret varies."""
     randomness = Randomness.from_entropy()._replace(public=np.random.default_rng(0))
-    request, sizes = Request(None, data, suspect.guarantee, randomness), largest_sizes([data])
-    return next(training_jobs(suspect.method, [request], lambda t: t, sizes, 1))
+    return next(private.trainings([data], lambda: randomness))
 
 
 def query_job(
-    suspect: Suspect, data: TrainingData, weights: Any = None, secret: Secret | None = None
+    private: PrivateMethod, data: TrainingData, weights: Any = None, secret: Secret | None = None
 ) -> Job[None]:
     graph = Graph(features=data.features, labels=data.labels, edges=data.adjacency)
-    return Querier(graph).job(
-        None,
-        suspect.method,
-        weights,
-        suspect.guarantee,
-        QueryGraph(graph.adjacency),
-        secret or Secret.from_entropy(),
-        np.where(data.train, data.labels, UNLABELLED),
-    )
+    asked, known = QueryGraph(graph.adjacency), np.where(data.train, data.labels, UNLABELLED)
+    model = private.method, weights, private.guarantee
+    return Querier(graph).job(None, *model, asked, secret or Secret.from_entropy(), known)
 
 
 def _inputs(job: Job[None]) -> dict[str, Any]:
@@ -139,7 +126,7 @@ class _Watch:
         # Weights count as a whole, since a few alone may well take the same steps twice.
         compared = (jax.tree.map(same, usual, other) for other in others)
         kept = [list(map(jax.tree.all, c if isinstance(c, tuple) else [c])) for c in compared]
-        # By the output that depends on the fewest, among those that are noisy at all.
+        # Among the outputs that are noisy at all, the one that depends on the fewest words counts.
         return 32 * min(filter(None, np.logical_not(kept).sum(axis=0).tolist()), default=0)
 
     def _with_key(self, job: Job[None], key: Any) -> Any:

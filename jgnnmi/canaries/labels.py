@@ -4,8 +4,6 @@ It is the centre of a star, and its features suggest the class that it is not in
 sends a guess in a withheld label's place moves the leaves' sums as far as it ever can.
 """
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,9 +11,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
+from jgnnmi.canaries.game import Game, PrivateMethod, draw_keys, shared_partial, vmapped
 from jgnnmi.data.graph import UNLABELLED, adjacency_matrix
-from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
+from jgnnmi.methods.training_jobs import largest_sizes
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeds import Randomness
 from jgnnmi.tasks.protocol import TrainingData
@@ -26,24 +24,24 @@ _CONTROLS_PER_LEAF, _FEWEST_CONTROLS = 16, 128
 _TELLING, _BLAND = 10 * np.eye(2, dtype=np.float32)  # rows of features
 
 
-def label_game(suspect: Suspect) -> Game | None:
+def label_game(private: PrivateMethod) -> Game | None:
     """Whole trainings, seen in the weights and in the other nodes' predictions."""
-    if not (suspect.hides_nodes and suspect.method.reads_labels):
+    if not (private.hides_nodes and private.method.reads_labels):
         return None
     # This graph has more training nodes than the other games', so its noise is chosen anew.
-    sizes, given = largest_sizes([_data(suspect.probes, True)]), suspect.guarantee
+    sizes, given = largest_sizes([_data(private.probes, True)]), private.guarantee
     budget = Budget(given.budget, given.delta, accountant=given.accountant)
-    guarantee = suspect.method.guarantee(budget, sizes)
+    guarantee = private.method.guarantee(budget, sizes)
     assert guarantee is not None
+    resized = PrivateMethod(private.method, guarantee)
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
-        data = _data(suspect.probes, included.item())
-        request = Request(None, data, guarantee, Randomness.seeded("label"))
-        (job,) = training_jobs(suspect.method, [request], lambda t: t, sizes, 1)
-        run = _Training(job.run, suspect.probes, len(data.labels))
+        data = _data(private.probes, included.item())
+        (job,) = resized.trainings([data], lambda: Randomness.seeded("label"))
+        run = shared_partial(_training, job.run, private.probes, len(data.labels))
         return vmapped(run, draw_keys(rng, runs), job.inputs, *job.shared)
 
-    return Game(suspect.claim(list(guarantee.spent.values())), observe)
+    return resized.game(observe)
 
 
 def _data(leaves: int, trained_on: bool) -> TrainingData:
@@ -67,16 +65,10 @@ def _data(leaves: int, trained_on: bool) -> TrainingData:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Training:
-    fit: Callable[..., Any]
-    leaves: int
-    nodes: int
-
-    def __call__(self, key: Array, own: dict[str, Any], common: dict[str, Any]) -> Array:
-        """How far the leaves lean from the controls, in units of their noise; and the weights."""
-        outcome = self.fit(own | {"secret_key": key}, common)
-        logits = outcome.logits[_CANARY + 1 : self.nodes]
-        leaves, controls = jnp.split(logits[:, 0] - logits[:, 1], [self.leaves])
-        leaning = (leaves.mean() - controls.mean()) / (controls.std() + 1e-9)
-        return jnp.append(leaning, ravel_pytree(outcome.weights)[0])
+def _training(fit: Any, leaves: int, nodes: int, key: Array, own: Any, common: Any) -> Array:
+    """How far the leaves' margins are from the controls', in units of noise; then the weights."""
+    outcome = fit(own | {"secret_key": key}, common)
+    logits = outcome.logits[_CANARY + 1 : nodes]
+    margins, controls = jnp.split(logits[:, 0] - logits[:, 1], [leaves])
+    leaning = (margins.mean() - controls.mean()) / (controls.std() + 1e-9)
+    return jnp.append(leaning, ravel_pytree(outcome.weights)[0])

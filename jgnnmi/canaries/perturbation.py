@@ -4,25 +4,24 @@ import math
 
 import numpy as np
 
-from jgnnmi.canaries.game import Game, Suspect
+from jgnnmi.canaries.game import Game, PrivateMethod
 from jgnnmi.keys import edge_rng
-from jgnnmi.privacy.mechanisms import RandomisedResponse
+from jgnnmi.privacy.protocol import EDGES
 from jgnnmi.seeds import LONG_KEY, Secret
 
 _FEWEST_NODES = 16
 
 
-def perturbation_game(suspect: Suspect) -> Game | None:
+def perturbation_game(private: PrivateMethod) -> Game | None:
     """Half of all pairs are edges, since the answers of a sparse graph are mostly thinned away."""
 
     def observe(rng: np.random.Generator, included: np.ndarray, runs: int) -> np.ndarray:
         nodes = max(_FEWEST_NODES, math.isqrt(2 * len(included)) + 2)
         pairs = np.argwhere(np.tri(nodes, k=-1))
         present = np.r_[included, np.arange(len(pairs) - len(included)) % 2 == 0]
-        adjacency, canaries = suspect.adjacency(pairs[present], nodes), pairs[: len(included)]
+        adjacency, canaries = private.adjacency(pairs[present], nodes), pairs[: len(included)]
         flips = edge_rng(Secret(rng, LONG_KEY))
-        answers = (suspect.guarantee.usable_edges(flips, adjacency).toarray() for _ in range(runs))
+        answers = (private.guarantee.usable_edges(flips, adjacency).toarray() for _ in range(runs))
         return np.concatenate([answer[canaries, canaries[:, ::-1]] for answer in answers])
 
-    modules = suspect.modules(RandomisedResponse)
-    return Game(suspect.claim(modules), observe) if modules else None
+    return private.game(observe, EDGES)

@@ -1,9 +1,9 @@
-"""The checks of `verify` by name. One that a method has no mechanism for gives None."""
+"""The checks of `verify` by name. A check gives None if it does not apply to the method."""
 
 from collections.abc import Callable
 
 from jgnnmi.canaries.bypass import bypass_inspection
-from jgnnmi.canaries.game import Game, Suspect
+from jgnnmi.canaries.game import Game, PrivateMethod
 from jgnnmi.canaries.gradients import gradient_game
 from jgnnmi.canaries.inspections import Inspection, bounding_inspection, keys_inspection
 from jgnnmi.canaries.labels import label_game
@@ -13,7 +13,7 @@ from jgnnmi.canaries.whole_method import training_game
 
 WHOLE_METHOD, BOUNDING, LABEL = "method", "bounding", "label"
 
-CHECKS: dict[str, Callable[[Suspect], Game | Inspection | None]] = {
+CHECKS: dict[str, Callable[[PrivateMethod], Game | Inspection | None]] = {
     "aggregation": aggregation_game,
     "queries": queries_game,
     "gradient": gradient_game,

@@ -1,4 +1,4 @@
-"""The attacker of a game: it learns, in a rehearsal, which outputs tell of the canary."""
+"""The attacker of a game: it learns, in a rehearsal, which outputs reveal the canary."""
 
 import numpy as np
 import scipy.linalg

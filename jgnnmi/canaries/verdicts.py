@@ -115,7 +115,7 @@ def judge_one_run(game: Game, rng: np.random.Generator, canaries: int, risk: flo
         return finite(game.observe(rng, included, 1)), included
 
     def right_guesses(scores: np.ndarray, included: np.ndarray) -> np.ndarray:
-        """For each k, with the k highest guessed in and the k lowest out; a column a score."""
+        """Right guesses by k and score, if the k highest are guessed in and the k lowest out."""
         ranked = included[np.argsort(scores, axis=0, kind="stable")]
         return (np.cumsum(ranked[::-1], axis=0) + np.cumsum(~ranked, axis=0))[: canaries // 2]
 
@@ -140,7 +140,7 @@ def judge_one_run(game: Game, rng: np.random.Generator, canaries: int, risk: flo
     general = one_run_epsilon(*outcome(row), claim.delta, risk / (1 + claim.has_curve))
     if not claim.has_curve:
         return Finding(general > claim.epsilon, general, "one_run", general)
-    # A whole curve is refuted best by more guesses, which are less sure.
+    # To refute a whole curve, many less certain guesses do better than a few sure ones.
     rehearsed = zip(2 * counts, right[:, column], strict=True)
     shifts = [one_run_mu(canaries, int(k), int(hits), _CHOOSING_RISK) for k, hits in rehearsed]
     widest = outcome(np.argmax(shifts))
@@ -167,7 +167,7 @@ def fewest_canaries(claim: Claim, risk: float) -> int | None:
         if claim.has_curve:
             return one_run_refutes(claim.least_fnr, canaries, guesses, guesses, risk / 2)
         if guesses * scipy.special.log_expit(claim.epsilon) >= math.log(risk):
-            return False  # without delta's part, which is slow to compute for millions
+            return False  # a shortcut: delta's term only adds, and is slow for millions
         return one_run_p_value(canaries, guesses, guesses, claim.epsilon, claim.delta) < risk
 
     return _fewest(refutes)

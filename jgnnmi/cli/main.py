@@ -19,7 +19,6 @@ from jgnnmi.cli.help import show_commands, show_flags
 from jgnnmi.cli.streams import guarded_streams
 from jgnnmi.cores import allow_forks
 from jgnnmi.errors import HostError, InputError, ResourceError, known_name
-from jgnnmi.report.terminal import show_help
 from jgnnmi.training.hosts import is_writer
 from jgnnmi.version import __version__
 

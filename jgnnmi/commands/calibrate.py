@@ -37,7 +37,7 @@ class CalibrateConfig(_NoiseSettings, Privacy):
 
 
 def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None) -> Results:
-    """The noise that `train` would add: `summary` has a row a cell, `guarantees` one a module.
+    """The noise that `train` would add: in `summary` by cell, and in `guarantees` by module.
 
     Args:
         config: The methods and budgets.
@@ -59,9 +59,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
         for names, g in cells
     ).astype({"train_nodes": "Int64"})
     tables = with_joint({"summary": summary, **guarantee_table(cells)}, [g for _, g in cells])
-    tables = {
-        name: table.drop(columns=_OF_A_TRAINING, errors="ignore") for name, table in tables.items()
-    }
+    tables = {name: t.drop(columns=_OF_A_TRAINING, errors="ignore") for name, t in tables.items()}
     return Results(with_setting_columns(tables, planned), notes.texts())
 
 
@@ -73,9 +71,8 @@ def _sizes(config: CalibrateConfig, graph: Graph | None) -> Sizes:
     if config.delta is None and any(sample.delta for sample in samples):
         missing.append("delta")
     if not missing:
-        return Sizes(
-            nodes=config.train_nodes or 0, train_nodes=config.train_nodes or 0, directed_edges=0
-        )
+        nodes = config.train_nodes or 0
+        return Sizes(nodes=nodes, train_nodes=nodes, directed_edges=0)
     # The command's default graph is generated, and noise for its sizes would suit no user's.
     if graph is None or graph.synthetic:
         raise InputError(

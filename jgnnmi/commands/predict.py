@@ -14,10 +14,7 @@ from jgnnmi.data.graph import UNLABELLED, Graph, node_ids
 from jgnnmi.defences.protocol import shown, undefended
 from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.columns import guarantee_table, with_joint
-from jgnnmi.engine.configs import (
-    Computing,
-    executed_as_configured,
-)
+from jgnnmi.engine.configs import Computing, executed_as_configured
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.results_folder import graph_flags, recorded
 from jgnnmi.errors import InputError
@@ -94,13 +91,13 @@ def predict(
 
     A node-private model's predictions are private: each row may go only to its own node.
 
-    The tables are `predictions`, a row a node; `summary`, one row with the epsilon spent so far;
+    The tables are `predictions`, by node; `summary`, one row with the epsilon spent so far;
     and for a private model `guarantees`. A model of your own needs `method`, as in `load_model`.
     """
     require_one_host("predict")
     folder, notes = Path(config.model).expanduser().resolve(), Notes()
     file = Path(config.private_file or default_private_file(folder)).expanduser()
-    model, weights_digest = open_model(folder, method, file)
+    model, digest = open_model(folder, method, file)
     if model.guarantee and model.guarantee.charges_queries:
         _check_ledger_exists(file, model.guarantee, config)
     else:
@@ -109,46 +106,41 @@ def predict(
     refuse_degree_features(graph, model.name, model.guarantee)
     if config.known_labels is not None and not model.method.reads_labels:
         notes.warn(f"known_labels changes nothing, since {model.name} reads no label")
-    # Without any, only the training's cached answer can serve.
+    # Without known labels, a model that reads them can give only the training's cached answer.
     named = config.known_labels is not None
     known = known_to(model, graph, config.known_labels) if named else None
+    # Under a budget the cache is not used unasked: a repeated answer shows that nothing changed.
+    may_reuse = config.reuse or (config.max_epsilon is None and not config.fresh)
 
     def query() -> np.ndarray:
-        return _query(graph, model, known if named else known_to(model, graph, None))
-
-    # An answer that repeats only while the graph is unchanged would show each change.
-    may_reuse = config.reuse or (config.max_epsilon is None and not config.fresh)
+        trained = model.method, with_scaling(model.weights, model.scaling), model.guarantee
+        labels = known if named else known_to(model, graph, None)
+        asked = QueryGraph(graph.adjacency), Secret.from_entropy(), labels
+        ((_, logits),) = stream([Querier(graph).job(None, *trained, *asked)])
+        return logits[: graph.num_nodes]
 
     def work(*_: Any) -> Results:
         guarantee = model.guarantee
         gaps = list(query_gaps(guarantee, graph)) if guarantee else []
-        if guarantee and guarantee.charges_queries:
-            with locked(file):
-                _check_ledger_exists(file, guarantee, config)  # again, now that no query can race
-                ledger = (
-                    read_ledger(file, weights_digest) if file.exists() else Ledger(weights_digest)
-                )
-                logits = ledger.logits_for(graph, known) if may_reuse else None
-                cached = logits is not None
-                if logits is None:
-                    if not ledger.gaps:
-                        _refuse_gaps(guarantee, gaps)
-                    _check_degree(graph, guarantee, config, notes)
-                    kind = _kind(graph, ledger, config)
-                    _check_release(guarantee, ledger, kind, config)
-                    logits = query()
-                    ledger = ledger.with_release(graph, logits, kind, gaps, known)
-                    write_ledger(file, ledger)
-                elif model.method.reads_labels and not named:
-                    notes.tell("this is the training's answer, in which its training labels voted")
-            guarantee, gaps = _charged(guarantee, ledger, notes), ledger.gaps
-        else:
+        if not (guarantee and guarantee.charges_queries):
             _refuse_gaps(guarantee, gaps)
-            logits, cached = query(), False
-        if guarantee:
-            gaps = list(dict.fromkeys([*guarantee.gaps, *gaps]))
-            guarantee = dataclasses.replace(guarantee, gaps=tuple(gaps))
-        return _tabulate(graph, model, guarantee, logits, cached, notes)
+            return _tabulate(graph, model, _with_gaps(guarantee, gaps), query(), False, notes)
+        with locked(file):
+            _check_ledger_exists(file, guarantee, config)  # again, now that no query can race
+            ledger = read_ledger(file, digest) if file.exists() else Ledger(digest)
+            logits = cached = ledger.logits_for(graph, known) if may_reuse else None
+            if logits is None:
+                if not ledger.gaps:
+                    _refuse_gaps(guarantee, gaps)
+                _check_degree(graph, guarantee, config, notes)
+                _check_release(graph, guarantee, ledger, config)
+                logits, kind = query(), "disjoint" if config.disjoint else "overlapping"
+                ledger = ledger.with_release(graph, logits, kind, gaps, known)
+                write_ledger(file, ledger)
+            elif model.method.reads_labels and not named:
+                notes.tell("this is the training's answer, in which its training labels voted")
+        spent = _with_gaps(_charged(guarantee, ledger, notes), ledger.gaps)
+        return _tabulate(graph, model, spent, logits, cached is not None, notes)
 
     flags = {**graph_flags(graph), "model": folder}
     return recorded(out, "predict", config, work, [graph], flags, resumable=False)
@@ -172,10 +164,15 @@ def _refuse_gaps(guarantee: Guarantee | None, gaps: Sequence[str]) -> None:
         )
 
 
-def _check_release(guarantee: Guarantee, ledger: Ledger, kind: str, config: PredictConfig) -> None:
-    before = dataclasses.replace(guarantee, releases=ledger.charged)
-    after = before if kind == "disjoint" else before.after_queries(1)
-    if config.max_epsilon is None and kind != "disjoint" and before.epsilon < math.inf:
+def _check_release(graph: Graph, trained: Guarantee, ledger: Ledger, config: PredictConfig) -> None:
+    if config.disjoint and ledger.has_seen(graph):
+        raise InputError(
+            f"{graph.name} is not disjoint: the model has seen this very graph. Leave out "
+            "disjoint, and give reuse if a cached answer will do"
+        )
+    before = dataclasses.replace(trained, releases=ledger.charged)
+    after = before if config.disjoint else before.after_queries(1)
+    if config.max_epsilon is None and not config.disjoint and before.epsilon < math.inf:
         raise InputError(
             f"this answer is a new release, and would take the model's epsilon from "
             f"{before.epsilon:.3f} to {after.epsilon:.3f}; nothing was answered or charged. Give "
@@ -193,13 +190,8 @@ def _check_budget(spent: Guarantee | None, config: PredictConfig) -> None:
         )
 
 
-def _kind(graph: Graph, ledger: Ledger, config: PredictConfig) -> str:
-    if config.disjoint and ledger.has_seen(graph):
-        raise InputError(
-            f"{graph.name} is not disjoint: the model has seen this very graph. Leave out "
-            "disjoint, and give reuse if a cached answer will do"
-        )
-    return "disjoint" if config.disjoint else "overlapping"
+def _with_gaps(given: Guarantee | None, gaps: Sequence[str]) -> Guarantee | None:
+    return given and dataclasses.replace(given, gaps=tuple(dict.fromkeys([*given.gaps, *gaps])))
 
 
 def _charged(guarantee: Guarantee, ledger: Ledger, notes: Notes) -> Guarantee:
@@ -228,21 +220,6 @@ def _check_degree(graph: Graph, guarantee: Guarantee, config: PredictConfig, not
     notes.warn(f"{graph.name} is cut to degree {bound}, so the guarantee is not end to end")
 
 
-def _query(graph: Graph, model: SavedModel, known: np.ndarray | None) -> np.ndarray:
-    weights = with_scaling(model.weights, model.scaling)
-    job = Querier(graph).job(
-        None,
-        model.method,
-        weights,
-        model.guarantee,
-        QueryGraph(graph.adjacency),
-        Secret.from_entropy(),
-        known,
-    )
-    ((_, logits),) = stream([job])
-    return logits[: graph.num_nodes]
-
-
 def _audience(guarantee: Guarantee | None) -> str:
     """Who may see a row. Node privacy hides a node from all rows but its own."""
     if not (guarantee and guarantee.for_release):
@@ -259,10 +236,8 @@ def _tabulate(
     notes: Notes,
 ) -> Results:
     classes = predicted_classes(logits)
-    if overflowed := np.sum(classes == UNLABELLED):
-        notes.warn(
-            f"the outputs of {overflowed} nodes overflow, so their prediction is {UNLABELLED}"
-        )
+    if count := np.sum(classes == UNLABELLED):
+        notes.warn(f"the outputs of {count} nodes overflow, so their prediction is {UNLABELLED}")
     audience = _audience(guarantee)
     if audience == PUBLIC:
         notes.tell("the guarantee covers predictions.csv, and no other file of these results")

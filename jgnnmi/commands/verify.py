@@ -10,14 +10,11 @@ import jax
 import numpy as np
 
 from jgnnmi.canaries import degree_cut, whole_method
-from jgnnmi.canaries.game import Game, Suspect, draw_keys, vmapped
-from jgnnmi.canaries.inspections import Inspection
+from jgnnmi.canaries.game import Game, PrivateMethod, draw_keys, vmapped
 from jgnnmi.canaries.registry import BOUNDING, CHECKS, LABEL, PAIR_ONLY, WHOLE_METHOD
-from jgnnmi.commands.verify_checks import Case, VerifyConfig, judged
+from jgnnmi.commands.verify_checks import OVER_BOUND, Checklist, VerifyConfig, run_checks
 from jgnnmi.engine.cells import Cell, check_batch_size, plan_cells, sample_guarantee
-from jgnnmi.engine.configs import (
-    executed_as_configured,
-)
+from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
@@ -49,12 +46,12 @@ def verify(
     """Tests the private methods' own code with canaries. No graph of yours is read.
 
     `summary` has a row for each method and budget, whose `verdict` and `epsilon_lower` hold at
-    the stated confidence over all its checks together. `runs` has a row a check, and
+    the stated confidence over all its checks together. `runs` has a row for each check, and
     `over_bound` one for each canary over a degree bound, where no claim is made. `out` and
     `progress` are as in `study`.
     """
     config, notes = config or VerifyConfig(), Notes()
-    return judged(_cases(config, notes), config, notes, out, progress)
+    return run_checks(_checklists(config, notes), config, notes, out, progress)
 
 
 @executed_as_configured
@@ -113,11 +110,11 @@ def verify_mechanism(
     name = getattr(mechanism, "__name__", type(mechanism).__name__)
     names = {"model": name, "epsilon": epsilon, "delta": delta, "unit": "own", "variant": ""}
     identity = name, epsilon, delta, "own", *ABLATIONS.values()
-    case = Case(None, names, identity, {"mechanism": Game(claim, observe)})
-    return judged([case], config, Notes(), out, progress)
+    checklist = Checklist(None, names, identity, {"mechanism": Game(claim, observe)})
+    return run_checks([checklist], config, Notes(), out, progress)
 
 
-def _cases(config: VerifyConfig, notes: Notes) -> list[Case]:
+def _checklists(config: VerifyConfig, notes: Notes) -> list[Checklist]:
     for model in config.models:
         _check_level(model, config.level)
     if math.inf in (config.epsilons or ()):
@@ -129,33 +126,34 @@ def _cases(config: VerifyConfig, notes: Notes) -> list[Case]:
     config = dataclasses.replace(config, delta=config.delta or _DELTA)
     cells = plan_cells(config.models, config, whole_method.CLASSES, sizes, notes, small)
     check_batch_size(config, cells)
-    cases = [_case(cell, config, notes) for cell in cells]
+    checklists = [_checklist(cell, config, notes) for cell in cells]
     notes.tell(_NOT_COVERED)
-    if not all({WHOLE_METHOD, LABEL} & set(case.checks) for case in cases):
+    if not all({WHOLE_METHOD, LABEL} & set(checklist.checks) for checklist in checklists):
         notes.tell(f"the {WHOLE_METHOD} check, which is slower, measures whole trainings' noise")
-    return cases
+    return checklists
 
 
-def _case(cell: Cell, config: VerifyConfig, notes: Notes) -> Case:
+def _checklist(cell: Cell, config: VerifyConfig, notes: Notes) -> Checklist:
     guarantee = cell.guarantee
     assert guarantee is not None
-    suspect = Suspect(cell.method, guarantee)
+    private = PrivateMethod(cell.method, guarantee)
     canaries = config.trials if config.game == "one_run" else 500
-    if (1 + suspect.probes) * canaries > _MOST_CANARY_NODES:
+    if (1 + private.probes) * canaries > _MOST_CANARY_NODES:
         raise InputError(
             f"the canaries and their neighbours would be over {_MOST_CANARY_NODES:,} nodes at "
             "once; lower the degree bound, or the trials of one_run"
         )
-    checks = _checks(cell.model, suspect, config)
-    over_bound = degree_cut.over_bound_game(suspect) if BOUNDING in checks else None
-    if guarantee.degree_bound and not over_bound:
+    checks = _checks(cell.model, private, config)
+    if BOUNDING in checks and (over_bound := degree_cut.over_bound_game(private)):
+        checks[OVER_BOUND] = over_bound
+    elif guarantee.degree_bound:
         notes.tell(
             f"{cell.model} is not end to end over its degree bound; showing it takes the "
             f"{BOUNDING} check, and a bound up to {degree_cut.LARGEST_BOUND}"
         )
     names = cell.names | {"delta": guarantee.delta, "unit": guarantee.unit}
     names["end_to_end"] = guarantee.degree_bound is None
-    return Case(cell, names, (*cell.identity, guarantee.delta, guarantee.unit), checks, over_bound)
+    return Checklist(cell, names, (*cell.identity, guarantee.delta, guarantee.unit), checks)
 
 
 def _check_level(model: Choice, asked: str | None) -> None:
@@ -165,15 +163,13 @@ def _check_level(model: Choice, asked: str | None) -> None:
 
     if level(model) is None or asked not in (None, level(model)):
         would_do = [name for name in METHODS if level(name) and asked in (None, level(name))]
-        raise InputError(
-            f"{model} has no guarantee{f' at {asked} level' * bool(asked)} to verify; "
-            f"these have one: {', '.join(would_do)}"
-        )
+        lacks = f"guarantee at {asked} level" if asked else "guarantee"
+        raise InputError(f"{model} has no {lacks} to verify; these have one: {', '.join(would_do)}")
 
 
-def _checks(model: str, suspect: Suspect, config: VerifyConfig) -> dict[str, Game | Inspection]:
+def _checks(model: str, private: PrivateMethod, config: VerifyConfig) -> dict[str, Any]:
     names = [name for name in CHECKS if config.game == "pair" or name not in PAIR_ONLY]
-    games = {name: game for name in names if (game := CHECKS[name](suspect))}
+    games = {name: game for name in names if (game := CHECKS[name](private))}
     usual = [name for name in games if name != WHOLE_METHOD] or [WHOLE_METHOD]
     if chosen := {name: games[name] for name in config.checks or usual if name in games}:
         return chosen

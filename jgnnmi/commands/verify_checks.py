@@ -29,13 +29,11 @@ from jgnnmi.results.tables import NO_VIOLATION, NOT_END_TO_END, VIOLATED, Result
 from jgnnmi.results.variants import settings_table
 from jgnnmi.seeds import Identity, seeded_rng
 
-_OVER_BOUND = "over_bound"
+OVER_BOUND = "over_bound"
 _NO_PROOF = (
     f"'{NO_VIOLATION}' is no proof of privacy: it says that these canaries and trials did not "
     "refute the claim"
 )
-
-
 _PrivateSettings: Any = method_settings("PrivateSettings", PRIVATE_SETTINGS)
 
 
@@ -64,7 +62,7 @@ class VerifyConfig(Execution, OwnCode, _PrivateSettings, Privacy):
     checks: tuple[str, ...] | None = option(
         None,
         several(one_of("check", CHECKS)),
-        f"{', '.join(CHECKS)} (default: all that a method has, but method)",
+        f"{', '.join(CHECKS)} (default: all that apply, except method)",
     )
     game: str = option(
         "pair", one_of("game", ("pair", "one_run")), "pair, many runs; or one_run, many canaries"
@@ -73,89 +71,82 @@ class VerifyConfig(Execution, OwnCode, _PrivateSettings, Privacy):
 
 
 @dataclasses.dataclass(frozen=True)
-class Case:
-    """One claim. `over_bound` counts toward its verdict only if the claim is for any graph."""
+class Checklist:
+    """One method at one budget, or a user's bare mechanism, and the checks of its claim."""
 
-    cell: Cell | None  # None for a user's bare mechanism
+    cell: Cell | None  # None for a bare mechanism
     names: dict[str, Any]
     identity: Identity
     checks: Mapping[str, Game | Inspection]
-    over_bound: Game | None = None
+
+    def counts(self, name: str) -> bool:
+        """A canary over the degree bound counts toward the verdict only if no bound is claimed."""
+        return name != OVER_BOUND or self.names["end_to_end"]
 
     @property
     def games(self) -> list[Game]:
-        claimed = [*self.checks.values(), self.over_bound if self.covers_any_graph else None]
-        return [check for check in claimed if isinstance(check, Game)]
-
-    @property
-    def covers_any_graph(self) -> bool:
-        return bool(self.names.get("end_to_end"))
+        return [c for name, c in self.checks.items() if isinstance(c, Game) and self.counts(name)]
 
     def risk(self, config: VerifyConfig) -> float:
-        """Each game's share. An inspection is never wrong by chance."""
+        """Each game's chance of a false alarm. An inspection is never wrong by chance."""
         return (1 - config.confidence) / max(1, len(self.games))
 
 
-def judged(
-    cases: list[Case],
+def run_checks(
+    checklists: list[Checklist],
     config: VerifyConfig,
     notes: Notes,
     out: str | os.PathLike[str] | None,
     progress: bool,
 ) -> Results:
-    fewest = verdicts.fewest_pair_trials if config.game == "pair" else verdicts.fewest_canaries
-    _check_trials(
-        [fewest(g.claim, case.risk(config)) for case in cases for g in case.games], config
-    )
+    _check_trials(checklists, config)
     notes.tell(_NO_PROOF)
-    checks = [(case, name) for case in cases for name in case.checks]
-    checks += [(case, _OVER_BOUND) for case in cases if case.over_bound]
+    named = {repr((each.names, name)): (each, name) for each in checklists for name in each.checks}
 
     def work(pieces: Pieces, new_bar: NewBar) -> Results:
-        def compute(missing: list[tuple[Case, str]]) -> Iterator[tuple[tuple[Case, str], Piece]]:
+        def compute(missing: list[tuple[Checklist, str]]) -> Iterator[tuple[Any, Piece]]:
             advance = new_bar("checks", len(missing))
             for check in missing:
                 row = _row(*check, config)
                 advance()
                 yield check, Piece(row)
 
-        named = {repr((check[0].names, check[1])): check for check in checks}
         runs = pd.DataFrame(piece.facts for _, piece in pieces.each(named, compute))
-        return _tabulate(runs, cases, notes)
+        return _tabulate(runs, checklists, notes)
 
-    # No flag names a user's mechanism, and an empty list fails rather than verify another.
-    own_code = cases[0].cell is None
+    # No flag can name a user's mechanism, so its saved flags must fail, not verify gap_edp.
+    own_code = checklists[0].cell is None
     flags = {"models": ""} if own_code else {}
-    inputs = {"the mechanism": cases[0].names["model"]} if own_code else {}
+    inputs = {"the mechanism": checklists[0].names["model"]} if own_code else {}
     return recorded(
         out, "verify", config, work, (), flags, inputs=inputs, own_code=own_code, progress=progress
     )
 
 
-def _row(case: Case, name: str, config: VerifyConfig) -> dict[str, Any]:
-    check, trials, fault = case.checks.get(name, case.over_bound), config.trials, ""
+def _row(checklist: Checklist, name: str, config: VerifyConfig) -> dict[str, Any]:
+    check, trials, fault = checklist.checks[name], config.trials, ""
     if isinstance(check, Game):
-        rng = seeded_rng(config.seed, "verify", *case.identity, name)
+        rng = seeded_rng(config.seed, "verify", *checklist.identity, name)
         judge = verdicts.judge_pair if config.game == "pair" else verdicts.judge_one_run
-        trials = min(trials, degree_cut.TRIALS) if name == _OVER_BOUND else trials
-        finding = judge(check, rng, trials, case.risk(config))
+        trials = min(trials, degree_cut.TRIALS) if name == OVER_BOUND else trials
+        finding = judge(check, rng, trials, checklist.risk(config))
         claimed, mu = check.claim.epsilon, check.claim.mu or math.nan
     else:
-        assert check is not None
         finding = verdicts.Finding(bool(fault := check()), 0.0, "none", 0.0)
-        claimed, mu = case.names["epsilon"], math.nan
-    unclaimed = name == _OVER_BOUND and not case.covers_any_graph
-    figures, failed = finding._asdict(), NOT_END_TO_END if unclaimed else VIOLATED
+        claimed, mu = checklist.names["epsilon"], math.nan
+    figures, failed = finding._asdict(), VIOLATED if checklist.counts(name) else NOT_END_TO_END
     verdict = failed if figures.pop("violated") else NO_VIOLATION
     return {
-        **case.names,
+        **checklist.names,
         **{"check": name, "verdict": verdict, "claimed_epsilon": claimed, "claimed_mu": mu},
         **figures,
         **{"game": config.game, "confidence": config.confidence, "trials": trials, "fault": fault},
     }
 
 
-def _check_trials(needed: list[int | None], config: VerifyConfig) -> None:
+def _check_trials(checklists: list[Checklist], config: VerifyConfig) -> None:
+    count = verdicts.fewest_pair_trials if config.game == "pair" else verdicts.fewest_canaries
+    needed = [count(game.claim, each.risk(config)) for each in checklists for game in each.games]
     if None in needed:
         raise InputError(
             f"no number of trials up to {verdicts.MOST_TRIALS:,} could refute so weak a claim; "
@@ -169,9 +160,9 @@ def _check_trials(needed: list[int | None], config: VerifyConfig) -> None:
         )
 
 
-def _tabulate(runs: pd.DataFrame, cases: list[Case], notes: Notes) -> Results:
-    names = list(cases[0].names)
-    outside = runs["check"] == _OVER_BOUND
+def _tabulate(runs: pd.DataFrame, checklists: list[Checklist], notes: Notes) -> Results:
+    names = list(checklists[0].names)
+    outside = runs["check"] == OVER_BOUND
     over_bound = runs[outside].reset_index(drop=True)
     runs = runs[~outside | runs.get("end_to_end", False)].reset_index(drop=True)
     kept = [*names, "epsilon_lower", "bound", "confidence", "trials", "game"]
@@ -183,11 +174,11 @@ def _tabulate(runs: pd.DataFrame, cases: list[Case], notes: Notes) -> Results:
         }
         for _, checks in runs.groupby(names, sort=False, dropna=False)
     )
-    tables = {"summary": summary, "runs": runs} | (
-        {_OVER_BOUND: over_bound} if outside.any() else {}
-    )
-    if cells := [case.cell for case in cases if case.cell]:
+    tables = {"summary": summary, "runs": runs}
+    if outside.any():
+        tables[OVER_BOUND] = over_bound
+    if cells := [checklist.cell for checklist in checklists if checklist.cell]:
         return Results(with_setting_columns(tables, cells), notes.texts())
-    empty = settings_table([(cases[0].names["model"], {})], ABLATIONS)
+    empty = settings_table([(checklists[0].names["model"], {})], ABLATIONS)
     tables = {name: table.drop(columns="variant").merge(empty) for name, table in tables.items()}
     return Results(tables, notes.texts())

@@ -14,7 +14,7 @@ from jgnnmi.engine.targets import Target
 from jgnnmi.methods.feature_scaler import KEY
 from jgnnmi.methods.trained_model import TrainedModel
 from jgnnmi.privacy.guarantee import NODE
-from jgnnmi.results.ledger import Ledger, Trained, default_private_file, write_ledger
+from jgnnmi.results.ledger import Ledger, TrainingRecord, default_private_file, write_ledger
 from jgnnmi.results.models import SavedModel, save_model
 from jgnnmi.results.variants import DEFENCE, as_column
 
@@ -58,7 +58,9 @@ def save(folder: Path, target: Target, model: TrainedModel, cells: Iterable[Cell
     members = target.split.members
     validation = members & False if target.validation is None else target.validation
     facts = fingerprint(graph), target.setting, names, graph.feature_names, reading.date_orders
-    training = Trained(members, validation, *facts, unlabelled=fingerprint(graph, labelled=False))
+    training = TrainingRecord(
+        members, validation, *facts, unlabelled=fingerprint(graph, labelled=False)
+    )
     ledger = Ledger(save_model(folder, saved), training=training)
     if guarantee and guarantee.charges_queries and model.first_logits is not None:
         ledger = ledger.with_release(graph, model.first_logits, "training", known=model.known)

@@ -186,7 +186,7 @@ class Search:
                 yield candidate
 
     def _halfway(self) -> list[Candidate]:
-        """For each helpful defence, a strength between its best and the next that costs too much."""
+        """For each helpful defence, a strength between its best and the next, too costly, one."""
         losses = {each: self.accuracy_loss(each) for each in self.records}
         costly = sorted((k for k in losses if losses[k] > self.max_loss), key=losses.__getitem__)
         found: dict[type, Candidate] = {}

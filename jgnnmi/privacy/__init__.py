@@ -8,6 +8,7 @@ from jgnnmi.privacy.budget_shift import shift_budget
 from jgnnmi.privacy.edge_weights import balanced_weights
 from jgnnmi.privacy.guarantee import Guarantee, compose
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, PoissonSgd, RandomisedResponse
+from jgnnmi.privacy.protocol import Gaussian, Mechanism
 from jgnnmi.privacy.statement import not_covered
 from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
 
@@ -15,7 +16,9 @@ __all__ = [
     "BalancedSum",
     "Budget",
     "FavouringSum",
+    "Gaussian",
     "Guarantee",
+    "Mechanism",
     "NeighbourhoodSgd",
     "NoisySum",
     "PoissonSgd",

@@ -12,9 +12,7 @@ import scipy
 from jgnnmi.errors import InputError
 from jgnnmi.options import number, one_of, positive
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.gaussian import Gaussian
-from jgnnmi.privacy.mechanisms import Mechanism, RandomisedResponse, settled
-from jgnnmi.privacy.sums import BalancedSum, NoisySum
+from jgnnmi.privacy.protocol import SUMS, Gaussian, Mechanism, accountable
 
 ACCOUNTANTS = ("tight", "rdp", "rdp_improved")
 
@@ -68,8 +66,8 @@ def calibrate_noise(
     squared shift in Gaussian privacy. The other arguments are as for `compute_epsilon`.
     """
     given, delta, accountant = _checked(mechanisms, delta, accountant)
-    if not all(isinstance(mechanism, Gaussian) for mechanism in given):
-        raise InputError("randomised response has no noise scale to share; give it its epsilon")
+    if not all(mechanism.gaussian for mechanism in given):
+        raise InputError("a pure mechanism, such as randomised response, cannot share a budget")
     factors = (1.0,) * len(given)
     if shares is not None:
         parts = [positive("a share", share) for share in shares]
@@ -77,24 +75,24 @@ def calibrate_noise(
             raise InputError(f"give a share for each of the {len(given)} mechanisms")
         pairs = zip(given, parts, strict=True)
         factors = tuple(math.sqrt(m.count * sum(parts) / part) for m, part in pairs)
-    return calibrated(given, factors, parse_epsilon("epsilon", epsilon), delta, accountant)
+    return _calibrated(given, factors, parse_epsilon("epsilon", epsilon), delta, accountant)
 
 
 def _checked(
     mechanisms: Iterable[Mechanism], delta: float, accountant: str
 ) -> tuple[tuple[Any, ...], float, str]:
-    given = tuple(map(settled, mechanisms))
+    given = tuple(map(accountable, mechanisms))
     if not given:
         raise InputError("there is no mechanism to account for")
     return given, parse_delta("delta", delta), parse_accountant("accountant", accountant)
 
 
 @functools.lru_cache(maxsize=4096)
-def epsilon_of(mechanisms: tuple[Mechanism, ...], delta: float, accountant: str) -> float:
+def epsilon_of(mechanisms: tuple[Any, ...], delta: float, accountant: str) -> float:
     """An upper bound on the epsilon of running all the mechanisms."""
     used = [mechanism for mechanism in mechanisms if mechanism.count]
-    pure = sum(m.epsilon * m.count for m in used if isinstance(m, RandomisedResponse))
-    gaussians = [mechanism for mechanism in used if isinstance(mechanism, Gaussian)]
+    pure = sum(m.epsilon * m.count for m in used if not m.gaussian)
+    gaussians = [mechanism for mechanism in used if mechanism.gaussian]
     if not gaussians:
         return float(pure)
     if not all(mechanism.noise_std > 0 for mechanism in gaussians):
@@ -133,14 +131,17 @@ def two_step_epsilon(mechanisms: tuple[Gaussian, ...], delta: float) -> float:
 
 
 def _has_closed_form(mechanisms: Sequence[Gaussian]) -> bool:
-    """Full batches always have one. Without balanced weights, saved models' epsilons would move."""
-    if any(isinstance(mechanism, BalancedSum) for mechanism in mechanisms):
-        return not any(mechanism.samples for mechanism in mechanisms)
-    return all(isinstance(mechanism, NoisySum) for mechanism in mechanisms)
+    """Whether the exact Gaussian curve is used.
+
+    It holds for DP-SGD on full batches too, but is used for that only beside balanced weights, so
+    that saved models keep their epsilons.
+    """
+    chosen = any(m.balanced_degree for m in mechanisms) or all(m.role == SUMS for m in mechanisms)
+    return chosen and not any(mechanism.samples for mechanism in mechanisms)
 
 
 def unsampled_mu(mechanisms: Sequence[Gaussian]) -> float:
-    """Their Gaussian privacy together: exact without sampling, and else as if there were none."""
+    """Their joint mu in Gaussian privacy. It takes no credit for sampling."""
     return math.sqrt(sum(m.count / m.multiplier**2 for m in mechanisms if m.count))
 
 
@@ -156,7 +157,7 @@ def deltas_of(mechanisms: tuple[Gaussian, ...], epsilons: Sequence[float]) -> li
 
 
 def _pld(mechanisms: Sequence[Gaussian], rough_epsilon: float) -> Any:
-    """Their privacy loss distribution's accountant, or None where it does not suit."""
+    """A PLD accountant of them all, or None if one has no event or epsilon is out of range."""
     events = [mechanism.event() for mechanism in mechanisms]
     if None in events or not 0 < rough_epsilon < _LARGEST_PLD:
         return None
@@ -166,14 +167,14 @@ def _pld(mechanisms: Sequence[Gaussian], rough_epsilon: float) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def calibrated(
+def _calibrated(
     mechanisms: tuple[Gaussian, ...],
     factors: tuple[float, ...],
     epsilon: float,
     delta: float,
     accountant: str,
 ) -> tuple[Gaussian, ...]:
-    """With noise multipliers in these proportions, about the least that meet the budget."""
+    """The mechanisms with about the least noise that meets the budget, in these proportions."""
 
     def scaled(log_multiplier: float) -> tuple[Gaussian, ...]:
         pairs = zip(mechanisms, factors, strict=True)
@@ -223,13 +224,14 @@ def _gaussian_epsilon(mechanisms: list[Gaussian], delta: float, accountant: str)
 
 @functools.lru_cache(maxsize=256)
 def _rdp(mechanism: Gaussian) -> np.ndarray:
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_worth_logging(record: logging.LogRecord) -> bool:
         """An order whose series does not converge is left out, which only raises epsilon."""
         return "Excluding this order" not in str(record.msg)
 
     logger = logging.getLogger("absl")
-    logger.addFilter(is_news)
+    logger.addFilter(is_worth_logging)
     try:
-        return np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count
+        curve = np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count
     finally:
-        logger.removeFilter(is_news)
+        logger.removeFilter(is_worth_logging)
+    return np.where(np.isnan(curve), np.inf, curve)  # dp-accounting takes NaN for an epsilon of 0

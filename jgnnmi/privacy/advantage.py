@@ -6,17 +6,16 @@ epsilon is the training's.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import scipy.special
 
 from jgnnmi.privacy.accountant import unsampled_mu
-from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import NODE, Guarantee, uncached
 
 
 class Bound(NamedTuple):
-    """`value` is at most 1, which any advantage is."""
+    """`value` is capped at 1, since no advantage is higher."""
 
     bound: str
     value: float
@@ -29,9 +28,8 @@ def advantage_bounds(guarantee: Guarantee, against: str | None) -> list[Bound]:
     trained = uncached(guarantee, 0)
     odds = math.exp(min(trained.epsilon, 100))
     swap_odds, swap_delta = odds**2, (1 + odds) * trained.delta
-    used = [mechanism for mechanism in trained.spent.values() if mechanism.count]
-    noisy = [m for m in used if isinstance(m, Gaussian) and m.noise_std]
-    mu = unsampled_mu(noisy) if noisy == used else math.nan
+    used: Any = [mechanism for mechanism in trained.spent.values() if mechanism.count]
+    mu = unsampled_mu(used) if all(m.gaussian and m.noise_std for m in used) else math.nan
 
     if guarantee.unit != NODE:
         against = "an edge-level guarantee bounds no attack on nodes"

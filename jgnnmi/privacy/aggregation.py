@@ -57,7 +57,7 @@ def noisy_hops(
     balance: Balance | None = None,
     keep_sizes: bool = False,
 ) -> Array:
-    """With `keep_sizes`, a row is only shortened to norm 1 when sent, and a sum is left as is."""
+    """As `aggregate`. With `keep_sizes`, rows are clipped to norm 1 and sums not normalised."""
     rows = jnp.asarray(rows, jnp.float32)
     if rows.ndim != 2 or (graph.nodes is not None and graph.nodes.shape[0] != len(rows)):
         raise InputError(f"rows must have a row for each node of the graph, not shape {rows.shape}")

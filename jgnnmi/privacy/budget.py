@@ -6,35 +6,21 @@ from typing import Any
 
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.options import whole
-from jgnnmi.privacy.accountant import (
-    calibrate_noise,
-    parse_accountant,
-    parse_delta,
-    parse_epsilon,
-)
-from jgnnmi.privacy.guarantee import (
-    DIRECTED_EDGE,
-    NODE,
-    UNDIRECTED_EDGE,
-    UNITS,
-    Guarantee,
-    rows_changed,
-)
-from jgnnmi.privacy.mechanisms import Mechanism, PoissonSgd, RandomisedResponse
-from jgnnmi.privacy.sums import BalancedSum, NoisySum
+from jgnnmi.privacy.accountant import calibrate_noise, parse_accountant, parse_delta, parse_epsilon
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, UNDIRECTED_EDGE, UNITS, Guarantee
+from jgnnmi.privacy.protocol import Mechanism, accountable, check_mechanism
 
 DEGREE_RULES = CUT, BALANCED = "cut", "balanced"
 
 # A release's delta is published, so by default it is one number for all graphs.
 RELEASE_DELTA = 1e-7
 
-_ROOM_TO_GROW = 10  # a query's graph may have this many times the training graph's nodes
 _PUBLISHED_EPSILON = {NODE: 8.0, DIRECTED_EDGE: 4.0, UNDIRECTED_EDGE: 4.0}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """The counts of a training graph. They are public, but the edges' is for delta alone."""
+    """The counts of a training graph. The edge count is private: only delta may read it."""
 
     nodes: int
     train_nodes: int
@@ -101,21 +87,21 @@ class Budget:
         epsilon = _PUBLISHED_EPSILON[unit] if self.epsilon is None else self.epsilon
         count = sizes.units(NODE if unit == NODE else DIRECTED_EDGE)
         delta = float(f"1e-{len(str(count))}") if self.delta is None else self.delta
-        given: list[Any] = list(mechanisms.values())
+        given = list(map(check_mechanism, mechanisms.values()))
         if known_name("degree rule", degree_rule, DEGREE_RULES) == BALANCED:
-            given, degree_bound = [_balanced(m, degree_bound) for m in given], None
-        given = [_sized(mechanism, unit, sizes, degree_bound) for mechanism in given]
+            given, degree_bound = [m.balanced(degree_bound) for m in given], None
+        given = [accountable(m.sized(unit, degree_bound, sizes.nodes)) for m in given]
         if shares is not None and set(shares) != set(mechanisms):
             raise InputError(f"shares must name exactly these mechanisms: {', '.join(mechanisms)}")
         parts = None if shares is None else [shares[name] for name in mechanisms]
-        if len(given) == 1 and isinstance(given[0], RandomisedResponse):
+        if len(given) == 1 and not given[0].gaussian:
             noised: Any = [given[0].replace(epsilon=epsilon / max(given[0].count, 1))]
             delta = 0.0
         else:
             noised = calibrate_noise(
                 given, epsilon, delta, accountant=self.accountant, shares=parts
             )
-        reads_edges = any(m.count and not isinstance(m, PoissonSgd) for m in noised)
+        reads_edges = any(m.count and m.reads_edges for m in noised)
         return Guarantee(
             unit=unit,
             budget=epsilon,
@@ -124,21 +110,3 @@ class Budget:
             mechanisms=dict(zip(mechanisms, noised, strict=True)),
             degree_bound=degree_bound if reads_edges else None,
         )
-
-
-def _balanced(mechanism: Mechanism, degree: int | None) -> Mechanism:
-    if type(mechanism) is not NoisySum:
-        return mechanism
-    if degree is None:
-        raise InputError("balanced weights need a degree_bound")
-    return BalancedSum(count=mechanism.count, in_training=mechanism.in_training, degree=degree)
-
-
-def _sized(mechanism: Mechanism, unit: str, sizes: Sizes, degree_bound: int | None) -> Mechanism:
-    if isinstance(mechanism, BalancedSum):
-        return mechanism.replace(most_nodes=max(mechanism.most_nodes, _ROOM_TO_GROW * sizes.nodes))
-    if not isinstance(mechanism, NoisySum) or mechanism.rows_changed is not None:
-        return mechanism
-    if (rows := rows_changed(unit, degree_bound)) is None:
-        raise InputError("at node level a NoisySum needs a degree_bound")
-    return mechanism.replace(rows_changed=rows)

@@ -6,12 +6,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jgnnmi.errors import InputError
-from jgnnmi.privacy.gaussian import Gaussian
 
 MOST_SHIFTED = 0.99
 
-_MOST_GAIN = 100  # so that noise which drowns the taker, as in `verify`, still does
-_UPWARD = 1 + 1e-6  # past the rounding of float32
+_MOST_GAIN = 100  # so that the huge noise of `verify`'s bypass check stays huge on the taker
+_UPWARD = 1 + 1e-6  # so that float32 rounding never lowers the noise
 
 
 def shift_budget(giver: Any, taker: Any, share: ArrayLike) -> tuple[Any, Any]:
@@ -22,11 +21,11 @@ def shift_budget(giver: Any, taker: Any, share: ArrayLike) -> tuple[Any, Any]:
 
     Args:
         giver: A noisy sum, or DP-SGD whose batch is its whole population. It has not run yet.
-        taker: Likewise.
+        taker: The same kind of mechanism, which has not run either.
         share: Of the giver's budget, from 0 to 0.99. It may be traced, and may depend on the data
             only through what is private already: weights from DP-SGD, but at node level no sum.
     """
-    if not all(isinstance(m, Gaussian) and m.count and not m.samples for m in (giver, taker)):
+    if not all(m.gaussian and m.count and not m.samples for m in (giver, taker)):
         raise InputError("budget shifts only between noisy sums and DP-SGD on full batches")
     share = jnp.nan_to_num(jnp.asarray(share, jnp.float32)).clip(0, MOST_SHIFTED)
     louder = (

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import scipy.special
 
 from jgnnmi.privacy.accountant import deltas_of, epsilon_of, unsampled_mu
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.gaussian import Gaussian
-from jgnnmi.privacy.mechanisms import Mechanism
 
 _POINTS = 40
 
@@ -33,18 +32,15 @@ class Claim:
         return cls(epsilon, delta, 1 / dp_accounting.get_sigma_gaussian(epsilon, delta))
 
     @classmethod
-    def of(cls, mechanisms: Iterable[Mechanism], delta: float, accountant: str) -> "Claim":
+    def of(cls, mechanisms: Iterable[Any], delta: float, accountant: str) -> "Claim":
         used = tuple(mechanism for mechanism in mechanisms if mechanism.count)
         epsilon = epsilon_of(used, delta, accountant)
-        gaussians = tuple(mechanism for mechanism in used if isinstance(mechanism, Gaussian))
-        if not used or gaussians != used:
+        if not (used and all(mechanism.gaussian for mechanism in used)):
             return cls(epsilon, delta)
-        if not any(mechanism.samples for mechanism in gaussians):
-            return cls(epsilon, delta, unsampled_mu(gaussians))
-        epsilons = np.linspace(0, epsilon, _POINTS).tolist()
-        return cls(
-            epsilon, delta, also=tuple(zip(epsilons, deltas_of(gaussians, epsilons), strict=True))
-        )
+        if not any(mechanism.samples for mechanism in used):
+            return cls(epsilon, delta, unsampled_mu(used))
+        grid = np.linspace(0, epsilon, _POINTS).tolist()
+        return cls(epsilon, delta, also=tuple(zip(grid, deltas_of(used, grid), strict=True)))
 
     @property
     def has_curve(self) -> bool:

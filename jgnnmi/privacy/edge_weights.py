@@ -29,7 +29,7 @@ COVERED_MOVE = 2 * _PROVED
 
 
 class Balance(struct.PyTreeNode):
-    """A graph's solution, kept in its `globals`. It is as secret as the edges."""
+    """The scales solved for a graph, kept in its `globals`. They are as secret as the edges."""
 
     scales: Float[Array, "nodes"]
     edges_checksum: UInt32[Array, ""]
@@ -37,7 +37,7 @@ class Balance(struct.PyTreeNode):
 
 
 def balanced_sensitivity(degree: int, nodes: int) -> float:
-    """On graphs of at most so many nodes. Each of two neighbours has errors of its own."""
+    """For graphs up to that size. It allows for numerical error in both neighbouring graphs."""
     errors = _SOLVING + _ROUNDING * math.sqrt(nodes * degree)
     return max(_USUAL, (_PROVED + 2 * errors) * (1 + _NORMS)) * math.sqrt(degree)
 
@@ -88,7 +88,7 @@ def balanced(
 
 
 def listed_adjacency(graph: jraph.GraphsTuple) -> scipy.sparse.csr_array:
-    """Without the loops of nodes that have no other edge, which is how padding is made."""
+    """The graph's edges as a matrix, less the padding: loops on nodes with no other edge."""
     senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
     kept, nodes = np.isin(senders, senders[senders != receivers]), int(np.sum(graph.n_node))
     entries = np.ones(kept.sum()), (receivers[kept], senders[kept])
@@ -96,7 +96,7 @@ def listed_adjacency(graph: jraph.GraphsTuple) -> scipy.sparse.csr_array:
 
 
 def edges_checksum(senders: Any, receivers: Any) -> Any:
-    """The same on the host and on a device."""
+    """A checksum of the edge list, which NumPy and JAX compute alike."""
     mixed = senders.astype(np.uint32) * np.uint32(0x9E3779B1) + np.uint32(1)
     mixed ^= receivers.astype(np.uint32) * np.uint32(0x85EBCA77)
     return mixed.sum(dtype=np.uint32)

@@ -32,7 +32,7 @@ def bound_senders(
 def bound_receivers(
     rng: EdgeRng, adjacency: scipy.sparse.csr_array, degree_bound: int
 ) -> scipy.sparse.csr_array:
-    """The same for incoming edges."""
+    """Each node keeps at most `degree_bound` of its incoming edges, drawn uniformly."""
     bounded, degrees = adjacency.copy(), np.diff(adjacency.indptr)
     for node in np.flatnonzero(degrees > degree_bound):
         dropped = rng.permutation(degrees[node])[degree_bound:]

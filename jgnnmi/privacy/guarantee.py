@@ -13,17 +13,8 @@ from jgnnmi.errors import InputError, known_name
 from jgnnmi.keys import EdgeRng
 from jgnnmi.options import whole
 from jgnnmi.privacy.accountant import epsilon_of, two_step_epsilon
-from jgnnmi.privacy.edges import bound_receivers, bound_senders, randomised_response
-from jgnnmi.privacy.gaussian import Gaussian
-from jgnnmi.privacy.mechanisms import (
-    Mechanism,
-    NeighbourhoodSgd,
-    PoissonSgd,
-    PrivateSgd,
-    RandomisedResponse,
-    settled,
-)
-from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
+from jgnnmi.privacy.edges import bound_receivers, bound_senders
+from jgnnmi.privacy.protocol import EDGES, GRADIENTS, Mechanism, accountable
 
 UNITS = NODE, DIRECTED_EDGE, UNDIRECTED_EDGE = "node", "directed_edge", "undirected_edge"
 
@@ -69,40 +60,28 @@ class Guarantee:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "unit", known_name("unit", self.unit, UNITS))
-        object.__setattr__(self, "mechanisms", {k: settled(m) for k, m in self.mechanisms.items()})
-        if not self.mechanisms:
+        mechanisms = {module: accountable(m) for module, m in self.mechanisms.items()}
+        object.__setattr__(self, "mechanisms", mechanisms)
+        if not mechanisms:
             raise InputError("a guarantee needs a mechanism")
-        for module, mechanism in self.mechanisms.items():
-            if fault := self._misfit(mechanism):
+        for module, mechanism in mechanisms.items():
+            if fault := mechanism.why_unfit(self.unit, self.degree_bound):
                 raise InputError(f"{module} cannot protect one {self.unit}: {fault}")
+        if len({m.balanced_degree for m in self.used() if m.balanced_degree}) > 1:
+            raise InputError("all balanced sums must have one degree")
 
-    def _misfit(self, mechanism: Mechanism) -> str:
-        if isinstance(mechanism, RandomisedResponse):
-            return "randomised response hides edges alone" * (self.unit == NODE)
-        if isinstance(mechanism, FavouringSum) and self.unit != UNDIRECTED_EDGE:
-            return "favouring is for an undirected edge"
-        if isinstance(mechanism, BalancedSum):
-            if self.unit != NODE or self.degree_bound is not None:
-                return "balanced weights are for a node, on a graph that is not cut"
-            other = mechanism.count and mechanism.degree != self.balanced_degree
-            return "all balanced sums must have one degree" * bool(other)
-        if not isinstance(mechanism, NoisySum) and self.unit != NODE:
-            return "DP-SGD hides one example, and an edge may be in several"
-        if isinstance(mechanism, PoissonSgd) or not mechanism.count:
-            return ""
-        if (due := rows_changed(self.unit, self.degree_bound)) is None:
-            return "it reads edges, and so needs a degree_bound"
-        name = "rows_changed" if isinstance(mechanism, NoisySum) else "degree_bound"
-        return f"its {name} must be at least {due}" * ((getattr(mechanism, name) or 0) < due)
+    def used(self, role: str | None = None) -> list[Any]:
+        """The mechanisms that run at all; with a `role`, only those that have it."""
+        return [m for m in self.mechanisms.values() if m.count and role in (None, m.role)]
 
     @property
     def epsilon(self) -> float:
-        """What all its releases have cost."""
+        """The epsilon of all its releases together."""
         return epsilon_of(tuple(self.spent.values()), self.delta, self.accountant)
 
     @property
     def epsilon_replaced(self) -> float:
-        """At node level, what hides one label against another, or one node against another.
+        """At node level, the epsilon for swapping one label for another, or one node for another.
 
         Both are one blanking away from the same graph. At edge level it is infinite.
         """
@@ -117,7 +96,7 @@ class Guarantee:
 
     @property
     def for_release(self) -> bool:
-        """Whether it is a release's, and end to end, with noise that nobody can draw again."""
+        """Whether it was trained as a release, has no gap, and has secret noise."""
         return self.secret_noise and self.end_to_end and not self.from_experiment
 
     @property
@@ -130,26 +109,22 @@ class Guarantee:
 
     @property
     def balanced_degree(self) -> int | None:
-        """That of its balanced weights, if it uses any."""
-        used = (m for m in self.mechanisms.values() if isinstance(m, BalancedSum) and m.count)
-        return next((mechanism.degree for mechanism in used), None)
+        """The degree of its balanced weights, if it uses any."""
+        return next(filter(None, (m.balanced_degree for m in self.used())), None)
 
     @property
     def charges_queries(self) -> bool:
-        return any(m.per_query and m.count for m in self.mechanisms.values())
+        return any(mechanism.per_query for mechanism in self.used())
 
     @property
     def noise_multiplier(self) -> float:
-        """Its first module's: noise over sensitivity, or at edge level a coordinate's noise."""
+        """The first mechanism's noise over its sensitivity; at edge level, its `noise_std`."""
         first = next(iter(self.mechanisms.values()))
-        if not isinstance(first, Gaussian):
-            return math.nan
-        return first.multiplier if self.unit == NODE else first.noise_std
+        return first.noise_std / first.sensitivity if self.unit == NODE else first.noise_std
 
     @property
     def batch_size(self) -> int | None:
-        batches = (m.batch_size for m in self.mechanisms.values() if isinstance(m, PrivateSgd))
-        return next(batches, None)
+        return next((steps.batch_size for steps in self.used(GRADIENTS)), None)
 
     def after_queries(self, queries: int) -> "Guarantee":
         """After this many further queries over the training edges."""
@@ -162,23 +137,17 @@ class Guarantee:
         if self.degree_bound is not None:
             adjacency = bound_senders(rng, adjacency, self.degree_bound)
         for mechanism in self.mechanisms.values():
-            if isinstance(mechanism, NeighbourhoodSgd):
-                adjacency = bound_receivers(rng, adjacency, mechanism.degree_bound)
-            elif isinstance(mechanism, RandomisedResponse):
-                directed = self.unit == DIRECTED_EDGE
-                adjacency = randomised_response(rng, adjacency, mechanism.epsilon, directed)
+            if mechanism.most_senders:
+                adjacency = bound_receivers(rng, adjacency, mechanism.most_senders)
+            if mechanism.role == EDGES:
+                adjacency = mechanism.perturb(rng, adjacency, self.unit)
         return adjacency
 
 
 def uncached(guarantee: Guarantee, queries: int) -> Guarantee:
-    """For a model that has given no answer with its training, and then `queries` in all."""
-    trained = any(getattr(m, "in_training", False) for m in guarantee.mechanisms.values())
+    """The guarantee of a model that has answered `queries`, none from its training's cache."""
+    trained = any(m.per_query and m.in_training for m in guarantee.mechanisms.values())
     return dataclasses.replace(guarantee, releases=trained + queries)
-
-
-def rows_changed(unit: str, degree_bound: int | None) -> int | None:
-    """How many nodes' sums one unit can enter."""
-    return {NODE: degree_bound, UNDIRECTED_EDGE: 2, DIRECTED_EDGE: 1}[unit]
 
 
 class Cost(NamedTuple):

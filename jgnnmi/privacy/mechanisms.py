@@ -1,6 +1,5 @@
-"""DP-SGD and randomised response as mechanisms, and the list of all that can be accounted."""
+"""DP-SGD and randomised response as mechanisms."""
 
-import dataclasses
 import math
 from typing import Any, ClassVar
 
@@ -8,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
-from flax import struct
 from jaxtyping import Array, Bool
 
-from jgnnmi.errors import InputError
-from jgnnmi.options import is_traced, positive, whole
+from jgnnmi.keys import EdgeRng
+from jgnnmi.options import positive, whole
 from jgnnmi.privacy.deferred import dp_accounting
-from jgnnmi.privacy.gaussian import Gaussian, settle, static
-from jgnnmi.privacy.sums import BalancedSum, FavouringSum, NoisySum
+from jgnnmi.privacy.edges import randomised_response
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE
+from jgnnmi.privacy.protocol import EDGES, GRADIENTS, Gaussian, Mechanism, parse_fields, static
 
 
 class PrivateSgd(Gaussian, kw_only=True):
@@ -25,10 +24,24 @@ class PrivateSgd(Gaussian, kw_only=True):
     batch_size: int = static()
     clip_norm: float = static()
 
+    role = GRADIENTS
+    per_query = False
+    fixed_batches: ClassVar[bool] = False  # whether every batch has exactly `batch_size` examples
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, population=whole(1), clip_norm=positive)
-        settle(self, batch_size=whole(1, self.population))
+        parse_fields(self, population=whole(1), clip_norm=positive)
+        parse_fields(self, batch_size=whole(1, self.population))
+
+    def why_unfit(self, unit: str, degree_bound: int | None) -> str | None:
+        if unit != NODE:
+            return "DP-SGD hides one example, and an edge may be in several"
+        if not (self.reads_edges and self.count):
+            return None
+        if degree_bound is None:
+            return "it reads edges, and so needs a degree_bound"
+        too_few = (self.most_senders or 0) < degree_bound
+        return f"its degree_bound must be at least {degree_bound}" if too_few else None
 
     @property
     def samples(self) -> bool:
@@ -50,6 +63,7 @@ class PoissonSgd(PrivateSgd, kw_only=True):
     """
 
     kind = "poisson_sgd"
+    reads_edges = False
 
     @property
     def sensitivity(self) -> float:
@@ -89,16 +103,22 @@ class PoissonSgd(PrivateSgd, kw_only=True):
 class NeighbourhoodSgd(PrivateSgd, kw_only=True):
     """DP-SGD on one-hop neighbourhoods (Daigavane et al. 2021), in uniform batches of fixed size.
 
-    A node is in its own example and in at most `degree_bound` others, and can turn each around.
+    A node is in its own example and in at most `degree_bound` others, and can reverse each one's
+    gradient.
     """
 
     kind = "neighbourhood_sgd"
+    fixed_batches = True
 
     degree_bound: int = static()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, degree_bound=whole(1))
+        parse_fields(self, degree_bound=whole(1))
+
+    @property
+    def most_senders(self) -> int:
+        return self.degree_bound
 
     @property
     def sensitivity(self) -> float:
@@ -139,7 +159,7 @@ def _modulo(high: Array, low: Array, modulus: Array) -> Array:
     return jax.lax.fori_loop(0, 32, shift_in, high % modulus)
 
 
-class RandomisedResponse(struct.PyTreeNode, kw_only=True):
+class RandomisedResponse(Mechanism, kw_only=True):
     """Flips edges on the host, before a method sees them, at a pure `epsilon` for each release.
 
     Attributes:
@@ -147,39 +167,14 @@ class RandomisedResponse(struct.PyTreeNode, kw_only=True):
         count: 1, or 0 for a method that then reads no edge.
     """
 
-    kind: ClassVar[str] = "randomised_response"
-    per_query: ClassVar[bool] = True
-    in_training: ClassVar[bool] = True
+    kind = "randomised_response"
+    role = EDGES
 
     epsilon: Any = math.inf
     count: int = static(default=1)
 
-    def __post_init__(self) -> None:
-        settle(self, count=whole(0))
+    def why_unfit(self, unit: str, degree_bound: int | None) -> str | None:
+        return "randomised response hides edges alone" if unit == NODE else None
 
-
-Mechanism = Gaussian | RandomisedResponse
-
-KINDS: dict[str, type[Mechanism]] = {
-    kind.kind: kind
-    for kind in (
-        NoisySum,
-        FavouringSum,
-        BalancedSum,
-        PoissonSgd,
-        NeighbourhoodSgd,
-        RandomisedResponse,
-    )
-}
-
-
-def settled(mechanism: Any) -> Any:
-    """The mechanism with its noise as a plain number, fit for the accountant."""
-    if type(mechanism) not in KINDS.values():  # a subclass could add less noise than it says
-        names = ", ".join(kind.__name__ for kind in KINDS.values())
-        raise InputError(f"a mechanism must be one of {names}, not {type(mechanism).__name__}")
-    name = "noise_std" if isinstance(mechanism, Gaussian) else "epsilon"
-    value = getattr(mechanism, name)
-    if is_traced(value) or np.ndim(value) or not 0 <= value <= math.inf:
-        raise InputError(f"to be accounted, {name} must be one number, 0 or more, not {value}")
-    return dataclasses.replace(mechanism, **{name: float(value)})
+    def perturb(self, rng: EdgeRng, adjacency: Any, unit: str) -> "scipy.sparse.csr_array":
+        return randomised_response(rng, adjacency, self.epsilon, unit == DIRECTED_EDGE)

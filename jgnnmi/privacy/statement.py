@@ -8,10 +8,9 @@ import numpy as np
 import scipy.special
 
 from jgnnmi.privacy.accountant import epsilon_of
-from jgnnmi.privacy.gaussian import Gaussian
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, Guarantee, compose
-from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.privacy.noise import LARGEST_DEVIATION
+from jgnnmi.privacy.protocol import GRADIENTS
 
 BEYOND_THE_NOISE = (
     "at so large an epsilon or so small a delta, the noise's finite tails may make the true delta "
@@ -33,7 +32,7 @@ def headline(guarantee: Guarantee | None) -> dict[str, Any]:
 
 
 def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
-    """A row a module. `module_epsilon` is its cost alone; together they cost less than the sum."""
+    """A row for each module. `module_epsilon` is its cost alone; the total is under the sum."""
     return [
         {
             **headline(guarantee),
@@ -43,8 +42,8 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
             "module": module,
             "mechanism": mechanism.kind,
             "count": mechanism.count,
-            "sensitivity": mechanism.sensitivity if isinstance(mechanism, Gaussian) else math.nan,
-            "noise_std": mechanism.noise_std if isinstance(mechanism, Gaussian) else math.nan,
+            "sensitivity": mechanism.sensitivity,
+            "noise_std": mechanism.noise_std,
             "module_epsilon": epsilon_of((mechanism,), guarantee.delta, guarantee.accountant),
             "secret_noise": guarantee.secret_noise,
             "gaps": " ".join(guarantee.gaps),
@@ -55,7 +54,7 @@ def module_rows(guarantee: Guarantee) -> list[dict[str, Any]]:
 
 
 def joint_columns(guarantees: Sequence[Guarantee], unit: str) -> dict[str, float]:
-    """What those with this unit cost together."""
+    """The joint epsilon and delta of the guarantees that protect this unit."""
     alike = [guarantee for guarantee in guarantees if guarantee.unit == unit]
     epsilon, delta = compose(alike) if alike else (math.inf, math.nan)
     return {"epsilon_joint": epsilon, "delta_joint": delta}
@@ -66,6 +65,12 @@ def not_covered(guarantee: Guarantee) -> list[str]:
     if guarantee.epsilon == math.inf:
         return ["At an infinite epsilon no noise is added, and nothing is covered."]
     sentences = [*guarantee.gaps, *guarantee.caveats]
+    mechanisms: Any = guarantee.mechanisms.values()
+    if own := dict.fromkeys(m.kind for m in mechanisms if not m.built_in):
+        sentences.append(
+            f"The epsilon holds only if the user's own mechanism {', '.join(own)} has the "
+            "sensitivity and adds the noise that it declares, which jgnnmi has not proved."
+        )
     if not guarantee.secret_noise:
         sentences.append(
             "Not for release: an experiment's noise comes from a seed, and whoever knows the seed "
@@ -107,10 +112,8 @@ def not_covered(guarantee: Guarantee) -> list[str]:
                 "hidden only at epsilon_replaced. A votes_ndp model that is trained again hides it "
                 "at epsilon."
             )
-    unsampled = [
-        m for m in guarantee.mechanisms.values() if isinstance(m, Gaussian) and not m.samples
-    ]
-    if len(unsampled) > 1 and any(isinstance(m, PoissonSgd) for m in unsampled):
+    unsampled = [m for m in mechanisms if m.gaussian and not m.samples]
+    if len(unsampled) > 1 and any(m.role == GRADIENTS for m in unsampled):
         sentences.append(
             "A training may shift budget between modules that sample no batch, so only their total "
             "is guaranteed; each one's noise and epsilon are as planned."
@@ -152,8 +155,8 @@ def _rounded_up(epsilon: float) -> str:
 def outruns_the_noise(guarantee: Guarantee) -> bool:
     """Whether an output that a neighbour could never give is likely enough to matter to delta."""
     chance = sum(
-        mechanism.count * scipy.special.ndtr(1 / mechanism.multiplier - LARGEST_DEVIATION)
-        for mechanism in guarantee.spent.values()
-        if isinstance(mechanism, Gaussian) and mechanism.noise_std
+        m.count * scipy.special.ndtr(m.sensitivity / m.noise_std - LARGEST_DEVIATION)
+        for m in guarantee.spent.values()
+        if m.gaussian and m.noise_std
     )
     return bool(chance > guarantee.delta / 100)

@@ -1,7 +1,7 @@
 """The mechanisms that add noise to sums over each node's neighbours."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,6 @@ from jaxtyping import Array, Bool, Float
 from jgnnmi.errors import InputError
 from jgnnmi.options import is_traced, whole
 from jgnnmi.privacy.aggregation import noisy_hops, shortened
-from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.edge_weights import (
     COVERED_MOVE,
     Balance,
@@ -21,11 +20,18 @@ from jgnnmi.privacy.edge_weights import (
     listed_adjacency,
     parse_degree,
 )
-from jgnnmi.privacy.gaussian import Gaussian, settle, static
+from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, UNDIRECTED_EDGE
+from jgnnmi.privacy.protocol import SUMS, Gaussian, parse_fields, static
 
 _FAVOURED_NORM = 0.6
 # An edge then costs at most 1 / noise^2 + norm^2, as if both ends sent 1 under the whole noise.
 _FAVOURED_NOISE = (1 + 1e-6) / math.sqrt(2 - _FAVOURED_NORM**2)
+_ROOM_TO_GROW = 10  # a query's graph may have this many times the training graph's nodes
+
+
+def rows_changed(unit: str, degree_bound: int | None) -> int | None:
+    """How many nodes' sums one unit can enter."""
+    return {NODE: degree_bound, UNDIRECTED_EDGE: 2, DIRECTED_EDGE: 1}[unit]
 
 
 @jax.custom_jvp
@@ -50,7 +56,8 @@ class NoisySum(Gaussian, kw_only=True):
     """
 
     kind = "gaussian"
-    per_query = True
+    role = SUMS
+    favours: ClassVar[bool] = False  # whether `once` takes a mask of favoured nodes
     # How far the row that one node sends may move, on the same edges, within the sensitivity.
     covered_move: ClassVar[float] = 1.0
 
@@ -60,7 +67,27 @@ class NoisySum(Gaussian, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.rows_changed is not None:
-            settle(self, rows_changed=whole(1))
+            parse_fields(self, rows_changed=whole(2 if self.favours else 1))
+
+    def why_unfit(self, unit: str, degree_bound: int | None) -> str | None:
+        if not self.count:
+            return None
+        if (due := rows_changed(unit, degree_bound)) is None:
+            return "it reads edges, and so needs a degree_bound"
+        too_few = (self.rows_changed or 0) < due
+        return f"its rows_changed must be at least {due}" if too_few else None
+
+    def sized(self, unit: str, degree_bound: int | None, nodes: int) -> Self:
+        if (rows := self.rows_changed or rows_changed(unit, degree_bound)) is None:
+            raise InputError("at node level a NoisySum needs a degree_bound")
+        return self.replace(rows_changed=rows)
+
+    def balanced(self, degree: int | None) -> "NoisySum":
+        if self.favours or self.balanced_degree:
+            return self
+        if degree is None:
+            raise InputError("balanced weights need a degree_bound")
+        return BalancedSum(count=self.count, in_training=self.in_training, degree=degree)
 
     def __call__(
         self, key: Array, rows: Float[ArrayLike, "nodes width"], graph: jraph.GraphsTuple
@@ -98,19 +125,17 @@ class NoisySum(Gaussian, kw_only=True):
             raise InputError("a NoisySum needs rows_changed; give it, or let Budget.spend do so")
         return math.sqrt(self.rows_changed)
 
-    def event(self) -> "dp_accounting.DpEvent":
-        return dp_accounting.GaussianDpEvent(self.multiplier / math.sqrt(self.count))
-
 
 class FavouringSum(NoisySum, kw_only=True):
-    """A `NoisySum` for an undirected edge, in which some nodes send less and so hear better."""
+    """A `NoisySum` for an undirected edge, in which nodes that send less get less noise."""
 
     kind = "favouring_gaussian"
+    favours = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.rows_changed is not None:
-            settle(self, rows_changed=whole(2))
+    def why_unfit(self, unit: str, degree_bound: int | None) -> str | None:
+        if unit != UNDIRECTED_EDGE:
+            return "favouring is for an undirected edge"
+        return super().why_unfit(unit, degree_bound)
 
     def once(
         self,
@@ -146,7 +171,18 @@ class BalancedSum(NoisySum, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, degree=parse_degree, most_nodes=whole(1, 2**63))
+        parse_fields(self, degree=parse_degree, most_nodes=whole(1, 2**63))
+
+    def why_unfit(self, unit: str, degree_bound: int | None) -> str | None:
+        fits = unit == NODE and degree_bound is None
+        return None if fits else "balanced weights are for a node, on a graph that is not cut"
+
+    def sized(self, unit: str, degree_bound: int | None, nodes: int) -> Self:
+        return self.replace(most_nodes=max(self.most_nodes, _ROOM_TO_GROW * nodes))
+
+    @property
+    def balanced_degree(self) -> int:
+        return self.degree
 
     def prepare(self, graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         """The graph with its weights in `globals`, for calls under `jax.jit`. Commands do this.
@@ -161,7 +197,7 @@ class BalancedSum(NoisySum, kw_only=True):
         return balanced(graph, listed_adjacency(graph), self.degree)
 
     def _balance(self, graph: jraph.GraphsTuple, rows: int) -> Balance:
-        if rows > self.most_nodes + 1:  # one may be spare
+        if rows > self.most_nodes + 1:  # one row may be padding
             raise InputError(f"this guarantee is for graphs of up to {self.most_nodes:,} nodes")
         ready = isinstance(graph.globals, Balance) and graph.globals.degree == self.degree
         return (graph if ready else self.prepare(graph)).globals

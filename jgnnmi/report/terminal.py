@@ -37,14 +37,6 @@ _SIGNS = {
 }
 
 
-def show_help(title: str, rows: Iterable[tuple[str, str]]) -> None:
-    table = Table(box=None, show_header=False)
-    table.add_column(overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    _console().print(title, "", table, sep="\n")
-
-
 def show_results(command: str, results: Results, out: Path | None = None) -> None:
     """The findings are the page's, but the main ones come last, where they stay in sight."""
     results, contents = labelled(results), COMMANDS[command]

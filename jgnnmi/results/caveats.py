@@ -1,4 +1,4 @@
-"""Why a result's low figures may clear nothing. Every verdict that is made from it heeds these."""
+"""Why low figures may not show that a model is safe. Every verdict takes these into account."""
 
 from jgnnmi.attacks.registry import STRONG
 from jgnnmi.results.tables import Results

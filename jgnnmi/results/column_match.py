@@ -23,7 +23,7 @@ _MOST_NAMED = 4
 
 
 def columns_digest(graph: Graph) -> str | None:
-    """Of the features' names, if it has them. The names themselves may be private."""
+    """A hash of the features' names, if any, to store in place of names that may be private."""
     if graph.feature_names is None:
         return None
     names = {"names": [name.casefold() for name in graph.feature_names]}
@@ -31,31 +31,28 @@ def columns_digest(graph: Graph) -> str | None:
 
 
 def wanted_by(model: Any) -> Wanted:
-    return Wanted(
-        model.feature_names or (), first_format=model.format_version == 1, reading=_reading(model)
-    )
-
-
-def _reading(model: Any) -> Reading:
-    return Reading(model.table_options or {}, model.date_orders or {})
+    """How tables must be read for this `SavedModel`."""
+    reading = Reading(model.table_options or {}, model.date_orders or {})
+    first_format = model.format_version == 1
+    return Wanted(model.feature_names or (), first_format=first_format, reading=reading)
 
 
 def in_models_terms(
     model: Any, graph: Graph, warn: Callable[[str], None], new_categories: bool = False
 ) -> Graph:
-    """`model` is a `SavedModel`. Without names on both sides, the features must be the same."""
-    names = model.feature_names
+    """The graph with a `SavedModel`'s features, in its order. Unnamed ones must match as is."""
+    names, wanted = model.feature_names, wanted_by(model)
     if model.names_withheld and graph.feature_names:
         raise InputError(
             "the names of this model's features are in its private file, which was not found; "
             "give private_file"
         )
     # Format 1 sorted categories as they were typed, and a release of it has no hash to show that.
-    accented = model.format_version == 1 and not all(map(str.isascii, graph.feature_names or ()))
+    accented = wanted.first_format and not all(map(str.isascii, graph.feature_names or ()))
     differs = tuple(names) != graph.feature_names if names else not _fits(model, graph)
-    if graph._rereader and (differs or accented or not reading_of(graph).covers(_reading(model))):
+    if graph._rereader and (differs or accented or not reading_of(graph).covers(wanted.reading)):
         with warnings.catch_warnings(record=True, action="always") as caught:
-            first, graph = graph, graph._rereader(wanted_by(model))
+            first, graph = graph, graph._rereader(wanted)
         for text in (str(each.message) for each in caught if each.category is LoadingWarning):
             if text not in first.notes:  # the first reading has given the others
                 warn(text)
@@ -77,9 +74,7 @@ def in_models_terms(
 
 
 def _fits(model: Any, graph: Graph) -> bool:
-    named_alike = None in (model.columns, graph.feature_names) or model.columns == columns_digest(
-        graph
-    )
+    named_alike = graph.feature_names is None or model.columns in (None, columns_digest(graph))
     return graph.features.shape[1] == model.features and named_alike
 
 
@@ -103,10 +98,8 @@ def _places(
     new = [own[at] for at in sorted(set(range(len(own))) - set(places))]
     columns = set(map(_column, own))
     if lost := [name for name in absent if column_of(name) == name or _column(name) not in columns]:
-        raise InputError(
-            f"{graph.name} lacks the model's {_listed(lost)}"
-            + f", and has {_listed(new)}" * bool(new)
-        )
+        instead = f", and has {_listed(new)}" if new else ""
+        raise InputError(f"{graph.name} lacks the model's {_listed(lost)}{instead}")
     lacking = {_column(name): name for name in absent if not name.endswith(MARK)}
     rivals = [name for name in new if _column(name) in lacking and not name.endswith(MARK)]
     if rivals and not new_categories:
@@ -132,9 +125,8 @@ def _picked(graph: Graph, names: Sequence[str], places: list[int]) -> Graph:
 
 
 def _folded(name: str) -> str:
-    return "=".join(
-        unicodedata.normalize("NFC", part).casefold().strip() for part in name.split("=")
-    )
+    parts = name.split("=")
+    return "=".join(unicodedata.normalize("NFC", part).casefold().strip() for part in parts)
 
 
 def _column(name: str) -> str:
@@ -144,4 +136,4 @@ def _column(name: str) -> str:
 def _listed(names: list[str]) -> str:
     more = len(names) - _MOST_NAMED
     shown = (name or "unnamed features" for name in names[:_MOST_NAMED])
-    return ", ".join(shown) + f" and {more:,} more" * (more > 0)
+    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")

@@ -22,7 +22,7 @@ FIGURES = ("auc", "tpr_at_1pct", "test_acc")
 
 _PROTOCOL = ["setting", "train_fraction", "sampler", "edge_access", "attack"]
 _MODEL = ["model", "epsilon", "variant"]
-# Flags that change how hard an attack or a split is, with the values that a silent folder had.
+# Flags that change how hard an attack or a split is, with the defaults of folders that omit them.
 _ALIKE = {"scored_share": "0.2", "attack_epochs": "not given", "snowball_seeds": "10"}
 _ALIKE |= {"snowball_neighbours": "3", "snowball_restart": "False"}
 
@@ -48,11 +48,8 @@ class Folder:
             raise InputError(f"compare takes folders of study or audit, and {name} is of {kind}")
         flags = manifest.get("run")
         if flags is None:  # format 1
-            lines = (
-                (path / FLAGS).read_text("utf-8-sig").splitlines()
-                if (path / FLAGS).exists()
-                else []
-            )
+            file = path / FLAGS
+            lines = file.read_text("utf-8-sig").splitlines() if file.exists() else []
             flags = dict(line.removeprefix("--").partition("=")[::2] for line in lines)
         runs, cells = (t[~is_control(t)] for t in (results.runs, results.summary))
         if cells.empty:
@@ -72,8 +69,8 @@ class Folder:
 
 
 def differences(baseline: Folder, others: Sequence[Folder]) -> pd.DataFrame:
-    """A row for each pair of like cells. All intervals of the leak hold together."""
-    pairs = [(other, *pair) for other in others for pair in _like_cells(baseline, other)]
+    """A row for each pair of matching cells. All intervals of the leak hold together."""
+    pairs = [(other, *pair) for other in others for pair in _matching_cells(baseline, other)]
     return pd.DataFrame(_judged(baseline, *pair, comparisons=2 * len(pairs)) for pair in pairs)
 
 
@@ -84,7 +81,7 @@ def verdict(effects: Sequence[str]) -> str:
     return next((each for each in (MORE, UNKNOWN, LESS) if each in found), SAME)
 
 
-def _like_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.Series]]:
+def _matching_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.Series]]:
     def refuse(what: str, *values: Any) -> InputError:
         return InputError(
             f"{first.name} and {second.name} cannot be compared, since they differ in {what}: "
@@ -108,7 +105,7 @@ def _like_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.Serie
     pairs = list(_pairs(first.cells, second.cells))
     if not pairs:
         names = (", ".join(dict.fromkeys(map(_name, f.cells.to_dict("records")))) for f in both)
-        raise refuse("their models, which have no like pair", *names)
+        raise refuse("their models, of which none match", *names)
     for old, new in pairs:
         if old["shadows"] != new["shadows"]:
             raise refuse(f"the shadows of {old['attack']}", old["shadows"], new["shadows"])
@@ -116,7 +113,7 @@ def _like_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.Serie
 
 
 def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> Iterator[tuple[pd.Series, pd.Series]]:
-    """A lone model stands beside each of the other side's. Else they pair by name."""
+    """Models pair by name. If one side has a single model, it pairs with each of the other's."""
     for protocol, news in second.groupby(_PROTOCOL, sort=False):
         olds = first[(first[_PROTOCOL] == list(protocol)).all(axis=1)]
         for _, new in news.iterrows():
@@ -128,15 +125,15 @@ def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> Iterator[tuple[pd.Serie
 
 
 def _name(cell: Any) -> str:
-    budget = f" at epsilon {cell['epsilon']:g}" * bool(cell["epsilon"] < math.inf)
-    named = cell["variant"] or f"defence {cell.get('defence')}" * ("defence" in cell)
-    return f"{cell['model']}{budget}" + f" with {named}" * bool(named)
+    budget = f" at epsilon {cell['epsilon']:g}" if cell["epsilon"] < math.inf else ""
+    named = cell["variant"] or (f"defence {cell['defence']}" if "defence" in cell else "")
+    return f"{cell['model']}{budget}" + (f" with {named}" if named else "")
 
 
 def _judged(
     first: Folder, second: Folder, old: pd.Series, new: pd.Series, comparisons: int
 ) -> dict[str, Any]:
-    """One attack that does worse shows no smaller leak. The strongest must do worse too."""
+    """The pair's row. It says that less leaks only if the strongest attack does worse too."""
     row = _row(first, second, old, new, comparisons)
     if row["effect"] not in (LESS, SAME):
         return row
@@ -160,11 +157,10 @@ def _row(
 ) -> dict[str, Any]:
     row = {"baseline": first.name, "results": second.name, "dataset": new["dataset"]}
     row |= {**new[_PROTOCOL], "baseline_model": _name(old), "model": _name(new)}
-    runs = first.runs_of(old), second.runs_of(new)
     effects = []
     for figure in FIGURES:
         is_leak = figure != "test_acc"
-        row["over"], values, step = _difference(first, second, old, new, runs, figure)
+        row["over"], values, step = _difference(first, second, old, new, figure)
         low, high = step.interval(comparisons if is_leak else 1)
         row |= {f"baseline_{figure}": values[0], figure: values[1], f"{figure}_change": step.mean}
         row |= {f"{figure}_change_low": max(low, -1), f"{figure}_change_high": min(high, 1)}
@@ -182,18 +178,14 @@ def _row(
 
 
 def _difference(
-    first: Folder,
-    second: Folder,
-    old: pd.Series,
-    new: pd.Series,
-    runs: tuple[pd.DataFrame, pd.DataFrame],
-    figure: str,
+    first: Folder, second: Folder, old: pd.Series, new: pd.Series, figure: str
 ) -> tuple[str, tuple[float, float], Difference]:
-    """What its interval is over, the two figures, and their difference."""
+    """What the interval is over, the two figures, and their difference."""
+    runs = first.runs_of(old), second.runs_of(new)
     means = old[figure], new[figure]
     if first.manifest["command"] == "audit" or any(own.empty for own in runs):
         return "nodes", means, of_two_models(means, (old[f"{figure}_std"], new[f"{figure}_std"]))
-    shared = POOL_SHARE * bool(figure != "test_acc" and (old["shadows"] or "chosen" in old))
+    shared = POOL_SHARE if figure != "test_acc" and (old["shadows"] or "chosen" in old) else 0.0
     by_split = pd.concat([own.groupby("split")[figure].mean() for own in runs], axis=1)
     same = all(first.flags.get(k) == second.flags.get(k) for k in ("seed", "the splits"))
     if same and "seed" in first.flags and len(both := by_split.dropna()) > 1:

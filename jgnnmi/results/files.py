@@ -5,15 +5,26 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jgnnmi.errors import error_for
+from safetensors import SafetensorError
 
-# Tables, figures, shadows and weights all tell who the members are, so only their owner reads them.
+from jgnnmi.errors import InputError, error_for
+
+# Tables, figures, shadows and weights all reveal the members, so only their owner reads them.
 OWNER_FILE, OWNER_FOLDER = 0o600, 0o700
 
 
 def check_version(found: int, newest: int) -> None:
     if found > newest:
         raise ValueError(f"its format, {found}, needs a newer jgnnmi")
+
+
+@contextlib.contextmanager
+def reading(what: object, advice: str = "") -> Iterator[None]:
+    """Turns whatever a missing, damaged or foreign file raises into one message."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
+        raise InputError(f"cannot open {what}: {error}{advice}") from error
 
 
 @contextlib.contextmanager

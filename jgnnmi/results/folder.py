@@ -16,7 +16,7 @@ import pandas as pd
 
 from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.errors import InputError
-from jgnnmi.results.files import check_version, write_atomically
+from jgnnmi.results.files import check_version, reading, write_atomically
 from jgnnmi.results.tables import Results
 from jgnnmi.version import __version__
 
@@ -78,13 +78,11 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     folder = Path(folder).expanduser()
     if (folder / UNFINISHED).is_dir() and not (folder / MANIFEST).exists():
         raise InputError(f"{folder} is not finished; run its command again with this --out")
-    try:
+    with reading(f"{folder} as a results folder"):
         manifest = read_manifest(folder)
         check_version(manifest["format_version"], FORMAT_VERSION)
         tables = {name: _whole_table(folder, name, manifest) for name in manifest["tables"]}
         return Results(tables, tuple(manifest["notes"]))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"cannot open {folder} as a results folder: {error}") from error
 
 
 def _whole_table(folder: Path, name: str, manifest: Any) -> pd.DataFrame:
@@ -98,7 +96,7 @@ def _whole_table(folder: Path, name: str, manifest: Any) -> pd.DataFrame:
 
 
 def _digest(content: bytes) -> str:
-    """The same with other line ends, as git and editors may leave a copy."""
+    """Ignores line ends and a byte-order mark, which git and editors may change in a copy."""
     lines = content.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"").rstrip(b"\n")
     return hashlib.sha256(lines).hexdigest()
 

@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from jgnnmi.data.graph import Graph, fingerprint
-from jgnnmi.errors import InputError, error_for
-from jgnnmi.results.files import OWNER_FILE, check_version, write_atomically
+from jgnnmi.errors import error_for
+from jgnnmi.results.files import OWNER_FILE, check_version, reading, write_atomically
 
 FORMAT_VERSION = 3
 
 _MARK = "PRIVATE: never share this file. It is outside the model's privacy guarantee."
 
 
-class Trained(NamedTuple):
-    """What an audit needs of a training, and what its rows showed that a model may not share.
+class TrainingRecord(NamedTuple):
+    """A training's split, for audits, and the names from its data that must stay private.
 
     Attributes:
         graph: The fingerprint of the graph as it was given.
@@ -42,7 +41,7 @@ class Trained(NamedTuple):
 
     @property
     def facts(self) -> str:
-        """Format 2 lacks the last two, and its checksums are of the text without them."""
+        """As JSON. The last two fields are left out if None, as format 2's checksums expect."""
         later = [fact for fact in (self.date_orders, self.unlabelled) if fact is not None]
         return json.dumps([self.graph, self.setting, self.class_names, self.feature_names, *later])
 
@@ -58,11 +57,11 @@ class Ledger:
     weights_digest: str
     releases: tuple[Mapping[str, Any], ...] = ()
     cache: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    training: Trained | None = None
+    training: TrainingRecord | None = None
 
     @property
     def charged(self) -> int:
-        """The most releases that one edge can be in. The training's counts, listed here or not."""
+        """The most releases that can have read one edge. The training always counts as one."""
         return 1 + sum(release["kind"] not in ("training", "disjoint") for release in self.releases)
 
     @property
@@ -89,7 +88,7 @@ class Ledger:
         return not seen.isdisjoint([_key(graph, None), fingerprint(graph)])
 
     def logits_for(self, graph: Graph, known: np.ndarray | None = None) -> np.ndarray | None:
-        """Where a model reads labels and none are named, the training's answer stands."""
+        """The cached answer. Without `known`, a model that reads labels gives the training's."""
         key = _key(graph, known)
         trained = (
             r for r in self.releases if r["kind"] == "training" and r.get("unlabelled") == key
@@ -127,7 +126,7 @@ def default_private_file(model_folder: Path) -> Path:
 
 @contextlib.contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Two queries at once must both be charged."""
+    """Locks the ledger, so that two queries at once are both charged."""
     try:
         with filelock.FileLock(f"{file.resolve()}.lock", mode=OWNER_FILE):
             yield
@@ -152,27 +151,25 @@ def write_ledger(file: Path, ledger: Ledger) -> None:
 
 
 def read_ledger(file: Path, weights_digest: str) -> Ledger:
-    try:
-        with safetensors.safe_open(file, "numpy") as stored:
-            metadata = stored.metadata()
-            check_version(version := int(metadata["format_version"]), FORMAT_VERSION)
-            if metadata["weights_sha256"] != weights_digest:
-                raise ValueError("it belongs to another model")
-            releases = tuple(json.loads(metadata["releases"]))
-            cache = {release["graph"]: stored.get_tensor(release["graph"]) for release in releases}
-            training = None
-            if "training" in metadata:
-                training = Trained(*stored.get_tensor("split"), *json.loads(metadata["training"]))
-            ledger = Ledger(weights_digest, releases, cache, training)
-            if version == 1 and "sha256" not in metadata:  # no model answers with zeros alone
-                whole = all(logits.any() for logits in cache.values())
-            else:
-                whole = metadata["sha256"] == ledger.digest
-            if not whole:
-                raise ValueError(
-                    "it is damaged. Restore it from a copy, since a new ledger would miss the "
-                    "releases that this one has charged"
-                )
-            return ledger
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot open {file} as this model's private file: {error}") from error
+    what = f"{file} as this model's private file"
+    with reading(what), safetensors.safe_open(file, "numpy") as stored:
+        metadata = stored.metadata()
+        check_version(version := int(metadata["format_version"]), FORMAT_VERSION)
+        if metadata["weights_sha256"] != weights_digest:
+            raise ValueError("it belongs to another model")
+        releases = tuple(json.loads(metadata["releases"]))
+        cache = {release["graph"]: stored.get_tensor(release["graph"]) for release in releases}
+        record = None
+        if "training" in metadata:
+            record = TrainingRecord(*stored.get_tensor("split"), *json.loads(metadata["training"]))
+        ledger = Ledger(weights_digest, releases, cache, record)
+        if version == 1 and "sha256" not in metadata:  # no model answers with zeros alone
+            whole = all(logits.any() for logits in cache.values())
+        else:
+            whole = metadata["sha256"] == ledger.digest
+        if not whole:
+            raise ValueError(
+                "it is damaged. Restore it from a copy, since a new ledger would miss the "
+                "releases that this one has charged"
+            )
+        return ledger

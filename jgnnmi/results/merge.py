@@ -46,7 +46,7 @@ def merged(parts: Mapping[str, Results]) -> Results:
     for table in tables.values():
         table[table.columns.intersection(["epsilon_joint", "delta_joint"])] = math.nan
     notes = [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
-    return Results(tables, (*notes, *[_NO_JOINT] * ("guarantees" in tables)))
+    return Results(tables, (*notes, _NO_JOINT) if "guarantees" in tables else tuple(notes))
 
 
 def _settings(part: Results) -> pd.DataFrame:
@@ -55,7 +55,7 @@ def _settings(part: Results) -> pd.DataFrame:
 
 
 def _with_axes(part: Results, name: str, axes: list[str]) -> pd.DataFrame:
-    """A setting that is no column of a result has one value for each of its models."""
+    """The table with a column for each setting in `axes`, from its model's one value if new."""
     table = part.tables[name]
     if "model" not in table:
         return table

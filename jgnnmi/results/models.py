@@ -11,24 +11,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.data.graph import Graph
 from jgnnmi.defences.protocol import defend, undefended
 from jgnnmi.defences.registry import NONE, as_text, from_text, is_ours
-from jgnnmi.errors import InputError
 from jgnnmi.methods.feature_scaler import KEY, Scaling, scaled, with_scaling
 from jgnnmi.methods.inputs import query_with
 from jgnnmi.methods.known_labels import labels_of
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.registry import METHODS, as_method
 from jgnnmi.privacy.guarantee import NODE, Guarantee
-from jgnnmi.privacy.mechanisms import KINDS
+from jgnnmi.privacy.protocol import KINDS
 from jgnnmi.privacy.statement import joint_columns, module_rows, not_covered
 from jgnnmi.results.column_match import in_models_terms
-from jgnnmi.results.files import check_version, write_atomically
+from jgnnmi.results.files import check_version, reading, write_atomically
 from jgnnmi.results.ledger import default_private_file, read_ledger
 
 FORMAT_VERSION = 3
@@ -39,7 +37,9 @@ _UNCHECKED = (
     "The model is of format 1, which does not record whether its graph was within the degree bound "
     "or its classes and categories were declared; train it again."
 )
-_STORED_AS = {"degree_bound": "max_degree"}
+_STORED_AS = {"degree_bound": "max_degree", "columns": "columns_sha256"}
+_NAMES = ("class_names", "feature_names", "date_orders")  # these may be in the private file instead
+_OPTIONAL = (*_NAMES, "columns", "names_withheld", "table_options")  # stored only if they are set
 _FACTS = ("for_release", "end_to_end", "unit", "epsilon_spent", "delta", "releases")
 _MODULE_FACTS = ("module", "mechanism", "count", "sensitivity", "noise_std", "module_epsilon")
 
@@ -51,13 +51,13 @@ class SavedModel:
     Attributes:
         name: Its name in tables.
         weights: Nested dicts of NumPy arrays.
-        guarantee: That of its training alone, or None.
-        features: How many it reads.
-        scaling: The centre and scale of each, if its training scaled any.
-        columns: A hash of their names, if it keeps one.
+        guarantee: The guarantee of its training alone, without later queries; or None.
+        features: How many features it reads.
+        scaling: Each feature's centre and scale, if its training scaled any.
+        columns: A hash of the features' names, if it keeps one.
         others: The guarantees of its folder's other models with its unit, if they are known.
-        class_names: Those of its classes, if they are known.
-        feature_names: Likewise. At node level the folder has only names that were declared.
+        class_names: The names of its classes, if they are known.
+        feature_names: Those of its features. At node level the folder has only declared names.
         names_withheld: Whether its features have names that only its private file holds.
         table_options: The fields of `TableConfig` that its tables were read with.
         date_orders: The order that each column of dates showed. At node level it is private.
@@ -92,18 +92,14 @@ class SavedModel:
 
 def known_to(model: SavedModel, graph: Graph, nodes: Any) -> np.ndarray | None:
     """The labels that a query reads, if it reads any."""
-    method = model.method
-    return (
-        labels_of(graph, nodes, method.classes, model.class_names) if method.reads_labels else None
-    )
+    reads, classes = model.method.reads_labels, model.method.classes
+    return labels_of(graph, nodes, classes, model.class_names) if reads else None
 
 
 def save_model(folder: Path, model: SavedModel) -> str:
     """Returns the SHA-256 of the weights, by which a private file names its model."""
     flat = flatten_dict(with_scaling(model.weights, model.scaling), sep="/")
-    weights = safetensors.numpy.save(
-        {name: np.array(array, order="C") for name, array in flat.items()}
-    )
+    weights = safetensors.numpy.save({name: np.array(a, order="C") for name, a in flat.items()})
     method, defence = undefended(model.method)
     kind = METHODS.name_of(method)
     core: dict[str, Any] = {
@@ -115,15 +111,10 @@ def save_model(folder: Path, model: SavedModel) -> str:
         "settings": {"classes": model.method.classes, **model.method.settings()},
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
-        # Another model's gaps tell of the data, and this one may be for release.
+        # Another model's gaps reveal facts about the data, and this one may be for release.
         "others": [_guarantee_as_json(other) | {"gaps": []} for other in model.others or ()],
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        **({"columns_sha256": model.columns} if model.columns else {}),
-        **({"class_names": list(model.class_names)} if model.class_names else {}),
-        **({"feature_names": list(model.feature_names)} if model.feature_names else {}),
-        **({"names_withheld": True} if model.names_withheld else {}),
-        **({"table_options": dict(model.table_options)} if model.table_options else {}),
-        **({"date_orders": dict(model.date_orders)} if model.date_orders else {}),
+        **_as_stored({name: getattr(model, name) for name in _OPTIONAL if getattr(model, name)}),
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -152,60 +143,45 @@ def load_model(folder: str | os.PathLike[str], method: Any = None) -> SavedModel
 def open_model(
     folder: Path, method: Any = None, private_file: Path | None = None
 ) -> tuple[SavedModel, str]:
-    """Returns the model and the SHA-256 of its weights. Names that it lacks may be in that file."""
-    model, digest = _open_folder(folder, method)
-    if not model.class_names or not model.feature_names:
-        file = private_file or default_private_file(folder)
-        if model.guarantee and file.exists() and (training := read_ledger(file, digest).training):
-            names: Any = {
-                "class_names": training.class_names,
-                "feature_names": training.feature_names,
-                "names_withheld": False,
-                "date_orders": training.date_orders,
-            }
-            model = dataclasses.replace(model, **names)
+    """The model, with any names that only its private file holds, and its weights' SHA-256."""
+    with reading(f"{folder} as a model's folder"):
+        model, digest = _open_folder(folder, method)
+    file = private_file or default_private_file(folder)
+    lacks_names = model.guarantee and not (model.class_names and model.feature_names)
+    if lacks_names and file.exists() and (training := read_ledger(file, digest).training):
+        names = {name: getattr(training, name) for name in _NAMES}
+        model = dataclasses.replace(model, names_withheld=False, **names)
     return model, digest
 
 
 def _open_folder(folder: Path, method: Any) -> tuple[SavedModel, str]:
-    """Epsilon is derived anew, never read."""
-    try:
-        core = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
-        check_version(version := core.pop("format_version"), FORMAT_VERSION)
-        del core["statement"]
-        weights = (folder / WEIGHTS).read_bytes()
-        # An edited noise scale or degree bound would misstate what the training has spent.
-        if core.pop("sha256") != _digest(core):
-            raise ValueError(f"{DESCRIPTION} was changed after it was saved")
-        if hashlib.sha256(weights).hexdigest() != core["weights_sha256"]:
-            raise ValueError(f"{WEIGHTS} is damaged, or is another model's")
-        arrays = unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        model = SavedModel(
-            name=core["model"],
-            method=_method(core, method),
-            scaling=arrays.pop(KEY, None),
-            weights=arrays,
-            guarantee=core["guarantee"] and _guarantee_from_json(core["guarantee"]),
-            features=core["features"],
-            columns=core.get("columns_sha256"),
-            class_names=core.get("class_names"),
-            feature_names=core.get("feature_names"),
-            names_withheld=core.get("names_withheld", False),
-            table_options=core.get("table_options"),
-            date_orders=core.get("date_orders"),
-            format_version=version,
-            others=list(map(_guarantee_from_json, core["others"])) if "others" in core else None,
-        )
-        return model, core["weights_sha256"]
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        safetensors.SafetensorError,
-    ) as error:
-        raise InputError(f"cannot open {folder} as a model's folder: {error}") from error
+    """The stored epsilon is never read. It is derived again from the stored mechanisms."""
+    core = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
+    check_version(version := core.pop("format_version"), FORMAT_VERSION)
+    del core["statement"]
+    weights = (folder / WEIGHTS).read_bytes()
+    # An edited noise scale or degree bound would misstate what the training has spent.
+    if core.pop("sha256") != _digest(core):
+        raise ValueError(f"{DESCRIPTION} was changed after it was saved")
+    if hashlib.sha256(weights).hexdigest() != core["weights_sha256"]:
+        raise ValueError(f"{WEIGHTS} is damaged, or is another model's")
+    arrays, others = unflatten_dict(safetensors.numpy.load(weights), sep="/"), None
+    # If another model has a user's mechanism that is not imported, the joint epsilon is unknown.
+    kinds = {m["kind"] for other in core.get("others", ()) for m in other["mechanisms"]}
+    if "others" in core and kinds <= KINDS.keys():
+        others = list(map(_guarantee_from_json, core["others"]))
+    model = SavedModel(
+        name=core["model"],
+        method=_method(core, method),
+        scaling=arrays.pop(KEY, None),
+        weights=arrays,
+        guarantee=core["guarantee"] and _guarantee_from_json(core["guarantee"]),
+        features=core["features"],
+        format_version=version,
+        others=others,
+        **{name: core[key] for name in _OPTIONAL if (key := _STORED_AS.get(name, name)) in core},
+    )
+    return model, core["weights_sha256"]
 
 
 def _method(core: dict[str, Any], given: Any) -> Method:
@@ -228,7 +204,7 @@ def _method(core: dict[str, Any], given: Any) -> Method:
 
 
 def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict[str, Any]:
-    """For whoever reads the file."""
+    """The guarantee in words and figures, for people who read the file. No code reads it."""
     if guarantee is None:
         nothing = {"for_release": False, "end_to_end": False, **joint_columns([], "none")}
         return nothing | {"not_covered": ["This model is not private."]}
@@ -242,36 +218,38 @@ def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict
 
 
 def _guarantee_as_json(guarantee: Guarantee) -> dict[str, Any]:
-    def stored(record: Any) -> dict[str, Any]:
-        return {_STORED_AS.get(k, k): v for k, v in vars(record).items() if k != "caveats"}
+    given = guarantee.mechanisms.items()
+    mechanisms = [{"module": k, "kind": m.kind, **_as_stored(vars(m))} for k, m in given]
+    return _as_stored(vars(guarantee)) | {"mechanisms": mechanisms}
 
-    mechanisms = [
-        {"module": k, "kind": m.kind, **stored(m)} for k, m in guarantee.mechanisms.items()
-    ]
-    return stored(guarantee) | {"mechanisms": mechanisms}
+
+def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
+    return {_STORED_AS.get(k, k): v for k, v in fields.items() if k != "caveats"}
 
 
 def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
     mechanisms = {}
     for stored in fields["mechanisms"]:
-        module, kind = stored.pop("module"), KINDS[stored.pop("kind")]
-        mechanisms[module] = kind(**_as_fields(stored))
+        module, kind = stored.pop("module"), stored.pop("kind")
+        if kind not in KINDS:
+            raise ValueError(f"{kind} is a user's own mechanism; import its class first")
+        mechanisms[module] = _from_stored(KINDS[kind], stored)
     if "for_release" in fields:  # format 1
         fields["secret_noise"] = fields.pop("for_release")
-        fields["gaps"] = [_UNCHECKED] * (fields["unit"] == NODE)
+        fields["gaps"] = [_UNCHECKED] if fields["unit"] == NODE else []
     parts = {"mechanisms": mechanisms, "gaps": tuple(fields["gaps"])}
-    return Guarantee(**_as_fields(fields | parts))
+    return _from_stored(Guarantee, fields | parts)
 
 
-def _as_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    names = {stored: name for name, stored in _STORED_AS.items()}
-    return {names.get(k, k): math.inf if v == "inf" else v for k, v in fields.items()}
+def _from_stored(record: Any, stored: dict[str, Any]) -> Any:
+    names = {_STORED_AS.get(field.name): field.name for field in dataclasses.fields(record)}
+    return record(**{names.get(k, k): math.inf if v == "inf" else v for k, v in stored.items()})
 
 
 def _spelled(value: Any) -> Any:
     """JSON has neither infinity nor NaN."""
     constants = {"Infinity": "inf", "NaN": None}
-    return json.loads(json.dumps(value), parse_constant=constants.get)
+    return json.loads(json.dumps(value, default=dict), parse_constant=constants.get)
 
 
 def _digest(core: dict[str, Any]) -> str:

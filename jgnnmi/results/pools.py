@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
-import safetensors
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jgnnmi.errors import InputError, error_for
-from jgnnmi.results.files import OWNER_FILE, OWNER_FOLDER, check_version, write_atomically
+from jgnnmi.errors import error_for
+from jgnnmi.results.files import OWNER_FILE, OWNER_FOLDER, check_version, reading, write_atomically
 from jgnnmi.splits.split import Split
 
 FORMAT_VERSION = 1
@@ -38,14 +37,12 @@ class PoolFolder:
         file = self._file(index)
         if not file.exists():
             return None
-        try:
+        with reading(file, "; delete it to train it anew"):
             description = json.loads((self.path / DESCRIPTION).read_text(encoding="utf-8-sig"))
             check_version(description["format_version"], FORMAT_VERSION)
             arrays = safetensors.numpy.load(file.read_bytes())
             if arrays.pop("sha256").tobytes() != self._digest(index, arrays):
                 raise ValueError("it is damaged, or is from another pool")
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise InputError(f"cannot open {file}: {error}; delete it to train it anew") from error
         parts = unflatten_dict(arrays, sep="/")
         split = Split(parts["members"], parts["edges"])
         return PooledModel(split, parts["weights"], bool(parts["diverged"].item()))
@@ -53,9 +50,7 @@ class PoolFolder:
     def save(self, index: int, model: PooledModel) -> None:
         parts = {"members": model.split.members, "edges": model.split.edges}
         parts |= {"weights": model.weights, "diverged": np.array([model.diverged])}
-        arrays = {
-            name: np.array(array, order="C") for name, array in flatten_dict(parts, sep="/").items()
-        }
+        arrays = {name: np.array(a, order="C") for name, a in flatten_dict(parts, sep="/").items()}
         arrays["sha256"] = np.frombuffer(self._digest(index, arrays), np.uint8)
         description = {"format_version": FORMAT_VERSION, "recipe": json.loads(self._recipe)}
         try:

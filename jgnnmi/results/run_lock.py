@@ -62,7 +62,7 @@ def claimed(
 
 
 def _holds_work(folder: Path) -> bool:
-    """Whether it has more than a run writes before it starts."""
+    """Whether the folder has any file beyond those that a run writes before it starts."""
     preliminary = {_LOCK, UNFINISHED, _RUN, f"{_RUN}.partial"}
     if (folder / _RUN).exists():
         preliminary |= {FLAGS, f"{FLAGS}.partial"}

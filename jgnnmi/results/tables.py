@@ -63,12 +63,12 @@ class Results:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row a cell."""
+        """A row for each cell."""
         return self.tables["summary"]
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A row a run."""
+        """A row for each run."""
         return self.tables["runs"]
 
     @property
@@ -96,13 +96,13 @@ def is_scored_on_a_part(cells: pd.DataFrame) -> pd.Series:
 
 
 def strongest_of(cells: pd.DataFrame) -> pd.Series:
-    """The attack with the highest AUC, but not one that may have that by luck on a few nodes."""
+    """The attack with the highest AUC, ignoring those scored on too few nodes to beat chance."""
     lucky = is_scored_on_a_part(cells) & (cells["auc_low"] <= 0.5)
     return cells.loc[cells["auc"][~lucky].fillna(-1).idxmax()]
 
 
 def summarise_study(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row a cell. Runs on one split are not independent, so each split's mean is one value."""
+    """A row for each cell. Runs on one split are dependent, so each split's mean counts once."""
     return pd.DataFrame(
         dict(zip(CELL, names, strict=False)) | _summarise_cell(cell)
         for names, cell in runs.groupby([*CELL, "blind_of"], sort=False)

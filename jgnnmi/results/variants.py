@@ -44,12 +44,10 @@ def setting_columns(results: Results) -> list[str]:
 
 
 def labelled(results: Results) -> Results:
-    """With a column `variant` in every table: what else tells a cell from its model's others."""
+    """Adds `variant` to every table: the settings that tell one model's cells apart."""
     if "summary" not in results.tables or "variant" in results.summary:
-        tables = results.tables.items()
-        return Results(
-            {k: t.assign(variant=t.get("variant", "")) for k, t in tables}, results.notes
-        )
+        tables = {k: t.assign(variant=t.get("variant", "")) for k, t in results.tables.items()}
+        return Results(tables, results.notes)
     summary, axes = results.summary, setting_columns(results)
     cell = [name for name in (*CELL, "blind_of", *axes) if name in summary]
     by_source = SOURCE in summary and summary.duplicated(cell).any()

@@ -48,7 +48,8 @@ class QueryGraph:
     Attributes:
         adjacency: Row i lists the nodes that send to node i, as in `Graph.adjacency`.
         kept_features: A mask of the features. The others are zero for every node in this query.
-        repeat: Tells it from otherwise equal queries, so that a noisy model answers, and is charged, anew.
+        repeat: Tells it from otherwise equal queries, so that a noisy model draws new noise for
+            it, and is charged again.
     """
 
     adjacency: scipy.sparse.csr_array

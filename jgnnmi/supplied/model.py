@@ -26,7 +26,7 @@ from jgnnmi.methods.functions import FunctionMethod, Train
 from jgnnmi.methods.trained_model import Querier, TrainedModel
 from jgnnmi.metrics.accuracy import NO_ACCURACY
 from jgnnmi.results.column_match import in_models_terms
-from jgnnmi.results.ledger import Trained, default_private_file, read_ledger
+from jgnnmi.results.ledger import TrainingRecord, default_private_file, read_ledger
 from jgnnmi.results.models import DESCRIPTION, SavedModel, open_model
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.supplied.answers import AnswerReader, withholding
@@ -114,7 +114,7 @@ class SuppliedModel:
 
     def _open_if_saved(
         self, graph: Graph, model: Any, members: Any
-    ) -> tuple[Graph, Trained | None]:
+    ) -> tuple[Graph, TrainingRecord | None]:
         """The graph in a saved model's terms, and its training if that was on this graph."""
         if not (is_path(model) and (Path(model).expanduser() / DESCRIPTION).exists()):
             return graph, None

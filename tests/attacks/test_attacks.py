@@ -28,10 +28,7 @@ from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.shadow_statistics import Gaussians
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.metrics.posteriors import log_confidence, log_odds
-from jgnnmi.splits import (
-    QueryGraph,
-)
-from jgnnmi.splits.split import QueryGraph
+from jgnnmi.splits import QueryGraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
 

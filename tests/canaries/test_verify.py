@@ -78,8 +78,7 @@ def test_half_the_noise_is_caught_and_sets_the_exit_status(sabotage, tmp_path):
 
 
 def test_one_directions_noise_for_an_undirected_edge_is_caught(monkeypatch):
-    for module in ("budget", "guarantee"):
-        monkeypatch.setattr(f"jgnnmi.privacy.{module}.rows_changed", lambda *_: 1)
+    monkeypatch.setattr("jgnnmi.privacy.sums.rows_changed", lambda *_: 1)
     assert verdicts(accountant="tight", checks="aggregation") == {"aggregation": True}
 
 

@@ -1,4 +1,4 @@
-"""With a study's options, `train` makes the model that the study attacked, and releases it safely."""
+"""With a study's options, `train` makes the model that the study attacked."""
 
 import dataclasses
 import json

@@ -23,7 +23,6 @@ from jgnnmi.nn import GCN, to_jraph
 from jgnnmi.splits import (
     QueryGraph,
 )
-from jgnnmi.splits.split import QueryGraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
 

@@ -67,7 +67,7 @@ def test_gap_adds_the_noise_that_its_guarantee_accounts(small):
 
 def test_sage_edp_sees_only_the_perturbed_graph(small, monkeypatch):
     monkeypatch.setattr(
-        "jgnnmi.privacy.guarantee.randomised_response", lambda *_: small.adjacency.copy()
+        "jgnnmi.privacy.mechanisms.randomised_response", lambda *_: small.adjacency.copy()
     )
     halved = dataclasses.replace(small, edges=small.edges[::2])
     assert_trees_close(fit("sage_edp", task_of(small)), fit("sage_edp", task_of(halved)), 0)

@@ -44,9 +44,7 @@ def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
     )
     findings = dict(membership_in_short(results))
     assert findings["Who is most exposed"].startswith(f"Members of the class {name}: 100% of them")
-    assert not {"cell", "cells", "control", "learner"} & set(
-        " ".join(findings.values()).split()
-    )
+    assert not {"cell", "cells", "control", "learner"} & set(" ".join(findings.values()).split())
     page = (tmp_path / "report.html").read_text()
     assert page.index("The AUC is how") < page.index('id="tradeoff"') < page.index("In more detail")
     assert page.count("The AUC is how") == 1
