@@ -151,15 +151,19 @@ def test_edges_as_a_plain_numpy_array():
 @pytest.mark.parametrize(
     ("name", "write", "message"),
     [
-        ("n.xls", lambda n: Path(n).write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\0"), r"\(\.xls\)"),
-        ("n.zip", NODES.to_csv, "a zip archive"),
-        ("n.pkl", NODES.to_pickle, "a pickle"),
-        ("n.csv", NODES.to_parquet, "a Parquet file"),
+        (
+            "n.xls",
+            lambda n: Path(n).write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\0"),
+            ".xls, .* not read",
+        ),
+        ("n.zip", NODES.to_csv, ".zip, .* not read"),
+        ("n.pkl", NODES.to_pickle, "pickles .* not read"),
+        ("n.csv", NODES.to_parquet, "must end in .*parquet"),
         ("n.json", NODES.to_json, r"\.json files are not read"),
     ],
 )
 @pytest.mark.parametrize("encoding", [None, "cp1252"])
-def test_a_format_that_is_not_read_is_named(name, write, message, encoding):
+def test_a_format_that_is_not_read_is_refused(name, write, message, encoding):
     write(name)
     with pytest.raises(InputError, match=message):
         load(name, encoding=encoding)
@@ -259,6 +263,22 @@ def test_a_workbooks_row_may_end_in_empty_cells():
         book.active.append(row)
     book.save("nodes.xlsx")
     assert load("nodes.xlsx").labels.tolist() == [0, -1, 1, -1]
+
+
+def test_a_sheets_cells_are_not_split_or_taken_for_quotes():
+    book = openpyxl.Workbook()
+    ids = ["a;1", 'b;"2', "c;3", "d;4"]
+    for row in [
+        ["# exported"],
+        ["id", "label", "a;ge"],
+        *zip(ids, "abab", [1, 2, 3, "#REF!"], strict=True),
+    ]:
+        book.active.append(row)
+    book.save("nodes.xlsx")
+    graph = load("nodes.xlsx", [ids[:2]])
+    assert (graph.ids.tolist(), graph.feature_names) == (ids, ("a;ge", "a;ge=(missing)"))
+    pd.DataFrame(ids[1:]).to_excel("members.xlsx", index=False, header=False)
+    assert member_mask(graph, "members.xlsx").tolist() == [False, True, True, True]
 
 
 def test_of_several_sheets_the_right_one_must_be_named():
@@ -505,8 +525,7 @@ def test_outputs_in_a_workbook_or_another_encoding():
 
 def test_a_workbook_past_the_limits_is_refused(monkeypatch):
     book = openpyxl.Workbook()
-    for row in range(1, 1500):
-        book.active.cell(row, 16384, 1)
+    book.active.cell(1500, 16384, 1)
     book.save("wide.xlsx")
     with pytest.raises(InputError, match="over the limits of 20,000,000 cells"):
         load("wide.xlsx")

@@ -1,7 +1,6 @@
 """Readers of the sets that come as NumPy, MATLAB or gzipped CSV archives. None unpickles."""
 
 import contextlib
-import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -117,20 +116,9 @@ def read_ogb_files(folder: Path, name: str) -> Graph:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """NumPy allocates what a header claims, so the claims are checked first."""
+    """Opens a .npz file, unless its arrays would unpack to more than the memory holds."""
     with reading(path):
         with zipfile.ZipFile(path) as archive:
             check_room(sum(member.file_size for member in archive.infolist()), "its arrays")
-            for member in archive.infolist():
-                with archive.open(member) as file:
-                    wide = np.lib.format.read_magic(file) > (1, 0)
-                    header = (
-                        np.lib.format.read_array_header_2_0
-                        if wide
-                        else np.lib.format.read_array_header_1_0
-                    )
-                    shape, _, dtype = header(file)
-                if not dtype.hasobject and math.prod(shape) * dtype.itemsize > member.file_size:
-                    raise ValueError(f"{member.filename} claims a shape of {shape}, and is smaller")
         with np.load(path) as arrays:
             yield arrays

@@ -6,53 +6,65 @@ import functools
 import io
 import itertools
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.tables.titles import (
+    COMMENT,
+    COMMENT_MARKS,
+    SAMPLED_ROWS,
+    IsHeader,
+    find_header,
+    note_skipped,
+    trimmed,
+)
 from jgnnmi.errors import InputError
 
-_SAMPLED = 200
 _SPACES = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
-# A mark and a space, so that an id such as #7 is no comment. Spreadsheets quote some comments.
-_COMMENT = re.compile(r'^[ \t]*"?(?:(?:#+|%+|//)(?: .*|[,;"\t]*)|sep=."?)$', re.MULTILINE)
 _ODD_QUOTES = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
 _BREAK = "\v"  # stands for a line break in a cell, so that each row is one line
 # An empty row may be wider than the table. Markdown's rule under a header counts as one.
 _EMPTY_ROW = re.compile(r"^(?:[,;|\t ]+|(?=.*\|)(?=.*---)[-:| ]+)$", re.MULTILINE)
 _FILLED_LINE = re.compile(r'^.*[^\s,;|"].*$', re.MULTILINE)
 
-IsHeader = Callable[[list[str]], bool]
-
 
 def read_delimited(
-    path: Path, marked: str, is_header: IsHeader | None, notes: LoadingNotes, spaces: bool = True
+    path: Path,
+    content: str,
+    is_header: IsHeader,
+    notes: LoadingNotes,
+    *,
+    ragged: bool,
+    spaces: bool,
 ) -> tuple[pd.DataFrame, str, list[list[str]]]:
-    """Every cell of a file's text, indexed by row number; the separator; and each title's cells.
+    """Returns the table's cells, indexed by row number; its separator; and the title rows above it.
 
     Comments, empty rows and empty columns are left out. So is a title above a row that
-    `is_header` knows by its names. Such a header may be a comment, as NumPy writes one. Without
-    `is_header`, rows may differ in length, and the caller judges them.
+    `is_header` knows by its names. If `ragged`, rows may differ in length, and the caller judges
+    them. `spaces` says whether spaces may be the separator.
     """
-    is_ragged, is_header = is_header is None, is_header or (lambda _: False)
     find = functools.partial(_separator, is_header=is_header, spaces=spaces)
-    # Any separator may come before a quote, since the one in use is found from whole rows.
-    separator, _ = find(_sample(path, _one_line_a_row(marked[: 2**24], "\t;|, ")))
-    marked = _one_line_a_row(marked, " \t" if separator == _SPACES else separator)
-    has_marks = any(mark in marked for mark in ("#", "%", "//", "sep="))
-    text = _COMMENT.sub("", marked) if has_marks else marked
-    sample = _sample(path, text)
+    if '"' in content and _ODD_QUOTES.search(content):
+        # Any separator may come before a quote, since the one in use is found from whole rows.
+        separator, _ = find(_sample(path, _one_line_a_row(content[: 2**24], "\t;|, ")))
+        content = _one_line_a_row(content, " \t" if separator == _SPACES else separator)
+    sample = _sample(path, content)
     separator, width = find(sample)
     if _heads_row_names(sample, separator, width):
         named = f'""{" " if separator == _SPACES else separator}{sample[0]}'
-        marked, text, sample[0] = *(t.replace(sample[0], named, 1) for t in (marked, text)), named
+        content, sample[0] = content.replace(sample[0], named, 1), named
+    has_marks = any(mark in content for mark in ("#", "%", "//", "sep="))
+    text = COMMENT.sub("", content) if has_marks else content
 
-    lines = [line.rstrip("\n") for line in itertools.islice(io.StringIO(marked[: 2**24]), _SAMPLED)]
-    start, header = _start(lines, separator, width, is_header)
+    lines = content[: 2**24].split("\n", SAMPLED_ROWS)[:SAMPLED_ROWS]
+    top = {at: line for at, line in enumerate(lines) if _FILLED_LINE.match(line)}
+    comments = {at: line.lstrip(COMMENT_MARKS) for at, line in top.items() if COMMENT.match(line)}
+    rows = {at: _cells(line, separator) for at, line in (top | comments).items()}
+    start, header = find_header(rows, comments, width, is_header)
     skipped, width = start + bool(header), len(header) or width
     if _BREAK in text:
         _check_breaks(path, text, separator, width, notes)
@@ -63,34 +75,30 @@ def read_delimited(
         frame = pd.concat([pd.DataFrame([header], [start + 1], dtype=str), frame]).fillna("")
     filled = frame != ""
     frame = frame.loc[filled.any(axis=1)]
-    _check_widths(path, frame, text, separator, width, is_ragged)
+    if not len(frame):
+        raise InputError(f"{path} is empty")
+    if not ragged:
+        _check_widths(path, frame, text, separator, width)
 
-    left_out = [line for line in lines[:start] if _FILLED_LINE.match(line)]
-    titles = [trimmed(_cells(line, separator)) for line in left_out if not _COMMENT.match(line)]
+    left_out = [line for at, line in top.items() if at < start]
     if has_marks:
-        left_out += _COMMENT.findall((marked + "\n").split("\n", skipped)[-1])
-    if left_out:
-        filled_width = len(trimmed(frame.iloc[0].tolist()))
-        rows = [line for line in left_out if len(trimmed(_cells(line, separator))) == filled_width]
-        (notes.warn if rows else notes.tell)(
-            f"{path}: skipped {len(left_out):,} lines as titles or comments, such as "
-            f"{(rows or left_out)[0][:60]!r}"
-        )
+        left_out += COMMENT.findall((content + "\n").split("\n", skipped)[-1])
+    with_cells = [(line, _cells(line, separator)) for line in left_out]
+    note_skipped(path, with_cells, frame.iloc[0].tolist(), notes)
+    titles = [trimmed(row) for at, row in rows.items() if at < start and at not in comments]
     return frame.loc[:, filled.any(axis=0)], separator, titles
 
 
 def _one_line_a_row(text: str, marks: str) -> str:
     """A quote in a comment opens no cell, and a line within a cell is no comment."""
-    if '"' not in text or not _ODD_QUOTES.search(text):
-        return text
     cell = rf'(?<![^\n{marks}]) *+"(?:[^"]++|"")*+"'
-    comment = _COMMENT.pattern.replace('"?', "", 1)
+    comment = COMMENT.pattern.replace('"?', "", 1)
     return re.sub(f"(?m){comment}|{cell}", lambda found: found[0].replace("\n", _BREAK), text)
 
 
 def _sample(path: Path, text: str) -> list[str]:
-    lines = (line[0] for line in _FILLED_LINE.finditer(text) if not _COMMENT.match(line[0]))
-    if not (sample := list(itertools.islice(lines, _SAMPLED))):
+    lines = (line[0] for line in _FILLED_LINE.finditer(text) if not COMMENT.match(line[0]))
+    if not (sample := list(itertools.islice(lines, SAMPLED_ROWS))):
         raise InputError(f"{path} is empty")
     return sample
 
@@ -150,32 +158,6 @@ def _heads_row_names(sample: list[str], separator: str, width: int) -> bool:
     return quoted or (counted and len(header) > 1 and all(map(str.isidentifier, header)))
 
 
-def _start(
-    lines: list[str], separator: str, width: int, is_header: IsHeader
-) -> tuple[int, list[str]]:
-    """How many lines come before the table, and its header if that is known by its names."""
-    rows = [
-        (at, _cells(line, separator)) for at, line in enumerate(lines) if _FILLED_LINE.match(line)
-    ]
-    plain = [(at, cells) for at, cells in rows if not _COMMENT.match(lines[at])][:10]
-    for at, cells in plain:
-        names = [cells[0].removeprefix("#"), *cells[1:]]
-        if is_header(names) and len(trimmed(names)) >= min(2, width):
-            above = [trimmed(title) for before, title in plain if before < at]
-            if sum(len(title) == len(trimmed(names)) for title in above) < 2:
-                return at, names
-    first = plain[0][0] if plain else len(lines)
-    for at, _ in [row for row in rows if row[0] < first][-1:]:
-        names = _cells(lines[at].lstrip('#%/" \t'), separator)
-        if len(names) == width and is_header(names):
-            return at, names
-    return 0, []
-
-
-def trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
-
-
 def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> pd.DataFrame:
     # pandas takes the width from the first line, and numbers the lines of its errors from there.
     mark = " " if separator == _SPACES else separator
@@ -203,15 +185,9 @@ def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> 
     return frame.replace(_BREAK, "\n", regex=True) if _BREAK in body else frame
 
 
-def _check_widths(
-    path: Path, frame: pd.DataFrame, text: str, separator: str, width: int, is_ragged: bool
-) -> None:
-    """A lost or added cell would move the later ones into other columns."""
+def _check_widths(path: Path, frame: pd.DataFrame, text: str, separator: str, width: int) -> None:
+    """Refuses a row with a lost or added cell, which would move later cells into other columns."""
     filled = (frame != "").to_numpy()
-    if not len(filled):
-        raise InputError(f"{path} is empty")
-    if is_ragged:
-        return
     long = frame.index[filled[:, width:].any(axis=1)]
     if not len(long):
         width = np.flatnonzero(filled.any(axis=0))[-1] + 1

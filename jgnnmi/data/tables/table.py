@@ -16,8 +16,9 @@ from jgnnmi.data.arrays import as_array
 from jgnnmi.data.graph import is_path
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.tables import formats
-from jgnnmi.data.tables.delimited import IsHeader, read_delimited, trimmed
-from jgnnmi.data.tables.workbooks import sheet_as_text
+from jgnnmi.data.tables.delimited import read_delimited
+from jgnnmi.data.tables.titles import IsHeader, trimmed
+from jgnnmi.data.tables.workbooks import read_sheet
 from jgnnmi.data.text import read_text
 from jgnnmi.errors import InputError
 from jgnnmi.memory import check_room
@@ -85,7 +86,8 @@ class Table:
 
     Attributes:
         names: The header, or None if there is none or if it may still be the first row.
-        separator: None if the cells did not come from text.
+        separator: None if the cells have types of their own, as in a frame; otherwise they are all
+            text. A workbook has a comma, since its numbers are spelled as in such a file.
         guessed: Whether the other rows have decided that the first is the header.
         titles: The cells of each line that was skipped above the header, but for comments.
     """
@@ -123,16 +125,20 @@ class Table:
             return cls._of_frame(str(path), formats.read_gml(path, what, encoding))
         if kind in (".json", ".jsonl", ".ndjson", ".gexf"):
             raise InputError(f"{path}: {kind} files are not read; save the {what} as .csv")
+        ragged, is_header = is_header is None, is_header or (lambda _: False)
         if kind in (".xlsx", ".xlsm"):
-            text = sheet_as_text(path, what, sheet)
+            separator = ","
+            frame, titles = read_sheet(path, what, sheet, is_header, notes)
         else:
             text = _without_dicts(read_text(path, encoding), what)
-        # An id may hold spaces, and a list of members has no other column.
-        spaces = what != "members" or text.startswith('"')
-        frame, separator, titles = read_delimited(path, text, is_header, notes, spaces)
+            # An id may hold spaces, and a list of members has no other column.
+            spaces = what != "members" or text.startswith('"')
+            frame, separator, titles = read_delimited(
+                path, text, is_header, notes, ragged=ragged, spaces=spaces
+            )
         frame = frame.set_axis(range(frame.shape[1]), axis=1)
         table = cls(str(path), frame, None, separator, titles=titles)
-        return table.below_header() if is_header and is_header(table.first_row) else table
+        return table.below_header() if is_header(table.first_row) else table
 
     @classmethod
     def _of_frame(cls, source: str, given: Any) -> "Table":
