@@ -88,9 +88,8 @@ def decoded(values: np.ndarray, classes: int, form: Form) -> np.ndarray:
         confidence = values[:, 1:] if form.kind == TOP_CLASS else 1
         shares = (values[:, :1] == np.arange(classes)) * confidence
     if form.told:
-        rest = (1 - shares.sum(axis=1, keepdims=True)) / np.maximum(
-            (shares == 0).sum(axis=1, keepdims=True), 1
-        )
+        withheld = np.maximum((shares == 0).sum(axis=1, keepdims=True), 1)
+        rest = (1 - shares.sum(axis=1, keepdims=True)) / withheld
         least = np.where(shares > 0, shares, 1).min(axis=1, keepdims=True)
         shares = np.where(shares > 0, shares, np.minimum(rest, 0.999 * least))
     return np.log(np.maximum(shares, _SMALLEST))

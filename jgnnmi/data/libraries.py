@@ -54,11 +54,11 @@ def with_labels(data: Any, labels: np.ndarray) -> Graph:
     if len(splits) > 1:
         notes.tell(f"the masks hold {len(splits)} splits, so none is the graph's own")
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.dtype.kind == "f":
+        labels = np.where(np.isnan(labels), UNLABELLED, labels)
     graph = Graph(
         features=from_tensor(data.x),
-        labels=np.where(np.isnan(labels), UNLABELLED, labels)
-        if labels.dtype.kind == "f"
-        else labels,
+        labels=labels,
         edges=pairs,
         directed=True,
         edge_weights=weights,

@@ -15,8 +15,9 @@ _BYTES_A_NODE, _BYTES_AN_EDGE = 32, 24
 
 
 def check_size(what: object, *, nodes: int = 0, edges: int = 0, features: int = 0) -> None:
-    counts = {"nodes": (nodes, MAX_NODES), "edges": (edges, MAX_EDGES)}
-    for name, (count, limit) in (counts | {"features": (features, MAX_FEATURES)}).items():
+    """Refuses counts that are past the limits, or too large for this machine's memory."""
+    limits = {"nodes": MAX_NODES, "edges": MAX_EDGES, "features": MAX_FEATURES}
+    for (name, limit), count in zip(limits.items(), (nodes, edges, features), strict=True):
         if count > limit:
             raise InputError(f"{what} has {count:,} {name}, over the limit of {limit:,}")
     check_room(_BYTES_A_NODE * nodes + _BYTES_AN_EDGE * edges, str(what))

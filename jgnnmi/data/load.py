@@ -58,7 +58,7 @@ def load(
         if source is None:
             file = main_file(Path(name))
             graph = read_layout(file, schema)
-            usual = SMALLEST_SCHOOL_CLASS * (file.suffix == ".mat")
+            usual = SMALLEST_SCHOOL_CLASS if file.suffix == ".mat" else 0
         else:
             graph, usual = _read_named(name, source, root), source.min_class_size or 0
     except OSError as error:
@@ -81,7 +81,9 @@ def _look_up(dataset: str, root: Path) -> tuple[str, Source | None]:
     except InputError:
         if school := re.fullmatch(FACEBOOK + r"([\w ]+)", dataset, re.IGNORECASE):
             return FACEBOOK + school[1], school_source(school[1])
-        paths = [Path(dataset).expanduser(), *[root / dataset] * (not dataset.startswith("."))]
+        paths = [Path(dataset).expanduser()]
+        if not dataset.startswith("."):
+            paths.append(root / dataset)
         if not dataset or not (found := list(filter(os.path.exists, paths))):
             raise
         return str(found[0].resolve()), None

@@ -58,7 +58,8 @@ def _elements(content: memoryview) -> Iterator[Element]:
         if end > len(content):
             raise ValueError(f"a part claims {size:,} bytes, and is smaller")
         yield kind, content[start:end]
-        content = content[end + -end % 8 * (kind != _COMPRESSED) :]
+        padding = 0 if kind == _COMPRESSED else -end % 8
+        content = content[end + padding :]
 
 
 def _numbers(element: Element) -> np.ndarray:

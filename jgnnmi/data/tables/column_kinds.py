@@ -42,10 +42,8 @@ def kind_of_column(table: Table, column: int, reads_lists: bool = True) -> str:
     if table.is_numeric(column):
         # An index that was saved, read back and saved again has a name such as X.
         start = {str(len(cells) - 1): 0, str(len(cells)): 1}.get(str(cells.iloc[-1]))
-        long = len(cells) > _FEW_CATEGORIES
-        return (
-            "text" if long and start is not None and table.counts_rows(column, start) else "numeric"
-        )
+        is_index = start is not None and table.counts_rows(column, start)
+        return "text" if is_index and len(cells) > _FEW_CATEGORIES else "numeric"
     filled, distinct = _counts(table, column)
     rare = distinct == filled or distinct > max(_FEW_CATEGORIES, min(filled / 2, _MOST_CATEGORIES))
     return "text" if rare else "categorical"

@@ -65,7 +65,7 @@ def read_delimited(
     comments = {at: line.lstrip(COMMENT_MARKS) for at, line in top.items() if COMMENT.match(line)}
     rows = {at: _cells(line, separator) for at, line in (top | comments).items()}
     start, header = find_header(rows, comments, width, is_header)
-    skipped, width = start + bool(header), len(header) or width
+    skipped, width = (start + 1, len(header)) if header else (0, width)
     if _BREAK in text:
         _check_breaks(path, text, separator, width, notes)
     body = _EMPTY_ROW.sub("", (text + "\n").split("\n", skipped)[-1])
@@ -116,16 +116,13 @@ def _check_breaks(path: Path, text: str, separator: str, width: int, notes: Load
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    line, mark = (
-        (line.strip().replace("\t", " "), " ") if separator == _SPACES else (line, separator)
-    )
+    if separator == _SPACES:
+        line, separator = line.strip().replace("\t", " "), " "
     try:
-        return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
-        ]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:  # a cell longer than the csv module takes
-        return line.split(mark)
+        return line.split(separator)
+    return [cell.strip() for cell in cells]
 
 
 def _separator(sample: list[str], is_header: IsHeader, spaces: bool) -> tuple[str, int]:
@@ -137,7 +134,9 @@ def _separator(sample: list[str], is_header: IsHeader, spaces: bool) -> tuple[st
     for separator in _SEPARATORS[: None if spaces else -1]:
         # Tabs and spaces at a line's ends alone separate nothing.
         split = [line for line in sample if len(_cells(line.strip(), separator)) > 1]
-        if 2 * len(split) < len(sample) + (separator != "," and len(sample) > 2):
+        # A comma needs half of the lines, and so does any separator in a file of two lines.
+        needed = len(sample) if separator == "," or len(sample) <= 2 else len(sample) + 1
+        if 2 * len(split) < needed:
             continue
         counts = collections.Counter(len(_cells(line, separator)) for line in split[::-1])
         found.append((separator, width := counts.most_common(1)[0][0]))
@@ -159,9 +158,11 @@ def _heads_row_names(sample: list[str], separator: str, width: int) -> bool:
 
 
 def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> pd.DataFrame:
-    # pandas takes the width from the first line, and numbers the lines of its errors from there.
+    # pandas takes the width from the first line, so a dummy row stands for the skipped lines.
+    # Where none was skipped it is an extra line, which moves every line number by one.
+    extra = 0 if skipped else 1
     mark = " " if separator == _SPACES else separator
-    top = mark.join("x" * width) + "\n" * max(skipped, 1)
+    top = mark.join("x" * width) + "\n" * (skipped + extra)
     try:
         frame = pd.read_csv(
             io.StringIO(top + body),
@@ -173,12 +174,11 @@ def _parsed(path: Path, body: str, separator: str, width: int, skipped: int) -> 
             skipinitialspace=True,
         )
     except (ValueError, OverflowError) as error:
-        cause = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) - (not skipped)), str(error))
-        cause = cause.replace("EOF inside string", "a quote is never closed,").rpartition(
-            "error: "
-        )[2]
+        cause = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) - extra), str(error))
+        cause = cause.rpartition("error: ")[2]
+        cause = cause.replace("EOF inside string", "a quote is never closed,")
         raise InputError(f"cannot read {path} as a table: {cause.strip()}") from error
-    frame.index += bool(skipped)
+    frame.index += 1 - extra
     frame = frame.iloc[1:]
     if len(frame):
         frame = frame.apply(lambda column: column.str.strip())

@@ -59,10 +59,10 @@ def column_features(
     table: Table, columns: list[int], declared: Declared, notes: LoadingNotes
 ) -> tuple[list[Block], list[str]]:
     """The features, the numeric columns first; and the kinds of column that content has decided."""
-    ranged = declared.ranged
     kinds, dated = _by_kind(table, columns, declared)
+    numeric = kinds["numeric"]
     blocks = [_vectors(table, column) for column in kinds["vector"]]
-    blocks += [_one_hot(table, column, declared, notes) for column in kinds["categorical"]]
+    one_hot = [_one_hot(table, column, declared, notes) for column in kinds["categorical"]]
     if kinds["categorical"]:
         notes.tell(f"{table.source}: one-hot encoded {table.listed(kinds['categorical'])}")
     if dated:
@@ -72,25 +72,27 @@ def column_features(
             f"{table.source}: left out {table.listed(kinds['text'])}, as ids, free text or empty; "
             "--categorical_columns or --numeric_columns keeps a column"
         )
-    if numeric := kinds["numeric"]:
+    # A list is missing as a whole, so its first number stands for it.
+    gaps = {
+        column: np.isnan(block.values[:, :1]).any(axis=1)
+        for column, block in zip(kinds["vector"], blocks, strict=True)
+    }
+    if numeric:
         values = table.numbers([column for column in numeric if column not in dated])
-        for place, column in enumerate(numeric):
-            values = np.insert(values, place, dated[column], axis=1) if column in dated else values
+        for column, days in dated.items():
+            values = np.insert(values, numeric.index(column), days, axis=1)
         blocks.insert(0, Block(values, table.names and list(map(table.name, numeric))))
-    # A column of lists is missing as a whole, so its first feature stands for it.
-    gaps = dict(zip(numeric, np.isnan(blocks[0].values).T, strict=True)) if numeric else {}
-    vectors = zip(kinds["vector"], blocks[bool(numeric) :], strict=False)
-    gaps |= {column: np.isnan(block.values[:, :1]).any(axis=1) for column, block in vectors}
-    blocks += _marks(table, gaps, declared, notes)
-    for block in blocks[: bool(numeric) + len(kinds["vector"])]:
+        gaps = dict(zip(numeric, np.isnan(values).T, strict=True)) | gaps
+    for block in blocks:
         np.nan_to_num(block.values, copy=False)
+    blocks += one_hot + _marks(table, gaps, declared, notes)
     inferred = [
         f"that {table.name(column)} is {what}"
         for what, found in (("no feature", kinds["text"]), ("numeric", numeric + kinds["vector"]))
         for column in found
-        if column not in ranged and table.names and table.names[column]
+        if column not in declared.ranged and table.names and table.names[column]
     ]
-    guessed = (column for column in dated if not (column in ranged and declared.ordered))
+    guessed = (c for c in dated if not (c in declared.ranged and declared.ordered))
     return blocks, [*inferred, *(f"the dates of {table.name(c)} (date_order)" for c in guessed)]
 
 
@@ -145,7 +147,7 @@ def _marks(
         notes.warn(
             f"{table.source}: {sum(rows.sum() for rows in gaps.values()):,} numbers are missing in "
             f"{table.listed(found)}; each is 0, and a further feature marks "
-            f"it{more * bool(unmarked)}"
+            f"it{more if unmarked else ''}"
         )
     if not marked:
         return []

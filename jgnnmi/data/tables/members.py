@@ -13,18 +13,15 @@ from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.tables.alignment import ids_are_shuffled_rows, ranks_by_id
 from jgnnmi.data.tables.node_table import rows_named
+from jgnnmi.data.tables.split_columns import FALSE, PART_WORDS, TRAIN, TRUE, VALIDATION
 from jgnnmi.data.tables.table import Table, plain
 from jgnnmi.errors import InputError
 
 ID_HEADER = re.compile(r"((node|member|train)s?[ _-]?)?(ids?|index|idx)?|\w+[ _-]id", re.IGNORECASE)
 
 _MARKING = re.compile(r"(?i)(is|in)?[ _]?(member|train(ing|ed)?|split)?[ _]?(mask)?")
-_TRUE, _TRAIN = ("1", "1.0", "true", "t", "yes", "y"), ("train", "training")
-_YES = (*_TRUE, *_TRAIN)
-_FLAGS = (*_TRUE, "0", "0.0", "false", "f", "no", "n")
-_VALIDATION = ("val", "valid", "validation", "dev")
-_PARTS = (*_TRAIN, *_VALIDATION, "test", "testing")
-_GROUPS = (*_PARTS, "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
+_FLAGS = TRUE + FALSE
+_GROUPS = (*PART_WORDS, "in", "out", "member", "non-member", "nonmember", "seen", "unseen")
 
 
 def member_mask(
@@ -33,11 +30,12 @@ def member_mask(
     """`members` is a Boolean mask, node ids, or the path of a table or a .npy file of those."""
     if _is_table(members):
         listed, marks = _read_ids(graph, members, encoding)
-        places, ids = _with_places(members, listed if marks is None else listed[marks.isin(_YES)])
-    else:
-        given = as_array(
-            list(members) if isinstance(members, set | frozenset) else members, "members"
+        places, ids = _with_places(
+            members, listed if marks is None else listed[marks.isin(TRUE + TRAIN)]
         )
+    else:
+        members = list(members) if isinstance(members, set | frozenset) else members
+        given = as_array(members, "members")
         given = given[:, 0] if given.shape[1:] == (1,) else given
         if given.ndim != 1 or (given.dtype == bool and len(given) != graph.num_nodes):
             raise InputError(
@@ -70,9 +68,9 @@ def _validation_part(graph: Graph, given: Any, encoding: str | None) -> np.ndarr
     if not _is_table(given):
         return None
     listed, marks = _read_ids(graph, given, encoding)
-    if marks is None or not marks.isin(_VALIDATION).any():
+    if marks is None or not marks.isin(VALIDATION).any():
         return None
-    rows = nodes_named(graph, *_with_places(given, listed[marks.isin(_VALIDATION)]))
+    rows = nodes_named(graph, *_with_places(given, listed[marks.isin(VALIDATION)]))
     return np.isin(np.arange(graph.num_nodes), rows)
 
 
@@ -123,7 +121,7 @@ def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> np.n
         place = next(itertools.islice(places, at, None))
         if rows[at] >= 0:
             raise InputError(f"{place}: node {names[at]} is listed twice")
-        hint = f"; its nodes are 0 to {graph.num_nodes - 1}" * (graph.ids is None)
+        hint = f"; its nodes are 0 to {graph.num_nodes - 1}" if graph.ids is None else ""
         raise InputError(f"{place}: {graph.name} has no node {names[at]!r}{hint}")
     return rows
 
@@ -132,13 +130,8 @@ def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[pd.Series,
     """By line number: the ids, and the words of a column such as `member` or `split`."""
     own = own_ids(graph)
     rows = Table.read(path, "members", None, LoadingNotes(), encoding).rows(own)
-    firsts = [cells[0] for _, cells in rows if len(cells) == 1]
-    if (
-        len(firsts) == len(rows)
-        and firsts[:1] == ["0"]
-        and all(map(str.isdecimal, firsts))
-        and firsts != sorted(firsts, key=int)
-    ):
+    numbers = [cells[0] for _, cells in rows if len(cells) == 1 and cells[0].isdecimal()]
+    if len(numbers) == len(rows) and numbers[:1] == ["0"] and numbers != sorted(numbers, key=int):
         raise InputError(
             f"{path} starts with 0, which may be a node or the header that pandas writes; "
             "begin the file with a header line: id"
@@ -167,27 +160,21 @@ def _marked_ids(
     table = Table(source, frame, header[: frame.shape[1]] or None, ",")
     words = frame.apply(lambda column: column.str.casefold())
     flags = [c for c in frame if words[c].isin(_FLAGS).all() and words[c].duplicated().any()]
-    marking = [
-        c for c in frame if table.names and table.names[c] and _MARKING.fullmatch(table.name(c))
-    ]
-    unnamed = [
-        c for c in flags if has_all and (not table.names or table.names[c] in ("", "0", "x"))
-    ]
-    marks = [
-        column
-        for column in frame
-        if column in unnamed
-        or (column in marking and words[column].isin(_FLAGS).all())
-        or (
-            words[column].isin((*_PARTS, "")).all()
-            and words[column].isin(_TRAIN + _VALIDATION).any()
-        )
-    ]
-    found = [c for c in frame if c not in marks and table.names and names_ids(table.names[c])]
-    found = found or [c for c in frame if c not in marks]
-    is_index = (
-        not table.names[0] if table.names else table.counts_rows(0) or table.counts_rows(0, 1)
-    )
+    heads = table.names or [""] * frame.shape[1]
+    marking = [c for c in frame if heads[c] and _MARKING.fullmatch(heads[c])]
+
+    def marks_members(column: int) -> bool:
+        if has_all and column in flags and heads[column] in ("", "0", "x"):  # an unnamed mask
+            return True
+        if column in marking and words[column].isin(_FLAGS).all():
+            return True
+        values = set(words[column])
+        return values <= {*PART_WORDS, ""} and not values.isdisjoint(TRAIN + VALIDATION)
+
+    marks = list(filter(marks_members, frame))
+    others = [c for c in frame if c not in marks]
+    found = [c for c in others if names_ids(heads[c])] or others
+    is_index = not heads[0] if table.names else table.counts_rows(0) or table.counts_rows(0, 1)
     if found == [0, 1] and is_index and table.name(1) in ("x", "0", "column 2"):
         found = [1]
     if len(found) != 1 or len(marks) > 1:

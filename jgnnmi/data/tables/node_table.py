@@ -33,16 +33,8 @@ _LABEL_NAMES = frozenset({"label", "labels", "classlabel"})
 _RIVAL_NAMES = _LABEL_NAMES | {"class", "y", "target"}
 _ANY_LABEL_NAME = _RIVAL_NAMES | {"category", "subject"}
 _MAY_MEAN_NONE = MISSING | {"unknown", "unk", "unlabeled", "unlabelled", "missing", "nolabel"}
-_MAY_MEAN_NONE |= {
-    "undefined",
-    "unassigned",
-    "unspecified",
-    "notavailable",
-    "nil",
-    "\\n",
-    "--",
-    ".",
-}
+_MAY_MEAN_NONE |= {"undefined", "unassigned", "unspecified", "notavailable", "nil"}
+_MAY_MEAN_NONE |= {"\\n", "--", "."}  # MySQL writes \N, and SAS and Stata a dot
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _ROW_NUMBER = re.compile(r"(?i)(.*[\s_.-])?(index|idx)|unnamed: \d+|")
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")

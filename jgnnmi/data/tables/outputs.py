@@ -79,11 +79,9 @@ def _cells_of(
     """A row a node, the header above them, and the rows' usual order unless ids have settled it."""
     if is_path(given) and not is_array_file(given):
         return _read_table(graph, given, order)
-    if (
-        isinstance(given, pd.DataFrame)
-        and len(named := [c for c in given if names_ids(str(c))]) == 1
-    ):
-        given = given.set_index(named[0]) if named[0] not in class_names(graph) else given
+    named = [c for c in given if names_ids(str(c))] if isinstance(given, pd.DataFrame) else []
+    if len(named) == 1 and named[0] not in class_names(graph):
+        given = given.set_index(named[0])
     cells = as_array(given, what)
     if cells.dtype.kind not in "OU" or cells.size == 1:
         cells = as_numbers(given, what)
@@ -100,38 +98,42 @@ def _cells_of(
 def _as_values(cells: np.ndarray, names: Any, order: Order, what: str) -> np.ndarray:
     """A first column of classes becomes their numbers. Their names come before their numbers."""
     if cells.shape[1] < max(len(names), 3) and names and order.outputs in (None, LABELS, TOP_CLASS):
-        codes, texts = pd.factorize(cells[:, 0], use_na_sentinel=False)
-        exact = {name: at for at, name in enumerate(names)}
-        loose = {loosely(name): at for name, at in exact.items()}
-        found = [exact.get(str(text), loose.get(loosely(str(text)), -1)) for text in texts]
-        are_words = not all(map(_is_number, map(str, texts)))
-        if min(found) >= 0 and (are_words or cells.shape[1] < len(names)):
-            cells = np.c_[np.array(found, object)[codes], cells[:, 1:]]
-        elif are_words and cells.shape[1] < len(names):
-            wrong = texts[np.argmin(found)]
-            raise InputError(
-                f"{what} has {str(wrong)[:40]!r}, and the classes are {', '.join(names)}"
-            )
-        elif (
-            order.classes
-            and cells.shape[1] < len(names)
-            and (said := matched(order.classes, names))
-        ):
-            numbers = pd.Series(np.arange(len(said)), said)
-            if (known := numbers.reindex(pd.to_numeric(cells[:, 0]))).notna().all():
-                cells = np.c_[known, cells[:, 1:]]
+        cells = _with_class_numbers(cells, names, order, what)
+    if cells.dtype.kind == "U":
+        cells = np.char.replace(cells, ",", ".")
     try:
-        values = (
-            cells.astype(np.float64)
-            if cells.dtype.kind != "U"
-            else np.char.replace(cells, ",", ".").astype(float)
-        )
+        values = cells.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}") from error
     if len(wrong := np.argwhere(~np.isfinite(values))):
         node, column = wrong[0]
         raise InputError(f"{what} holds {values[node, column]} in row {node}, column {column}")
     return values
+
+
+def _with_class_numbers(cells: np.ndarray, names: Any, order: Order, what: str) -> np.ndarray:
+    """If the first column holds predicted classes, replaces them by the graph's numbers for them.
+
+    A cell such as 1 is taken for a class's name first, and only then for a place in `class_order`.
+    """
+    codes, texts = pd.factorize(cells[:, 0], use_na_sentinel=False)
+    exact = {name: at for at, name in enumerate(names)}
+    loose = {loosely(name): at for name, at in exact.items()}
+    found = [exact.get(str(text), loose.get(loosely(str(text)), -1)) for text in texts]
+    are_words = not all(map(_is_number, map(str, texts)))
+    may_be_logits = cells.shape[1] >= len(names)
+    if min(found) >= 0 and (are_words or not may_be_logits):
+        return np.c_[np.array(found, object)[codes], cells[:, 1:]]
+    if may_be_logits:
+        return cells
+    if are_words:
+        wrong = str(texts[np.argmin(found)])
+        raise InputError(f"{what} has {wrong[:40]!r}, and the classes are {', '.join(names)}")
+    if order.classes and (said := matched(order.classes, names)):
+        numbers = pd.Series(np.arange(len(said)), said)
+        if (known := numbers.reindex(pd.to_numeric(cells[:, 0]))).notna().all():
+            return np.c_[known, cells[:, 1:]]
+    return cells
 
 
 def _both_classes(header: list[str] | None, names: list[str]) -> list[str] | None:
@@ -167,7 +169,8 @@ def _read_table(
         runs = (kept[at : at + len(names)] for at in range(1 + len(kept) - len(names)))
         kept = next((run for run in runs if matched([heads[c] for c in run], names)), kept)
     for (number, _), cells in zip(rows, table[:, kept], strict=True):
-        for cell in cells[len(kept) < len(names) or cells[0] in names :]:
+        starts_with_class = len(kept) < len(names) or cells[0] in names
+        for cell in cells[1:] if starts_with_class else cells:
             if not _is_number(cell):
                 raise InputError(f"{path}, line {number}: {cell[:40]!r} is no number")
     if len(kept) == 2 and any(re.fullmatch(r"0\d+", cell) for cell in table[:, kept[1]]):
@@ -199,18 +202,14 @@ def _id_columns(graph: Graph, table: np.ndarray, heads: list[str]) -> tuple[list
         any(heads) and width > 1 and heads[0].lower() in ("", "index", "unnamed: 0")
     )
     if not keys and not counted and (is_index or width == len(classes) + 1):
-        keys = [0] * (
-            is_index
-            or not any(heads)
-            or not _is_number(first[0])
-            or not matched(heads[:-1], classes)
-        )
+        ends_in_extra = any(heads) and _is_number(first[0]) and matched(heads[:-1], classes)
+        keys = [0] if is_index or not ends_in_extra else []
     later = [c for c in keys if c or not is_index]
     if len(later) > 1:
         raise InputError(
             f"columns {later[0] + 1} and {later[1] + 1} may each hold the ids; head one id"
         )
-    return sorted({*keys, *[0] * is_index}), next(iter(later or keys), None)
+    return [0, *later] if is_index else keys, next(iter(later or keys), None)
 
 
 def _below_header(rows: list[Row], graph: Graph) -> tuple[list[str], list[Row]]:
@@ -230,7 +229,8 @@ def _below_header(rows: list[Row], graph: Graph) -> tuple[list[str], list[Row]]:
     # Classes may be named by numbers, and pandas heads unnamed columns with theirs.
     if len(rows) - start == graph.num_nodes + 1:
         cells = rows[start][1]
-        start += counts_up(list(filter(_is_number, cells))) or names_classes(cells)
+        if counts_up(list(filter(_is_number, cells))) or names_classes(cells):
+            start += 1
     # The nearest line above is the header, unless it gives units below one that names the classes.
     above = [cells for _, cells in reversed(rows[:start])]
     return max(above, key=names_classes, default=[]), rows[start:]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from jgnnmi.data.graph import UNLABELLED, Graph, canonical_edges, is_path, with_flags, with_rereader
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.schema import CLASSES, COLUMNS, EVERY_NUMBER, Schema, as_schema, schema_text
+from jgnnmi.data.schema import CLASSES, COLUMNS, EVERY_NUMBER, as_schema, schema_text
 from jgnnmi.data.tables import feature_files, node_table
 from jgnnmi.data.tables.column_kinds import plainly_numeric
 from jgnnmi.data.tables.dates import DATE_ORDERS, days_of
@@ -181,7 +181,7 @@ def read_tables(
     schema: Any = as_schema(config.schema or {})
     table, id_at = _with_ids(table, config)
     ids = node_table.read_ids(table, id_at)
-    reader = _Features(config, schema, ids, notes, wanted)
+    reader = _Features(config, ids, notes, wanted)
     settled = reader.settled(table)
     label_at = _label_column(table, id_at, config, wanted, settled)
     origin = f"labels from {table.listed(label_at)}" if label_at else "and no labels"
@@ -213,6 +213,7 @@ def read_tables(
         ends = canonical_edges(pairs, len(ids)).ravel()
         blocks.append(degree_block(np.bincount(ends, minlength=len(ids))))
     values, names, inferred = joined(blocks, table.source)
+    inferred += tuple(reader.inferred)
     graph = Graph(
         features=values,
         labels=labels,
@@ -225,7 +226,7 @@ def read_tables(
         feature_names=names,
         name=Path(nodes).name.partition(".")[0] or "graph" if is_path(nodes) else "graph",
         schema=schema if config.schema else None,
-        inferred=(*[CLASSES] * (not schema.classes), *inferred, *reader.inferred),
+        inferred=inferred if schema.classes else (CLASSES, *inferred),
     )
     files = {"edges": edges, "nodes": nodes} | ({} if features is None else {"features": features})
     if all(map(is_path, files.values())):
@@ -266,16 +267,14 @@ def _label_column(
 
 
 class _Features:
+    """Makes the features of the node table and of a file of features, under one config."""
+
     def __init__(
-        self,
-        config: TableConfig,
-        schema: Schema,
-        ids: pd.Index,
-        notes: LoadingNotes,
-        wanted: Wanted,
+        self, config: TableConfig, ids: pd.Index, notes: LoadingNotes, wanted: Wanted
     ) -> None:
-        self._config, self._schema, self._ids, self._notes = config, schema, ids, notes
-        self._wanted = wanted
+        self._config, self._ids, self._notes, self._wanted = config, ids, notes, wanted
+        self._schema = schema = as_schema(config.schema or {})
+        # The columns that the user has named, and that no table has had so far.
         lists = config.ignore_columns, config.categorical_columns, config.numeric_columns
         self._unseen = {name for names in lists for name in names or ()}
         self._unseen |= {*(schema.categories or ()), *(schema.missing or ())}
@@ -340,7 +339,9 @@ class _Features:
             first_format=wanted.first_format,
         )
         blocks, kinds = column_features(table, columns, declared, self._notes)
-        self.inferred += kinds + [COLUMNS] * (table.names is None or table.guessed)
+        self.inferred += kinds
+        if table.names is None or table.guessed:
+            self.inferred.append(COLUMNS)
         return blocks
 
     def of_file(self, given: Any, id_name: str, label_names: list[str]) -> list[Block]:

@@ -142,18 +142,19 @@ class Table:
 
     @classmethod
     def _of_frame(cls, source: str, given: Any) -> "Table":
+        problem = f"{source} must be a path, a data frame or an array of rows"
+        if given is None:
+            raise InputError(problem)
         try:
-            frame = None if given is None else pd.DataFrame(given)
-        except (ValueError, TypeError):
-            frame = None
-        if frame is None:
-            raise InputError(f"{source} must be a path, a data frame or an array of rows")
+            frame = pd.DataFrame(given)
+        except (ValueError, TypeError) as error:
+            raise InputError(problem) from error
         names = None
         # An index of its own may hold the ids, even where the columns have no names.
         own_index = frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame)))
         if own_index or not isinstance(frame.columns, pd.RangeIndex):
             own = list(map(str, frame.columns))
-            names = [str(n) * (n is not None and n not in own) for n in frame.index.names] + own
+            names = ["" if n is None or n in own else str(n) for n in frame.index.names] + own
             index = frame.index.set_names([None] * frame.index.nlevels).to_frame(index=False)
             frame = frame.set_axis(range(len(own)), axis=1).reset_index(drop=True)
             frame = pd.concat([index, frame], axis=1)
@@ -194,9 +195,8 @@ class Table:
 
     def listed(self, columns: Collection[int]) -> str:
         names = [self.name(column) for column in list(columns)[:_SHOWN_COLUMNS]]
-        return ", ".join(names) + f" and {len(columns) - len(names)} more" * (
-            len(columns) > len(names)
-        )
+        more = len(columns) - len(names)
+        return ", ".join(names) + (f" and {more} more" if more else "")
 
     def named(self, names: Collection[str]) -> list[int]:
         return [at for at, name in enumerate(self.names or ()) if plain(name) in names]
@@ -246,10 +246,12 @@ class Table:
         A row that begins with # is a comment, unless that is one of `ids`.
         """
         columns = (texts[codes] for codes, texts in map(self.distinct, self.columns))
-        listed = zip(self.frame.index, map(list, zip(*columns, strict=True)), strict=True)
+        listed = list(zip(self.frame.index, map(list, zip(*columns, strict=True)), strict=True))
+        if self.names:
+            listed.insert(0, (0, self.names))
         return [
             (number, trimmed(cells))
-            for number, cells in [*[(0, self.names)] * bool(self.names), *listed]
+            for number, cells in listed
             if cells and (not cells[0].startswith("#") or cells[0] in ids)
         ]
 
@@ -287,9 +289,8 @@ class Table:
         if any(map(_CODE.fullmatch, texts)):  # 007 is a code, and no 7
             return False
         numbers = counts[list(map(looks_numeric, texts))].sum()
-        return (
-            numbers > 0 and 2 * numbers >= counts[[t.lower() not in _NO_VALUE for t in texts]].sum()
-        )
+        filled = counts[[text.lower() not in _NO_VALUE for text in texts]].sum()
+        return numbers > 0 and 2 * numbers >= filled
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """Those columns as float32, with NaN for a missing number.
