@@ -16,7 +16,11 @@ _SMALLEST = 1e-45  # the least probability that float32 holds
 
 
 class Form(NamedTuple):
-    """Of probabilities: the classes `told` and the decimal `places`, where those are few."""
+    """How a model answers.
+
+    For probabilities, `told` is how many top classes it reveals and `places` how many decimals it
+    keeps; 0 means all.
+    """
 
     kind: str
     told: int = 0
@@ -24,11 +28,14 @@ class Form(NamedTuple):
 
 
 def form_of(values: np.ndarray, names: Sequence[str], declared: str | None, what: str) -> Form:
-    """`values` has a row a node. Where its first column is a class, that is the class's number."""
+    """Finds which kind of output `values` are, or checks them against the `declared` kind.
+
+    `values` has a row a node. If its first column is a class, it must hold the class's number.
+    """
     classes, width = len(names), values.shape[1]
     are_shares = bool(values.min() >= 0 and values[:, -1].max() <= 1)
     starts_with_class = bool(np.isin(values[:, 0], np.arange(classes)).all())
-    # With two classes, only a confidence of a half or more tells that pair from two logits.
+    # With two classes, (class, confidence) differs from two logits only by a confidence >= 0.5.
     sure = are_shares and values[:, -1].min() >= 0.5 and bool((values[:, -1] % 1).any())
     fits = {
         LABELS: width == 1 and starts_with_class,
@@ -52,6 +59,7 @@ def form_of(values: np.ndarray, names: Sequence[str], declared: str | None, what
 
 
 def _of_probabilities(shares: np.ndarray, what: str) -> Form:
+    """Finds whether the rows are one-hot, the top few probabilities, all of them, or logits."""
     classes, sums, told = shares.shape[1], shares.sum(axis=1), (shares > 0).sum(axis=1)
     if np.isin(shares, (0, 1)).all() and (sums == 1).all():
         return Form(LABELS)
@@ -73,13 +81,14 @@ def _of_probabilities(shares: np.ndarray, what: str) -> Form:
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
+    """Returns probabilities from 0 to 1: percentages are divided, and one column becomes two."""
     if values.shape[1] == 1:
         return np.c_[1 - values, values]
     return values / 100 if 50 < np.median(values.sum(axis=1)) < 110 else values
 
 
 def decoded(values: np.ndarray, classes: int, form: Form) -> np.ndarray:
-    """What an answer withholds is shared evenly among the classes that it leaves out."""
+    """Returns a logit for every class. Any withheld probability is shared among the rest evenly."""
     if form.kind == LOGITS:
         return values * [-0.5, 0.5] if values.shape[1] == 1 else values
     if form.kind == PROBABILITIES or (form.kind == LABELS and values.shape[1] > 1):

@@ -15,7 +15,7 @@ class Arcs(NamedTuple):
 
 
 def as_arcs(pairs: np.ndarray, weights: Any, directed: bool, nodes: int) -> Arcs:
-    """Unless they are directed, a pair without its reverse gets one."""
+    """Checks the weights and, unless the graph is directed, adds each missing reverse pair."""
     if weights is not None:
         weights = np.array(weights)
         if weights.dtype.kind not in "biuf" or weights.shape[:1] != (len(pairs),):
@@ -32,11 +32,11 @@ def as_arcs(pairs: np.ndarray, weights: Any, directed: bool, nodes: int) -> Arcs
 def arcs_among(
     arcs: Arcs, nodes: int, rows: np.ndarray, edges: np.ndarray
 ) -> tuple[Arcs, np.ndarray]:
-    """Those of a subgraph, renumbered. An edge that was never given goes both ways, with weight 1.
+    """Returns a subgraph's arcs, renumbered. An edge without an arc goes both ways, with weight 1.
 
     Args:
-        arcs: The whole graph's.
-        nodes: How many it has.
+        arcs: The whole graph's arcs.
+        nodes: The whole graph's number of nodes.
         rows: The subgraph's nodes.
         edges: Its edges in both directions, of shape (2, edges), by places in `rows`.
 
@@ -62,4 +62,5 @@ def _joined(arcs: Arcs, pairs: np.ndarray, weights: Any) -> Arcs:
 
 
 def _codes(pairs: np.ndarray, nodes: int) -> np.ndarray:
+    """Returns one integer for each pair, so that `np.isin` can compare pairs."""
     return pairs[:, 0].astype(np.int64) * nodes + pairs[:, 1]

@@ -11,7 +11,7 @@ from jgnnmi.errors import InputError
 
 
 def from_tensor(given: Any) -> Any:
-    """A PyTorch tensor as a NumPy or SciPy array, without importing torch. All else stays."""
+    """Converts a PyTorch tensor to NumPy or SciPy without importing torch; other values pass."""
     if not hasattr(given, "detach"):
         return given
     tensor = given.detach().cpu()

@@ -47,7 +47,7 @@ class Graph:
         directed: Whether your own functions get `edges` one way, as they are given here. The
             built-in methods, samplers and attacks take every edge as undirected.
         edge_weights: A number, or a row, for each of `edges`, which only your own functions get.
-        arcs: What those two have kept of the edges: `pairs` and `weights`.
+        arcs: The edges as given, as `pairs` and `weights`, if they are directed or weighted.
         notes: What was changed, left out or assumed in making it.
     """
 
@@ -139,20 +139,20 @@ def class_names(graph: Graph) -> list[str]:
 
 
 def declared_classes(graph: Graph) -> Sequence[str] | None:
-    """They may be more than the labels use. Too few declare nothing."""
+    """Returns the classes that the user declared, or None if they do not cover the labels."""
     names: Any = graph.class_names or (graph.schema and graph.schema.classes) or ()
     return names if len(names) >= graph.num_classes and CLASSES not in graph.inferred else None
 
 
 def declared_ranges(graph: Graph) -> np.ndarray:
-    """A row a feature: its lowest and highest value, or NaN."""
+    """Returns the schema's lowest and highest value for each feature, or NaN if it has none."""
     ranges = np.full((graph.features.shape[1], 2), np.nan)
     given = dict((graph.schema and graph.schema.ranges) or {})
     if not given:
         return ranges
     names = (graph.feature_names or [""] * len(ranges))[: len(ranges)]
     if EVERY_NUMBER in given:
-        ranges[["=" not in name for name in names]] = given.pop(EVERY_NUMBER)  # but no category
+        ranges[["=" not in name for name in names]] = given.pop(EVERY_NUMBER)  # not one-hot
     # A column of lists gives the features name[0], name[1] and so on.
     columns = np.array(
         [name.partition("[")[0].casefold() or str(at) for at, name in enumerate(names)]
@@ -165,7 +165,7 @@ def declared_ranges(graph: Graph) -> np.ndarray:
 
 
 def with_schema(graph: Graph, schema: Schema) -> Graph:
-    """For a graph that was just made."""
+    """Sets the schema in place, so use it only on a graph that was just made."""
     object.__setattr__(graph, "schema", schema)
     declared_ranges(graph)  # refuses a range for no feature
     return graph
@@ -180,16 +180,18 @@ def as_dense(matrix: Features) -> np.ndarray:
 
 
 def with_flags(graph: Graph, **flags: Any) -> Graph:
+    """Records in place the command-line flags that load this graph again."""
     object.__setattr__(graph, "_flags", flags)
     return graph
 
 
 def relabelled(graph: Graph, labels: np.ndarray) -> Graph:
-    """It keeps its flags, and so a named set stays unscaled."""
+    """Returns a copy with other labels. It keeps the flags, so a named set is still not scaled."""
     return with_flags(dataclasses.replace(graph, labels=labels), **graph._flags)
 
 
 def with_rereader(graph: Graph, rereader: Callable[[Any], Graph]) -> Graph:
+    """Records in place how to read the graph's tables again for a saved model."""
     object.__setattr__(graph, "_rereader", rereader)
     return graph
 
@@ -277,7 +279,7 @@ def _checked_labels(given: Any, num_nodes: int) -> np.ndarray:
 
 
 def _checked_pairs(given: Any, num_nodes: int) -> tuple[np.ndarray, Any, list[str]]:
-    """With a sparse matrix's weights, and what is to be said of those."""
+    """Returns the edges as pairs and, for a sparse adjacency matrix, any weights and notes."""
     notes, weights = [], None
     if scipy.sparse.issparse(given):
         if given.shape != (num_nodes, num_nodes):

@@ -29,7 +29,7 @@ _LAYOUTS = (
 
 
 def main_file(path: Path) -> Path:
-    """The file that tells the layout. PyTorch Geometric and OGB keep theirs under raw/."""
+    """Returns the file that identifies the layout. PyTorch Geometric and OGB keep it under raw/."""
     if path.is_file():
         if any(map(path.match, (*_MARKS, "*.cites", "*.xlsx"))):
             return path

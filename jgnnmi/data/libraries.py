@@ -19,12 +19,15 @@ _NEEDED = "a Data with x, y and edge_index is needed"
 
 
 def from_networkx(graph: Any, config: TableConfig | None = None) -> Graph:
-    """The nodes' attributes are read as a node table's columns; one may be a list of numbers."""
+    """Builds a graph from a networkx graph, whose node attributes are read as a table's columns.
+
+    An attribute may be a list of numbers.
+    """
     if not (hasattr(graph, "nodes") and callable(getattr(graph, "edges", None))):
         raise InputError(f"a networkx graph is needed, not {type(graph).__name__}")
     nodes = pd.DataFrame([{NODE: str(node), **facts} for node, facts in graph.nodes(data=True)])
     config = config or TableConfig()
-    if config.schema:  # or the first node's attributes would decide the order
+    if config.schema:  # otherwise one private node would decide the order of the columns
         nodes = nodes[sorted(nodes, key=str)]
     notes, edges = LoadingNotes(), networkx_edges(graph)
     if "weight" not in edges and any(facts for _, _, facts in graph.edges(data=True)):
@@ -45,6 +48,7 @@ def from_pyg(data: Any) -> Graph:
 
 
 def with_labels(data: Any, labels: np.ndarray) -> Graph:
+    """As `from_pyg`, with these labels in place of `data.y`."""
     if getattr(data, "x", None) is None:
         raise InputError(f"{_NEEDED}; it has no x")
     notes, (pairs, weights) = LoadingNotes(), _edges(data)
@@ -72,7 +76,7 @@ def is_pyg_data(given: Any) -> bool:
 
 
 def splits_of(data: Any) -> list[Parts]:
-    """One for each column of the masks. A mask of one column holds for every split."""
+    """Returns a split for each column of the masks. A mask of one column holds for every split."""
     if getattr(data, "train_mask", None) is None:
         return []
     nodes = data.x.shape[0]

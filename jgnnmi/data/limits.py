@@ -24,7 +24,7 @@ def check_size(what: object, *, nodes: int = 0, edges: int = 0, features: int = 
 
 
 def checked_indices(matrix: Any) -> Any:
-    """SciPy trusts a compressed matrix's indices, and would read past its arrays."""
+    """Returns the matrix with its indices checked: SciPy trusts them, and reads past its arrays."""
     if hasattr(matrix, "check_format"):
         # Its own check passes any pointers whose last is not positive.
         if (matrix.indptr[1:] < matrix.indptr[:-1]).any():

@@ -74,7 +74,7 @@ def load(
 
 
 def _look_up(dataset: str, root: Path) -> tuple[str, Source | None]:
-    """A set's name and source, or else `demo` or a whole path, here or among the named sets."""
+    """Returns a named set's name and source. `demo` and a path, made absolute, have no source."""
     try:
         name = known_name("dataset", dataset, ["demo", *SOURCES])
         return name, SOURCES.get(name)

@@ -6,10 +6,12 @@ from jgnnmi.data.graph import Graph
 
 
 class LoadingWarning(UserWarning):
-    """A note on something that was left out, or filled in. A doubt is an `InputError`."""
+    """Warns that data was left out or filled in. Ambiguous input raises `InputError` instead."""
 
 
 class LoadingNotes:
+    """Collects the notes of one load. `tell` only records one, and `warn` also warns of it."""
+
     def __init__(self) -> None:
         self._texts: list[str] = []
 

@@ -82,7 +82,7 @@ def as_schema(given: Any) -> Schema:
 
 
 def schema_text(_: str, given: Any) -> str:
-    """As a config keeps it: as JSON, so that the flags of a run hold all of it."""
+    """Parses the option `schema` into JSON text, so that a run's saved flags hold its content."""
     fields = vars(as_schema(given))
     return json.dumps({name: value for name, value in fields.items() if value})
 

@@ -1,4 +1,4 @@
-"""The figures of the study's Table I."""
+"""A graph's size, degrees and homophily."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,10 @@ from jgnnmi.data.graph import UNLABELLED, Graph
 
 
 def describe(graph: Graph) -> pd.DataFrame:
-    """One row of statistics. `edges` counts an undirected edge once."""
+    """Returns a graph's statistics as a table of one row.
+
+    `edges` counts an undirected edge once.
+    """
     degrees = np.bincount(graph.edges.ravel(), minlength=graph.num_nodes)
     labelled = graph.labels != UNLABELLED
     row = {

@@ -118,7 +118,7 @@ def _edges(rng: np.random.Generator, labels: np.ndarray, config: DemoConfig) -> 
 
 
 def _edge_counts(config: DemoConfig) -> tuple[int, int]:
-    """Within the classes, and between them."""
+    """Returns how many edges to draw within the classes, and how many between them."""
     total = round(config.nodes * config.mean_degree / 2)
     alike = round(total * config.homophily)
     return alike, total - alike

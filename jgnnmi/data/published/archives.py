@@ -27,7 +27,7 @@ _YEAR = 5  # `local_info` has status, gender, major, minor, housing, year and hi
 
 
 def read_facebook100(folder: Path, name: str) -> Graph:
-    """The label is the year, and the features five other fields, one-hot. Zero is missing."""
+    """Reads a school: the year is the label, and five other fields are one-hot. 0 is missing."""
     path = folder / f"{name.rpartition('/')[2]}.mat"
     with reading(path):
         adjacency, fields = read_mat(path, ("A", "local_info"))
@@ -50,7 +50,7 @@ def read_facebook100(folder: Path, name: str) -> Graph:
 
 
 def read_npz(path: Path, name: str) -> Graph:
-    """In the layout of gnn-benchmark, or of heterophilous-graphs."""
+    """Reads a graph in the layout of gnn-benchmark, or of heterophilous-graphs."""
     with _opened(path) as arrays:
 
         def matrix(prefix: str) -> scipy.sparse.csr_array:

@@ -17,7 +17,7 @@ class Source:
     Attributes:
         base_url: Joined with a file's name, its address.
         checksums: Each file's SHA-256. A file without one is never downloaded.
-        fingerprint: That of the published graph, before any class filter, if it is known.
+        fingerprint: The published graph's fingerprint, before any class filter, if it is known.
         archive_url: The archive that holds the files, if they have no addresses of their own.
         min_class_size: The GAP paper's class filter, for the sets that it prepares.
     """

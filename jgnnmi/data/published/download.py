@@ -19,7 +19,7 @@ def data_root(data_dir: str | os.PathLike[str] | None) -> Path:
 
 
 def fetch_missing(folder: Path, source: Source) -> None:
-    """A file appears only whole and with its SHA-256 checked. One that is there is left alone."""
+    """Downloads the files that are missing. Each appears only once its SHA-256 is checked."""
     for file, checksum in source.checksums.items():
         if (folder / file).exists():
             continue

@@ -38,7 +38,7 @@ def read_geom_gcn(folder: Path, name: str) -> Graph:
             (np.ones(len(values), bool), entries), (len(nodes), int(values.max()) + 1)
         )
     else:
-        stacked(path, rows)  # which names a row of another length
+        stacked(path, rows)  # refuses a row of another length
         features = scipy.sparse.csr_array(np.array(lists))
     edges = stacked(folder / EDGES_FILE, read_number_rows(folder / EDGES_FILE)[1])
     return Graph(

@@ -29,7 +29,7 @@ Element = tuple[int, memoryview]
 
 
 def read_mat(path: Path, names: Collection[str]) -> list[Any]:
-    """Those variables, dense or CSC. A CSC matrix's indices are still to be checked."""
+    """Returns the named variables, dense or CSC. The caller must check a CSC matrix's indices."""
     content, found = memoryview(path.read_bytes()), {}
     if content[124:128] != b"\x00\x01IM":
         raise ValueError("it is not in MATLAB's format 6 or 7; save it with -v7")

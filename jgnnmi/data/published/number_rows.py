@@ -11,7 +11,10 @@ from jgnnmi.errors import InputError
 
 
 def read_number_rows(path: Path) -> tuple[str, dict[int, np.ndarray]]:
-    """The header in lower case, which is the last row above the numbers; and those, by row."""
+    """Returns the header in lower case, and each row's numbers by its line number.
+
+    The header is the last row of words above the numbers, or empty.
+    """
     header, fault, rows = "", None, dict[int, np.ndarray]()
     for number, cells in Table.read(path, "numbers", None, LoadingNotes()).rows(()):
         words = re.sub("[,;|']", " ", " ".join(cells).partition("#")[0]).split()
@@ -22,7 +25,8 @@ def read_number_rows(path: Path) -> tuple[str, dict[int, np.ndarray]]:
             if rows:
                 raise fault from error
         else:
-            if header and len(cells) == len(header.split()) - 1:  # its last list would pass for it
+            # Without this, the last number of a list would pass for a missing label.
+            if header and len(cells) == len(header.split()) - 1:
                 raise InputError(f"{path}, line {number}: a cell is empty")
     if fault and re.match(r"[-+]?\d[\d.]*( |$)", header):  # no header, but a damaged first row
         raise fault
@@ -30,6 +34,7 @@ def read_number_rows(path: Path) -> tuple[str, dict[int, np.ndarray]]:
 
 
 def stacked(path: Path, rows: dict[int, np.ndarray]) -> np.ndarray:
+    """Returns the rows as a matrix, or refuses the first row of another length."""
     width = len(next(iter(rows.values()), ()))
     for number, row in rows.items():
         if len(row) != width:

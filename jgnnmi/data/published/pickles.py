@@ -43,10 +43,10 @@ _ALLOWED = {
 
 
 class _AllowListUnpickler(pickle._Unpickler):
-    """The one written in Python: the one in C allocates whatever sizes a damaged file claims."""
+    """Built on Python's unpickler, since the C one allocates any size that a file claims."""
 
     dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
-    del dispatch[pickle.BYTEARRAY8[0]]  # it does so here too, and no Planetoid file has one
+    del dispatch[pickle.BYTEARRAY8[0]]  # it allocates a claimed size; Planetoid has none
 
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in _ALLOWED:

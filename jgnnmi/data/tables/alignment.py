@@ -31,7 +31,7 @@ class Order(NamedTuple):
 def columns_by_class(
     graph: Graph, header: Sequence[str] | None, order: Order, what: str
 ) -> list[int]:
-    """Each class's column. A header that only counts, as pandas and R write one, names none."""
+    """Returns each class's column. A header such as 0, 1, 2 or V1, V2, V3 names no class."""
     names = class_names(graph)
     said = order.classes and matched(order.classes, names)
     if order.classes and not said:
@@ -54,7 +54,10 @@ def columns_by_class(
 
 
 def matched(header: Sequence[str], names: Sequence[str]) -> list[int] | None:
-    """In any letter case, and inside whatever all columns share, as in logit_VIP or P(VIP)."""
+    """Returns each name's position in the header, or None unless they match one to one.
+
+    Letter case is ignored, and so is text that all columns share, as in logit_VIP or P(VIP).
+    """
     spellings: list[Callable[[Sequence[str]], list[str]]] = [list, _folded, _distinctive]
     for spelled in spellings:
         cells, wanted = spelled(header), spelled(names)
@@ -68,6 +71,7 @@ def _folded(texts: Sequence[str]) -> list[str]:
 
 
 def _distinctive(texts: Sequence[str]) -> list[str]:
+    """Returns the texts without the prefix and the suffix that they all share."""
     cut = _folded(texts)
     for _ in ("start", "end"):
         shared = len(os.path.commonprefix(cut))  # noqa: RUF071 (they are no paths)
@@ -76,6 +80,7 @@ def _distinctive(texts: Sequence[str]) -> list[str]:
 
 
 def _counts(header: Sequence[str]) -> bool:
+    """Whether the header only numbers the columns, from 0 or from 1."""
     counts = ([str(start + at) for at in range(len(header))] for start in (0, 1))
     return _distinctive(header) in counts
 
@@ -97,7 +102,12 @@ def ids_are_shuffled_rows(graph: Graph) -> bool:
 def rows_by_node(
     graph: Graph, outputs: np.ndarray, usual: str, order: Order, what: str
 ) -> np.ndarray:
-    """For outputs without ids. By default the `usual` order, if the labels bear it out."""
+    """Puts outputs that have no ids in the graph's order of nodes.
+
+    Without `order.rows` they follow the `usual` order, `table` or `id`. That is refused if the
+    other order is clearly more accurate, or if both are plausible and accuracy cannot tell them
+    apart.
+    """
     readings = {"table": outputs, "id": outputs[ranks_by_id(graph)]}
     if order.rows:
         return readings[order.rows]

@@ -27,14 +27,14 @@ _TIME_NAME = re.compile(r"(?i)time|date|created|updated|(\b|_)(at|ts)$")
 
 
 def kind_of_column(table: Table, column: int, reads_lists: bool = True) -> str:
-    """`numeric`, `vector`, `categorical`, or `text` for one that is no feature."""
+    """Returns `numeric`, `vector`, `categorical`, or `text` for a column that is no feature."""
     cells = table.frame[column]
     if table.names and not table.names[column]:
         return "text"
     if cells.dtype == object and any(map(is_list_like, cells)):
         return "vector"
     if table.names and ID_LIKE.fullmatch(table.names[column]):
-        # A price_index of 1.5 names nothing.
+        # Fractions, such as a price_index of 1.5, are measurements and not ids.
         fractions = table.is_numeric(column) and table.distinct(column)[1].str.contains(_FRACTION)
         return "numeric" if np.any(fractions) else "text"
     if reads_lists and cells.dtype.kind == "O" and _are_lists(table.sample(column)):
@@ -50,7 +50,7 @@ def kind_of_column(table: Table, column: int, reads_lists: bool = True) -> str:
 
 
 def plainly_numeric(table: Table, column: int) -> bool:
-    """Whether it has numbers, or lists of them, under a name that suggests no id."""
+    """Whether the column has numbers, or lists of them, under a name that suggests no id."""
     if not table.names or not table.names[column] or ID_LIKE.fullmatch(table.names[column]):
         return False
     return kind_of_column(table, column) == "vector" or table.is_numeric(column)
@@ -91,7 +91,7 @@ def _are_lists(sample: list[str]) -> bool:
 
 
 def _are_codes(name: str, sample: list[str]) -> bool:
-    """Whole numbers under a name such as phone, or long ones of about one length."""
+    """Whether these are whole numbers under a name such as phone, or long and of similar length."""
     if not all(text.removeprefix("+").isdecimal() for text in sample):
         return False
     shortest, longest = min(map(len, sample)), max(map(len, sample))

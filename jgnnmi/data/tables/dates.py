@@ -31,14 +31,17 @@ _OTHERWISE = "name the column in --ignore_columns or --categorical_columns"
 
 
 class Dates(NamedTuple):
-    """`days` is NaN where one is missing. `order` is the only one that fits, if order matters."""
+    """A parsed column: `days` is NaN for a missing date.
+
+    `order` is set if the dates could have been ambiguous, and only that order fits them all.
+    """
 
     days: np.ndarray
     order: str | None
 
 
 def days_of(table: Table, column: int, order: str | None, first_year: int | None) -> Dates | None:
-    """None if the column holds no dates."""
+    """Parses a column of dates, or returns None if it holds none. Ambiguous dates are refused."""
     sample = (text for text in map(str, table.frame[column].iloc[:20]) if text[:1].isalnum())
     sample = (text for text in sample if text.lower() not in {*MISSING, "nat"})
     if not any(_may_be_date(text, order) for text in list(sample) or ["1/1/00"]):
@@ -92,7 +95,7 @@ def _possible_orders(texts: list[str], given: str | None) -> list[str]:
 
 
 def _days(texts: list[str], order: str, first_year: int) -> pd.Series:
-    """By text. NaN for one that is no date in that order."""
+    """Returns the days indexed by their text, with NaN for a text that is no date in that order."""
     spelled = [_spelled_out(text, order, first_year) for text in texts]
     times = pd.to_datetime(spelled, format="mixed", utc=True, errors="coerce")
     return pd.Series((times - _FIRST_DAY) / pd.Timedelta(days=1), texts)
@@ -119,7 +122,7 @@ def _spelled_out(text: str, order: str, first_year: int) -> str:
 
 
 def _with_full_day(text: str, order: str | None) -> str:
-    """24/1/5 is a date only if the year comes first."""
+    """Pads the day of 24/1/5 to two digits if the year comes first, so that it reads as a date."""
     return re.sub(r"^(\d\d([-/])\d\d?\2)(\d)\b", r"\g<1>0\3", text) if order == "ymd" else text
 
 

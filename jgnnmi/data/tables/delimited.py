@@ -90,13 +90,18 @@ def read_delimited(
 
 
 def _one_line_a_row(text: str, marks: str) -> str:
-    """A quote in a comment opens no cell, and a line within a cell is no comment."""
+    """Replaces line breaks inside quoted cells by `_BREAK`. `marks` are the possible separators.
+
+    Comments are matched in the same pass, so that a quote in a comment opens no cell, and a line
+    inside a cell is not taken for a comment.
+    """
     cell = rf'(?<![^\n{marks}]) *+"(?:[^"]++|"")*+"'
     comment = COMMENT.pattern.replace('"?', "", 1)
     return re.sub(f"(?m){comment}|{cell}", lambda found: found[0].replace("\n", _BREAK), text)
 
 
 def _sample(path: Path, text: str) -> list[str]:
+    """Returns the first lines that are neither empty nor comments."""
     lines = (line[0] for line in _FILLED_LINE.finditer(text) if not COMMENT.match(line[0]))
     if not (sample := list(itertools.islice(lines, SAMPLED_ROWS))):
         raise InputError(f"{path} is empty")
@@ -104,7 +109,7 @@ def _sample(path: Path, text: str) -> list[str]:
 
 
 def _check_breaks(path: Path, text: str, separator: str, width: int, notes: LoadingNotes) -> None:
-    """Two stray quotes make one cell of all the rows between them."""
+    """Warns of cells with line breaks, and refuses one that two stray quotes made of whole rows."""
     rows = {at: line for at, line in enumerate(text.split("\n"), start=1) if _BREAK in line}
     between = " +" if separator == _SPACES else re.escape(separator) + "(?! )"  # unlike prose
     for at, line in rows.items():
@@ -126,9 +131,9 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _separator(sample: list[str], is_header: IsHeader, spaces: bool) -> tuple[str, int]:
-    """The first that splits at least half of the lines, and how many cells it mostly gives.
+    """Returns the first separator that splits most lines, and its usual number of cells.
 
-    A later one wins if it alone splits the header: cells may hold lists, such as a;b.
+    A later separator wins if only it splits the header, since cells may hold lists such as a;b.
     """
     found = []
     for separator in _SEPARATORS[: None if spaces else -1]:
@@ -148,7 +153,10 @@ def _separator(sample: list[str], is_header: IsHeader, spaces: bool) -> tuple[st
 
 
 def _heads_row_names(sample: list[str], separator: str, width: int) -> bool:
-    """R's write.table gives its row names no heading. They are quoted, or they count from 1."""
+    """Whether the header lacks a cell above the row names, as R's write.table leaves it.
+
+    Those names are quoted, or they count from 1.
+    """
     header, *rows = (_cells(line, separator) for line in sample)
     if len(header) != width - 1 or {len(row) for row in rows} != {width}:
         return False

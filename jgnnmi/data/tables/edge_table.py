@@ -51,7 +51,10 @@ _ROLE_WORDS = {
 def read_edges(
     given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes, config: Any, sheet: str | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Pairs of rows, and any weights. `nodes` is where the ids come from."""
+    """Returns the edges as pairs of positions in `ids`, and any weights.
+
+    `nodes` names the node table in errors, and `config` is a `TableConfig`.
+    """
     if is_path(given) and kind_of(path := Path(given).expanduser()) == ".mtx":
         pairs, weights = _matrix_edges(path, ids, config.feature_order)
         return pairs, None if config.edge_weights == "ignore" else weights
@@ -101,7 +104,7 @@ def read_edges(
 
 
 def _weight_column(table: Table, others: list[int]) -> list[int]:
-    """One column or none."""
+    """Returns the column of weights in a list, which is empty if there is none."""
     if table.names:
         return [column for column in table.named(_WEIGHT_NAMES) if column in others][:1]
     return others if others == [2] and table.is_numeric(2) else []
@@ -133,7 +136,7 @@ def _zero_rows(table: Table, others: list[int]) -> tuple[int, np.ndarray]:
 
 
 def _matrix_edges(path: Path, ids: pd.Index, order: str | None) -> tuple[np.ndarray, Any]:
-    """Its rows and columns are matched to the nodes as a matrix of features is."""
+    """Reads an adjacency matrix, whose rows are matched to the nodes as a feature matrix's are."""
     matrix = read_matrix_market(path)
     if matrix.shape != (len(ids), len(ids)) or matrix.dtype.kind == "c":
         raise InputError(
@@ -147,7 +150,7 @@ def _matrix_edges(path: Path, ids: pd.Index, order: str | None) -> tuple[np.ndar
 
 
 def _check_first_row(table: Table, nodes: int, directed: bool, notes: LoadingNotes) -> None:
-    """Without a header of names, the first row may still be no edge."""
+    """Refuses a first row of numbers that may be the graph's size, or pandas' header 0,1."""
     first, rest = table.first_row, table.frame.iloc[1:, :2]
     remedy = "give --edge_header=true to skip it, or --edge_header=false if it is an edge"
     # Matrix Market and many scripts begin an edge list so.
@@ -179,6 +182,7 @@ def _starts_with_names(first: list[str], ids: pd.Index) -> bool:
 
 
 def _may_be_an_index(table: Table, ids: pd.Index) -> bool:
+    """Whether the first column may be pandas' index, with the edges' ends in the next two."""
     first, third = table.frame[0].astype(str), table.distinct(2)[1]
     rising = len(first) > 1 and first.str.fullmatch(r"\d{1,18}").all()
     rising = rising and (np.diff(first.astype(int)) > 0).all()
@@ -228,7 +232,7 @@ def _asked_ends(table: Table, asked: Sequence[str]) -> list[int]:
 
 
 def _of_one_kind(first: str, second: str) -> bool:
-    """As user_a and user_b, or user_id and friend_id, are; userId and movieId are not."""
+    """Whether two headings name one kind of node: user_id and friend_id, but not user and movie."""
     # Neo4j names the kinds in brackets, as in :START_ID(User).
     if (plain(first), plain(second)) in _ENDS:
         return len({"".join(re.findall(r"\(.*\)", name)) for name in (first, second)} - {""}) < 2

@@ -15,13 +15,16 @@ from jgnnmi.data.tables.node_table import ID_LIKE, values_of
 from jgnnmi.data.tables.table import MISSING, Table
 from jgnnmi.errors import InputError
 
-MARK = "=(missing)"  # after a column's name, so that it passes for a category
+MARK = "=(missing)"  # ends the name of a feature that marks missing numbers, as a category would
 
 _SHOWN_DOUBTS = 8
 
 
 class Block(NamedTuple):
-    """Some features, a row a node; their names if they have any; what their rows have decided."""
+    """Some features, with a row a node, and their names if they have any.
+
+    `inferred` lists what was taken from the rows and not declared, as `Graph.inferred` does.
+    """
 
     values: Features
     names: Sequence[str] | None = None
@@ -32,16 +35,16 @@ class Declared(NamedTuple):
     """What is known of a table's columns before its rows are read.
 
     Attributes:
-        categorical: Each with its values, if it has declared them.
-        ranged: Those that hold numbers.
-        numeric: Those that the user, or a saved model, takes as numbers whatever they look like.
-        unused: Those that a saved model does not read, so that no doubt about them matters.
-        missing: Those of the ranged that may lack some.
-        days: Gives a column as dates, if it holds those.
-        ordered: Whether the order within dates is given.
-        spellings: What becomes of categories that differ only in spelling.
-        first_format: Whether to read as for a model of the first format: no lists from text, and
-            two Unicode forms of a category apart.
+        categorical: The categorical columns, each with its values if the schema lists them.
+        ranged: The columns that the schema gives a range, and so declares numeric.
+        numeric: The columns that the user or a saved model takes as numbers, however they look.
+        unused: The columns that a saved model does not read, so that ambiguity in them is harmless.
+        missing: The ranged columns in which the schema allows missing numbers.
+        days: Parses a column as dates, or returns None if it holds none.
+        ordered: Whether `date_order` was given.
+        spellings: The option `spellings`, for categories that differ only in spelling.
+        first_format: Whether to read as for a saved model of format 1, which took no lists from
+            text and kept two Unicode forms of a category apart.
     """
 
     categorical: Mapping[int, Sequence[str] | None]
@@ -58,7 +61,7 @@ class Declared(NamedTuple):
 def column_features(
     table: Table, columns: list[int], declared: Declared, notes: LoadingNotes
 ) -> tuple[list[Block], list[str]]:
-    """The features, the numeric columns first; and the kinds of column that content has decided."""
+    """Returns the features, numeric ones first, and what was inferred of the columns' kinds."""
     kinds, dated = _by_kind(table, columns, declared)
     numeric = kinds["numeric"]
     blocks = [_vectors(table, column) for column in kinds["vector"]]
@@ -128,16 +131,21 @@ def _by_kind(
 
 
 def column_of(feature: str) -> str:
-    """That of a category such as city=Oslo. Any other feature, age>=18 too, is its own."""
+    """Returns a feature's column: city for city=Oslo.
+
+    Any other name, even age>=18, is unchanged.
+    """
     return re.split(r"(?<![<>!=])=(?!=)", feature)[0]
 
 
 def _marks(
     table: Table, gaps: Mapping[int, np.ndarray], declared: Declared, notes: LoadingNotes
 ) -> list[Block]:
-    """Zero fills a gap, since a mean would be a statistic of private rows, and of non-members'.
+    """Returns the 0/1 features that mark missing numbers. `gaps` has each column's missing rows.
 
-    A declared column's mark is declared too, so that no row decides the model's shape.
+    A missing number becomes 0, since a mean would be a statistic of private rows and of non-
+    members. A column with a declared range is marked only if the schema says so, so that no row
+    decides the model's shape.
     """
     found = [column for column, rows in gaps.items() if rows.any()]
     marked = [c for c in gaps if c in declared.missing or (c in found and c not in declared.ranged)]

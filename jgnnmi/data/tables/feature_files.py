@@ -69,7 +69,7 @@ def matrix_features(given: Any, source: str, ids: pd.Index, order: str | None) -
 def index_features(
     given: Any, source: str, ids: pd.Index, width: int | None, notes: LoadingNotes
 ) -> Block:
-    """From a mapping, or a JSON file of one, of each id to the features that are 1."""
+    """Makes 0/1 features from a mapping, or its JSON file, of ids to the indices that are 1."""
     pairs = list(given.items()) if isinstance(given, Mapping) else _read_pairs(given)
     rows = ids.get_indexer(pd.Index([str(name) for name, _ in pairs], dtype=str))
     limit = width or MAX_FEATURES
@@ -131,7 +131,10 @@ def matched_rows(
 
 
 def _id_columns(table: Table, ids: pd.Index) -> list[int]:
-    """Taking the rows in order would give nodes each other's features, so near ids count too."""
+    """Returns the columns that may hold ids, judged by their values.
+
+    A partial match counts, since taking the rows in order would give nodes each other's features.
+    """
     columns = list(dict.fromkeys([*table.columns[:SAMPLED_COLUMNS], table.columns[-1]]))
     # pandas numbers its rows from 0 and R from 1, whichever nodes those are.
     if table.names and not table.names[0] and (table.counts_rows(0) or table.counts_rows(0, 1)):

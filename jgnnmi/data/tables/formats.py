@@ -26,6 +26,7 @@ _DASK_INDEX = "__null_dask_index__"  # what Dask calls an index without a name
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns any error inside the block into an `InputError` that names the file."""
     try:
         yield
     except Exception as error:  # a damaged file can raise nearly anything
@@ -33,6 +34,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def kind_of(path: Path) -> str:
+    """Returns the suffix in lower case, ignoring a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -57,7 +59,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _with_padded_numbers(name: str) -> str:
-    """So that part.2 sorts before part.10."""
+    """A sort key under which part.2 comes before part.10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
@@ -81,7 +83,7 @@ def read_graphml(path: Path, what: str) -> pd.DataFrame:
 
 
 def _check_graphml(path: Path) -> None:
-    """networkx would merge repeated nodes, invent missing ones, and read only the first graph."""
+    """Refuses what networkx would hide: repeated nodes, missing nodes, and a second graph."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         root = ElementTree.parse(file).getroot()
     if (graphs := len(root.findall(".//{*}graph"))) > 1:
@@ -98,7 +100,7 @@ def _check_graphml(path: Path) -> None:
 
 
 def read_gml(path: Path, what: str, encoding: str | None) -> pd.DataFrame:
-    """Labels name the nodes if each has its own, as networkx writes them. Otherwise ids do."""
+    """Reads the nodes or the edges. Distinct labels, as networkx writes them, serve as the ids."""
     import networkx
 
     text = read_text(path, encoding)
@@ -120,7 +122,7 @@ def _node_frame(graph: Any, defaults: Mapping[str, Any]) -> pd.DataFrame:
     if not len(graph):
         raise InputError("it has no node")
     rows = ({NODE: str(node), **defaults, **facts} for node, facts in graph.nodes(data=True))
-    # Sorted, or the first node's attributes would decide the order.
+    # The columns are sorted, or the first node's attributes would decide their order.
     return pd.DataFrame(rows).set_index(NODE).sort_index(axis=1)
 
 

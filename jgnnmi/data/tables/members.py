@@ -27,7 +27,10 @@ _GROUPS = (*PART_WORDS, "in", "out", "member", "non-member", "nonmember", "seen"
 def member_mask(
     graph: Graph, members: Any, row_order: str | None = None, encoding: str | None = None
 ) -> np.ndarray:
-    """`members` is a Boolean mask, node ids, or the path of a table or a .npy file of those."""
+    """Returns a mask of the nodes that `members` names.
+
+    It may be a Boolean mask, node ids, or the path of a table or a .npy file of those.
+    """
     if _is_table(members):
         listed, marks = _read_ids(graph, members, encoding)
         places, ids = _with_places(
@@ -55,7 +58,7 @@ def member_mask(
 def validation_mask(
     graph: Graph, members: Any, validation: Any, row_order: str | None, encoding: str | None
 ) -> np.ndarray | None:
-    """The nodes of `validation`, and those that a column of splits in `members` calls so."""
+    """Returns the validation nodes: those in `validation`, and any that `members` marks so."""
     beside, named = (_validation_part(graph, given, encoding) for given in (members, validation))
     if named is None and validation is not None:
         named = member_mask(graph, validation, row_order, encoding)
@@ -64,7 +67,7 @@ def validation_mask(
 
 
 def _validation_part(graph: Graph, given: Any, encoding: str | None) -> np.ndarray | None:
-    """None unless it is a table with a column of splits that has validation rows."""
+    """Returns the nodes that a table's split column marks as validation, or None if none."""
     if not _is_table(given):
         return None
     listed, marks = _read_ids(graph, given, encoding)
@@ -83,7 +86,7 @@ def _with_places(path: Any, ids: pd.Series) -> tuple[list[str], list[str]]:
 
 
 def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np.ndarray:
-    """A copy of `rows`. If `source` is from pandas and has an index of its own, that names them."""
+    """Returns a copy of `rows`, reordered by `source`'s pandas index if that holds node ids."""
     ordered, places = rows.copy(), [f"the index of {what}"] * len(rows)
     if has_index(graph, source):
         ordered[nodes_named(graph, places, map(str, source.index))] = rows
@@ -91,7 +94,11 @@ def in_graph_order(graph: Graph, rows: np.ndarray, source: Any, what: str) -> np
 
 
 def has_index(graph: Graph, source: Any) -> bool:
-    """One that only counts the rows is pandas' default, unless it is named as ids."""
+    """Whether `source` has a pandas index of node ids.
+
+    An index 0 to n - 1 is pandas' default. It counts only if it is named as ids and the graph has
+    those ids in another order.
+    """
     if not isinstance(source, pd.Series | pd.DataFrame):
         return False
     counts = source.index.equals(pd.RangeIndex(len(source)))
@@ -115,7 +122,10 @@ def rows_of(graph: Graph, names: Iterable[str]) -> np.ndarray:
 
 
 def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> np.ndarray:
-    """The row of each id, none of which may repeat. `places` say where each one stands."""
+    """Returns each id's row, and refuses unknown or repeated ids.
+
+    `places` locate them in errors.
+    """
     rows = rows_of(graph, names := list(ids))
     for at in np.flatnonzero((rows < 0) | pd.Index(rows).duplicated())[:1]:
         place = next(itertools.islice(places, at, None))
@@ -127,7 +137,7 @@ def nodes_named(graph: Graph, places: Iterable[str], ids: Iterable[str]) -> np.n
 
 
 def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[pd.Series, pd.Series | None]:
-    """By line number: the ids, and the words of a column such as `member` or `split`."""
+    """Returns a file's ids, and any column such as `member` or `split`, indexed by line number."""
     own = own_ids(graph)
     rows = Table.read(path, "members", None, LoadingNotes(), encoding).rows(own)
     numbers = [cells[0] for _, cells in rows if len(cells) == 1 and cells[0].isdecimal()]
@@ -156,7 +166,10 @@ def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[pd.Series,
 def _marked_ids(
     frame: pd.DataFrame, header: list[str], source: str, has_all: bool
 ) -> tuple[pd.Series, pd.Series | None]:
-    """Of several columns: that of the ids, and any that marks some of them."""
+    """Picks the column of ids, and any column that marks the members, out of several.
+
+    `has_all` says whether the table has a row for every node.
+    """
     table = Table(source, frame, header[: frame.shape[1]] or None, ",")
     words = frame.apply(lambda column: column.str.casefold())
     flags = [c for c in frame if words[c].isin(_FLAGS).all() and words[c].duplicated().any()]

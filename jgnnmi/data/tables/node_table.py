@@ -52,7 +52,7 @@ def read_node_table(
     sheet: str | None,
     has_ids: bool = True,
 ) -> Table:
-    """A table with a row a node, and its header found. `asked` are names of its columns."""
+    """Reads a table with a row a node, and finds its header. `asked` are columns the user named."""
     own = {plain(name) for name in asked if not name.isdecimal()}
     roles = (ID_NAMES if has_ids else _LABEL_NAMES) | own, _ANY_LABEL_NAME | own
 
@@ -78,7 +78,7 @@ def read_node_table(
 
 
 def with_row_ids(table: Table, first: int) -> Table:
-    """With one more column, the last, which numbers the rows from `first`."""
+    """Returns the table with a new last column, which numbers the rows from `first`."""
     numbers = pd.Series(np.arange(len(table.frame)) + first, table.frame.index).astype(str)
     frame = pd.concat([table.frame, numbers.rename(len(table.columns))], axis=1)
     return dataclasses.replace(table, frame=frame, names=table.names and [*table.names, "(row)"])
@@ -122,7 +122,7 @@ def id_column(table: Table, asked: str | None) -> int:
 
 
 def label_column(table: Table, ids: int, asked: str | None, settled: Collection[int]) -> int:
-    """`settled` are the columns that the user has named as features, or as none."""
+    """Finds the column of labels. `settled` columns are those the user has kept or ignored."""
     problem = (
         "it is not clear which column holds the labels, if any, so give unlabelled or label_column"
     )
@@ -165,7 +165,7 @@ def _has_few_values(table: Table, column: int) -> bool:
 def any_label_column(
     table: Table, ids: int, asked: str | None, features: Collection[str]
 ) -> int | None:
-    """For a table that may have none. It is not one of a model's `features`."""
+    """Finds the column of labels, or None. A saved model's `features` are never taken for it."""
     if asked is not None:
         return table.column(asked, "label_column") if table.named([plain(asked)]) else None
     named = table.named(_LABEL_NAMES) or table.named(_ANY_LABEL_NAME)
@@ -173,7 +173,7 @@ def any_label_column(
 
 
 def _label_like(table: Table, columns: list[int]) -> list[int]:
-    """Without a header, the label stands before the features or after them."""
+    """Returns the columns that may be the label in a table without a header: the first or last."""
     if len(columns) < 2:
         return columns
 
@@ -208,7 +208,7 @@ def read_ids(table: Table, column: int) -> pd.Index:
 
 
 def check_rows_are_nodes(table: Table, ids: pd.Index, pairs: np.ndarray) -> None:
-    """A row of totals, a comment or a header of numbers would pass for a node."""
+    """Refuses a row of totals, a comment or a header of numbers that would pass for a node."""
     alone = np.ones(len(ids), bool)
     alone[pairs] = False
 
@@ -230,7 +230,7 @@ def check_rows_are_nodes(table: Table, ids: pd.Index, pairs: np.ndarray) -> None
 
 
 def _spelling(text: str) -> str:
-    """Equal for texts that differ in letter case, in spacing, by a last dot, or as 1 and 1.0."""
+    """Normalises a text's letter case, spacing and final dot, and writes 1.0 as 1."""
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return whole_spelled(" ".join(words)).rstrip(".")
 
@@ -238,7 +238,10 @@ def _spelling(text: str) -> str:
 def _respelled(
     texts: pd.Index, declared: Sequence[str] | None, spellings: str | None, place: str
 ) -> pd.Index:
-    """Under `merge`, each text as the schema spells it, or else in its shortest spelling."""
+    """Gives variants of one value one spelling: the schema's, or else the shortest.
+
+    Under `apart` they stay distinct, and without `spellings` they are refused.
+    """
     known, own = set(declared or ()), texts.tolist()
     if known:
         own = [t if t in known or whole_spelled(t) not in known else whole_spelled(t) for t in own]
@@ -266,9 +269,9 @@ def values_of(
     empty: Sequence[str] = (),
     as_typed: bool = False,
 ) -> tuple[np.ndarray, list[str]]:
-    """Each row's place among the column's values, or -1 if it has none of them; and the values.
+    """Encodes a column: returns each row's index among the sorted values, or -1, and the values.
 
-    Labels give `empty`, the values that mean none.
+    `empty` lists values that count as an empty cell. `as_typed` skips Unicode normalisation.
     """
     codes, texts = table.distinct(column)
     place = f"{table.source}: {table.name(column)}"
@@ -339,7 +342,7 @@ def in_natural_order(texts: list[str]) -> list[str]:
 
 
 def rows_named(texts: pd.Index, ids: pd.Index) -> np.ndarray:
-    """Each text's place among the ids, or -1, however a whole number or an accent is spelled."""
+    """Returns each text's position in `ids`, or -1. 12.0 matches 12, and accents in either form."""
 
     def spelled(names: pd.Index) -> pd.Index:
         return pd.Index(map(whole_spelled, names), dtype=str).str.normalize("NFC")

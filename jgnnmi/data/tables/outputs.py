@@ -35,7 +35,10 @@ from jgnnmi.errors import InputError
 def as_logits(
     graph: Graph, given: Any, what: str, order: Order | None = None, form: Form | None = None
 ) -> tuple[np.ndarray, Form]:
-    """A row a node and a column a class, and the form that they came in, unless that is given."""
+    """Returns logits with a row a node and a column a class, and the form of the given outputs.
+
+    The form is detected, unless `form` is given.
+    """
     order, names = order or Order(), class_names(graph)
     what = str(given) if is_path(given) else what
     cells, header, usual = _cells_of(graph, given, what, order)
@@ -54,9 +57,9 @@ def as_logits(
 def as_node_rows(
     graph: Graph, given: Any, what: str, order: Order, columns: Sequence[str] | None = None
 ) -> tuple[np.ndarray, list[str] | None]:
-    """Any numbers with a row a node, and their header, which is matched to any `columns`.
+    """Returns a matrix with a row a node, and its header. Its columns are ordered as `columns`.
 
-    No labels can bear out the rows' order, so it must be clear.
+    Accuracy cannot confirm the order of the rows here, so an ambiguous order is refused.
     """
     cells, header, usual = _cells_of(graph, given, what, order)
     if usual and not order.rows and ids_are_shuffled_rows(graph):
@@ -76,7 +79,7 @@ def as_node_rows(
 def _cells_of(
     graph: Graph, given: Any, what: str, order: Order
 ) -> tuple[np.ndarray, list[str] | None, str | None]:
-    """A row a node, the header above them, and the rows' usual order unless ids have settled it."""
+    """Returns the cells, their header, and the rows' default order, or None if ids fixed it."""
     if is_path(given) and not is_array_file(given):
         return _read_table(graph, given, order)
     named = [c for c in given if names_ids(str(c))] if isinstance(given, pd.DataFrame) else []
@@ -96,7 +99,7 @@ def _cells_of(
 
 
 def _as_values(cells: np.ndarray, names: Any, order: Order, what: str) -> np.ndarray:
-    """A first column of classes becomes their numbers. Their names come before their numbers."""
+    """Returns the cells as finite numbers, with any first column of classes as class numbers."""
     if cells.shape[1] < max(len(names), 3) and names and order.outputs in (None, LABELS, TOP_CLASS):
         cells = _with_class_numbers(cells, names, order, what)
     if cells.dtype.kind == "U":
@@ -137,7 +140,10 @@ def _with_class_numbers(cells: np.ndarray, names: Any, order: Order, what: str) 
 
 
 def _both_classes(header: list[str] | None, names: list[str]) -> list[str] | None:
-    """One number is the second class's, unless its heading, such as p_spam, names the first."""
+    """Returns a header for the two classes of a one-column output, or None for the usual order.
+
+    The column scores the second class, unless its heading, such as p_spam, names the first.
+    """
     words = re.split(r"[\W_]+", header[0].casefold()) if header else []
     named = [name for name in names if name.casefold() in (*words, header and header[0].casefold())]
     is_named = len(named) == 1 and header != ["0"]
@@ -213,6 +219,7 @@ def _id_columns(graph: Graph, table: np.ndarray, heads: list[str]) -> tuple[list
 
 
 def _below_header(rows: list[Row], graph: Graph) -> tuple[list[str], list[Row]]:
+    """Splits the rows into the header, which may be empty, and the data. Titles are dropped."""
     names, last = class_names(graph), rows[-1][1] if rows else []
     is_value = (
         _is_number if any(map(_is_number, last)) else {*map(str.casefold, names)}.__contains__

@@ -41,7 +41,10 @@ def _column(_: str, value: Any) -> str:
 
 
 def _names(name: str, given: Any) -> tuple[str, ...]:
-    """Split at every comma, as a flag is, with repeats kept: `rejoined` finds the whole names."""
+    """Parses a list of names.
+
+    It splits at every comma, and `rejoined` mends names that hold one.
+    """
     values = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     parts = (part.strip() for value in values for part in str(value).split(","))
     if not (names := tuple(filter(None, parts))):
@@ -130,9 +133,10 @@ class Wanted:
     """How a saved model's tables were read, so that new ones are read alike.
 
     Attributes:
-        features: Its features' names.
-        first_format: Its release read no dates, and kept apart two spellings of an accent.
-        reading: Its options, which fill in those that are not given, and its columns' date orders.
+        features: The names of the model's features.
+        first_format: Whether it was saved in format 1, whose reader parsed no dates and kept two
+            Unicode forms of an accent apart.
+        reading: The options that it was read with, which are the defaults for new tables.
     """
 
     features: Sequence[str] = ()
@@ -172,6 +176,7 @@ def load_tables(
 def read_tables(
     edges: Any, nodes: Any, features: Any, config: TableConfig, wanted: Wanted
 ) -> Graph:
+    """As `load_tables`, but reads the tables as a saved model's were, which `wanted` describes."""
     notes = LoadingNotes()
     given, filled_in = config, wanted.reading.filled_in(config)
     table = _node_table(nodes, filled_in, notes)
@@ -238,7 +243,7 @@ def read_tables(
 
 
 def _kept(table: Any) -> Any:
-    """The user may go on to change a frame."""
+    """Copies a frame for reading again later, since the user may change theirs in the meantime."""
     return table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
 
 
@@ -310,7 +315,7 @@ class _Features:
         if table.separator is None and table.names and not table.names[0]:
             left_out.add(0)  # a frame's own index
         columns = [column for column in table.columns if column not in left_out]
-        # Attributes have no header, so one node may be all that a column rests on.
+        # "*" does not cover node attributes: a single node may be all that has one of them.
         if EVERY_NUMBER in (self._schema.ranges or ()) and NODE not in (table.names or ()):
             ranged |= {c for c in columns if c not in categorical and plainly_numeric(table, c)}
         undated, numeric = self._columns(table, config.numeric_columns), self._numeric(table)
@@ -374,7 +379,10 @@ class _Features:
             raise table.unclear(f"no column is named {min(self._unseen)!r}")
 
     def _columns(self, table: Table, names: Sequence[str] | None) -> dict[int, str]:
-        """Those of `names` that this table has. The others may be in the other table."""
+        """Maps this table's columns to those of `names` that it has.
+
+        The rest may be in the other.
+        """
         found = {}
         for name, parts in rejoined(names or (), table.called).items():
             if len(columns := table.called(name)) == 1:

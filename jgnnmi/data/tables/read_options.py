@@ -17,11 +17,11 @@ _SOURCES_OF_IDS = {"id_column", "row_ids"}  # either one replaces the other
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """All of it fits in JSON.
+    """How tables were read, in values that JSON can hold.
 
     Attributes:
         options: The fields of `TableConfig` that were given, with a schema's content.
-        date_orders: For a column of dates, the order that its rows showed. It tells of those rows.
+        date_orders: Each date column's order, as inferred from its rows, which may be private.
     """
 
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -41,7 +41,7 @@ class Reading:
         return list(self.options.get("ignore_columns", ()))
 
     def filled_in(self, config: Config) -> Config:
-        """The config with each of these options that it does not give. Ignored columns add up."""
+        """Returns the config with these options as its defaults. Ignored columns are combined."""
         given, options = _given(config), dict(self.options)
         if given.keys() & _SOURCES_OF_IDS:
             options = {k: v for k, v in options.items() if k not in _SOURCES_OF_IDS}
@@ -80,7 +80,7 @@ class Rereader:
 
 
 def reading_of(graph: Graph) -> Reading:
-    """It is empty for a graph that did not come from tables."""
+    """Returns how the graph's tables were read, which is empty if it did not come from tables."""
     return graph._rereader.reading if isinstance(graph._rereader, Rereader) else Reading()
 
 
@@ -90,6 +90,6 @@ def _given(config: Options) -> dict[str, Any]:
 
 
 def _numbers_columns(name: str, value: Any) -> bool:
-    """A column's number holds for one file only: in the next, the label's column may be gone."""
+    """Whether an option gives columns by number. Those are not saved: the next file may differ."""
     values = value if isinstance(value, tuple) else [value]
     return name.endswith(("_column", "_columns")) and all(str(v).isdecimal() for v in values)

@@ -70,6 +70,7 @@ def _of_words(table: Table, column: int) -> Parts:
 
 
 def _mask(table: Table, column: int) -> np.ndarray:
+    """Reads a column of true and false, in any usual spelling. An empty cell is false."""
     codes, texts = table.distinct(column)
     words = [whole_spelled(text).casefold() for text in texts.tolist()]
     if (wrong := ~np.isin(words, (*TRUE, *FALSE, ""))).any():

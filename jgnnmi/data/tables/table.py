@@ -41,19 +41,19 @@ Row = tuple[int, list[str]]
 
 
 def plain(name: object) -> str:
-    """A column's name, whatever its letter case, spaces and underscores."""
+    """Normalises a column's name: no letter case, spaces, underscores or Neo4j type."""
     typed = _NEO4J.fullmatch(str(name))
     return re.sub(r"[\s_.:~-]+", "", typed[1] or typed[2] if typed else str(name)).casefold()
 
 
 def loosely(text: str) -> str | float:
-    """Equal for two spellings of one word or number."""
+    """Normalises a value, so that two spellings of one word or one number are equal."""
     text = unicodedata.normalize("NFKC", text).casefold().strip()
     return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else text
 
 
 def whole_spelled(text: str) -> str:
-    """NumPy, R and spreadsheets also write a whole number as 1.2e+01, 1e+05 or 12.0."""
+    """Writes 1.2e+01 or 12.0, as NumPy, R and spreadsheets may, as 12. Other text is unchanged."""
     if not re.fullmatch(r"-?\d{1,30}(\.\d*|(\.\d*)?[eE][-+]?\d\d?)", text):
         return text
     number = decimal.Decimal(text)
@@ -61,7 +61,7 @@ def whole_spelled(text: str) -> str:
 
 
 def rejoined(parts: Sequence[str], exists: Callable[[str], object]) -> dict[str, Sequence[str]]:
-    """The names in a list that was split at commas, each with its parts: a name may hold commas."""
+    """Mends names that hold commas in a list that was split at commas. Maps each to its parts."""
     names, start = dict[str, Sequence[str]](), 0
     while start < len(parts):
         runs = (parts[start:end] for end in range(min(start + _MOST_PARTS, len(parts)), start, -1))
@@ -82,7 +82,7 @@ def looks_numeric(cell: str) -> bool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are numbered from 0. The frame's index is what messages call each row.
+    """A table's cells. Columns are numbered from 0, and the index has the row numbers for errors.
 
     Attributes:
         names: The header, or None if there is none or if it may still be the first row.
@@ -109,7 +109,11 @@ class Table:
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> "Table":
-        """`what` it holds: nodes, edges, features, members or logits."""
+        """Reads a file or a frame. `what` it holds is nodes, edges, features, members or logits.
+
+        `is_header` recognises a header by its cells. With None the caller finds the header, and
+        rows may differ in length.
+        """
         if not is_path(given):
             return cls._of_frame(f"the {what}", given)
         kind = formats.kind_of(path := Path(given).expanduser())
@@ -182,7 +186,7 @@ class Table:
         return dataclasses.replace(self.below_header(), guessed=True)
 
     def check_titles(self, is_row: Callable[[list[str]], bool]) -> None:
-        """Sorting a file, or adding to its top, can leave a row of data above the header."""
+        """Refuses a skipped title that looks like data, as sorting or prepending can leave one."""
         for cells in self.titles:
             if len(cells) == len(self.columns) and is_row(cells):
                 raise InputError(
@@ -216,6 +220,7 @@ class Table:
         return found[0]
 
     def unclear(self, problem: str) -> InputError:
+        """Returns an error about the table as a whole, which lists its columns."""
         if self.names is None:
             columns = f"it has no header, and its columns are numbered 1 to {len(self.columns)}"
         else:
@@ -223,12 +228,15 @@ class Table:
         return InputError(f"{self.source}: {problem}; {columns}")
 
     def fault(self, place: Any, problem: str) -> InputError:
-        """`place` is a position among the rows, or a mask whose first row is meant."""
+        """Returns an error about one row.
+
+        `place` is its position, or a mask that it is first in.
+        """
         at = np.argmax(place) if np.ndim(place) else place
         return InputError(f"{self.source}, row {self.frame.index[at]}: {problem}")
 
     def distinct(self, column: int) -> tuple[np.ndarray, pd.Index]:
-        """Each row's code, and the text of each code. A missing value is empty text."""
+        """Factorises a column into each row's code and each code's text. A missing value is ""."""
         try:
             codes, values = pd.factorize(self.frame[column], use_na_sentinel=False)
         except (TypeError, NotImplementedError) as error:
@@ -256,7 +264,7 @@ class Table:
         ]
 
     def is_key(self, column: int, among: pd.Index) -> bool:
-        """Whether no value repeats, and most are `among` those."""
+        """Whether no value in the column repeats, and most of them are in `among`."""
         if is_list_like(self.frame[column].iloc[0]):
             return False
         head = dataclasses.replace(self, frame=self.frame.iloc[:_SAMPLED_ROWS])
@@ -267,7 +275,7 @@ class Table:
         return True
 
     def sample(self, column: int) -> list[str]:
-        """The texts of its first cells, without the missing ones."""
+        """Returns the column's first cells as text, without the missing ones."""
         cells = self.frame[column].dropna()
         filled = cells if self.separator is None else cells[cells != ""]
         texts = map(_as_text, filled.iloc[:_SAMPLED_ROWS].tolist())
@@ -278,7 +286,7 @@ class Table:
         return len(texts) == len(codes) and counts_up(texts.tolist(), start)
 
     def is_numeric(self, column: int) -> bool:
-        """By most of its values, so that a stray word is an error and not a new category."""
+        """Whether most values are numbers, so that a stray word is an error and not a category."""
         if self.frame[column].dtype.kind in "biuf":
             return True
         if isinstance(self.frame[column].dtype, pd.CategoricalDtype):
@@ -320,7 +328,11 @@ class Table:
         return values
 
     def _parsed(self, column: int, marks: dict[str, InputError | None]) -> np.ndarray:
-        """`marks` gathers the decimal marks so far, each with any doubt that no number ended."""
+        """Parses a column of text, with NaN for a missing number and infinity for any other word.
+
+        `marks` collects the file's decimal marks. A mark that may separate thousands maps to an
+        error, which the caller raises unless a later number shows it to be decimal.
+        """
         codes, texts = self.distinct(column)
         numbers = [
             text if re.fullmatch(_NUMBER, text) else "nan" if text.lower() in MISSING else "inf"
@@ -348,7 +360,7 @@ class Table:
 
 
 def _as_text(value: Any) -> str:
-    """pandas keeps whole numbers as floats once one is missing."""
+    """Returns a cell as text. 3.0 is 3, since pandas makes floats of a column that has a gap."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if not is_list_like(value) and pd.isna(value):
@@ -357,7 +369,7 @@ def _as_text(value: Any) -> str:
 
 
 def _without_dicts(text: str, what: str) -> str:
-    """networkx ends each edge with a Python dict, of which the weight alone is kept."""
+    """Replaces the Python dict with which networkx ends each edge by the weight in it, if any."""
 
     def weight(found: re.Match[str]) -> str:
         given = re.search(r"'weight': (?:np\.\w+\()?([-+.\deE]+)", found[0])
