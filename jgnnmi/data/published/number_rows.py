@@ -9,6 +9,8 @@ from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.tables.table import Table
 from jgnnmi.errors import InputError
 
+_MARKS_TO_SPACES = str.maketrans(",;|'", "    ")
+
 
 def read_number_rows(path: Path) -> tuple[str, dict[int, np.ndarray]]:
     """Returns the header in lower case, and each row's numbers by its line number.
@@ -17,7 +19,7 @@ def read_number_rows(path: Path) -> tuple[str, dict[int, np.ndarray]]:
     """
     header, fault, rows = "", None, dict[int, np.ndarray]()
     for number, cells in Table.read(path, "numbers", None, LoadingNotes()).rows(()):
-        words = re.sub("[,;|']", " ", " ".join(cells).partition("#")[0]).split()
+        words = " ".join(cells).partition("#")[0].translate(_MARKS_TO_SPACES).split()
         try:
             rows[number] = np.array(words, np.float64)
         except ValueError as error:
