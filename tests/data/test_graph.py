@@ -1,14 +1,17 @@
+"""The Graph record checks and owns its arrays."""
+
 import dataclasses
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
-from helpers import dense
+import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jgnnmi
-from jgnnmi import DemoConfig, Graph, InputError
+from jgnnmi import Graph, InputError
 from jgnnmi.data.graph import fingerprint
 
 
@@ -69,29 +72,3 @@ def test_describe_leaves_unlabelled_nodes_out_of_homophily():
     row = jgnnmi.describe(graph_with(edges=[(0, 1), (1, 2), (2, 3)])).iloc[0]
     assert row["homophily"] == pytest.approx((0 + 1 / 2 + 1) / 3)
     assert row[["nodes", "edges", "classes", "isolated", "unlabelled"]].tolist() == [4, 3, 2, 0, 1]
-
-
-@pytest.mark.parametrize("homophily", [0.0, 0.3, 0.9])
-def test_the_generator_gives_what_was_asked(homophily):
-    config = DemoConfig(nodes=5000, classes=4, features=300, mean_degree=8, homophily=homophily)
-    graph = jgnnmi.generate(config)
-    row = jgnnmi.describe(graph).iloc[0]
-    assert row[["nodes", "classes", "features", "synthetic"]].tolist() == [5000, 4, 300, True]
-    assert row["mean_degree"] == pytest.approx(8, rel=0.01)
-    assert row["homophily"] == pytest.approx(homophily, abs=0.02)
-    assert graph.adjacency.sum(axis=1).max() > 10 * 8
-    assert dense(graph.features).mean() < 0.06
-
-
-def test_the_generator_is_seeded():
-    first, again, other = (fingerprint(jgnnmi.generate(DemoConfig(seed=s))) for s in (0, 0, 1))
-    assert first == again == fingerprint(jgnnmi.load("demo")) != other
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [({"nodes": 3}, "5 classes"), ({"nodes": 10}, "too dense"), ({"nodes": 10**9}, "20,000,000")],
-)
-def test_an_impossible_demo_is_refused(settings, message):
-    with pytest.raises(InputError, match=message):
-        jgnnmi.generate(DemoConfig(**settings))

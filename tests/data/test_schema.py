@@ -10,8 +10,6 @@ from helpers import dense
 import jgnnmi
 from jgnnmi import InputError, TableConfig
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
-
 
 def test_with_a_schema_no_node_decides_the_order_of_networkx_attributes():
     schema = {"classes": ["a", "b"], "categories": {"city": ["x"], "job": ["y"]}}

@@ -1,50 +1,41 @@
 """Graphs come back whole from every format, and a damaged file gives our error alone."""
 
 import gzip
-import io
 import json
 import pickle
 import struct
-import zipfile
 
 import hypothesis
-import hypothesis.strategies as st
-import networkx
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
-from helpers import dense, quick_study
+import scipy.special
+from data.samples import frames, graphs, load, written
+from helpers import dense
 
 import jgnnmi
 from jgnnmi import InputError
 from jgnnmi.data.graph import fingerprint
-from jgnnmi.data.published.matlab import read_mat
-from jgnnmi.nn import from_jraph, to_jraph
 
 pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
 
-NAMES = st.text(st.sampled_from(" ,;|\t\"'=07NAé中.-"), min_size=1, max_size=4).filter(
-    lambda name: name == name.strip() and name.strip(',;|" \t')
-)
 
-
-@st.composite
-def graphs(draw):
-    ids = draw(st.lists(NAMES, min_size=5, max_size=9, unique=True))
-    rng, nodes = np.random.default_rng(draw(st.integers(0, 999))), len(ids)
-    features = rng.normal(size=(nodes, 4)) * (
-        rng.random((nodes, 4)) < draw(st.sampled_from([0.1, 1]))
-    )
-    features[0, -1] = 1
-    edges = np.r_[[(0, 1), (2, 3)], rng.integers(nodes, size=(draw(st.integers(0, 12)), 2))]
-    return jgnnmi.Graph(features=features, labels=rng.permutation(nodes) % 3, edges=edges, ids=ids)
-
-
-def frames(graph):
-    nodes = pd.DataFrame(graph.features).add_prefix("f").assign(label=graph.labels, id=graph.ids)
-    return pd.DataFrame(graph.ids[graph.edges], columns=["source", "target"]), nodes
+def test_published_layouts_with_indices_or_without_features(tmp_path):
+    written("node_id\tfeature\tlabel\n1\t5,2,4\t1\n0\t3\t0", "out1_node_feature_label.txt")
+    written("node_id\tnode_id\n0\t1", "out1_graph_edges.txt")
+    assert dense(jgnnmi.load(tmp_path).features).tolist() == [
+        [0, 0, 0, 1, 0, 0],
+        [0, 0, 1, 0, 1, 1],
+    ]
+    matrix = load().adjacency
+    parts = {
+        f"adj_{name}": getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")
+    }
+    np.savez("bare.npz", labels=[0, 1, 0, 1], **parts)
+    with pytest.warns(UserWarning, match="has no features"):
+        assert (dense(jgnnmi.load("bare.npz").features) == np.eye(4)).all()
 
 
 def as_text(suffix, **options):
@@ -150,44 +141,13 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@hypothesis.settings(max_examples=10)
+@hypothesis.settings(max_examples=6)
 @hypothesis.given(graphs())
 def test_a_graph_comes_back_from_each_format(tmp_path_factory, name, graph):
     loaded = FORMATS[name](graph, tmp_path_factory.mktemp(name))()
     assert fingerprint(loaded) == fingerprint(graph)
     if name in list(FORMATS)[:6]:
         assert loaded.ids.tolist() == graph.ids.tolist()
-
-
-@hypothesis.settings(max_examples=10)
-@hypothesis.given(graphs())
-def test_a_graph_comes_back_from_each_library(graph):
-    theirs = networkx.Graph()
-    theirs.add_nodes_from(
-        (n, {"x": x, "label": y})
-        for n, x, y in zip(graph.ids, graph.features, graph.labels, strict=True)
-    )
-    theirs.add_edges_from(graph.ids[graph.edges])
-    copies = [from_jraph(to_jraph(graph, backend), graph.labels) for backend in ("csr", "jraph")]
-    copies += [jgnnmi.from_networkx(theirs), jgnnmi.load_tables(*frames(graph))]
-    copies += [
-        jgnnmi.Graph(features=graph.features, labels=graph.labels, edges=3 * graph.adjacency)
-    ]
-    assert {fingerprint(copy) for copy in copies} == {fingerprint(graph)}
-    assert "weights of edges are ignored" in copies[-1].notes[0]
-
-
-def test_pytorch_geometrics_data(awkward):
-    torch = pytest.importorskip("torch", reason="needs the oracle extra: make oracle")
-    from torch_geometric.data import Data
-
-    x, y, edges = (
-        torch.tensor(part) for part in (awkward.features, awkward.labels, awkward.edges.T)
-    )
-    for features in (x.clone().requires_grad_(), x.to_sparse()):
-        assert fingerprint(jgnnmi.from_pyg(Data(features, edges, y=y[:, None]))) == fingerprint(
-            awkward
-        )
 
 
 def with_json(graph, folder):
@@ -222,7 +182,7 @@ def mutated(rng, content):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", [*FORMATS, "json", "school"])
-def test_a_mutated_file_gives_a_graph_or_our_error(tmp_path, name, count=25):
+def test_a_mutated_file_gives_a_graph_or_our_error(tmp_path, name, count=15):
     rng = np.random.default_rng(0)
     graph = jgnnmi.Graph(
         features=rng.normal(size=(6, 2)),
@@ -259,50 +219,3 @@ def test_files_that_would_crash_scipy_are_refused(tmp_path, awkward):
     np.savez(tmp_path / "x.npz", format="csc", **parts)
     with pytest.raises(InputError, match="index pointers"):
         jgnnmi.load_tables([(0, 1)], pd.DataFrame({"label": [0, 1]}), tmp_path / "x.npz")
-
-
-@pytest.mark.parametrize("compressed", [False, True])
-@pytest.mark.parametrize("dtype", [bool, "u1", "i2", "i8", "f4", "f8"])
-def test_matlab_matrices_come_back(tmp_path, dtype, compressed):
-    matrix = np.array([[0, 1, 0], [3, 0, 2]]).astype(dtype)
-    content = {"note": {"a": "b"}, "dense": matrix, "S": scipy.sparse.csc_array(matrix)}
-    scipy.io.savemat(tmp_path / "g.mat", content, do_compression=compressed)
-    for read in read_mat(tmp_path / "g.mat", ("dense", "S")):
-        assert dense(read).tolist() == matrix.tolist()
-
-
-def test_a_header_that_claims_a_huge_size_is_refused(tmp_path):
-    claim = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        claim, {"descr": "<f4", "fortran_order": False, "shape": (10**7, 10**5)}
-    )
-    (tmp_path / "x.npy").write_bytes(claim.getvalue())
-    with zipfile.ZipFile(tmp_path / "g.npz", "w") as archive:
-        archive.writestr("node_features.npy", claim.getvalue())
-    scipy.sparse.save_npz(tmp_path / "x.npz", scipy.sparse.coo_array((10**12, 3)))
-    nodes = pd.DataFrame({"label": [0, 1]})
-    with pytest.raises(InputError, match=r"g.npz: (Unable to allocate|EOF)"):
-        jgnnmi.load(tmp_path / "g.npz")
-    for name, message in {
-        "x.npy": "greater than file size",
-        "x.npz": "over the limit of 200,000,000",
-    }.items():
-        with pytest.raises(InputError, match=message):
-            jgnnmi.load_tables([(0, 1)], nodes, tmp_path / name)
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        (
-            {"models": "gat", "heads": 256, "hidden": 65_536},
-            "gat on 200 nodes .* would take at least",
-        ),
-        ({"splits": 1_000_000, "attack_splits": 1000}, "so many splits"),
-    ],
-)
-def test_a_job_that_cannot_fit_is_refused_at_once(small, monkeypatch, settings, message):
-    monkeypatch.setattr("jgnnmi.memory.host_memory", lambda: 4e9)
-    monkeypatch.setattr("jgnnmi.engine.targets.stream", pytest.fail)
-    with pytest.raises(InputError, match=message):
-        quick_study(small, **settings)

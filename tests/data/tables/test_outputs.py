@@ -1,20 +1,48 @@
-"""A model's outputs and its list of members, in the forms that people save."""
-
-import dataclasses
+"""A model's outputs, in the forms that people save."""
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import scipy.sparse
 import scipy.special
-from helpers import (
-    MEMBERS,
-    ridge,
-)
+from data.samples import NODES, load, written
+from helpers import MEMBERS, ridge
 
 import jgnnmi
 from jgnnmi import InputError
+from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask
 from jgnnmi.data.tables.outputs import as_logits
+
+pytestmark = pytest.mark.filterwarnings("ignore::jgnnmi.data.notes.LoadingWarning")
+
+
+LOGITS = pd.DataFrame({"b": [-1.5, 2, 0.25, 3], "thé": [1.5, -2.5, 1, 0.5]})
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: table[["id", "b", "thé"]].to_csv(),
+        lambda table: table.to_csv(index=False),
+        lambda table: table.to_csv(index=False, header=False),
+        lambda table: table[["thé", "b", "id"]].to_csv(sep="\t"),
+        lambda table: table.assign(prediction="b").to_csv(index=False),
+        lambda table: table.sort_index().set_axis(range(1, 5))[["b", "thé"]].to_csv(),
+    ],
+)
+def test_logits_with_an_index_and_an_id_anywhere(write):
+    table = LOGITS.assign(id=NODES["id"]).iloc[[2, 0, 3, 1]]
+    np.testing.assert_array_equal(as_logits(load(), written(write(table)), "")[0], LOGITS)
+
+
+def test_outputs_in_a_workbook_or_another_encoding():
+    LOGITS.to_excel("logits.xlsx", index=False)
+    for given in ("logits.xlsx", written(LOGITS.to_csv(), encoding="cp1252")):
+        np.testing.assert_array_equal(
+            as_logits(load(), given, "", Order(encoding="cp1252"))[0], LOGITS
+        )
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +60,6 @@ def test_pandas_inputs_are_read_by_their_index_and_percentages_as_probabilities(
     percentages = 100 * scipy.special.softmax(logits, axis=1)
     expected = scipy.special.log_softmax(logits, axis=1)
     np.testing.assert_allclose(as_logits(small, percentages, "")[0], expected, atol=1e-9)
-
-
-def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
-    (tmp_path / "members").write_text('# a comment\n#4\n"#7"\n')
-    tagged = dataclasses.replace(small, ids=[f"#{row}" for row in range(200)])
-    assert np.flatnonzero(member_mask(tagged, tmp_path / "members")).tolist() == [4, 7]
-    pd.Series([7, 4]).to_csv(tmp_path / "members", index=False)
-    with pytest.raises(InputError, match="header that pandas writes"):
-        member_mask(small, tmp_path / "members")
 
 
 @pytest.mark.parametrize(
@@ -74,15 +93,6 @@ def test_a_table_is_not_misread_for_a_lost_column_or_a_bad_first_row(tmp_path, t
     (tmp_path / "logits.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         as_logits(graph, tmp_path / "logits.csv", "")
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["4\n7", "\ufeffNode ID\r\n 7 \r\n\r\n4.0\r\n", "My list\nid;\n4;\n7;", '# kept\n"4"\n7'],
-)
-def test_lists_of_members_as_people_save_them(small, tmp_path, text):
-    (tmp_path / "members.csv").write_text(text)
-    assert np.flatnonzero(member_mask(small, tmp_path / "members.csv")).tolist() == [4, 7]
 
 
 def test_a_pickled_array_is_refused(small, tmp_path):

@@ -5,9 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import (
-    MEMBERS,
-)
+from helpers import MEMBERS
 
 from jgnnmi import InputError
 from jgnnmi.data.tables.alignment import Order

@@ -1,8 +1,11 @@
+"""Reddit, ogbn-products and Facebook100, and their class filter."""
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
+import scipy.special
 from helpers import dense
 
 import jgnnmi
@@ -10,8 +13,11 @@ from jgnnmi import InputError
 
 # Class 0 is too small, and node 5 is isolated once that class is gone.
 LABELS = np.array([2, 0, 1, 2, 1, 2])
+
 FEATURES = np.arange(12.0).reshape(6, 2)
+
 EDGES = np.array([(0, 2), (2, 0), (3, 4), (4, 4), (1, 5), (0, 1)])
+
 ADJACENCY = scipy.sparse.coo_array((np.ones(6), tuple(EDGES.T)), shape=(6, 6))
 
 
@@ -71,17 +77,3 @@ def test_bad_archives_name_the_cause(tmp_path, changes, message):
 def test_the_class_minimum_is_not_silently_ignored():
     with pytest.raises(InputError, match="min_class_size is for"):
         jgnnmi.load("demo", min_class_size=5)
-
-
-@pytest.mark.parametrize(
-    ("name", "minimum", "figures"),
-    [
-        ("amazon_computers", None, [13752, 245861, 10, 767, 0.8017]),
-        ("facebook100/Berkeley13", None, [18939, 677467, 6, 437, 0.5555]),
-        ("facebook100/Amherst41", 100, [1934, 79835, 6, 100, 0.6213]),
-    ],
-)
-def test_the_real_sets(data_dir, name, minimum, figures):
-    row = jgnnmi.describe(jgnnmi.load(name, data_dir, min_class_size=minimum)).iloc[0]
-    columns = ["nodes", "edges", "classes", "features", "homophily"]
-    assert row[columns].tolist() == pytest.approx(figures, abs=5e-5)
