@@ -76,7 +76,7 @@ def column_features(
             "--categorical_columns or --numeric_columns keeps a column"
         )
     # A list is missing as a whole, so its first number stands for it.
-    gaps = {
+    gaps: dict[int, Any] = {
         column: np.isnan(block.values[:, :1]).any(axis=1)
         for column, block in zip(kinds["vector"], blocks, strict=True)
     }
