@@ -12,7 +12,7 @@ from jgnnmi.training.resident import array_module
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
-# A value is an outlier at this many times the ninth decile of the nodes' variances, or of their logits.
+# An outlier is this many times the ninth decile of the nodes' variances, or of their logits.
 _WILD_VARIANCE, _WILD_LOGIT = 25, 3
 
 

@@ -176,7 +176,7 @@ class Defended(Method):
     @property
     def _trained(self) -> Method:
         wrap = functools.partial(_Wrapped, classes=self.classes)
-        return functools.reduce(wrap, defining(self.defence, "fit", "predict"), self._configured)  # type: ignore[arg-type]
+        return functools.reduce(wrap, defining(self.defence, "fit", "predict"), self._configured)
 
     def fit(self, run: Training) -> Fitted:
         self._refuse_if_wrapped(bool(run.mechanisms))
