@@ -31,7 +31,8 @@ from jgnnmi.data.load import load
 from jgnnmi.data.schema import Schema
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.synthetic import DemoConfig, generate
-from jgnnmi.data.tables.own_tables import TableConfig, load_tables
+from jgnnmi.data.tables.config import TableConfig
+from jgnnmi.data.tables.own_tables import load_tables
 from jgnnmi.errors import InputError
 from jgnnmi.results.folder import load_results
 from jgnnmi.results.models import SavedModel, load_model

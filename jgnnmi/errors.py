@@ -1,7 +1,7 @@
 """The errors that end a command without a traceback."""
 
 import errno
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 _MACHINES_FAULT = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -21,6 +21,12 @@ class HostError(RuntimeError):
 def error_for(cause: Exception) -> type[InputError]:
     """A full or failing disk is the machine's fault, and a wrong path the user's."""
     return ResourceError if getattr(cause, "errno", None) in _MACHINES_FAULT else InputError
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """For a message: the first few names, and how many more there are."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def known_name(kind: str, name: object, known: Collection[str]) -> str:

@@ -9,7 +9,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, dataclass_transform
 
 import jax
 
@@ -22,9 +22,16 @@ def option(default: Any, parse: Parser, meaning: str) -> Any:
     return dataclasses.field(default=default, metadata={"parse": parse, "meaning": meaning})
 
 
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """Base of every config. A field whose default is None may be left None."""
+    """Base of every config, which it makes a frozen dataclass of keyword-only fields.
+
+    A field whose default is None may be left None.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

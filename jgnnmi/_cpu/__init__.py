@@ -1,3 +1,1 @@
 """Faster forms, for a CPU, of functions that plain JAX defines elsewhere. See `switch`."""
-
-__all__: list[str] = []

@@ -12,7 +12,7 @@ from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
-from jgnnmi.metrics.posteriors import log_confidence, log_odds
+from jgnnmi.metrics.posteriors import log_odds
 
 __all__ = [
     "ATTACKS",
@@ -40,6 +40,5 @@ __all__ = [
     "Shadow",
     "ShadowMLPAttack",
     "SupervisedAttack",
-    "log_confidence",
     "log_odds",
 ]

@@ -15,7 +15,7 @@ import scipy.special
 
 from jgnnmi.attacks.network import fit_networks
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer, Shadow, ask_each
-from jgnnmi.attacks.query_signals import QuerySignals, classes_of, neighbour_means
+from jgnnmi.attacks.query_signals import QuerySignals, classes_of, guessed_graphs, neighbour_means
 from jgnnmi.attacks.rounds import OWN, Direction, Sums, against_shadows, stratified_members
 from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
 from jgnnmi.errors import InputError
@@ -134,10 +134,7 @@ class _Guide:
         @functools.lru_cache(1)
         def queries(graph: QueryGraph) -> list[QueryGraph]:
             alone = graph.induced(np.zeros(len(self._labels), bool))
-            if likely is None:
-                return [alone]
-            ends = np.repeat(likely, graph.degrees), likely[graph.adjacency.indices]
-            return [alone, graph.keeping(ends[0] & ends[1]), graph.keeping(ends[0] | ends[1])]
+            return [alone] if likely is None else [alone, *guessed_graphs(graph, likely)]
 
         if all(model.ask for model in models) and any(m.graph.adjacency.nnz for m in models):
             return ask_each((model.ask, queries(model.graph)) for model in models)

@@ -22,7 +22,14 @@ from jgnnmi.attacks.protocol import (
     ask_each,
     without_edges,
 )
-from jgnnmi.attacks.query_signals import OWN, QuerySignals, calibrate, classes_of, with_neighbours
+from jgnnmi.attacks.query_signals import (
+    OWN,
+    QuerySignals,
+    calibrate,
+    classes_of,
+    guessed_graphs,
+    with_neighbours,
+)
 from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
 from jgnnmi.devices import accelerated
 from jgnnmi.seeds import seeded_rng
@@ -140,9 +147,7 @@ class _Rounds:
         shadows, room = self._knowledge.shadows, min(len(self._members), _MOST_STAND_INS)
 
         def questions(model: _Model, mask: np.ndarray) -> list[tuple[Any, list[QueryGraph]]]:
-            graph = model.outputs.graph
-            ends = np.repeat(mask, graph.degrees), mask[graph.adjacency.indices]
-            queries = [graph.keeping(ends[0] & ends[1]), graph.keeping(ends[0] | ends[1])]
+            queries = guessed_graphs(model.outputs.graph, mask)
             asked = [model.outputs, *(shadows[index].outputs for index in model.references[:room])]
             return [(outputs.ask, queries) for outputs in asked]
 

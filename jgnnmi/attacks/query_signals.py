@@ -82,19 +82,28 @@ def with_neighbours(
 ) -> Iterator[np.ndarray]:
     """Each column, its mean over the labelled neighbours, and over those of the node's class."""
     yield from columns
-    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
-    for near in (graph.keeping(other >= 0), graph.keeping(own == other)):
+    for near in _neighbours(graph, labels):
         yield np.log1p(near.degrees)
         yield from (near.adjacency @ columns.T).T / np.maximum(near.degrees, 1)
 
 
 def neighbour_means(graph: QueryGraph, labels: np.ndarray) -> list[scipy.sparse.csr_array]:
     """Matrices that average over the labelled neighbours, and over those of a node's class."""
-    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
     return [
         scipy.sparse.diags_array(1 / np.maximum(near.degrees, 1), dtype=np.float32) @ near.adjacency
-        for near in (graph.keeping(other >= 0), graph.keeping(own == other))
+        for near in _neighbours(graph, labels)
     ]
+
+
+def _neighbours(graph: QueryGraph, labels: np.ndarray) -> tuple[QueryGraph, QueryGraph]:
+    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
+    return graph.keeping(other >= 0), graph.keeping(own == other)
+
+
+def guessed_graphs(graph: QueryGraph, likely: np.ndarray) -> list[QueryGraph]:
+    """Two guesses at the training graph: the edges within the `likely` members, and at them."""
+    ends = np.repeat(likely, graph.degrees), likely[graph.adjacency.indices]
+    return [graph.keeping(ends[0] & ends[1]), graph.keeping(ends[0] | ends[1])]
 
 
 def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:

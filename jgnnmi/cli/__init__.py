@@ -1,3 +1,1 @@
 """Flags in, one library call, output."""
-
-__all__: list[str] = []

@@ -33,24 +33,20 @@ from jgnnmi.results.tables import Results
 from jgnnmi.supplied.config import AuditConfig
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class OutFlag(Options):
     out: str | None = option(
         None, path, "a new results folder, or one to resume (default: results/COMMAND-TIME)"
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Saved(Options):
     out: str | None = option(None, path, "the results folder")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class JsonFlag(Options):
     json: bool = option(False, switch, "print JSON instead of a table")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Audited(Options):
     logits: str | None = option(None, path, "the model's outputs, as a table or .npy")
     model: str | None = option(None, path, "or the folder of a model that train or study saved")

@@ -12,12 +12,12 @@ from jgnnmi.data.load import load
 from jgnnmi.data.notes import LoadingWarning
 from jgnnmi.data.published.catalog import SOURCES
 from jgnnmi.data.synthetic import FLAG_PREFIX, DemoConfig, generate
-from jgnnmi.data.tables.own_tables import TableConfig, Wanted, read_tables
+from jgnnmi.data.tables.config import TableConfig
+from jgnnmi.data.tables.own_tables import Wanted, read_tables
 from jgnnmi.errors import InputError
 from jgnnmi.options import Options, option, path, whole
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DatasetFlags(Options):
     dataset: str = option("demo", path, f"demo (synthetic), {', '.join(SOURCES)}, or a path")
     data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
@@ -26,7 +26,6 @@ class DatasetFlags(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TableFiles(Options):
     edges: str | None = option(None, path, "your own graph: a table of the ids of each edge's ends")
     nodes: str | None = option(None, path, "and a table of each node's id, label and features")

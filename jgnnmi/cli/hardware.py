@@ -1,6 +1,5 @@
 """Sets JAX up for the whole process: its platform, and the hosts that it joins."""
 
-import dataclasses
 import os
 import queue
 import sys
@@ -17,14 +16,12 @@ _HEARTBEAT_SECONDS, _QUIET_SECONDS = 60, 5
 _LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Platform(Options):
     platform: str | None = option(
         None, one_of("platform", ("cpu", "cuda", "tpu")), "cpu, cuda or tpu; an error if absent"
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Hosts(Options):
     coordinator: str | None = option(None, path, "HOST:PORT of process 0, to run on several hosts")
     processes: int | None = option(None, whole(1), "with coordinator: how many processes there are")

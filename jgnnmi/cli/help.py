@@ -11,7 +11,7 @@ from jgnnmi.cli.flags import fields_by_flag
 from jgnnmi.cli.graphs import GRAPH, DatasetFlags, TableFiles
 from jgnnmi.cli.hardware import Hosts, Platform
 from jgnnmi.data.synthetic import DemoConfig
-from jgnnmi.data.tables.own_tables import TableConfig
+from jgnnmi.data.tables.config import TableConfig
 from jgnnmi.engine import configs
 
 # A flag's topic is that of the class that declares it. A command's own flags come first.

@@ -1,3 +1,1 @@
 """A file a command, with its config and its function."""
-
-__all__: list[str] = []

@@ -26,7 +26,6 @@ _NO_EFFECT_ON_NOISE = {"hidden", "layers", "dropout", "learning_rate", "weight_d
 _NoiseSettings: Any = method_settings("NoiseSettings", PRIVATE_SETTINGS - _NO_EFFECT_ON_NOISE)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CalibrateConfig(_NoiseSettings, Privacy):
     """Private methods and budgets, for which to find the noise."""
 

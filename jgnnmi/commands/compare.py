@@ -1,6 +1,5 @@
 """`compare`: whether one results folder leaks less than another."""
 
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,6 @@ def _folders(name: str, given: Any) -> tuple[str, ...]:
     return folders
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CompareConfig(Reporting):
     """Results folders of `study` or `audit`."""
 

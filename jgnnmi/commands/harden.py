@@ -59,7 +59,6 @@ def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
     return () if given in ((), [], "", NONE) else METHODS.parse(name, given)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class HardenConfig(Shadowing, Grid):
     """One model, how it is sampled and queried, and what the search may spend.
 

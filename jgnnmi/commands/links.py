@@ -1,6 +1,5 @@
 """`links`: which edges a trained model gives away."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Sequence
@@ -31,7 +30,6 @@ from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class LinkConfig(Grid, Gates):
     """A grid of methods, defences and budgets, and the attacks on their edges."""
 

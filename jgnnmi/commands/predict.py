@@ -37,7 +37,6 @@ from jgnnmi.training.hosts import require_one_host
 from jgnnmi.training.jobs import stream
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictConfig(Computing):
     """A saved model, and how to charge a query of it."""
 

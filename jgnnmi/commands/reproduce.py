@@ -1,6 +1,5 @@
 """The published study (arXiv 2601.17130v1) beside ours, cell by cell."""
 
-import dataclasses
 import importlib.resources
 import os
 from pathlib import Path
@@ -51,7 +50,6 @@ _ERRATA: dict[str, tuple[dict[str, object], str]] = {
 }
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ReproduceConfig(Sweeping):
     """Which of the published cells to run. The defaults are all 108."""
 

@@ -1,6 +1,5 @@
 """`study`: train a grid of targets, attack them, and tabulate."""
 
-import dataclasses
 import itertools
 import os
 from collections.abc import Mapping, Sequence
@@ -38,7 +37,6 @@ from jgnnmi.training.hosts import is_writer
 _PLACE = ("setting", "sampler", "train_fraction", "split", "seed")  # of a saved target
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class StudyConfig(Drawing, Grid):
     """A grid of targets and attacks. A list may also be one value or comma-separated text.
 

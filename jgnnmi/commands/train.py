@@ -43,7 +43,6 @@ from jgnnmi.training.hosts import require_one_host
 _STUDY_OPTIONS = {"setting": "inductive", "train_fractions": 0.5, "samplers": "random"}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainConfig(Snowballing, Grid):
     """A grid of methods and budgets, trained on one split.
 

@@ -37,7 +37,6 @@ _NO_PROOF = (
 _PrivateSettings: Any = method_settings("PrivateSettings", PRIVATE_SETTINGS)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class VerifyConfig(Execution, OwnCode, _PrivateSettings, Privacy):
     """Claims, and how to test them.
 

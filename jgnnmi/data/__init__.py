@@ -1,3 +1,1 @@
 """The Graph record, its readers, the named sets, the generator and statistics."""
-
-__all__: list[str] = []

@@ -6,7 +6,8 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.data.published import archives
 from jgnnmi.data.published.geom_gcn import NODES_FILE, read_geom_gcn
 from jgnnmi.data.published.planetoid import read_planetoid
-from jgnnmi.data.tables.own_tables import TableConfig, load_tables
+from jgnnmi.data.tables.config import TableConfig
+from jgnnmi.data.tables.own_tables import load_tables
 from jgnnmi.errors import InputError
 
 WHOLE_GRAPHS = (".graphml", ".gml", ".xlsx")  # one file holds both tables

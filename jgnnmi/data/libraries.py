@@ -11,8 +11,9 @@ from jgnnmi.data.arrays import from_tensor
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.data.parts import Parts
+from jgnnmi.data.tables.config import TableConfig
 from jgnnmi.data.tables.formats import NODE, networkx_edges
-from jgnnmi.data.tables.own_tables import TableConfig, load_tables
+from jgnnmi.data.tables.own_tables import load_tables
 from jgnnmi.errors import InputError
 
 _NEEDED = "a Data with x, y and edge_index is needed"

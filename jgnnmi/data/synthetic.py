@@ -1,6 +1,5 @@
 """The `demo` graph: a degree-corrected block model with bag-of-words features."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -25,7 +24,6 @@ _EDGE_ROUNDS = 30
 _ENOUGH = 0.9  # of the edges that were asked for
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DemoConfig(Options):
     """The size and shape of a generated graph."""
 

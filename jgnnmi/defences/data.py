@@ -26,6 +26,8 @@ class DropEdges(Defence):
 
     share: float = fields.dropout(0.5)
 
+    order = 2
+
     def fit(self, method: Method, run: Training) -> Fitted:
         key, init_key = jax.random.split(run.init_key)
         graph, spare = run.graph, run.graph.nodes.shape[0] - 1
@@ -55,6 +57,8 @@ class Distillation(Defence):
     """
 
     folds: int = option(4, whole(2, 100), "teachers")
+
+    order = 1
 
     def fit(self, method: Method, run: Training) -> Fitted:
         if method.reads_labels:

@@ -37,6 +37,8 @@ class NoisyTraining(Defence):
     hops: int = option(4, whole(0, 100), "rounds of smoothing")
     training_hops: int = option(0, whole(0, 100), "rounds of smoothing")
 
+    order = -1
+
     def configure(self, method: Method) -> Method:
         return _NoisyLinear(self, classes=method.classes)
 

@@ -30,10 +30,13 @@ class Defence(FloatTree):
         attacks: The names of those that attack it in its own terms.
         stores_training_rows: Whether its weights hold a summary of the training nodes' features,
             from which they can be recognised whatever the model answers.
+        order: Where `harden` puts it among the defences that it joins. A later one wraps an
+            earlier one. It is below 0 if it replaces the model, and with that the model's settings.
     """
 
     attacks: ClassVar[tuple[str, ...]] = ()
     stores_training_rows: ClassVar[bool] = False
+    order: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

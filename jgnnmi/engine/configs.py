@@ -1,6 +1,5 @@
 """Groups of config fields that several commands share. Each field is also a flag of that name."""
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection
@@ -45,25 +44,21 @@ def _up_to_one(least: float) -> Parser:
     return number(lambda share: least <= share <= 1, f"from {least} to 1")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Reporting(Options):
     report: bool = option(True, switch, "draw figures and report.html; --noreport omits them")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Computing(Reporting):
     kernels: str = option(
         "auto", one_of("kernels setting", KERNELS), "the CPU kernels: auto, on or off"
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Execution(Computing):
     seed: int = option(0, whole(0, 2**63 - 1), "the root of all randomness")
     deterministic: bool = option(False, switch, "on a GPU, repeat exactly, and run more slowly")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Sweeping(Execution):
     chunk_size: int | None = option(
         None,
@@ -72,14 +67,12 @@ class Sweeping(Execution):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class OwnCode(Options):
     same_code: bool = option(
         False, switch, "resume a run with code of your own, which you vouch has not changed"
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Snowballing(Execution):
     snowball_seeds: int = option(10, whole(1), "snowball's starting nodes from each class")
     snowball_neighbours: int = option(3, whole(1), "neighbours that each snowball node draws")
@@ -91,7 +84,6 @@ class Snowballing(Execution):
         return own if sampler == Snowball() else sampler
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureScaling(Options):
     feature_scaling: str = option(
         "auto",
@@ -100,7 +92,6 @@ class FeatureScaling(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Defending(Options):
     defences: tuple[Choice, ...] | None = option(
         None,
@@ -109,7 +100,6 @@ class Defending(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Gates(Options):
     """Limits on the leak. A result fails unless it is shown to be under them."""
 
@@ -124,7 +114,6 @@ class Gates(Options):
         return {figure: limit for figure, limit in limits.items() if limit is not None}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Shadowing(Snowballing, Gates):
     """What `study`, `audit` and `harden` share: the shadows, and the attacker's training."""
 
@@ -146,7 +135,6 @@ class Shadowing(Snowballing, Gates):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Attacking(Shadowing):
     """What `study` and `audit` share: which attacks are run, and what is kept of them."""
 
@@ -161,7 +149,6 @@ class Attacking(Shadowing):
     attack_splits: int = option(3, whole(1, MOST_RUNS), "the attacker's 80/20 splits for a target")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Drawing(Attacking):
     """A study's splits, and the graphs that its trainings and queries see."""
 
@@ -178,7 +165,6 @@ class Drawing(Attacking):
     splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Privacy(Options):
     """The budget of private methods. Others ignore it."""
 
@@ -202,7 +188,7 @@ class Privacy(Options):
 
 def method_settings(name: str, settings: Collection[str]) -> Any:
     """A group with a field for each of these settings. A list of values is an axis of the grid."""
-    fields = []
+    fields = {}
     for setting in (each for each in METHOD_SETTINGS if each in settings):
         having: dict[Any, list[str]] = {}
         for model, method in METHODS.items():
@@ -210,9 +196,8 @@ def method_settings(name: str, settings: Collection[str]) -> Any:
                 having.setdefault(method.settings()[setting], []).append(model)
         defaults = "; ".join(f"{value} for {', '.join(names)}" for value, names in having.items())
         parse, meaning = METHOD_SETTINGS[setting]
-        field = option(None, one_or_several(parse), f"{meaning} (default: {defaults})")
-        fields.append((setting, Any, field))
-    return dataclasses.make_dataclass(name, fields, bases=(Options,), frozen=True, kw_only=True)
+        fields[setting] = option(None, one_or_several(parse), f"{meaning} (default: {defaults})")
+    return type(name, (Options,), {"__annotations__": dict.fromkeys(fields, Any), **fields})
 
 
 METHOD_SETTINGS = {k: v for method in METHODS.values() for k, v in declared(method).items()}
@@ -225,7 +210,6 @@ PRIVATE_SETTINGS = {
 MethodSettings: Any = method_settings("MethodSettings", METHOD_SETTINGS)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Grid(Sweeping, OwnCode, Defending, MethodSettings, FeatureScaling, Privacy):
     """With a command's `models`, all that decides what is trained."""
 

@@ -4,8 +4,6 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
-from jgnnmi.defences.data import Distillation, DropEdges
-from jgnnmi.defences.noisy import NoisyTraining
 from jgnnmi.defences.protocol import Combined, Defence, changes_training, leaves_the_weights
 from jgnnmi.defences.registry import DEFENCES, NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
@@ -21,9 +19,6 @@ noisy_training:1:4:4 label_only weight_decay:0.02 noisy_training:2:4:4 noisy_tra
 noisy_training:0.5:0 noisy_training:2:0 noisy_training:0.5:2:2 noisy_training:1:2:2
 dropout:0.8 narrowing:8 early_stopping:50 drop_edges label_smoothing rounding top_k:1 output_noise
 """
-# A replaced model has none of the earlier settings, and a later wrapper is the outer one.
-_PLACES = {NoisyTraining: -1, Distillation: 1, DropEdges: 2}
-
 QUERIES, WEIGHTS = MODEL_ACCESS = ("queries", "weights")
 
 
@@ -81,10 +76,10 @@ def joined(best: Candidate, others: Iterable[Candidate]) -> Iterator[Candidate]:
     for other in others:
         parts = best.parts + other.parts
         answering = [part for part in parts if not changes_training(part)]
-        replaced = any(isinstance(part, NoisyTraining) for part in parts)
+        replaced = any(part.order < 0 for part in parts)
         unheeded = replaced and sum(type(p).configure is not Defence.configure for p in parts) > 1
         if len(set(map(type, parts))) == len(parts) and len(answering) < 2 and not unheeded:
-            yield _of(sorted(parts, key=lambda p: (p in answering, _PLACES.get(type(p), 0))))
+            yield _of(sorted(parts, key=lambda p: (p in answering, p.order)))
 
 
 def between(first: Candidate, second: Candidate) -> Candidate | None:

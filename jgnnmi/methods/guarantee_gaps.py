@@ -8,7 +8,7 @@ import numpy as np
 
 from jgnnmi.data.graph import Graph, declared_classes
 from jgnnmi.data.schema import CLASS_FILTER, CLASSES, COLUMNS
-from jgnnmi.errors import InputError
+from jgnnmi.errors import InputError, listed
 from jgnnmi.methods.feature_scaler import INFER, Scaler
 from jgnnmi.privacy.edges import largest_degree
 from jgnnmi.privacy.guarantee import NODE, Guarantee
@@ -26,7 +26,8 @@ def refuse_degree_features(graph: Graph, model: str, guarantee: Guarantee | None
 
 def named_features(graph: Graph, mask: np.ndarray) -> str:
     names = graph.feature_names or [""] * len(mask)
-    return _listed([names[at] or f"feature {at}" for at in np.flatnonzero(mask).tolist()])
+    places = np.flatnonzero(mask).tolist()
+    return listed([names[at] or f"feature {at}" for at in places], _MOST_NAMED)
 
 
 def with_gaps(guarantee: Guarantee | None, graph: Graph, scaler: Scaler | None) -> Guarantee | None:
@@ -69,11 +70,6 @@ def query_gaps(guarantee: Guarantee, graph: Graph) -> Iterator[str]:
         )
     if inferred and guarantee.unit == NODE:
         yield (
-            f"Loading inferred {_listed(inferred)} from private rows; give categories and ranges "
-            "in a schema (--schema), and name in ignore_columns what is no feature."
+            f"Loading inferred {listed(inferred, _MOST_NAMED)} from private rows; give categories "
+            "and ranges in a schema (--schema), and name in ignore_columns what is no feature."
         )
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -134,7 +134,8 @@ class Method(FloatTree):
         sums = [m for m in query.mechanisms.values() if isinstance(m, NoisySum)]
         made = [unit(rows)[None]]
         for key, mechanism in zip(jax.random.split(query.secret_key, len(sums)), sums, strict=True):
-            made += [mechanism(key, made[-1][-1], query.graph)[1:]] * bool(mechanism.count)
+            if mechanism.count:
+                made.append(mechanism(key, made[-1][-1], query.graph)[1:])
         return jnp.concatenate(made)
 
     def for_graph(self, graph: Graph) -> Self:

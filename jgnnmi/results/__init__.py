@@ -1,3 +1,1 @@
 """The tables, and their folder on disk."""
-
-__all__: list[str] = []

@@ -17,7 +17,7 @@ from jgnnmi.data.notes import LoadingWarning
 from jgnnmi.data.tables.feature_columns import MARK, column_of
 from jgnnmi.data.tables.own_tables import Wanted
 from jgnnmi.data.tables.read_options import Reading, reading_of
-from jgnnmi.errors import InputError
+from jgnnmi.errors import InputError, listed
 
 _MOST_NAMED = 4
 
@@ -134,6 +134,4 @@ def _column(name: str) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    shown = (name or "unnamed features" for name in names[:_MOST_NAMED])
-    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+    return listed([name or "unnamed features" for name in names], _MOST_NAMED)

@@ -1,7 +1,5 @@
 """The config of `audit`."""
 
-import dataclasses
-
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.answers import KINDS
 from jgnnmi.data.tables.alignment import ROW_ORDERS
@@ -15,7 +13,6 @@ from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class AuditConfig(Attacking, Grid):
     """The attacks on a model trained elsewhere, and how to train shadows like it."""
 

@@ -14,13 +14,12 @@ import scipy.sparse
 from jgnnmi.data.graph import is_path
 from jgnnmi.data.limits import check_size
 from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.tables.config import TableConfig
 from jgnnmi.data.tables.feature_files import rows_in_order
 from jgnnmi.data.tables.formats import kind_of, read_matrix_market
 from jgnnmi.data.tables.node_table import rows_of_ids
 from jgnnmi.data.tables.table import Table, counts_up, looks_numeric, plain, rejoined
 from jgnnmi.errors import InputError
-
-EDGE_WEIGHTS = ("keep_zeros", "drop_zeros", "ignore")
 
 _ENDS = [
     (before + first + after, before + second + after)
@@ -49,11 +48,16 @@ _ROLE_WORDS = {
 
 
 def read_edges(
-    given: Any, ids: pd.Index, nodes: str, notes: LoadingNotes, config: Any, sheet: str | None
+    given: Any,
+    ids: pd.Index,
+    nodes: str,
+    notes: LoadingNotes,
+    config: TableConfig,
+    sheet: str | None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns the edges as pairs of positions in `ids`, and any weights.
 
-    `nodes` names the node table in errors, and `config` is a `TableConfig`.
+    `nodes` names the node table in errors.
     """
     if is_path(given) and kind_of(path := Path(given).expanduser()) == ".mtx":
         pairs, weights = _matrix_edges(path, ids, config.feature_order)

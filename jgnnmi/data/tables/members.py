@@ -158,6 +158,8 @@ def _read_ids(graph: Graph, path: Any, encoding: str | None) -> tuple[pd.Series,
         if len(cells) > (len(header) or width) or (not header and len(cells) < width):
             raise InputError(f"{path}, line {number}: {len(cells)} cells; give one node id a line")
     frame = pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows]).fillna("")
+    if rows:  # with any columns that have a name and no value
+        frame = frame.reindex(columns=range(max(len(header), frame.shape[1])), fill_value="")
     if frame.shape[1] > 1:
         return _marked_ids(frame, header, str(path), len(frame) == graph.num_nodes)
     return frame.get(0, pd.Series()), None
@@ -192,7 +194,9 @@ def _marked_ids(
         found = [1]
     if len(found) != 1 or len(marks) > 1:
         raise table.unclear("give one node id a line, or head their column id")
-    for column in (c for c in frame if c not in marks + found and words[c].nunique() > 1):
+    # A column named `split` that marks no member must not make members of every row.
+    unread = (c for c in frame if c not in marks + found)
+    for column in (c for c in unread if words[c].nunique() > 1 or c in marking):
         may_mark = column in flags + marking or words[column].isin(_GROUPS).mean() >= 0.5
         if may_mark and plain(name := table.name(column)) not in ("label", "y", "class", "target"):
             raise table.unclear(

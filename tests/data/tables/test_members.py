@@ -65,3 +65,10 @@ def test_ids_are_not_taken_for_comments_nor_a_header_for_an_id(small, tmp_path):
 def test_lists_of_members_as_people_save_them(small, tmp_path, text):
     (tmp_path / "members.csv").write_text(text)
     assert np.flatnonzero(member_mask(small, tmp_path / "members.csv")).tolist() == [4, 7]
+
+
+@pytest.mark.parametrize("mark", ["", "test"])
+def test_a_split_column_that_marks_no_member_makes_none(small, tmp_path, mark):
+    (tmp_path / "ids.csv").write_text(f"id,split\n4,{mark}\n7,{mark}\n9,{mark}\n")
+    with pytest.raises(InputError, match="if split marks the members"):
+        member_mask(small, tmp_path / "ids.csv")
