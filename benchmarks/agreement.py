@@ -63,7 +63,8 @@ def _study(graph: str, **settings: Any) -> Figures:
 
 
 def _links(graph: str, model: str) -> Figures:
-    config = jgnnmi.LinkConfig(**_QUICK, models=model, repeats=2, probed_edges=20)
+    attacks = "posterior", "influence"
+    config = jgnnmi.LinkConfig(**_QUICK, models=model, attacks=attacks, repeats=2, probed_edges=20)
     return _figures(jgnnmi.infer_links(_graph(graph), config, progress=False))
 
 
@@ -72,9 +73,9 @@ _SHORT = {
     "label_only": LabelOnlyAttack(queries=16),
     "averaged": AveragedAttack(repeats=2),
 }
-# `guided` has a case of its own, and the other two only draw or choose otherwise on the host.
-_ELSEWHERE = ("guided", "gbase_informed", "strongest")
-_ATTACKS = [_SHORT.get(name, name) for name in ATTACKS if name not in _ELSEWHERE]
+# `guided` has a case of its own, and `gbase_informed` only draws otherwise on the host.
+_ELSEWHERE = ("guided", "gbase_informed")
+_ATTACKS = [_SHORT.get(name, name) for name in (*ATTACKS, "blind") if name not in _ELSEWHERE]
 CASES: dict[str, Callable[[], Figures]] = {
     **{name: functools.partial(_study, "dense", models=name) for name in METHODS},
     **{

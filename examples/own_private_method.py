@@ -1,4 +1,4 @@
-"""A new private method from the library's mechanisms, in four commands beside GAP."""
+"""A new private method from the library's mechanisms, trained beside GAP, attacked and verified."""
 
 import dataclasses
 
@@ -49,18 +49,18 @@ def show(results: jgnnmi.Results, *columns: str) -> None:
 
 if __name__ == "__main__":
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=600))
-    both = {"models": ["gap_edp", Smoothing()], "epsilons": 4}
+    mine = {"models": Smoothing(), "epsilons": 4}
 
     swept = ["gap_edp", Smoothing(rounds=1), Smoothing(rounds=2)]
     trained = jgnnmi.train(graph, jgnnmi.TrainConfig(models=swept, epsilons=4, repeats=2))
     show(trained, "rounds", "test_acc", "epsilon_spent")
 
     study = jgnnmi.StudyConfig(
-        **both, samplers="random", edge_access="all_edges", splits=2, attacks="loss"
+        **mine, samplers="random", edge_access="all_edges", splits=2, attacks="loss"
     )
     show(jgnnmi.study(graph, study), "attack", "auc", "epsilon_spent")
 
-    links = jgnnmi.LinkConfig(**both, repeats=2, probed_edges=10)
+    links = jgnnmi.LinkConfig(**mine, repeats=2, probed_edges=10)
     show(jgnnmi.infer_links(graph, links), "attack", "auc", "epsilon_spent")
 
-    show(jgnnmi.verify(jgnnmi.VerifyConfig(**both, trials=2000)), "verdict", "epsilon_lower")
+    show(jgnnmi.verify(jgnnmi.VerifyConfig(**mine, trials=2000)), "verdict", "epsilon_lower")

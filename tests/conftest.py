@@ -13,6 +13,8 @@ import jgnnmi
 from jgnnmi.report import layout, page
 
 REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
+# The folders that test the kernels, and `cli`, which runs each command as a user does.
+WITH_KERNELS = ("_cpu", "nn", "training", "cli")
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
@@ -25,7 +27,8 @@ gc.set_threshold(20_000)  # as the command does: tracing makes many objects, and
 # when it is first used. Child processes inherit them, and so find our programs in the cache.
 OLDER_EMITTERS = jax.__version_info__ < (0, 11)
 if OLDER_EMITTERS and "fusion_emitters" not in (flags := os.environ.get("XLA_FLAGS", "")):
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}".strip()
+    quicker = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ["XLA_FLAGS"] = f"{quicker} {flags}".strip()
 
 
 def pytest_sessionfinish(session):
@@ -67,6 +70,13 @@ def quick_compilation(tmp_path_factory, worker_id):
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def kernels_where_they_are_tested(request):
+    """The CPU kernels double the time to compile a tiny program, so most tests use plain JAX."""
+    with jgnnmi.use_kernels("auto" if request.path.parent.name in WITH_KERNELS else "off"):
+        yield
+
+
 @pytest.fixture
 def optimised(monkeypatch):
     """Compiles as for users: for the kernels' tests, and for those that run long."""
@@ -76,12 +86,14 @@ def optimised(monkeypatch):
         def with_newer_emitters(*arguments, usual=compiler.get_compile_options, **settings):
             options = usual(*arguments, **settings)
             emitters = ("xla_cpu_use_fusion_emitters", True)
-            options.env_option_overrides = [*options.env_option_overrides, emitters]
+            if ("xla_backend_optimization_level", 0) not in options.env_option_overrides:
+                options.env_option_overrides = [*options.env_option_overrides, emitters]
             return options
 
         monkeypatch.setattr(compiler, "get_compile_options", with_newer_emitters)
     jax.config.update("jax_disable_most_optimizations", False)
-    yield
+    with jgnnmi.use_kernels("auto"):
+        yield
     jax.config.update("jax_disable_most_optimizations", True)
 
 
@@ -112,6 +124,12 @@ def small():
 def medium():
     """Enough nodes for a TPR at 1% FPR, and for an AUC within a few points."""
     return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=60))
+
+
+@pytest.fixture(scope="session")
+def wide():
+    """Enough features for a linear model to overfit."""
+    return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=200))
 
 
 @pytest.fixture(scope="session")

@@ -11,13 +11,38 @@ import scipy.sparse
 from matplotlib.text import Text
 
 import jgnnmi
+from jgnnmi.methods import Fitted, Method
 from jgnnmi.methods.registry import METHODS, with_settings
+from jgnnmi.privacy import NoisySum
 from jgnnmi.report.verdict import membership_in_short
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]  # the fixture `small`
 MEMBERS = np.arange(200) % 2 == 0
 ONE_VIEW = {"samplers": "random", "edge_access": "all_edges"}
 STORED = Path(__file__).parent / "stored"
+LIGHT_GAP = {"encoder": "off", "hops": 1, "hidden": 4, "epochs": 3}  # compiles in half the time
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NoisyCentroids(Method):
+    """An edge-private method in closed form, which compiles ten times sooner than GAP."""
+
+    hops: int = 1
+
+    def guarantee(self, budget, sizes):
+        return budget.spend(budget.edge_unit, sizes, sums=NoisySum(count=self.hops))
+
+    def fit(self, run):
+        rows = self.rows(run)
+        return Fitted(
+            {"means": rows.T @ jax.nn.one_hot(run.train.labels, self.classes)}, cache=rows
+        )
+
+    def predict(self, weights, query, cache=None):
+        return (self.rows(query) if cache is None else cache) @ weights["means"]
+
+    def rows(self, inputs):
+        return inputs.mechanisms["sums"](inputs.secret_key, inputs.graph.nodes, inputs.graph).sum(0)
 
 
 def build_method(name, classes, settings):
@@ -63,6 +88,27 @@ def ridge(features, edges, labels):
     rows, wanted = features[labels >= 0], np.eye(3)[labels[labels >= 0]]
     weights = np.linalg.solve(rows.T @ rows + 0.1 * np.eye(rows.shape[1]), rows.T @ wanted)
     return lambda features, edges: 5 * features @ weights
+
+
+def mild_ridge(features, edges, labels):
+    """As `ridge`, but it overfits less."""
+    rows = features[labels >= 0]
+    gram = rows.T @ rows + np.eye(rows.shape[1])
+    weights = np.linalg.solve(gram, rows.T @ np.eye(3)[labels[labels >= 0]])
+    return lambda features, edges: 4 * features @ weights
+
+
+def audit_of_training(graph, attacks, train=mild_ridge, **settings):
+    """Trains on a random half of the nodes, and audits that model with shadows from `train`."""
+    members = np.random.default_rng(0).permutation(graph.num_nodes) < graph.num_nodes // 2
+    model = train(dense(graph.features), None, np.where(members, graph.labels, -1))
+    usual = {"setting": "transductive", "attack_splits": 1, "degree_control": False}
+    config = jgnnmi.AuditConfig(attacks=attacks, **usual | {"retrainings": 0} | settings)
+    return jgnnmi.audit(graph, members, model, config, train=train)
+
+
+def aucs(results):
+    return results.summary.set_index("attack")["auc"]
 
 
 def leaking(graph, boost, seed=0):

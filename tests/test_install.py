@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from helpers import SMALL
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,6 +63,7 @@ EXAMPLES = {
 
 
 UV = sys.executable, "-m", "uv"
+LARGE_DEPENDENCIES = "jax", "flax", "optax", "pandas", "matplotlib", "scikit-learn"
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +78,7 @@ def installed(tmp_path_factory):
 
 
 def test_a_wheel_and_a_git_url_install_and_run_outside_the_checkout(installed):
-    study = ["study", "--splits=1", "--epochs=5", "--attacks=loss", "--samplers=random"]
+    study = ["study", *SMALL, "--splits=1", "--epochs=5", "--attacks=loss", "--samplers=random"]
     assert "Results are in" in run("env/bin/jgnnmi", *study, cwd=installed)
     assert list(installed.glob("results/*/report.html"))
     assert list(installed.glob("env/lib/*/site-packages/jgnnmi/commands/published/cells.csv"))
@@ -97,6 +99,8 @@ def test_the_wheel_installs_beside_torch_and_leaves_it_working(installed, tmp_pa
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     install = "env/bin/pip", "install", "--quiet", "--no-compile"
     run(*install, *project["optional-dependencies"]["oracle"], cwd=tmp_path)
+    # pip is slow to unpack these, and torch needs none of them.
+    run(*UV, "pip", "install", "--python=env", *LARGE_DEPENDENCIES, cwd=tmp_path)
     run(*install, *(installed / "dist").glob("*.whl"), cwd=tmp_path)
     run("env/bin/pip", "check", cwd=tmp_path)
     program = "import torch, torch_geometric, jgnnmi, dp_accounting; print(torch.ones(3).sum())"

@@ -1,15 +1,15 @@
 """With the kernels off, plain JAX gives the same results, and no tuned code runs."""
 
 import contextlib
+import cProfile
 import json
-import sys
 from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_trees_close, quick_study
+from helpers import SMALL, assert_trees_close, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, use_kernels
@@ -25,12 +25,10 @@ FOLDER = Path(kernels.__file__).parent
 @contextlib.contextmanager
 def tuned_files():
     """Those of the kernels' files whose functions are called on this thread, which traces."""
-    files, called = set(), set()
-    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-    try:
+    called = set()
+    with cProfile.Profile(builtins=False) as profile:
         yield called
-    finally:
-        sys.setprofile(None)
+    files = {entry.code.co_filename for entry in profile.getstats()}
     called |= {Path(file).stem for file in files if Path(file).parent == FOLDER} - {"switch"}
 
 
@@ -49,7 +47,7 @@ def test_a_study_without_kernels_runs_none_and_gives_the_same_figures(small):
 
 
 def test_private_training_without_kernels_runs_none_and_is_as_accurate(tmp_path):
-    flags = ["--demo_nodes=200", "--demo_features=60", "--hidden=4", "--epochs=5", "--repeats=1"]
+    flags = [*SMALL, "--hidden=4", "--epochs=3", "--repeats=1"]
     flags += ["--models=gap_edp,mlp_dp", "--accountant=rdp", "--noreport"]
     with tuned_files() as called:
         assert main(["train", *flags, "--kernels=off", f"--out={tmp_path / 'off'}"]) == 0

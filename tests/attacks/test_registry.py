@@ -6,15 +6,20 @@ import numpy as np
 import pytest
 from helpers import (
     MEMBERS,
+    aucs,
+    audit_of_training,
     dense,
+    mild_ridge,
     noise_graph,
     quick_audit,
     ridge,
+    ring,
 )
 
 import jgnnmi
 from jgnnmi import AuditConfig
 from jgnnmi.attacks import (
+    GBASE,
     AveragedAttack,
     GuidedAttack,
     InformedGBASE,
@@ -40,6 +45,7 @@ def logits(small):
 
 
 def test_no_shadow_attack_sees_the_targets_membership(small, logits, monkeypatch):
+    small = ring(small)  # on which `gbase` needs few queries
     found, figures = [], attack_rows.heldout_advantage
     monkeypatch.setattr(
         attack_rows, "heldout_advantage", lambda s, *rest: found.append(s) or figures(s, *rest)
@@ -65,10 +71,11 @@ def test_against_a_model_that_ignores_its_training_data_every_attack_is_at_chanc
             features @ weights + np.bincount(edges[0], minlength=2500)[:, None] * weights[0]
         )
 
-    attacks, members = QUICK, rng.permutation(2500) < 1250
+    attacks = [GBASE(masks=1) if name == "gbase" else name for name in QUICK]
+    members = rng.permutation(2500) < 1250
     settings = {"attacks": attacks, "shadows": 4, "scored_share": 0.7, "layers": 1}
     summary = quick_audit(graph, train(), members, train=train, **settings).summary
-    assert set(summary["attack"]) == set(attacks)
+    assert set(summary["attack"]) == set(QUICK)
     assert (summary["auc"] - 0.5).abs().max() < 0.046  # 3.3 standard errors
 
 
@@ -77,41 +84,20 @@ def brief_networks(monkeypatch):
     monkeypatch.setattr(guided, "_STEPS", 300)
 
 
-@pytest.fixture(scope="module")
-def wide():
-    return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=200))
-
-
-def mild_ridge(features, edges, labels):
-    """A training function that leaks, and is quick."""
-    rows = features[labels >= 0]
-    gram = rows.T @ rows + np.eye(rows.shape[1])
-    weights = np.linalg.solve(gram, rows.T @ np.eye(3)[labels[labels >= 0]])
-    return lambda features, edges: 4 * features @ weights
-
-
-def audited(graph, attacks, train=mild_ridge, model_of=lambda model: model, **settings):
-    members = np.random.default_rng(0).permutation(graph.num_nodes) < graph.num_nodes // 2
-    model = model_of(train(dense(graph.features), None, np.where(members, graph.labels, -1)))
-    settings = {"setting": "transductive", "attack_splits": 1, "degree_control": False} | settings
-    return jgnnmi.audit(
-        graph, members, model, AuditConfig(attacks=attacks, **settings), train=train
-    )
-
-
-def aucs(results):
-    return results.summary.set_index("attack")["auc"]
-
-
-def test_no_attack_knows_the_members_that_it_is_scored_against(small):
+@pytest.mark.parametrize(
+    ("attacks", "shadows"), [(BRIEF[:1], 16), ([*BRIEF[1:], InformedGBASE(masks=1)], 4)]
+)
+def test_no_attack_knows_the_members_that_it_is_scored_against(small, attacks, shadows):
     """The same model under two claims of who its members were."""
     model = mild_ridge(
         dense(small.features), None, np.where(np.arange(200) < 100, small.labels, -1)
     )
+    small = ring(small)  # on which `gbase_informed` needs few queries
     config = AuditConfig(
-        attacks=[*BRIEF, InformedGBASE(masks=1)],
+        attacks=attacks,
         layers=1,
-        shadows=16,
+        shadows=shadows,
+        retrainings=0,
         setting="transductive",
         save_scores=True,
     )
@@ -129,7 +115,9 @@ def test_an_untrained_model_shows_no_member(wide):
         return lambda features, edges: features @ weights
 
     rng = np.random.default_rng(0)
-    assert (abs(aucs(audited(wide, BRIEF, untrained, shadows=16)) - 0.5) < 0.07).all()
+    for attacks, shadows in ((BRIEF[:1], 16), (BRIEF[1:], 4)):
+        found = aucs(audit_of_training(wide, attacks, untrained, shadows=shadows))
+        assert (abs(found - 0.5) < 0.07).all()
 
 
 @pytest.mark.parametrize("spoiled", [0, 1], ids=["the target", "a shadow"])
@@ -137,14 +125,14 @@ def test_one_wild_logit_leaves_every_attack_as_strong(spoiled):
     graph, rng = noise_graph([200, 200, 200]), np.random.default_rng(0)
     members = rng.random((9, 600)) < 0.5
     logits = rng.normal(size=(9, 600, 3)) + np.eye(3)[graph.labels] * (2 + 2 * members[..., None])
-    attacks = "loss,lira,lira_offline,base,rmia,learned"
+    config = AuditConfig(attacks="loss,lira,lira_offline,base,rmia,learned", degree_control=False)
 
-    def aucs():
+    def figures():
         saved = {"shadow_logits": logits[1:], "shadow_members": members[1:]}
-        results = jgnnmi.audit(graph, members[0], logits[0], AuditConfig(attacks=attacks), **saved)
+        results = jgnnmi.audit(graph, members[0], logits[0], config, **saved)
         return results.summary["auc"].to_numpy()
 
-    usual = aucs()
+    usual = figures()
     logits[spoiled, 7, 0] = 1e6
     assert usual[:6].min() > 0.75
-    np.testing.assert_allclose(aucs(), usual, atol=0.012)
+    np.testing.assert_allclose(figures(), usual, atol=0.012)

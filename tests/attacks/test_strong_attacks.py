@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import dense, quick_study
+from helpers import aucs, audit_of_training, mild_ridge, quick_study
 
-import jgnnmi
-from jgnnmi import AuditConfig
 from jgnnmi.attacks import (
     AveragedAttack,
     LabelOnlyAttack,
@@ -20,32 +18,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its o
 @pytest.fixture(autouse=True)
 def brief_networks(monkeypatch):
     monkeypatch.setattr(guided, "_STEPS", 300)
-
-
-@pytest.fixture(scope="module")
-def wide():
-    return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=200))
-
-
-def mild_ridge(features, edges, labels):
-    """A training function that leaks, and is quick."""
-    rows = features[labels >= 0]
-    gram = rows.T @ rows + np.eye(rows.shape[1])
-    weights = np.linalg.solve(gram, rows.T @ np.eye(3)[labels[labels >= 0]])
-    return lambda features, edges: 4 * features @ weights
-
-
-def audited(graph, attacks, train=mild_ridge, model_of=lambda model: model, **settings):
-    members = np.random.default_rng(0).permutation(graph.num_nodes) < graph.num_nodes // 2
-    model = model_of(train(dense(graph.features), None, np.where(members, graph.labels, -1)))
-    settings = {"setting": "transductive", "attack_splits": 1, "degree_control": False} | settings
-    return jgnnmi.audit(
-        graph, members, model, AuditConfig(attacks=attacks, **settings), train=train
-    )
-
-
-def aucs(results):
-    return results.summary.set_index("attack")["auc"]
 
 
 def test_each_shadow_has_the_same_size_and_each_node_its_share():
@@ -74,11 +46,13 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
         trainings.append(1)
         return mild_ridge(*given)
 
-    results = audited(wide, "guided", counted, shadows=48, retrainings=0)
+    results = audit_of_training(wide, "guided", counted, shadows=48)
     assert len(trainings) == 1 + 48 + 2 + 1  # the model, its shadows, their check, a blind one
     assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 7]]
-    assert abs(aucs(audited(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07
-    assert aucs(results)["guided"] > aucs(audited(wide, "lira", shadows=48))["lira"] + 0.03
+    assert abs(aucs(audit_of_training(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07
+    assert (
+        aucs(results)["guided"] > aucs(audit_of_training(wide, "lira", shadows=48))["lira"] + 0.03
+    )
 
 
 def test_guided_runs_under_a_biased_sampler_and_its_shadows_keep_as_many_edges(small):
@@ -98,12 +72,17 @@ def test_label_only_reads_nothing_but_the_class_and_beats_one_look_at_it(wide):
         return lambda *query: 9 * np.eye(3)[model(*query).argmax(axis=1)]
 
     attack = LabelOnlyAttack(queries=64)
-    hard, soft = audited(wide, [attack, "learned"], one_hot), audited(wide, attack)
+    hard, soft = (
+        audit_of_training(wide, [attack, "learned"], one_hot),
+        audit_of_training(wide, attack),
+    )
     assert aucs(hard)["label_only"] == aucs(soft)["label_only"] > aucs(hard)["learned"] + 0.03
     assert soft.summary["queries"].item() == 1 + 16
 
 
 def test_averaging_sees_through_noise_on_the_answers(wide):
     attacks = [AveragedAttack(repeats=16), "learned"]
-    found = aucs(audited(wide, attacks, defences="output_noise:3", edge_access="no_graph"))
+    found = aucs(
+        audit_of_training(wide, attacks, defences="output_noise:3", edge_access="no_graph")
+    )
     assert found["averaged"] > found["learned"] + 0.05

@@ -1,23 +1,23 @@
 """`verify` passes the real methods, and catches each of them when it is broken on purpose."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import assert_legible, printed
+from helpers import NoisyCentroids, assert_legible, printed
 
 import jgnnmi
 from jgnnmi import InputError, VerifyConfig
 from jgnnmi.cli.main import main
 from jgnnmi.keys import as_key
-from jgnnmi.methods import entry_points, gap, trained_model
+from jgnnmi.methods import entry_points, trained_model
 from jgnnmi.privacy import aggregation, guarantee
 from jgnnmi.seeds import Secret
 from jgnnmi.training import gradient_clip, programs
-
-pytestmark = pytest.mark.usefixtures("optimised")
 
 
 def verdicts(**settings):
@@ -29,16 +29,14 @@ def verdicts(**settings):
 def sabotage(monkeypatch):
     """Replaces a part of the library. No program that was traced before or meanwhile is reused."""
 
-    def forget():
-        programs._jitted.cache_clear()
-        aggregation._aggregate.clear_cache()
-
-    forget()
+    # The other tests' programs are set aside, and so need not be traced again afterwards.
+    monkeypatch.setattr(programs, "_jitted", functools.cache(programs._jitted.__wrapped__))
+    aggregation._aggregate.clear_cache()
     yield monkeypatch.setattr
-    forget()
+    aggregation._aggregate.clear_cache()
 
 
-def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys):
+def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys, optimised):
     flags = ["--models=gap_edp", "--hops=1", "--epsilons=4", "--delta=1e-7", "--encoder=off"]
     assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
     (row,) = pd.read_csv(tmp_path / "summary.csv").itertuples()
@@ -58,7 +56,7 @@ def test_one_hop_at_epsilon_four_is_bounded_closely_by_default(tmp_path, capsys)
         ({"models": "sage_edp", "epsilons": 2, "trials": 500}, "perturbation"),
         ({"models": "gap_ndp", "checks": "aggregation,gradient"}, "aggregation gradient"),
         ({"models": "sage_ndp", "checks": "aggregation,gradient"}, "aggregation gradient"),
-        ({"models": "mlp_dp", "checks": "method", "trials": 500}, "method"),
+        ({"models": "mlp_dp", "checks": "method", "trials": 500, "hidden": 4}, "method"),
     ],
 )
 def test_the_real_methods_pass_and_the_canaries_are_seen(settings, checks):
@@ -96,7 +94,7 @@ def test_noise_that_two_queries_share_is_caught(monkeypatch):
 
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
     sabotage(gradient_clip, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
-    assert verdicts(models="mlp_dp", checks="gradient,method", trials=500) == {
+    assert verdicts(models="mlp_dp", checks="gradient,method", trials=500, hidden=4) == {
         "gradient": True,
         "method": True,
     }
@@ -105,12 +103,14 @@ def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabo
 def test_a_whole_training_of_gap_shows_missing_noise(sabotage):
     normal = aggregation.standard_normal
     sabotage(aggregation, "standard_normal", lambda *arguments: normal(*arguments) / 20)
-    assert verdicts(checks="method", encoder="off", hops=1, trials=500) == {"method": True}
+    assert verdicts(checks="method", encoder="off", hops=1, hidden=4, trials=500) == {
+        "method": True
+    }
 
 
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp"])
 def test_a_canary_over_the_degree_bound_shows_that_the_cut_is_not_end_to_end(
-    model, tmp_path, capsys
+    model, tmp_path, capsys, undrawn
 ):
     flags = [f"--models={model}", "--checks=bounding", "--accountant=rdp", "--trials=500"]
     assert main(["verify", *flags, f"--out={tmp_path}"]) == 0
@@ -139,13 +139,13 @@ def test_degree_bounding_that_is_switched_off_is_caught(model, module, name, fau
     assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
 
 
-def fit_with(change, fit=gap.GAP.fit):
-    return gap.GAP, "fit", lambda self, run: fit(self, change(run))
+def fit_with(change, fit=NoisyCentroids.fit):
+    return NoisyCentroids, "fit", lambda self, run: fit(self, change(run))
 
 
-def predict_with(change, predict=gap.GAP.predict):
+def predict_with(change, predict=NoisyCentroids.predict):
     return (
-        gap.GAP,
+        NoisyCentroids,
         "predict",
         lambda self, w, query, cache=None: predict(self, w, change(query), cache),
     )
@@ -180,16 +180,14 @@ def one_key_for_all_hops(key, *_, split=jax.random.split, **__):
     ],
 )
 def test_a_fault_in_the_keys_of_fit_or_predict_is_caught(broken, fault, sabotage):
-    jax.config.update("jax_disable_most_optimizations", True)
     sabotage(*broken)
-    config = VerifyConfig(checks="keys", encoder="off", hidden=2, epochs=1, kernels="off")
+    config = VerifyConfig(models=NoisyCentroids(hops=2), checks="keys", accountant="rdp")
     (row,) = jgnnmi.verify(config).runs.itertuples()
     assert (row.verdict, row.fault[: len(fault)]) == ("violated", fault)
 
 
 @pytest.mark.parametrize("model", ["gap_ndp", "sage_ndp", "mlp_dp"])
 def test_the_real_keys_pass(model):
-    jax.config.update("jax_disable_most_optimizations", True)
     assert verdicts(models=model, checks="keys", hidden=2, epochs=1) == {"keys": False}
 
 

@@ -40,7 +40,8 @@ def test_describe_a_folder(tmp_path, capsys):
 
 
 def test_study_prints_a_table_and_never_reuses_a_folder(capsys):
-    assert main(["study", *QUICK]) == main(["study", *QUICK]) == 0
+    assert main(["study", *QUICK, "--samplers=snowball", "--edge_access=all_edges"]) == 0
+    assert main(["study", *QUICK, "--samplers=snowball", "--attacks=loss"]) == 0
     printed = capsys.readouterr().out
     assert "demo (synthetic), inductive, snowball 50%" in printed
     assert re.search(r"gcn +all_edges +mlp +[01]\.\d\d .*\*\n", printed)

@@ -75,7 +75,7 @@ def test_reproduce(data_dir):
 
 def test_train_and_predict():
     models = ["--models=gap_edp,gap_ndp", "--delta=1e-5", "--accountant=rdp"]
-    trained = summary_of("train", *TINY, *models, "--release")
+    trained = summary_of("train", *TINY, *models, "--hops=1", "--release")
     assert trained["for_release"].all()
     model = f"--model=train/{trained['saved_model'][0]}"
     (answer,) = summary_of("predict", *SMALL, model, "--max_epsilon=9", "--noreport").itertuples()
@@ -96,7 +96,7 @@ def test_links():
 
 
 def test_verify():
-    flags = ["--trials=1000", "--kernels=off", "--encoder=off", "--noreport"]
+    flags = ["--trials=1000", "--checks=aggregation,queries", "--noreport"]
     (row,) = summary_of("verify", *flags).itertuples()
     assert row.verdict == "no violation found"
     assert row.epsilon_lower > 1

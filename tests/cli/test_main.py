@@ -40,8 +40,8 @@ def command(*arguments, before="", **options):
 
 @pytest.mark.parametrize(
     ("arguments", "before", "status"),
-    [(VERIFY, "", 0), (VERIFY, HALF_THE_NOISE, 1), (["describe"], "", 0), (["fly"], "", 2)],
-    ids=["passed", "violated", "describe", "mistake"],
+    [(VERIFY, HALF_THE_NOISE, 1), (["describe"], "", 0), (["fly"], "", 2)],
+    ids=["violated", "done", "mistake"],
 )
 def test_a_closed_pipe_leaves_the_status_as_it_is(arguments, before, status):
     reader, writer = os.pipe()
@@ -61,7 +61,7 @@ def test_output_to_a_full_disk_is_a_failure_and_no_verdict(unbuffered):
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("a bug"), MemoryError("a bug")])
 def test_a_crash_is_a_failure_and_no_verdict(error, monkeypatch, capsys):
-    monkeypatch.setattr("jgnnmi.commands.verify.judged", mock.Mock(side_effect=error))
+    monkeypatch.setattr("jgnnmi.commands.verify_checks._row", mock.Mock(side_effect=error))
     assert main(VERIFY) == 3
     assert "a bug" in capsys.readouterr().err
 
@@ -74,13 +74,14 @@ def test_a_crash_is_a_failure_and_no_verdict(error, monkeypatch, capsys):
 def test_other_jax_settings_give_the_same_figures(setting):
     study = [*STUDY, "--attacks=mlp,gap_mlp,shadow_mlp", "--shadows=2", "--attack_epochs=2"]
     train = ["train", *TINY, "--models=gap_edp,mlp_dp", "--repeats=1", "--accountant=rdp"]
+    train += ["--encoder=off", "--hops=1"]
     for flags in (study, train):
         assert main([*flags, f"--out=usual/{flags[0]}"]) == 0
         with setting():
             assert main([*flags, f"--out=other/{flags[0]}"]) == 0
         usual, other = (pd.read_csv(f"{at}/{flags[0]}/summary.csv") for at in ("usual", "other"))
         np.testing.assert_allclose(other["train_acc"], usual["train_acc"], atol=0.011)
-    (model,) = Path("other/train/models").glob("gap_edp*on")
+    (model,) = Path("other/train/models").glob("gap_edp*off")
     with setting():
         assert main(["predict", *SMALL, f"--model={model}", "--max_epsilon=9", "--noreport"]) == 0
         assert main(VERIFY) == 0

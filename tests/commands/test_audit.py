@@ -114,7 +114,7 @@ def test_the_command_trains_built_in_shadows_and_can_be_repeated(logits, tmp_pat
     shadows = ["--models=gcn", "--hidden=8", "--epochs=30", "--shadows=2", "--attacks=lira"]
     assert main(["audit", *SMALL, "--noreport", *files, *shadows, f"--out={tmp_path / 'a'}"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    for part in ("What the model adds", "learned: 4 shadows", "read as probabilities"):
+    for part in ("What the model adds", "learned: at least 4 shadows", "read as probabilities"):
         assert part in printed
     assert main(["audit", f"--flagfile={tmp_path / 'a/run.flags'}", f"--out={tmp_path / 'b'}"]) == 0
     assert (tmp_path / "a/summary.csv").read_text() == (tmp_path / "b/summary.csv").read_text()

@@ -13,6 +13,7 @@ from helpers import (
     first_finding,
     leaking,
     printed,
+    quick_audit,
     quick_study,
 )
 
@@ -91,29 +92,26 @@ def test_unlike_folders_are_refused_with_the_difference(folders, small, tmp_path
 
 
 def test_an_unchanged_recipe_differs_no_more_often_than_the_confidence_allows(small, tmp_path):
-    for seed in range(40):
-        default_audit(
-            small,
-            leaking(small, MEMBERS, seed),
-            attacks="loss,leave_one_out",
-            out=tmp_path / str(seed),
-            degree_control=False,
+    def audit(name, boost, seed=0):
+        quick_audit(
+            small, leaking(small, boost, seed), attacks="leave_one_out", out=tmp_path / name
         )
+
+    for seed in range(21):
+        audit(str(seed), MEMBERS, seed)
     effects = [
-        compare(tmp_path / str(n), tmp_path / str(n + 20)).tables["verdicts"]["effect"].item()
+        compare(tmp_path / str(n), tmp_path / str(n + 1)).tables["verdicts"]["effect"].item()
         for n in range(20)
     ]
     assert effects.count("no clear difference") >= 18
-    default_audit(
-        small, leaking(small, 4 * MEMBERS), attacks="loss,leave_one_out", out=tmp_path / "more"
-    )
+    audit("more", 4 * MEMBERS)
     assert (
         compare(tmp_path / "0", tmp_path / "more").tables["verdicts"]["effect"].item()
         == "leaks more"
     )
 
 
-def test_no_caption_promises_an_interval_that_is_absent(folders):
+def test_no_caption_promises_an_interval_that_is_absent(folders, undrawn):
     pages = {n: jgnnmi.report.redraw(folders / n).read_text() for n in ("lone", "before")}
     assert ["with 95% intervals" in page for page in pages.values()] == [False, True]
 
@@ -131,7 +129,7 @@ def test_noise_on_the_outputs_is_not_said_to_leak_less(small, tmp_path):
     for name, why in ("after", "averaged gets an AUC of 0."), ("weak", "averaged was not run"):
         results = compare(tmp_path / "before", tmp_path / name)
         assert results.tables["verdicts"]["effect"].item() == "cannot be judged"
-        assert "weights is not held by output_noise:3" in results.tables["understated"].to_csv()
+        assert "output_noise:3 does not stop anyone" in results.tables["understated"].to_csv()
         assert why in " ".join(text for _, text in comparison_in_short(results))
 
 

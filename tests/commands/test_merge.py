@@ -5,6 +5,7 @@ import re
 import pandas as pd
 import pytest
 from helpers import (
+    LIGHT_GAP,
     STORED,
     assert_legible,
     quick_study,
@@ -46,9 +47,11 @@ def test_cells_that_nothing_else_tells_apart_are_named_by_source(apart):
         assert "before" in texts(plot(merged)) and "after" in texts(plot(merged))
 
 
-def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(small, apart, tmp_path):
+def test_trainings_merge_without_a_joint_epsilon_and_other_kinds_do_not(
+    small, apart, tmp_path, undrawn
+):
     parts = [
-        jgnnmi.train(small, TrainConfig(models=model, epochs=epochs, repeats=2))
+        jgnnmi.train(small, TrainConfig(models=model, **LIGHT_GAP | {"epochs": epochs}, repeats=2))
         for model, epochs in (("gap_edp", 2), ("gap_edp,gcn", 3))
     ]
     merged = merge_results(parts, out=tmp_path)

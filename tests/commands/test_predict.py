@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    LIGHT_GAP,
     printed,
     private_file,
 )
@@ -242,7 +243,7 @@ def node_private(tmp_path_factory):
     """By name. The schema's file is gone, since a model must keep its content."""
     folder = tmp_path_factory.mktemp("node_private")
     (schema := folder / "schema.json").write_text(json.dumps(SCHEMA))
-    settings = {"degree_rule": "cut", "max_degree": 2, "epochs": 3, **RELEASE}
+    settings = {"degree_rule": "cut", "max_degree": 2, **LIGHT_GAP, **RELEASE}
     found = saved(load(NODES, schema=schema), folder / "out", models="mlp_dp,gap_ndp", **settings)
     schema.unlink()
     return dict(zip(("mlp_dp", "gap_ndp"), found, strict=True))
@@ -264,7 +265,7 @@ def gap_ndp(node_private, tmp_path):
     ],
 )
 def test_predictions_say_who_may_see_them(
-    models, node_private, name, audience, said, tmp_path, capsys
+    models, node_private, name, audience, said, tmp_path, capsys, undrawn
 ):
     model = {"gcn": models[0], "gap_edp": models[1], **node_private}[name]
     flags = [*table_flags(tmp_path / "in", NODES), f"--model={model}", f"--out={tmp_path}/out"]

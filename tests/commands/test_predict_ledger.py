@@ -74,11 +74,11 @@ def test_without_the_cache_a_prediction_is_a_new_charged_release(small, tmp_path
 
 
 def test_a_graph_over_the_degree_bound_is_cut_only_when_asked(small, tmp_path):
-    with pytest.warns(UserWarning, match="over the degree bound of 3"):
-        model = saved(small, tmp_path, models="gap_ndp", max_degree=3)
-    with pytest.raises(InputError, match="over the degree bound of 3"):
+    with pytest.warns(UserWarning, match="over the degree bound of 2"):
+        model = saved(small, tmp_path, models="sage_ndp", max_degree=2)
+    with pytest.raises(InputError, match="over the degree bound of 2"):
         predict(thinned(small), model, max_epsilon=20)
-    with pytest.warns(UserWarning, match="is cut to degree 3"):
+    with pytest.warns(UserWarning, match="is cut to degree 2"):
         cut = predict(thinned(small), model, max_epsilon=20, bound_degree=True)
     assert cut.summary["releases"].item() == 2
 

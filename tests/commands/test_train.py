@@ -47,7 +47,7 @@ def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
     # test_stored.py opens saved votes and ProGAP.
     models = [name for name in METHODS if not name.startswith(("votes", "progap"))]
     summary = train(small, tmp_path / "out", models=models, heads=2).summary
-    flags = [*SMALL, "--noreport"]
+    flags = [*SMALL, "--noreport", "--kernels=off"]
     program = f"""
 import sys, jgnnmi.cli.main as cli
 for name in sys.argv[1:]:

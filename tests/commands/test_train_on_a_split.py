@@ -15,7 +15,7 @@ from jgnnmi.data.graph import fingerprint
 from jgnnmi.methods import NodePrivateVotes, prepare_training
 from jgnnmi.methods.ballots import ballots, largest_guess_scale
 from jgnnmi.privacy import not_covered
-from jgnnmi.results.ledger import Ledger, Trained, default_private_file, read_ledger
+from jgnnmi.results.ledger import Ledger, TrainingRecord, default_private_file, read_ledger
 from jgnnmi.results.models import open_model
 from jgnnmi.seeds import LONG_KEY, Secret
 
@@ -162,7 +162,7 @@ def test_delta_is_judged_by_the_whole_graph_that_a_release_will_answer(small, mo
 
 def test_a_private_file_of_format_two_knows_its_training_graph_by_the_labelled_hash(small):
     members = np.ones(200, bool)
-    training = Trained(members, ~members, fingerprint(small), "inductive", None, None)
+    training = TrainingRecord(members, ~members, fingerprint(small), "inductive", None, None)
     ledger = Ledger("", training=training)
     assert ledger.has_seen(small)
     assert not ledger.has_seen(dataclasses.replace(small, features=small.features[::-1]))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    LIGHT_GAP,
     dense,
     printed,
     quick_study,
@@ -21,14 +22,14 @@ import jgnnmi
 from jgnnmi import InputError, PredictConfig, Schema, TableConfig, TrainConfig
 from jgnnmi.cli.main import main
 from jgnnmi.keys import ChaChaRng
-from jgnnmi.privacy import guarantee
+from jgnnmi.privacy import guarantee, mechanisms
 from jgnnmi.privacy.budget import RELEASE_DELTA
 from jgnnmi.report.guarantee_findings import guarantee_finding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
 
-QUICK = {"hidden": 4, "epochs": 1, "accountant": "rdp", "delta": 1e-5, "report": False}
+QUICK = {"hidden": 4, "epochs": 3, "accountant": "rdp", "delta": 1e-5, "report": False}
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 SCHEMA = {"classes": ["0", "1", "2", "3"], "categories": {"city": ["Oslo", "Lima", "Tromsø"]}}
 SCHEMA["ranges"] = {"*": [0, 1]}
@@ -140,7 +141,7 @@ def test_a_model_does_not_tell_why_its_neighbour_in_the_folder_has_no_guarantee(
     texts = []
     for name, graph in {"within": ring(small), "over": small}.items():
         with warnings.catch_warnings(action="ignore"):
-            results = experiment(graph, tmp_path / name, models="mlp_dp,gap_ndp", max_degree=2)
+            results = experiment(graph, tmp_path / name, models="mlp_dp,sage_ndp", max_degree=2)
         file = tmp_path / name / results.summary["saved_model"][0] / "model.json"
         texts.append(json.loads(file.read_text()) | {"sha256": 0, "weights_sha256": 0})
         assert ("which is not proved" in guarantee_finding(results)) == (name == "over")
@@ -171,7 +172,7 @@ def test_a_path_can_be_declared_but_not_filtered(small, tmp_path):
 def test_a_graph_over_the_degree_bound_gets_no_claim(small, model, tmp_path):
     settings = {"models": model, "max_degree": 2}
     if model == "gap_ndp":
-        settings["degree_rule"] = "cut"
+        settings |= {"degree_rule": "cut", **LIGHT_GAP}
     with pytest.raises(InputError, match=r"cannot be released.*over the degree bound of 2"):
         release(small, tmp_path / "over", **settings)
     with pytest.warns(UserWarning, match="no guarantee.*over the degree bound of 2"):
@@ -193,6 +194,7 @@ def test_a_graph_over_the_degree_bound_gets_no_claim(small, model, tmp_path):
 
 def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small):
     settings = {"models": "gap_ndp,gap_edp", "max_degree": 2, "epsilons": (1, 2), **QUICK}
+    settings |= LIGHT_GAP
     studied = quick_study(small, **settings, splits=1, samplers="random", attacks="loss")
     with pytest.warns(UserWarning, match="no guarantee for the graph as given"):
         config = jgnnmi.LinkConfig(**settings, repeats=1, attacks="posterior")
@@ -204,8 +206,8 @@ def test_a_study_and_links_say_what_is_end_to_end_and_what_all_cells_cost(small)
         assert "protects each node" not in guarantee_finding(results)
 
 
-def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys):
-    flags = ["--repeats=1", "--models=gap_ndp", "--epsilons=1,4,8", "--delta=1e-5"]
+def test_three_budgets_on_cora_cost_9_43_together(data_dir, tmp_path, capsys, undrawn):
+    flags = ["--repeats=1", "--models=gap_ndp", "--epsilons=1,4,8", "--delta=1e-5", "--hidden=2"]
     assert main(["train", "--dataset=cora", *flags, f"--out={tmp_path}"]) == 0
     assert "have spent ε = 9.43" in printed(capsys)
     page = (tmp_path / "report.html").read_text()
@@ -238,20 +240,21 @@ def test_the_joint_epsilon_is_the_composition_within_each_unit(small, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "drawing"), [("sage_edp", "randomised_response"), ("sage_ndp", "bound_senders")]
+    ("model", "module", "drawing"),
+    [("sage_edp", mechanisms, "randomised_response"), ("sage_ndp", guarantee, "bound_senders")],
 )
 def test_a_release_and_its_queries_draw_noise_cuts_and_flips_from_chacha20(
-    small, model, drawing, tmp_path, monkeypatch
+    small, model, module, drawing, tmp_path, monkeypatch
 ):
     lengths, generators = [], []
-    draw, change = jgnnmi.seeds.Secret.draw_key, getattr(guarantee, drawing)
+    draw, change = jgnnmi.seeds.Secret.draw_key, getattr(module, drawing)
     monkeypatch.setattr(
         jgnnmi.seeds.Secret, "draw_key", lambda s: lengths.append(s.key_words) or draw(s)
     )
     monkeypatch.setattr(
-        guarantee, drawing, lambda rng, *given: generators.append(type(rng)) or change(rng, *given)
+        module, drawing, lambda rng, *given: generators.append(type(rng)) or change(rng, *given)
     )
-    results = release(ring(small), tmp_path, models=model)
+    results = release(ring(small), tmp_path, models=model, max_degree=2)
     jgnnmi.load_model(tmp_path / results.summary["saved_model"][0]).query(ring(small))
     assert (set(lengths), generators) == ({8}, [ChaChaRng] * 2)
 
@@ -283,7 +286,7 @@ def test_the_tables_repeat_from_the_seed_and_a_saved_models_noise_does_not(
 
 @pytest.mark.parametrize("model", ["gap_ndp", "progap_ndp"])
 def test_a_release_over_the_degree_bound_has_balanced_weights_by_default(small, model, tmp_path):
-    release(small, tmp_path, models=model, max_degree=2, hops=1)
+    release(small, tmp_path, models=model, max_degree=2, **LIGHT_GAP)
     saved = description(tmp_path)
     assert (saved["settings"]["degree_rule"], saved["statement"]["for_release"]) == (
         "balanced",

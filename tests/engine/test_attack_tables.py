@@ -9,7 +9,8 @@ import scipy.special
 import scipy.stats
 from helpers import (
     assert_legible,
-    dense,
+    aucs,
+    audit_of_training,
     quick_study,
 )
 from sklearn.metrics import roc_auc_score
@@ -103,32 +104,6 @@ def test_the_model_adds_at_least_what_its_strongest_attack_shows(small):
     pd.testing.assert_frame_equal(unasked.tables["added"], results.tables["added"])
 
 
-@pytest.fixture(scope="module")
-def wide():
-    return jgnnmi.generate(jgnnmi.DemoConfig(nodes=600, classes=3, features=200))
-
-
-def mild_ridge(features, edges, labels):
-    """A training function that leaks, and is quick."""
-    rows = features[labels >= 0]
-    gram = rows.T @ rows + np.eye(rows.shape[1])
-    weights = np.linalg.solve(gram, rows.T @ np.eye(3)[labels[labels >= 0]])
-    return lambda features, edges: 4 * features @ weights
-
-
-def audited(graph, attacks, train=mild_ridge, model_of=lambda model: model, **settings):
-    members = np.random.default_rng(0).permutation(graph.num_nodes) < graph.num_nodes // 2
-    model = model_of(train(dense(graph.features), None, np.where(members, graph.labels, -1)))
-    settings = {"setting": "transductive", "attack_splits": 1, "degree_control": False} | settings
-    return jgnnmi.audit(
-        graph, members, model, AuditConfig(attacks=attacks, **settings), train=train
-    )
-
-
-def aucs(results):
-    return results.summary.set_index("attack")["auc"]
-
-
 def test_the_best_of_useless_attacks_is_not_flattered():
     rng = np.random.default_rng(0)
     runs = pd.MultiIndex.from_product(
@@ -142,7 +117,7 @@ def test_the_best_of_useless_attacks_is_not_flattered():
     assert set(strongest_runs(runs, "split")["chosen"]) == {7}
 
 
-def test_strongest_runs_what_the_inputs_allow(small, wide, tmp_path):
+def test_strongest_runs_what_the_inputs_allow(small, wide, tmp_path, undrawn):
     results = quick_study(small, tmp_path, attacks="strongest", shadows=2, report=True, **ONE_CELL)
     found = aucs(results)
     assert set(found.index) == {
@@ -159,7 +134,7 @@ def test_strongest_runs_what_the_inputs_allow(small, wide, tmp_path):
     assert "strongest" in (tmp_path / "report.html").read_text()
     assert_legible(jgnnmi.report.plot_calibration(results))
 
-    one = audited(wide, "strongest", shadows=4).summary.set_index("attack")
+    one = audit_of_training(wide, "strongest", shadows=4).summary.set_index("attack")
     assert "guided" not in one.index and one["chosen"]["strongest"] != "mlp"
     assert one["auc"]["strongest"] == pytest.approx(one["auc"].drop("strongest").max(), abs=0.03)
     members = np.arange(200) < 100

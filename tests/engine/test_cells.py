@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from helpers import quick_study
+from helpers import LIGHT_GAP, SMALL, NoisyCentroids, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, StudyConfig, TrainConfig
@@ -20,7 +20,7 @@ def apart(small):
 
 def test_a_single_value_reads_back_as_it_did():
     assert StudyConfig(weight_decay="5e-3", hops=2).weight_decay == 5e-3
-    assert StudyConfig(hops=2).hops == 2 and TrainConfig(hops=2).hops == (2,)
+    assert StudyConfig(hops=2).hops == TrainConfig(hops=2).hops == 2
     assert TrainConfig(weight_decay="0,5e-3").weight_decay == (0, 5e-3)
     with pytest.raises(InputError, match="weight_decay must be"):
         StudyConfig(weight_decay=(0, -1))
@@ -40,11 +40,10 @@ def test_a_cell_of_a_sweep_is_the_study_of_that_value_alone(small, apart):
 
 def test_each_cell_has_its_own_shadows_guarantee_and_bounds(small):
     settings = STUDY | {
-        "models": "gcn,gap_edp",
+        "models": ["gcn", NoisyCentroids()],
         "attacks": "lira",
         "shadows": 2,
         "splits": 1,
-        "epochs": 3,
     }
     tables = quick_study(small, **settings, hops=(1, 4)).tables
     noise = tables["guarantees"].set_index("hops")["noise_std"]
@@ -65,8 +64,8 @@ def test_each_cell_has_its_own_shadows_guarantee_and_bounds(small):
         ["links", "--repeats=1", "--probed_edges=5"],
     ],
 )
-def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsys):
-    flags = ["--demo_nodes=200", "--epochs=3", "--weight_decay=0,5e-3", f"--out={tmp_path}"]
+def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsys, undrawn):
+    flags = [*SMALL, "--hidden=8", "--epochs=30", "--weight_decay=0,5e-3", f"--out={tmp_path}"]
     assert main([*command, *flags]) == 0
     assert "0.005" in capsys.readouterr().out
     assert set(jgnnmi.load_results(tmp_path).summary["weight_decay"]) == {0, 5e-3}
@@ -75,7 +74,7 @@ def test_the_terminal_and_the_page_tell_the_cells_apart(command, tmp_path, capsy
 
 
 def test_a_flag_file_does_not_pass_an_instance_off_as_the_default(small, tmp_path, capsys):
-    config = TrainConfig(models=GAP(hops=1, epochs=2), repeats=1, report=False)
+    config = TrainConfig(models=GAP(**LIGHT_GAP), repeats=1, report=False)
     assert jgnnmi.train(small, config, out=tmp_path).summary["model"].item() == "gap_inf"
     assert main(["train", f"--flagfile={tmp_path / 'run.flags'}"]) == 2
     assert "hops=1" in capsys.readouterr().err

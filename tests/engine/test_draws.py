@@ -53,7 +53,7 @@ def test_told_and_scored_nodes_are_stratified_as_the_sampler_was(way):
 
 
 @pytest.mark.filterwarnings("ignore:.*guessing")
-def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below(optimised):
+def test_an_attack_on_a_drowned_target_is_at_one_half_and_not_below():
     results = quick_study(
         noise_graph([30] * 20),
         **{"models": "mlp_dp", "epsilons": 0.01, "epochs": 1, "accountant": "rdp"},

@@ -23,7 +23,7 @@ from jgnnmi.report.cautions import cautions
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 
 
-def test_a_default_gate_fails_a_model_that_only_strong_attacks_expose(data_dir):
+def test_a_default_gate_fails_a_model_that_only_strong_attacks_expose(data_dir, optimised):
     config = jgnnmi.StudyConfig(**ONE_VIEW, epochs=10, splits=2, max_auc=0.7, attack_epochs=5)
     results = jgnnmi.study(jgnnmi.load("cora", data_dir), config)
     auc = results.summary.set_index("attack")["auc"]
@@ -74,8 +74,12 @@ def test_a_gate_on_one_split_takes_its_interval_over_the_nodes(small):
 
 def test_a_control_is_known_by_what_it_is(medium, harmless, clean):
     scores = 0.65 * (np.arange(600) % 2 == 0) + np.random.default_rng(1).normal(size=600)
-    results = default_audit(medium, harmless, attacks={"label": lambda *_: scores}, max_auc=0.55)
-    own = results.tables["gates"].set_index("attack").loc["label"]
+    with pytest.raises(jgnnmi.InputError, match="label is a built-in attack"):
+        jgnnmi.AuditConfig(attacks={"label": lambda *_: scores})
+    attacks = {"mine": lambda *_: scores, "renamed control": "degree"}
+    results = default_audit(medium, harmless, attacks=attacks, max_auc=0.55)
+    assert "renamed control" not in set(results.tables["gates"]["attack"])
+    own = results.tables["gates"].set_index("attack").loc["mine"]
     assert own["value"] == pytest.approx(0.67, abs=0.03) and not results.passed
     assert "gives away some" in verdict(results)
     controls = {"summary": clean.summary[clean.summary["control"]]}

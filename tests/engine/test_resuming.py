@@ -54,7 +54,7 @@ def test_what_a_kill_at_ten_moments_would_leave_resumes_to_the_same_tables(small
 
 
 def test_a_killed_command_gives_up_its_folder_and_trains_only_the_rest(tmp_path, monkeypatch):
-    flags = [*FLAGS, "--splits=40", "--attack_splits=1", "--edge_access=orig"]
+    flags = [*FLAGS, "--kernels=off", "--splits=40", "--attack_splits=1", "--edge_access=orig"]
     with subprocess.Popen(
         [sys.executable, "-m", "jgnnmi", *flags, f"--out={tmp_path / 'cut'}"]
     ) as run:
@@ -122,6 +122,7 @@ def test_two_processes_cannot_write_one_folder(small, tmp_path):
 @pytest.mark.parametrize("release", [False, True])
 def test_a_training_resumes_unless_it_is_a_release(small, tmp_path, release):
     settings = {"hidden": 4, "epochs": 3, "accountant": "rdp", "repeats": 3, "delta": 1e-6}
+    settings |= {"encoder": "off", "hops": 1}
     config = jgnnmi.TrainConfig(
         **settings, models="gap_edp" if release else "gap_inf", release=release, report=False
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import (
     ONE_VIEW,
+    NoisyCentroids,
     build_method,
     quick_study,
 )
@@ -42,7 +43,7 @@ def test_many_queries_at_once_equal_single_ones(small):
 
 
 def test_further_queries_of_a_private_target_are_charged(small):
-    settings = LIRA | {"attacks": "lira,learned", "models": "gap_edp", "splits": 1, "epochs": 3}
+    settings = LIRA | {"attacks": "lira,learned", "models": NoisyCentroids(hops=2), "splits": 1}
     summary = quick_study(small, **settings, shadows=4, accountant="rdp").summary.set_index(
         "attack"
     )

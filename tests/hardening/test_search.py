@@ -63,7 +63,7 @@ def harden(graph, candidates, out=None, train=memorising, **settings):
     return jgnnmi.harden(graph, config, train=train, out=out)
 
 
-def test_it_recommends_the_least_leak_within_the_loss(graph, tmp_path):
+def test_it_recommends_the_least_leak_within_the_loss(graph, tmp_path, undrawn):
     candidates = {"worse": Sharpened(5), "some": Sharpened(0.3), "best": Sharpened(0.1)}
     results = harden(
         graph, candidates | {"dear": Sharpened(0, 1)}, tmp_path, report=True, max_auc=0.65

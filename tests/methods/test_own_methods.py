@@ -44,7 +44,9 @@ def train(graph, out=None, **settings):
 
 
 def faults(method, checks):
-    runs = jgnnmi.verify(VerifyConfig(models=method, checks=checks, trials=500)).runs
+    runs = jgnnmi.verify(
+        VerifyConfig(models=method, checks=checks, trials=500, accountant="rdp")
+    ).runs
     return [fault for fault in runs["fault"] if fault]
 
 
@@ -222,7 +224,7 @@ class OwnSgd(Method):
 
 
 def test_verify_catches_a_read_past_the_mechanisms_and_a_second_run_of_one():
-    assert faults([Smoothing(), OwnSgd()], "keys,bypass") == []
+    assert faults([Smoothing(epochs=2), OwnSgd()], "keys,bypass") == []
     assert faults([Peeking(), OwnSgd(centred=True)], "bypass") == [
         f"{unit} reaches fit without passing through a mechanism" for unit in ("an edge", "a node")
     ]

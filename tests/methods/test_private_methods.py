@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import assert_trees_close, build_method, dense, quick_study
+from helpers import LIGHT_GAP, assert_trees_close, build_method, dense, quick_study
 from optax import sgd
 
 import jgnnmi
@@ -114,7 +114,7 @@ def test_each_method_is_a_target_and_its_queries_are_counted(small, model, spent
 
 def test_gap_edp_pays_for_a_second_release_by_the_gaussian_rule(small):
     summary = quick_study(
-        small, models="gap_edp", epochs=5, epsilons=(4, "inf"), accountant="rdp"
+        small, models="gap_edp", epochs=5, encoder="off", epsilons=(4, "inf"), accountant="rdp"
     ).summary
     row = summary.iloc[0]
     mu = np.sqrt(2 * 2 * 2) / row["noise_multiplier"]  # ends, hops and releases
@@ -126,7 +126,7 @@ def test_gap_edp_pays_for_a_second_release_by_the_gaussian_rule(small):
     ("model", "first_query_is_extra"), [("gap_ndp", True), ("sage_ndp", False)]
 )
 def test_a_node_private_study_says_what_it_bounds_and_caps(small, model, first_query_is_extra):
-    results = quick_study(small, models=model, epochs=2, max_degree=3, accountant="rdp")
+    results = quick_study(small, models=model, max_degree=3, accountant="rdp", **LIGHT_GAP)
     orig, all_edges, no_graph = results.summary["epsilon_spent"][:3]
     assert no_graph < orig == all_edges
     assert (orig > 8) == first_query_is_extra
@@ -149,7 +149,7 @@ def test_vmapped_epsilons_and_repeats_equal_separate_runs(small):
     graph = dataclasses.replace(small, features=dense(small.features))
     common = {"models": "mlp_dp", "epochs": 2, "batch_size": 20, "accountant": "rdp", "repeats": 2}
     together = jgnnmi.train(
-        graph, jgnnmi.TrainConfig(**common, epsilons=(1, 50), kernels="off")
+        graph, jgnnmi.TrainConfig(**common, epsilons=(1, 50), chunk_size=4)
     ).runs
     alone = jgnnmi.train(graph, jgnnmi.TrainConfig(**common, epsilons=50)).runs
     assert together["train_acc"][2:].tolist() == pytest.approx(

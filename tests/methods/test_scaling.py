@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import scipy.sparse
-from helpers import dense, quick_study
+from helpers import NoisyCentroids, dense, quick_study
 
 import jgnnmi
 from jgnnmi import PredictConfig, TrainConfig
@@ -64,7 +64,7 @@ def test_without_scaling_the_failure_is_named(graph):
         quick_study(with_column(graph, COLUMNS["views"]), **STUDY, feature_scaling="off")
 
 
-@pytest.mark.parametrize(("model", "kernels"), [("gap_edp", "on"), ("mlp_dp", "off")])
+@pytest.mark.parametrize(("model", "kernels"), [("gcn", "on"), ("mlp_dp", "off")])
 def test_a_saved_model_reapplies_its_own_scaling(graph, model, kernels, tmp_path):
     config = TrainConfig(**TRAIN, models=model, kernels=kernels, epsilons="inf", batch_size=32)
     changed = with_column(graph, COLUMNS["views"])
@@ -111,7 +111,7 @@ def test_a_node_level_release_takes_no_scale_from_private_rows(graph, tmp_path):
 
 
 def test_a_node_level_experiment_that_infers_a_scale_is_not_end_to_end(graph):
-    config = TrainConfig(**TRAIN, models="mlp_dp,gap_edp", epochs=1)
+    config = TrainConfig(**TRAIN, models=["mlp_dp", NoisyCentroids()], epochs=1)
     with pytest.warns(UserWarning, match="The scales of feature 100 were inferred"):
         results = jgnnmi.train(with_column(graph, COLUMNS["year"]), config)
     assert results.summary["end_to_end"].tolist() == [False, True]
@@ -155,7 +155,8 @@ def test_scaling_keeps_zeros_and_order_in_every_layout(graph):
     assert (np.diff(in_order, axis=0) >= 0).all()
     assert np.median(expected[missing_years > 0, 4]) > 0.5  # and so apart from the zeros
 
-    tiles = scaled(pad_features(sparse, shared_layout([(sparse, graph.adjacency)])), scaling)
+    with jgnnmi.use_kernels("on"):
+        tiles = scaled(pad_features(sparse, shared_layout([(sparse, graph.adjacency)])), scaling)
     turned = dataclasses.replace(tiles, tiles=tiles.transposed, transposed=tiles.tiles)
     for found in (scaled(sparse, scaling), untiled(tiles), untiled(turned).T):
         np.testing.assert_allclose(found.toarray()[:600], expected, atol=1e-5)
@@ -164,7 +165,9 @@ def test_scaling_keeps_zeros_and_order_in_every_layout(graph):
 def test_scaled_shadows_are_not_taken_for_unscaled_ones(graph, tmp_path):
     for feature_scaling in ("off", "auto", "on"):
         settings = {"shadows": 2, "shadow_dir": tmp_path, "feature_scaling": feature_scaling}
-        quick_study(with_column(graph, COLUMNS["year"]), **STUDY, **settings, splits=1)
+        quick_study(
+            with_column(graph, COLUMNS["year"]), **STUDY | {"epochs": 3}, **settings, splits=1
+        )
     assert len(list(tmp_path.iterdir())) == 2 * 2  # shadows and blind models
 
 

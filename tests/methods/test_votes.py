@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import build_method, dense, quick_study
+from helpers import LIGHT_GAP, build_method, dense, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
@@ -137,9 +137,9 @@ def test_one_label_against_another_costs_twice_the_gaussian_shift():
 
 def test_rows_norms_in_every_form(small):
     features, rows = dense(small.features) * 3, np.array([5, 200, 7])
-    tiles = to_jraph(
-        dataclasses.replace(small, features=features * (np.arange(60) < 5)), "csr"
-    ).nodes
+    with jgnnmi.use_kernels("on"):
+        narrow = dataclasses.replace(small, features=features * (np.arange(60) < 5))
+        tiles = to_jraph(narrow, "csr").nodes
     at, expected = features.nonzero(), (features**2).sum(axis=1, keepdims=True)
     entries = SparseMatrix(*at, features[at], features.shape)
     np.testing.assert_allclose(row_squares(tiles)[:, 0], (features[:, :5] ** 2).sum(axis=1))
@@ -150,7 +150,7 @@ def test_rows_norms_in_every_form(small):
 @pytest.mark.parametrize(("name", "hops"), [("votes_edp", 3), ("votes_ndp", 1)])
 def test_a_label_moves_the_neighbours_and_never_its_own_node(linked, name, hops):
     method, prepared, model = fitted(name, linked, Budget(16), hops=hops)
-    cached = method.predict(model.weights, prepared.first_query, model.cache)
+    cached = jax.jit(method.predict)(model.weights, prepared.first_query, model.cache)
     assert (cached.argmax(axis=1)[150:200] == linked.labels[150:]).mean() > 0.9
 
     query = prepare_query(method, linked, prepared.guarantee, known_labels=TRAINED)
@@ -168,19 +168,20 @@ def test_labels_outside_the_training_nodes_never_vote(linked):
     again = prepare_training(method, others, TRAINED, ~TRAINED, seed=0).training
     np.testing.assert_array_equal(jax.jit(method.fit)(again).cache[0], model.cache[0])
     query = prepare_query(method, linked, None, known_labels=TRAINED)
-    cached = method.predict(model.weights, prepared.first_query, model.cache)
-    np.testing.assert_allclose(method.predict(model.weights, query), cached, atol=1e-4)
+    cached = jax.jit(method.predict)(model.weights, prepared.first_query, model.cache)
+    np.testing.assert_allclose(jax.jit(method.predict)(model.weights, query), cached, atol=1e-4)
 
 
 def test_the_votes_budget_goes_to_the_features_only_where_the_edges_say_nothing(linked):
-    method = build_method("votes_ndp", 3, {"epochs": 3})
+    method = build_method("votes_ndp", 3, {"epochs": 20})
+    fit = jax.jit(method.fit)
     shuffled = dataclasses.replace(
         linked, labels=np.random.default_rng(0).permutation(linked.labels)
     )
     shares = []
     for graph in (linked, shuffled):
         training = prepare_training(method, graph, TRAINED, budget=Budget(16), seed=0).training
-        shares.append(jax.jit(method.fit)(training).weights["mixing"]["shifted"])
+        shares.append(fit(training).weights["mixing"]["shifted"])
     assert shares[0] < 0.1 and shares[1] > 0.9
 
 
@@ -208,7 +209,10 @@ def test_progap_is_its_formula_with_each_stages_own_weights(small):
     head = weights["stage_2"]["params"]["head"]
     joined = unit(np.hstack([base(2, *pair) for pair in enumerate(inputs)]))
     later = jax.jit(method.predict)(model.weights, prepare_query(method, small, None))
-    for logits in (later, method.predict(model.weights, prepared.first_query, model.cache)):
+    for logits in (
+        later,
+        jax.jit(method.predict)(model.weights, prepared.first_query, model.cache),
+    ):
         np.testing.assert_allclose(logits[:200], joined @ head["kernel"] + head["bias"], atol=1e-4)
     first, last = (weights[f"stage_{s}"]["params"]["base_0"]["kernel"] for s in (0, 2))
     assert 0 < np.abs(last - first).max() < 0.15  # ten steps of 0.01 on, and not begun anew
@@ -217,7 +221,9 @@ def test_progap_is_its_formula_with_each_stages_own_weights(small):
 @pytest.fixture(scope="module")
 def released(linked, tmp_path_factory):
     out, models = tmp_path_factory.mktemp("release"), "votes_ndp,votes_edp"
-    config = TrainConfig(models=models, epsilons=16, delta=1e-4, epochs=20, release=True)
+    config = TrainConfig(
+        models=models, epsilons=16, delta=1e-4, epochs=20, release=True, report=False
+    )
     return out, jgnnmi.train(linked, config, out=out).summary.set_index("model")
 
 
@@ -287,9 +293,9 @@ def test_the_cut_points_to_the_balanced_rule_which_closes_its_gap(linked):
         models="gap_ndp",
         degree_rule="cut,balanced",
         max_degree=8,
-        epochs=1,
         repeats=1,
-        encoder=False,
+        accountant="rdp",
+        **LIGHT_GAP,
     )
     with pytest.warns(UserWarning, match="--degree_rule=balanced"):
         summary = jgnnmi.train(linked, config).summary
@@ -377,4 +383,4 @@ def test_links_says_what_it_cannot_see_of_votes(linked):
     config = jgnnmi.LinkConfig(models="votes_inf", repeats=1, probed_edges=20, epochs=20)
     results = jgnnmi.infer_links(linked, config)
     assert results.summary.set_index("attack")["auc"]["influence"] > 0.6
-    assert any("change the known labels" in note for note in results.notes)
+    assert "change the known labels" in results.tables["untried"].to_csv()

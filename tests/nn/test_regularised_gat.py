@@ -37,4 +37,6 @@ def test_the_regularised_gat_is_pytorch_geometrics_and_its_dropouts_keep_the_mea
 
         draws = jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(1), 2000))
         assert draws.std(axis=0).max() > 0.1
-        np.testing.assert_allclose(draws.mean(axis=0), one.apply(weights, graph), atol=0.12)
+        np.testing.assert_allclose(
+            draws.mean(axis=0), jax.jit(one.apply)(weights, graph), atol=0.12
+        )

@@ -26,9 +26,9 @@ from jgnnmi.privacy import (
     Sizes,
     aggregate,
     balanced_weights,
-    balancing,
     calibrate_noise,
     compute_epsilon,
+    edge_weights,
     shift_budget,
 )
 
@@ -181,7 +181,7 @@ def test_what_the_proof_does_not_cover_is_refused(rows, degree, message):
 
 @pytest.mark.parametrize(("name", "value"), [("_MOST_STEPS", 5), ("_SETTLED", 1e-3)])
 def test_a_solver_that_misses_its_tolerance_releases_nothing(small, monkeypatch, name, value):
-    monkeypatch.setattr(balancing, name, value)
+    monkeypatch.setattr(edge_weights, name, value)
     with pytest.raises(InputError, match="not solved to the tolerance"):
         jgnnmi.train(small, jgnnmi.TrainConfig(models="votes_ndp"))
 
@@ -189,7 +189,7 @@ def test_a_solver_that_misses_its_tolerance_releases_nothing(small, monkeypatch,
 def test_an_inexact_solution_moves_the_sums_no_further_than_is_allowed_for(awkward):
     edges, rng = awkward.adjacency.toarray().astype(float), np.random.default_rng(0)
     for degree, size in itertools.product((1, 5), (1e-6, 1e-3)):
-        exact = balancing.solved_scales(awkward.adjacency, degree)
+        exact = edge_weights.solved_scales(awkward.adjacency, degree)
         rough = exact * np.exp(rng.normal(0, size, 30))
         residuals = rough * (degree + edges @ rough) / degree - 1
         change = edges * np.abs(np.outer(rough, rough) - np.outer(exact, exact))

@@ -137,7 +137,9 @@ def test_no_gradient_passes_through_a_noisy_sum(small):
 def one_step(model, row, noise=0.0, rate=1.0):
     step = PoissonSgd(count=1, population=1, batch_size=1, clip_norm=1, noise_std=noise)
     run, key = PrivateRun(model, optimizer=optax.sgd(rate)), jax.random.key(0)
-    return jax.flatten_util.ravel_pytree(run(key, key, row[None], np.ones(1, "i4"), step))[0]
+    return jax.flatten_util.ravel_pytree(jax.jit(run)(key, key, row[None], np.ones(1, "i4"), step))[
+        0
+    ]
 
 
 @pytest.mark.parametrize("row", [np.full(784, 32, "u1"), np.array([-65536, 35, 2], "i4")])

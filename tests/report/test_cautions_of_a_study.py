@@ -19,7 +19,7 @@ from jgnnmi.report.membership_findings import bound_findings, membership_finding
     ],
     ids=["study", "train", "links"],
 )
-def test_a_target_that_only_guesses_is_said_first(command, sizes, tmp_path, capsys):
+def test_a_target_that_only_guesses_is_said_first(command, sizes, tmp_path, capsys, undrawn):
     tables, out = write_tables(tmp_path, noise_graph(sizes)), tmp_path / "out"
     assert main([*command, *tables, "--hidden=8", "--epochs=30", f"--out={out}"]) == 0
     assert printed(capsys).startswith("Read this first - No better than guessing: gcn")
@@ -41,6 +41,7 @@ def test_a_target_that_learned_gets_no_caution(small):
 def test_a_private_target_that_leaks_more_is_named(data_dir, tmp_path, capsys, optimised):
     flags = ["--models=gcn,gap_edp", "--epsilons=8", "--setting=transductive", "--attacks=lira"]
     flags += ["--samplers=random", "--edge_access=all_edges", "--splits=2", "--noreport"]
+    flags += ["--shadows=4", "--nodegree_control", "--attack_splits=1"]
     assert main(["study", "--dataset=cora", *flags, f"--out={tmp_path}"]) == 0
     assert "leaks more than gcn without privacy" in printed(capsys)
     results = jgnnmi.load_results(tmp_path)

@@ -116,7 +116,7 @@ def test_the_findings_are_computed_from_the_tables(folder):
     results = jgnnmi.load_results(folder)
     best = results.summary[results.summary["attack"] == "loss"].nlargest(1, "auc").iloc[0]
     findings = dict(membership_findings(results))
-    assert f"{best['edge_access']}) tells" in findings["How much leaks"]
+    assert f"{best['edge_access']}) has an AUC" in findings["How much leaks"]
     assert f"AUC of {best['auc']:.2f}," in findings["How much leaks"]
     assert f"{best['auc_low']:.2f} to {best['auc_high']:.2f}" in findings["How sure that is"]
     assert "degree control" in findings["How much of it is the model's"]
@@ -149,9 +149,9 @@ def test_a_private_study_sets_its_advantage_beside_the_bounds_that_apply():
     ("applies", "attack", "control", "words"),
     [
         (True, 0.05, 0, "within the Humphries bound of 0.20, which applies."),
-        (True, 0.15, 0, "too unsure to place"),
+        (True, 0.15, 0, "may be above or within"),
         (True, 0.5, 0, "which applies. Test the mechanism with verify."),
-        (False, 0.5, 0.45, "The excess is the sampler's doing, not a broken mechanism"),
+        (False, 0.5, 0.45, "The excess is due to the sampler, not to a broken mechanism"),
         (False, 0.9, 0.45, "The rest is unexplained, and this alone cannot tell"),
         (False, 0.5, 0, "So this alone cannot tell whether the mechanism is broken"),
     ],

@@ -84,7 +84,7 @@ def test_only_a_model_for_release_follows_the_umask(small, tmp_path, monkeypatch
 
 
 def test_a_private_model_whose_guarantee_has_a_gap_is_not_shared(small, tmp_path):
-    config = jgnnmi.TrainConfig(**QUICK, models="gap_ndp", max_degree=3)
+    config = jgnnmi.TrainConfig(**QUICK, models="sage_ndp", max_degree=2)
     with pytest.warns(UserWarning, match="over the degree bound"):
         jgnnmi.train(small, config, out=tmp_path)
     assert any(tmp_path.glob("models/*/weights.safetensors"))

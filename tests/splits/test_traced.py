@@ -30,6 +30,7 @@ def test_the_induced_subgraph_gives_members_what_the_true_subgraph_does(small, k
         edges=small.adjacency[members][:, members],
     )
     params, masked = random_params(model, whole), jax.jit(induced_subgraph)(whole, members)
-    expected = model.apply(params, jgnnmi.nn.to_jraph(part, "jraph"))
-    np.testing.assert_allclose(model.apply(params, masked)[members], expected, atol=1e-4)
+    apply = jax.jit(model.apply)
+    expected = apply(params, jgnnmi.nn.to_jraph(part, "jraph"))
+    np.testing.assert_allclose(apply(params, masked)[members], expected, atol=1e-4)
     assert not masked.nodes[~members].any()

@@ -71,7 +71,7 @@ def test_hard_labels_by_number_or_name(small, chances, tmp_path):
     assert (as_logits(from_one, said + 1, "")[0].argmax(axis=1) == said).all()
 
 
-def test_rounded_and_truncated_probabilities(small, chances, tmp_path):
+def test_rounded_and_truncated_probabilities(small, chances, tmp_path, undrawn):
     top, second = chances.max(axis=1), np.sort(chances)[:, 1:2]
     forms = {
         "rounded to 0.1": chances.round(1),

@@ -72,7 +72,7 @@ def test_members_at_chance_are_said_first(small, logits, tmp_path, capsys):
     assert main(["audit", *files, *flags]) == 0
     before_figures = printed(capsys).partition("Train")[0]
     for text in (before_figures, first_finding(tmp_path / "out")[1]):
-        assert "of its own members rightly" in text
+        assert "accuracy on its own members" in text
 
 
 def test_rows_whose_order_is_in_doubt_are_refused_until_it_is_given(shuffled, logits, tmp_path):

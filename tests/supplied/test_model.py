@@ -107,7 +107,7 @@ def test_a_saved_model_is_audited_on_the_split_in_its_private_file(small, tmp_pa
     assert main(["train", *tables, f"--models={model}", *quick, f"--out={tmp_path}/t"]) == 0
     (trained,) = jgnnmi.load_results(tmp_path / "t").summary.itertuples()
     folder = tmp_path / "t" / trained.saved_model
-    flags = [f"--model={folder}", "--attacks=lira", "--shadows=2", "--retrainings=0"]
+    flags = [f"--model={folder}", "--attacks=lira", "--shadows=2", "--retrainings=0", "--noreport"]
     assert main(["audit", *tables, *flags, f"--out={tmp_path}/a"]) == 0
     results = jgnnmi.load_results(tmp_path / "a")
     row, run = results.summary.iloc[0], results.runs.iloc[0]
@@ -116,7 +116,7 @@ def test_a_saved_model_is_audited_on_the_split_in_its_private_file(small, tmp_pa
     assert row["train_acc"] == pytest.approx(trained.train_acc, abs=0.1 * (model != "gcn") + 1e-9)
     with pytest.warns(UserWarning, match="not those that the private file has"):
         other = quick_audit(
-            small, folder, validation=HELD_OUT, max_auc=0.99, setting="transductive"
+            small, folder, validation=HELD_OUT, max_auc=0.99, setting="transductive", shadows=2
         )
     assert not other.tables["gates"]["passed"].any()
     assert other.runs["scored_non_members"][0] == 80

@@ -26,7 +26,6 @@ sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks import agreement
 
 GIGABYTE = 2**30
-USERS_OPTIONS = programs._compiler_options  # before the tests' quicker ones replace them
 pytestmark = pytest.mark.filterwarnings("ignore:.*no better than guessing")
 
 
@@ -212,7 +211,6 @@ def test_a_product_is_dense_by_density_and_device_and_then_at_full_precision(ent
 
 def test_the_deterministic_mode_reaches_the_compiler(small, monkeypatch):
     given, compile = [], jax.stages.Lowered.compile
-    monkeypatch.setattr(programs, "_compiler_options", USERS_OPTIONS)
     monkeypatch.setattr(
         jax.stages.Lowered, "compile", lambda self, o: given.append(o) or compile(self, o)
     )

@@ -2,7 +2,6 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -101,8 +100,9 @@ def test_traced_numbers_give_what_fixed_ones_do(small, labels, backend):
         return run(KEY, to_jraph(small, backend), labels)
 
     settings = [(0.01, 0.0, 0.0), (0.05, 0.1, 0.5)]
-    together = jax.vmap(trained)(*np.array(settings, "f4").T)
-    apart = jax.tree.map(lambda *each: jnp.stack(each), *(trained(*each) for each in settings))
+    together = jax.jit(jax.vmap(trained))(*np.array(settings, "f4").T)
+    fixed = (jax.jit(trained, static_argnums=(0, 1, 2))(*each) for each in settings)
+    apart = jax.tree.map(lambda *each: np.stack(each), *fixed)
     assert_trees_close(together, apart, 1e-4)
 
 

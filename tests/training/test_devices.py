@@ -28,6 +28,7 @@ from jgnnmi.tasks.protocol import TrainingData
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
 STUDY += ["--epochs=30", "--attack_epochs=5", "--splits=3", "--samplers=snowball", "--noreport"]
+STUDY += ["--edge_access=orig", "--attack_splits=1"]
 STUDY += ["--attacks=mlp,leave_one_out"]  # the networks of `learned` amplify a device's rounding
 
 # With a memory, it takes an accelerator's branches.
@@ -83,7 +84,7 @@ def test_one_device_four_devices_and_two_processes_agree(start, tmp_path):
 
 
 def test_accelerators_of_one_host_and_hosts_of_unequal_memory_agree(start, tmp_path):
-    study = [*STUDY, "--splits=12", "--edge_access=orig", "--attack_splits=1"]
+    study = [*STUDY, "--splits=12"]
     hosts = [
         start(*study, "--out=hosts", *flags, memory=memory)
         for flags, memory in zip(two_hosts(), (2**30, 2**20), strict=True)
@@ -143,16 +144,23 @@ def test_incomplete_host_flags_are_refused(flags, capsys):
 
 
 def lower_for_accelerators(run, inputs, shared):
-    """As the sweep would run it, vmapped. Exporting refuses host callbacks and CPU kernels."""
+    """Exports it vmapped, which refuses callbacks and CPU kernels. Returns a result of zeros."""
     leaves, structure = jax.tree.flatten((jax.tree.map(lambda x: np.stack([x, x]), inputs), shared))
+
+    results = []
 
     def flat(*leaves):
         inputs, shared = jax.tree.unflatten(structure, leaves)
-        return jax.tree.leaves(jax.vmap(lambda row: run(row, *shared))(inputs))
+        found = jax.vmap(lambda row: run(row, *shared))(inputs)
+        results.append(jax.tree.structure(found))
+        return jax.tree.leaves(found)
 
     exported = jax.export.export(jax.jit(flat), platforms=("cuda", "tpu"))(*leaves)
     assert exported.platforms == ("cuda", "tpu")
     assert all(output.shape[0] == 2 for output in exported.out_avals)
+    return jax.tree.unflatten(
+        results[0], [np.zeros(a.shape[1:], a.dtype) for a in exported.out_avals]
+    )
 
 
 @pytest.mark.parametrize("model", METHODS)
@@ -164,10 +172,7 @@ def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     budget = Budget(epsilon=4.0, delta=1e-5, edge_unit="undirected_edge", accountant="rdp")
     request = Request(None, task, method.guarantee(budget, sizes), Randomness.from_entropy())
     (fit,) = training_jobs(method, [request], lambda task: task, sizes, 1)
-    lower_for_accelerators(fit.run, fit.inputs, fit.shared)
-
-    shapes = jax.eval_shape(fit.run, fit.inputs, *fit.shared).weights
-    weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    weights = lower_for_accelerators(fit.run, fit.inputs, fit.shared).weights
     query = Querier(small).job(
         None,
         method,

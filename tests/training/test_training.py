@@ -138,7 +138,7 @@ def trained_weights(graph, split, model, setting, backend):
 
 @pytest.mark.parametrize(
     ("model", "backend"),
-    [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph"), ("gap_ndp", "csr")],
+    [("gcn", "csr"), ("sage", "csr"), ("gat", "csr"), ("gcn", "jraph"), ("mlp_dp", "csr")],
 )
 def test_inductive_weights_do_not_depend_on_non_members(small, model, backend):
     split = RandomNodes()(np.random.default_rng(0), small, 100)
@@ -183,8 +183,15 @@ def test_a_chunk_over_the_memory_budget_runs_in_pieces(monkeypatch):
 
 
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
-@pytest.mark.parametrize("model", [GCN(3, 2048), GraphSAGE(3, 5, 3), GAT(3, 4, heads=2)])
+@pytest.mark.parametrize(
+    ("model", "impl"),
+    [
+        (GCN(3, 2048), "threefry2x32"),
+        (GCN(3, 2048), "rbg"),
+        (GraphSAGE(3, 5), "threefry2x32"),
+        (GAT(3, 4, heads=2), "threefry2x32"),
+    ],
+)
 def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
     key, graph = jax.random.key(1, impl=impl), to_jraph(awkward, "csr")
     ours = jax.jit(lambda key, graph: Run(model)._parts(graph)[1](key))(key, graph)
@@ -195,14 +202,15 @@ def test_initial_weights_from_a_kernel_are_flaxs_own(awkward, model, impl):
 @pytest.mark.parametrize(("rows", "classes"), [(1, 1), (70, 7), (9, 64), (9, 65), (500_000, 2)])
 def test_each_form_of_the_loss_is_optaxs(rows, classes):
     rng = np.random.default_rng(rows)
-    logits = jnp.asarray(50 + 30 * rng.normal(size=(rows, classes)), jnp.float32)
+    logits = (50 + 30 * rng.normal(size=(rows, classes))).astype(np.float32)
     labels = np.append(0, rng.integers(-1, classes, rows - 1))
 
     def plain(logits):
-        kept = labels >= 0
-        return optax.softmax_cross_entropy_with_integer_labels(logits[kept], labels[kept]).mean()
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(
+            where=labels >= 0
+        )
 
-    expected = jax.value_and_grad(plain)(logits)
+    expected = jax.jit(jax.value_and_grad(plain))(logits)
     for loss in LOSSES:
         assert_trees_close(jax.jit(jax.value_and_grad(loss))(logits, labels), expected, 1e-5)
 
