@@ -144,7 +144,8 @@ class NeighbourhoodSgd(PrivateSgd, kw_only=True):
         marked = min(self.degree_bound + 1, self.population)
         drawn = np.arange(min(marked, self.batch_size) + 1)
         log_chances = scipy.stats.hypergeom.logpmf(drawn, self.population, marked, self.batch_size)
-        shifts = 2 * drawn * self.clip_norm / float(self.noise_std)
+        factor = self.sensitivity / (2 * (self.degree_bound + 1) * self.clip_norm)  # a subclass's
+        shifts = 2 * drawn * self.clip_norm * factor / float(self.noise_std)
         exponents = np.outer(orders * (orders - 1) / 2, shifts**2)
         moments = scipy.special.logsumexp(log_chances + exponents, axis=1)
         return self.count * (moments - scipy.special.logsumexp(log_chances)) / (orders - 1)

@@ -44,7 +44,7 @@ class Mechanism(struct.PyTreeNode, kw_only=True):
         count: How often one release runs it.
         kind: Its name in tables and saved models. It is never inherited.
         role: Which of `verify`'s games test it: `sums` if it is called as a `NoisySum` is,
-            `gradients` for DP-SGD, `edges` if it defines `perturb`, and otherwise None.
+            `gradients` for DP-SGD, and otherwise None. It must be `edges` if it defines `perturb`.
         per_query: Whether queries get it, and are charged for it.
         in_training: False if only queries run it.
         reads_edges: If no mechanism does, the guarantee needs no degree bound.
@@ -138,7 +138,10 @@ class Gaussian(Mechanism, kw_only=True):
         return self.replace(noise_std=float(std))
 
     def event(self) -> "dp_accounting.DpEvent | None":
-        """All its runs, by default without sampling. One that gives None must define `rdp`."""
+        """All its runs, by default without sampling. One that gives None must define `rdp`.
+
+        Define it only to take credit for sampling: `sensitivity` must hold as it is without that.
+        """
         return dp_accounting.GaussianDpEvent(self.multiplier / math.sqrt(self.count))
 
     def rdp(self, orders: np.ndarray) -> np.ndarray:
@@ -159,10 +162,31 @@ def accountable(mechanism: Any) -> Any:
     name = check_mechanism(mechanism).kind
     if mechanism.role == EDGES and not (mechanism.per_query and mechanism.in_training):
         raise InputError(f"{name} perturbs every graph, so it must be per_query and in_training")
+    if mechanism.role != EDGES and is_users(mechanism, "perturb"):
+        raise InputError(f'{name} defines perturb, which is run only under the role "{EDGES}"')
     if mechanism.gaussian and mechanism.count:
         positive(f"the sensitivity of {name}", mechanism.sensitivity)
+        _check_curve(mechanism)
     field = "noise_std" if mechanism.gaussian else "epsilon"
     value = vars(mechanism).get(field)
     if value is None or is_traced(value) or np.ndim(value) or not 0 <= value <= math.inf:
         raise InputError(f"to be accounted, {field} must be one number, 0 or more, not {value}")
     return dataclasses.replace(mechanism, **{field: float(value)})
+
+
+def is_users(mechanism: Mechanism, name: str) -> bool:
+    """Whether the class that it has this attribute from is a user's."""
+    owner = next(each for each in type(mechanism).__mro__ if name in vars(each))
+    return not owner.__module__.startswith("jgnnmi.")
+
+
+def _check_curve(mechanism: Gaussian) -> None:
+    """The accountant takes the least of its bounds, so none may rest on a parent's curve."""
+    name, event, rdp = mechanism.kind, is_users(mechanism, "event"), is_users(mechanism, "rdp")
+    if (event or rdp) and not mechanism.samples:
+        raise InputError(
+            f"{name} does not sample, so its own event or rdp would be passed over; put its whole "
+            "cost into count and sensitivity, or set samples"
+        )
+    if event != rdp and type(mechanism).rdp is not Gaussian.rdp:  # which follows the event
+        raise InputError(f"{name} must define both event and rdp, or its parent's would be used")

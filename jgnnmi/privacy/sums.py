@@ -21,7 +21,7 @@ from jgnnmi.privacy.edge_weights import (
     parse_degree,
 )
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, NODE, UNDIRECTED_EDGE
-from jgnnmi.privacy.protocol import SUMS, Gaussian, parse_fields, static
+from jgnnmi.privacy.protocol import SUMS, Gaussian, is_users, parse_fields, static
 
 _FAVOURED_NORM = 0.6
 # An edge then costs at most 1 / noise^2 + norm^2, as if both ends sent 1 under the whole noise.
@@ -85,6 +85,8 @@ class NoisySum(Gaussian, kw_only=True):
     def balanced(self, degree: int | None) -> "NoisySum":
         if self.favours or self.balanced_degree:
             return self
+        if not (self.built_in or is_users(self, "balanced")):  # its sensitivity would be dropped
+            raise InputError(f"{self.kind} defines no balanced; do so, or give degree_rule cut")
         if degree is None:
             raise InputError("balanced weights need a degree_bound")
         return BalancedSum(count=self.count, in_training=self.in_training, degree=degree)

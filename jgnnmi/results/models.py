@@ -38,6 +38,7 @@ _UNCHECKED = (
     "or its classes and categories were declared; train it again."
 )
 _STORED_AS = {"degree_bound": "max_degree", "columns": "columns_sha256"}
+_DECLARED = "class declared"  # no field can have this name
 _NAMES = ("class_names", "feature_names", "date_orders")  # these may be in the private file instead
 _OPTIONAL = (*_NAMES, "columns", "names_withheld", "table_options")  # stored only if they are set
 _FACTS = ("for_release", "end_to_end", "unit", "epsilon_spent", "delta", "releases")
@@ -220,7 +221,18 @@ def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict
 def _guarantee_as_json(guarantee: Guarantee) -> dict[str, Any]:
     given = guarantee.mechanisms.items()
     mechanisms = [{"module": k, "kind": m.kind, **_as_stored(vars(m))} for k, m in given]
+    for stored, (_, mechanism) in zip(mechanisms, given, strict=True):
+        if not mechanism.built_in:
+            stored[_DECLARED] = _declared(mechanism)
     return _as_stored(vars(guarantee)) | {"mechanisms": mechanisms}
+
+
+def _declared(mechanism: Any) -> dict[str, Any]:
+    """What a user's class adds to the stored fields. Its code may differ when it is loaded."""
+    facts = {name: getattr(mechanism, name) for name in ("role", "per_query", "in_training")}
+    if mechanism.gaussian and mechanism.count:
+        facts |= {"sensitivity": f"{mechanism.sensitivity:.9g}", "samples": bool(mechanism.samples)}
+    return facts
 
 
 def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
@@ -233,7 +245,10 @@ def _guarantee_from_json(fields: dict[str, Any]) -> Guarantee:
         module, kind = stored.pop("module"), stored.pop("kind")
         if kind not in KINDS:
             raise ValueError(f"{kind} is a user's own mechanism; import its class first")
+        declared = stored.pop(_DECLARED, None)
         mechanisms[module] = _from_stored(KINDS[kind], stored)
+        if declared and declared != _declared(mechanisms[module]):
+            raise ValueError(f"the class of {kind} has changed since it was saved with {declared}")
     if "for_release" in fields:  # format 1
         fields["secret_noise"] = fields.pop("for_release")
         fields["gaps"] = [_UNCHECKED] if fields["unit"] == NODE else []
