@@ -40,7 +40,7 @@ class Outputs:
         object.__setattr__(self, "logits", shared)
 
 
-def staying(outputs: Outputs, logits: Any) -> Outputs:
+def with_device_logits(outputs: Outputs, logits: Any) -> Outputs:
     """Remembers the padded logits that are still on the device, so that jobs can reuse them."""
     if isinstance(logits, Resident):
         object.__setattr__(outputs, "_resident", logits)

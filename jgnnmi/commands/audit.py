@@ -11,7 +11,7 @@ from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.driver import run
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.shadows import pool_parent
 from jgnnmi.methods.functions import Predict, Train
 from jgnnmi.results.tables import Results
@@ -46,9 +46,9 @@ def audit(
             outputs; those outputs, as an array or a file; a PyTorch Geometric module; or the
             folder of a model that `train` or `study` saved.
         config: The attacks. Its `models` is a method to train shadows with.
-        train: Or your own training: a function from features, edges and labels to such a model.
-            A label of -1 marks a node that must not be trained on. With a `Data` it may instead be
-            a function from a like one to a module.
+        train: Your training function, which trains the shadows in place of `models`. It takes
+            features, edges and labels, and returns such a model. A label of -1 marks a node that
+            must not be trained on. With a `Data`, it may instead take one and return a module.
         call: How you run the module, and those that `train` returns: a function of one and a
             `Data`, as in `lambda model, data: model(data.x, data.edge_index, data.edge_attr)`.
             Without it, a module that could be run in more than one way is refused.
@@ -81,4 +81,6 @@ def audit(
     }
     graph, own_code = supplied.task.graph, any(map(callable, (model, train, call)))
     facts: Any = {"inputs": inputs, "own_code": own_code, "progress": progress}
-    return recorded(out, "audit", config, work, [graph], {**graph_flags(graph), **paths}, **facts)
+    return run_in_folder(
+        out, "audit", config, work, [graph], {**graph_flags(graph), **paths}, **facts
+    )

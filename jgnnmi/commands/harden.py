@@ -23,7 +23,7 @@ from jgnnmi.engine.configs import (
 from jgnnmi.engine.driver import Plan
 from jgnnmi.engine.gates import gate_table
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, graph_flags, recorded
+from jgnnmi.engine.results_folder import Pieces, graph_flags, run_in_folder
 from jgnnmi.engine.shadows import pool_parent
 from jgnnmi.errors import InputError
 from jgnnmi.hardening.allowance import FEWEST_SHADOWS, Allowance
@@ -158,7 +158,9 @@ def harden(
             {**results.tables, **_gates(search, best or BASELINE, config)}, results.notes
         )
 
-    return recorded(out, "harden", config, work, [graph], graph_flags(graph), progress=progress)
+    return run_in_folder(
+        out, "harden", config, work, [graph], graph_flags(graph), progress=progress
+    )
 
 
 def _gates(search: Search, judged: Candidate, config: HardenConfig) -> dict[str, pd.DataFrame]:

@@ -18,7 +18,7 @@ from jgnnmi.engine.holdout import Holdout, labelled_task
 from jgnnmi.engine.link_stealing import LinkStealing
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.preflight import note_gaps
-from jgnnmi.engine.results_folder import graph_flags, recorded
+from jgnnmi.engine.results_folder import graph_flags, run_in_folder
 from jgnnmi.engine.scaler_choice import attackers_features
 from jgnnmi.engine.targets import Trainer
 from jgnnmi.errors import InputError
@@ -78,7 +78,7 @@ def infer_links(
     targets = holdout.targets(cells, config.repeats)
     plan = Plan(trainer, cells, targets, stealing, notes, config.limits(), ablations=True)
     work = functools.partial(run, plan)
-    return recorded(out, "links", config, work, [graph], graph_flags(graph), progress=progress)
+    return run_in_folder(out, "links", config, work, [graph], graph_flags(graph), progress=progress)
 
 
 def _attacks(config: LinkConfig, cells: Sequence[Cell], notes: Notes) -> list[Named[LinkAttack]]:

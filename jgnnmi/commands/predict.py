@@ -16,7 +16,7 @@ from jgnnmi.defences.registry import as_text
 from jgnnmi.engine.columns import guarantee_table, with_joint
 from jgnnmi.engine.configs import Computing, executed_as_configured
 from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.results_folder import graph_flags, recorded
+from jgnnmi.engine.results_folder import graph_flags, run_in_folder
 from jgnnmi.errors import InputError
 from jgnnmi.methods.feature_scaler import with_scaling
 from jgnnmi.methods.guarantee_gaps import query_gaps, refuse_degree_features
@@ -142,7 +142,7 @@ def predict(
         return _tabulate(graph, model, spent, logits, cached is not None, notes)
 
     flags = {**graph_flags(graph), "model": folder}
-    return recorded(out, "predict", config, work, [graph], flags, resumable=False)
+    return run_in_folder(out, "predict", config, work, [graph], flags, resumable=False)
 
 
 def _check_ledger_exists(file: Path, guarantee: Guarantee, config: PredictConfig) -> None:

@@ -17,7 +17,7 @@ from jgnnmi.engine.configs import (
 )
 from jgnnmi.engine.driver import run
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, recorded
+from jgnnmi.engine.results_folder import Pieces, run_in_folder
 from jgnnmi.metrics.accuracy import performance_gap
 from jgnnmi.options import number, one_of, option, path, several, whole
 from jgnnmi.results.tables import Results
@@ -97,7 +97,7 @@ def reproduce(
         return beside_published([run(plan, pieces, new_bar) for plan in plans])
 
     flags = {"data_dir": data_dir}
-    return recorded(out, "reproduce", config, work, graphs, flags, progress=progress)
+    return run_in_folder(out, "reproduce", config, work, graphs, flags, progress=progress)
 
 
 def beside_published(studies: list[Results]) -> Results:

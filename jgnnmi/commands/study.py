@@ -20,7 +20,7 @@ from jgnnmi.engine.driver import Plan, run
 from jgnnmi.engine.membership import Case, Membership
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, recorded
+from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.saved_models import model_folder, save
 from jgnnmi.engine.shadows import ShadowPool, pool_parent
 from jgnnmi.engine.split_tables import sampling_tables
@@ -99,7 +99,7 @@ def study(
     if splits is not None or any(not isinstance(each, str) for each in config.samplers):
         inputs["the splits"] = digest_of(*(target.split.members for target in plan.targets))
     facts: Any = {"inputs": inputs, "own_code": not task.repeatable, "progress": progress}
-    return recorded(out, "study", config, work, [task.graph], flags, **facts)
+    return run_in_folder(out, "study", config, work, [task.graph], flags, **facts)
 
 
 def examine_splits(
@@ -156,7 +156,10 @@ def plan_study(
 
     cells = list(dict.fromkeys(target.cell for target in cases))
     defences, attacker = [cell.defence for cell in cells], Attacker(task, config.shadows)
-    usual, verdicts = [attacker.suited("mlp", "loss")], [draws[0].verdict for draws in drawn]
+    usual, verdicts = (
+        [attacker.suited("mlp", "loss")],
+        [draws[0].exchangeability for draws in drawn],
+    )
     attacks = plan_attacks(config, usual, attacker, defences, verdicts, notes, canaries is None)
     note_defences(defences, "inductive" in config.setting, notes)
 

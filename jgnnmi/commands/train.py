@@ -23,7 +23,7 @@ from jgnnmi.engine.driver import Plan, run
 from jgnnmi.engine.holdout import Holdout, labelled_task
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.preflight import check_release, note_gaps
-from jgnnmi.engine.results_folder import digest_of, graph_flags, recorded
+from jgnnmi.engine.results_folder import digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.targets import Trainer
 from jgnnmi.errors import InputError
 from jgnnmi.methods.registry import METHODS
@@ -141,7 +141,7 @@ def train(
     work = functools.partial(run, Plan(trainer, cells, targets, measurement, notes, ablations=True))
     inputs = {} if config.release else {"the split": digest_of(*holdout.parts)}
     facts: Any = {"inputs": inputs, "resumable": not config.release, "progress": progress}
-    return recorded(out, "train", config, work, [graph], graph_flags(graph), **facts)
+    return run_in_folder(out, "train", config, work, [graph], graph_flags(graph), **facts)
 
 
 def _holdout(graph: Graph, config: TrainConfig) -> tuple[Holdout, dict[str, str]]:

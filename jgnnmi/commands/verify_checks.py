@@ -17,7 +17,7 @@ from jgnnmi.engine.columns import with_setting_columns
 from jgnnmi.engine.configs import PRIVATE_SETTINGS, Execution, OwnCode, Privacy, method_settings
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, recorded
+from jgnnmi.engine.results_folder import Pieces, run_in_folder
 from jgnnmi.errors import InputError
 from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.methods.registry import METHODS
@@ -117,7 +117,7 @@ def run_checks(
     own_code = checklists[0].cell is None
     flags = {"models": ""} if own_code else {}
     inputs = {"the mechanism": checklists[0].names["model"]} if own_code else {}
-    return recorded(
+    return run_in_folder(
         out, "verify", config, work, (), flags, inputs=inputs, own_code=own_code, progress=progress
     )
 

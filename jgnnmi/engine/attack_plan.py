@@ -22,7 +22,16 @@ TO_TRAIN = "shadows to train: models, or a train function"
 
 # What `strongest` chooses among. The others equal one of these, need thousands of queries, or are
 # for defended outputs.
-_CANDIDATES = ("mlp", "loss", "leave_one_out", "lira", "lira_offline", "base", "learned", "guided")
+_STRONGEST_AMONG = (
+    "mlp",
+    "loss",
+    "leave_one_out",
+    "lira",
+    "lira_offline",
+    "base",
+    "learned",
+    "guided",
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -132,17 +141,17 @@ def plan_attacks(
         notes: They get each needed attack that is not run.
         with_added: Whether to measure what the target adds to the controls, if shadows are trained.
     """
-    asked, needs = config.attacks or (), attacker.needs(config.attacks or ())
-    _refuse_unmet(asked, needs)
-    needed = _needed(attacker, defences)
+    asked, missing_inputs = config.attacks or (), attacker.needs(config.attacks or ())
+    _refuse_unmet(asked, missing_inputs)
+    required = _required(attacker, defences)
     further = list(usual) if config.attacks is None else []
     if STRONGEST in asked:
-        further += _CANDIDATES
+        further += _STRONGEST_AMONG
     if config.attacks is None or config.limits() or STRONGEST in asked:
-        further += needed
+        further += required
     if config.degree_control:
         further += _controls(verdicts)
-    chosen = _by_name([*asked, *(name for name in further if not needs[name])])
+    chosen = _by_name([*asked, *(name for name in further if not missing_inputs[name])])
 
     shadows = usual_shadows(chosen.values()) if attacker.shadows is None else attacker.shadows
     trials = [Trial(name, _with_epochs(a, config.attack_epochs)) for name, a in chosen.items()]
@@ -152,17 +161,19 @@ def plan_attacks(
         real = [Trial(name, _with_epochs(ATTACKS[name], config.attack_epochs))]
     with_added = with_added and attacker.can_train and shadows > 0
     if BLIND in asked or with_added:
-        trials += [Trial(trial.name, trial.attack, True, BLIND in asked) for trial in real]
+        trials += [Trial(t.name, t.attack, blind=True, shown=BLIND in asked) for t in real]
     if with_added:
-        trials += [Trial(ADDED, ControlsAndOutputs(), blind, False) for blind in (False, True)]
+        trials += [
+            Trial(ADDED, ControlsAndOutputs(), blind, shown=False) for blind in (False, True)
+        ]
 
     # By class, since a user may give one of ours under any name.
     ran = {ATTACKS.name_of(trial.attack) for trial in trials if trial.is_candidate}
     if "guided" in ran:  # its first round is `learned`
         ran.add("learned")
-    for name in needed:
+    for name in required:
         if name not in ran:
-            note_untried(name, needs[name], notes)
+            note_untried(name, missing_inputs[name], notes)
     return AttackPlan(trials, shadows, STRONGEST in asked)
 
 
@@ -173,7 +184,7 @@ def usual_shadows(attacks: Iterable[AnyAttack]) -> int:
 
 def attacks_among(asked: Sequence[Choice]) -> list[AnyAttack]:
     """Those that were asked for, with all that `strongest` stands for."""
-    return list(_by_name([*asked, *(_CANDIDATES if STRONGEST in asked else ())]).values())
+    return list(_by_name([*asked, *(_STRONGEST_AMONG if STRONGEST in asked else ())]).values())
 
 
 def note_untried(name: str, need: str, notes: Notes) -> None:
@@ -193,7 +204,7 @@ def note_defences(defences: Iterable[Defence], inductive: bool, notes: Notes) ->
             )
 
 
-def _needed(attacker: Attacker, defences: Sequence[Defence]) -> list[str]:
+def _required(attacker: Attacker, defences: Sequence[Defence]) -> list[str]:
     """The attacks without which no result shows that little leaks."""
     names = [attacker.suited("leave_one_out", "loss")]
     with_shadows = attacker.suited("learned", "lira")

@@ -93,7 +93,7 @@ class Draw:
         return self.cut_attack_splits()
 
     @functools.cached_property
-    def verdict(self) -> Verdict:
+    def exchangeability(self) -> Verdict:
         """Whether the members of its cell are exchangeable with the non-members."""
         sampling = self.sampling
         if sampling.given:  # such splits may depend on each other, as folds do

@@ -83,6 +83,7 @@ def run(
             notes.restore(piece.facts.pop("notes"))
             yield target, piece
 
+    # Nothing has run yet. Reading the pieces is what trains and measures each target in turn.
     tables = plan.measurement.tables(every_piece())
     note_failures(graph, tables["runs"], tables["summary"], notes)
     tables = with_setting_columns(tables, plan.cells, plan.ablations) | notes.tables()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -21,8 +22,8 @@ from jgnnmi.engine.progress import Advance, NewBar, lazy_bar
 from jgnnmi.engine.scaler_choice import attackers_features
 from jgnnmi.engine.shadows import Answers, ShadowSource
 from jgnnmi.engine.split_tables import sampling_tables
-from jgnnmi.engine.targets import Target, answered
-from jgnnmi.engine.views import View, attacked
+from jgnnmi.engine.targets import Target, query_models
+from jgnnmi.engine.views import View, run_trials
 from jgnnmi.privacy.guarantee import Guarantee, uncached
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import TARGET
@@ -39,15 +40,15 @@ class Case:
 
     Attributes:
         draw: Its members, and the examples that are scored.
-        shadows: Neighbouring targets with the same source share its shadows.
-        attacker: The seed of the attacks that learn from those shadows.
+        shadows: Consecutive targets with the same source share its shadows.
+        attack_seed: The seed of the attacks that learn from those shadows.
         guarantee: The one that its rows state.
         is_retraining: Whether it only shows how much the figures vary between trainings.
     """
 
     draw: Draw
     shadows: ShadowSource
-    attacker: Identity
+    attack_seed: Identity
     guarantee: Guarantee | None
     is_retraining: bool = False
 
@@ -81,9 +82,9 @@ class Membership:
             accesses = () if target.supplied else self.edge_access
             return {access: self.known.query(target.split, access) for access in accesses}
 
-        answers = answered(((t, model, queries(t)) for t, model in models), self.queryable)
+        answers = query_models(((t, model, queries(t)) for t, model in models), self.queryable)
         on_shadow = lazy_bar(new_bar, f"{title(self.known.graph)}: shadows for single targets")
-        for target, views in attacked(self._views(answers, on_shadow), self.attacks.trials):
+        for target, views in run_trials(self._views(answers, on_shadow), self.attacks.trials):
             keeping = Keeping(risk=False) if self.cases[target].is_retraining else self.keeping
             yield target, target_piece(self.scored, views, self.attacks.trials, keeping)
 
@@ -108,32 +109,33 @@ class Membership:
         self, answers: Iterable[tuple[Target, Answers]], on_shadow: Advance
     ) -> Iterator[tuple[Target, list[View]]]:
         """Sets beside each target's outputs what the attacker has: shadows, and a blind model."""
-        source = None
-        for target, own in answers:
-            case = self.cases[target]
-            if case.shadows is not source:
-                source, blind_split = case.shadows, None
-                knowledge, blinds = self._knowledge(case, on_shadow), self._blind_answers(source)
-            # A resumed run may have no target on some splits.
-            while blind_split is not target.split and not case.is_retraining:
-                blind_split, blind = next(blinds)
-            if target.supplied:
-                own = dict.fromkeys(self.edge_access, target.supplied)
-                self._compare_accuracy(target.supplied, target.split, *knowledge.values())
-            views = [
-                View(
-                    names={**target.names, "edge_access": access},
-                    draw=case.draw,
-                    guarantee=case.guarantee,
-                    knowledge=knowledge[access],
-                    outputs=own[access],
-                    blind=None if case.is_retraining else blind.get(access),
-                    identity=(*target.identity, access),
-                    is_retraining=case.is_retraining,
-                )
-                for access in self.edge_access
-            ]
-            yield target, views
+        for source, group in itertools.groupby(answers, lambda each: self.cases[each[0]].shadows):
+            knowledge: dict[str, Knowledge] = {}
+            blinds, blind_split = self._blind_answers(source), None
+            for target, outputs in group:
+                case = self.cases[target]
+                knowledge = knowledge or self._knowledge(case, on_shadow)  # trains the shadows
+                # Blind models come in the order of the splits, and a resumed run skips some.
+                while blind_split is not target.split and not case.is_retraining:
+                    blind_split, blind = next(blinds)
+                if target.supplied:
+                    (access,) = self.edge_access
+                    outputs = {access: target.supplied}
+                    self._compare_accuracy(target.supplied, target.split, knowledge[access])
+                views = [
+                    View(
+                        names={**target.names, "edge_access": access},
+                        draw=case.draw,
+                        guarantee=case.guarantee,
+                        knowledge=knowledge[access],
+                        outputs=outputs[access],
+                        blind=None if case.is_retraining else blind.get(access),
+                        identity=(*target.identity, access),
+                        is_retraining=case.is_retraining,
+                    )
+                    for access in self.edge_access
+                ]
+                yield target, views
 
     def _knowledge(self, case: Case, on_shadow: Advance) -> dict[str, Knowledge]:
         source = case.shadows
@@ -147,7 +149,7 @@ class Membership:
                 reach=max(source.reach, self.least_reach),
                 train_shadows=source.shadow_trainer(access, self.notes, on_shadow),
                 budget=self.attacks.shadows,
-                identity=(*case.attacker, access),
+                identity=(*case.attack_seed, access),
             )
             for access, shadows in source.shadows(self.attacks.pooled_shadows, self.notes).items()
         }
@@ -156,8 +158,9 @@ class Membership:
         own = (c for c in self.cases.values() if c.shadows is source and not c.is_retraining)
         splits = list(dict.fromkeys(case.draw.split for case in own))
         if any(trial.blind for trial in self.attacks.trials):
-            return source.blind_answers(splits)
-        return ((split, {}) for split in splits)
+            yield from source.blind_answers(splits)
+        else:
+            yield from ((split, {}) for split in splits)
 
     @functools.cached_property
     def _features(self) -> Features:
@@ -165,7 +168,8 @@ class Membership:
 
     def _compare_accuracy(self, target: Outputs, split: Split, knowledge: Knowledge) -> None:
         """Doubts shadows that are unlike a supplied model, since they weaken its attacks."""
-        if self.keeping.figures or not knowledge.shadows:
+        labels_are_guessed = bool(self.keeping.figures)
+        if labels_are_guessed or not knowledge.shadows:
             return
         own, *others = (
             [self.scored.utility(outputs.logits, part) for part in (members, ~members)]

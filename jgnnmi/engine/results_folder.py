@@ -51,6 +51,7 @@ class Pieces:
         compute: Callable[[list[Item]], Iterable[tuple[Item, Piece]]],
     ) -> Iterator[tuple[Item, Piece]]:
         """Each item with its piece, saved by its name. `compute` gets the missing items."""
+        # A byte for each item says whether it is saved. Only the writing host has the files.
         saved = from_writer(bytes(self._load(name) is not None for name in items))
         missing = {name: items[name] for name, done in zip(items, saved, strict=True) if not done}
         names, fresh = {id(item): name for name, item in missing.items()}, dict[str, bytes]()
@@ -83,7 +84,7 @@ def digest_of(*arrays: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def recorded(
+def run_in_folder(
     out: str | os.PathLike[str] | None,
     command: str,
     config: Options,

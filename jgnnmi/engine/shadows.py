@@ -20,7 +20,7 @@ from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import Advance
 from jgnnmi.engine.results_folder import digest_of
 from jgnnmi.engine.shadow_checks import Lesson, check_trained
-from jgnnmi.engine.targets import Target, Trainer, answer, answered
+from jgnnmi.engine.targets import Target, Trainer, answer, query_models
 from jgnnmi.memory import check_room
 from jgnnmi.methods.family import UNNAMED_IN_POOLS
 from jgnnmi.methods.registry import revision_of
@@ -187,7 +187,7 @@ class ShadowPool:
             (split, model, {a: self.trainer.task.query(split, a) for a in edge_access})
             for split, model in models
         )
-        return answered(questions, self.queryable)
+        return query_models(questions, self.queryable)
 
     def _recipe(self) -> dict[str, Any]:
         """All that decides the models. Its hash names their folder."""

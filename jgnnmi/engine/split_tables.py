@@ -98,7 +98,7 @@ def _exchangeability(draws: list[Draw], views: list[tuple[str, str]]) -> pd.Data
         {
             "setting": setting,
             "edge_access": access,
-            **verdict_in(draws[0].verdict, setting, access)._asdict(),
+            **verdict_in(draws[0].exchangeability, setting, access)._asdict(),
         }
         for setting, access in views
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import JobAsk, Outputs, staying
+from jgnnmi.attacks.protocol import JobAsk, Outputs, with_device_logits
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.cells import Cell
 from jgnnmi.methods.trained_model import Querier, TrainedModel
@@ -66,8 +66,8 @@ class Trainer:
     ) -> Iterator[tuple[Target, TrainedModel]]:
         """Trains the `wanted` targets, or all of them, in order.
 
-        Neighbours that differ only in split, seed and epsilon share a program. Its shapes come from
-        all their splits, wanted or not, so that a resumed run rounds as an unbroken one does.
+        Consecutive targets that differ only in split, seed and epsilon share a program. Its shapes
+        come from all their splits, wanted or not, so that resuming does not change the rounding.
         """
 
         def program(target: Target) -> tuple[Any, ...]:
@@ -118,7 +118,7 @@ class Trainer:
         )
 
 
-def answered(
+def query_models(
     questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]], queryable: bool = True
 ) -> Iterator[tuple[Tag, dict[str, Outputs | None]]]:
     """Each model's outputs on each of its query graphs, by their names; None if it diverged.
@@ -130,7 +130,9 @@ def answered(
         logits = np.asarray(padded)[: model.querier.graph.num_nodes]
         if model.diverged or not np.isfinite(logits).all():
             return None
-        return staying(Outputs(graph, logits, JobAsk(model.jobs) if queryable else None), padded)
+        return with_device_logits(
+            Outputs(graph, logits, JobAsk(model.jobs) if queryable else None), padded
+        )
 
     groups = (
         ((tag, model, graphs), [model.job(name, graph) for name, graph in graphs.items()])
@@ -141,5 +143,5 @@ def answered(
 
 
 def answer(model: TrainedModel, graph: QueryGraph) -> Outputs | None:
-    ((_, found),) = answered([(None, model, {"": graph})])
+    ((_, found),) = query_models([(None, model, {"": graph})])
     return found[""]

@@ -16,7 +16,7 @@ from jgnnmi.attacks.protocol import (
     Scorer,
     logits_for_job,
     score_job,
-    staying,
+    with_device_logits,
 )
 from jgnnmi.engine.attack_plan import Trial
 from jgnnmi.engine.draws import Draw
@@ -70,7 +70,7 @@ class View:
         ask = own and (lambda graphs: own(noted(graphs)))
         if isinstance(own, JobAsk):
             ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
-        return staying(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
+        return with_device_logits(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
 
     def runs(self, trial: Trial) -> bool:
         """False for a trial that would cost much and tell little."""
@@ -91,22 +91,22 @@ class View:
         return (self.names["edge_access"] != "no_graph") + len(self.asked.get(trial, ()))
 
 
-def attacked(
+def run_trials(
     targets: Iterable[tuple[Tag, list[View]]], trials: Sequence[Trial]
 ) -> Iterator[tuple[Tag, list[View]]]:
     """Fills in the scores of each target's views, several targets at a time."""
-    for trial in trials:
+    for trial in trials:  # each of these wraps the stream of targets in one more generator
         if trial.attack.knows_members:
             targets = _supervised(trial, targets)
-    plain = [trial for trial in trials if not trial.attack.knows_members]
+    unsupervised = [trial for trial in trials if not trial.attack.knows_members]
     for knowledge, of_cell in itertools.groupby(targets, lambda t: [v.knowledge for v in t[1]]):
         # One for each attack under each of the cell's query graphs, serving its blind trial too.
         scorers: dict[tuple[int, Knowledge], Scorer] = {}
         # The first target's scorers show whether they gain from taking several at once.
         window = list(itertools.islice(of_cell, 1))
         while window:
-            for known, trial in itertools.product(knowledge, plain):
-                views = [v for _, views in window for v in views if v.knowledge is known]
+            for of_query, trial in itertools.product(knowledge, unsupervised):
+                views = [v for _, views in window for v in views if v.knowledge is of_query]
                 _unsupervised(trial, views, scorers)
             yield from window
             batches = any(isinstance(scorer, BatchScorer) for scorer in scorers.values())

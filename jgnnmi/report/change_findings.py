@@ -46,7 +46,10 @@ def hardening_in_short(results: Results) -> Findings:
     cells = results.summary
     baseline, chosen = cells.iloc[0], cells[cells["recommended"]]
     if chosen.empty:
-        yield VERDICT, "There is none: the model failed to train, or is no better than guessing."
+        yield (
+            VERDICT,
+            "No verdict can be given: the model failed to train, or is no better than guessing.",
+        )
         yield from verdict.gate_findings(results)
         yield NEXT, verdict.LEARN_FIRST
         return

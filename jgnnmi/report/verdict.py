@@ -140,9 +140,9 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     elif amount:
         first = f"{model}, together with the way its members were sampled, {gives_away(amount)}"
     elif best["target_at_chance"] or "doubts" in results.tables:
-        first = 'There is none: a low figure here shows nothing, as "Read this first" explains.'
+        first = 'No verdict can be given: a low figure here shows nothing, as "Read this first" explains.'
     elif untried(results):
-        first = "There is none: only the strong attacks can show that a leak is small."
+        first = "No verdict can be given: only the strong attacks can show that a leak is small."
     else:
         first = NOT_FOUND
     leak = best_attack(best, cells, name_target=several)

@@ -63,12 +63,12 @@ class Results:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row for each cell."""
+        """The means: a row for each model, choice of settings, query graph and attack."""
         return self.tables["summary"]
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A row for each run."""
+        """The rows behind `summary`: one for each training, query graph and attack split."""
         return self.tables["runs"]
 
     @property

@@ -226,7 +226,7 @@ class SuppliedModel:
         return function
 
     def _predict_labels(self) -> None:
-        """The members' too, or every node that the model gets wrong would be known as a member."""
+        """For all nodes. If members kept true labels, each wrong answer would mark a member."""
         task, logits, members = self.task, self.outputs.logits, self.groups.members
         has_labels = (task.examples.labels[members] != UNLABELLED).any()
         self.figures = NO_ACCURACY | {

@@ -64,7 +64,7 @@ class Audit:
     ) -> None:
         self._model, self._config, self._given, self._pools = model, config, given, pools
         self._recipe = _recipe(model, config, train, bool(given))
-        self._trainer = Trainer(model.task, config.chunk_size)
+        self._trainer, self._seed = Trainer(model.task, config.chunk_size), (config.seed, "audit")
         # An attack must be able to ask the shadows whatever it asks the target.
         self._outputs = dataclasses.replace(model.outputs, ask=None) if given else model.outputs
         examples, members = model.scored.examples, model.groups.members
@@ -77,11 +77,13 @@ class Audit:
         defences = [built_in, *(DEFENCES.resolve(each).instance for each in config.defences or ())]
         usual = [name for name in ATTACKS if name not in _ONLY_IF_ASKED]
         self._attacks = attack_plan.plan_attacks(
-            config, usual, attacker, defences, [self._draw.verdict], model.notes
+            config, usual, attacker, defences, [self._draw.exchangeability], model.notes
         )
         attack_plan.note_defences(defences, model.setting != "transductive", model.notes)
         for defence in config.defences or [None]:
-            self._shadows(defence, model.setting or "inductive")  # refuses what cannot be trained
+            self._shadow_source(
+                defence, model.setting or "inductive"
+            )  # refuses what cannot be trained
 
     def plan(self, pieces: Pieces) -> Plan:
         """If the model's setting is not known, this trains a few models to find it out."""
@@ -96,7 +98,7 @@ class Audit:
             cases |= self._cases(cells[-1], defence, setting)
         halves = self._attacks.strongest
         measurement = Membership(
-            known=model.scored,
+            known=model.scored,  # an audit has no canaries, which are known and not scored
             scored=model.scored,
             cases=cases,
             attacks=self._attacks,
@@ -137,31 +139,36 @@ class Audit:
 
     def _cases(self, cell: Cell, defence: Choice | None, setting: str) -> dict[Target, Case]:
         """The audited model; and retrainings of its recipe, which show how the figures vary."""
-        sampling, split, shadows = self._sampling, self._draw.split, self._shadows(defence, setting)
+        sampling, shadows = self._sampling, self._shadow_source(defence, setting)
         names = {"setting": setting, "train_fraction": sampling.fraction, "sampler": sampling.name}
         names |= {**cell.names, "split": 0, "seed": 0}
-        pool: Any = shadows
-        seed = sampling.seed, "audit"
-        if defence and changes_training(DEFENCES.resolve(defence).instance):
-            self._model.notes.tell(
-                "under a defence that changes the training, the model attacked is not yours, but "
-                "one trained on its members as the shadows are"
-            )
-            (own,) = pool.targets({pool.identity("defended", 0): split}, **names)
-        else:
-            outputs = self._defended(self._outputs, defence, "target")
-            own = Target(cell, split, setting, seed, names, supplied=outputs)
-        cases = {own: Case(self._draw, shadows, seed, cell.guarantee)}
-        if self._recipe:
-            indices = range(self._config.retrainings)
-            splits = {pool.identity("retrained", i): sampling.draw("retrained", i) for i in indices}
-            for index, target in enumerate(pool.targets(splits), 1):
-                draw = self._as_draw(index, target.split, "retrained", index)
-                target = dataclasses.replace(target, names=names | {"split": index})
-                cases[target] = Case(draw, shadows, seed, None, is_retraining=True)
+        audited = self._audited_target(cell, defence, setting, names)
+        cases = {audited: Case(self._draw, shadows, self._seed, cell.guarantee)}
+        if isinstance(shadows, ShadowPool):
+            splits = {
+                shadows.identity("retrained", index): sampling.draw("retrained", index)
+                for index in range(self._config.retrainings)
+            }
+            for number, target in enumerate(shadows.targets(splits), 1):  # 0 is the audited model
+                draw = self._as_draw(number, target.split, "retrained", number)
+                target = dataclasses.replace(target, names=names | {"split": number})
+                cases[target] = Case(draw, shadows, self._seed, None, is_retraining=True)
         return cases
 
-    def _shadows(self, defence: Choice | None, setting: str) -> ShadowSource:
+    def _audited_target(
+        self, cell: Cell, defence: Choice | None, setting: str, names: dict[str, Any]
+    ) -> Target:
+        if not (defence and changes_training(DEFENCES.resolve(defence).instance)):
+            outputs = self._defended(self._outputs, defence, "target")
+            return Target(cell, self._draw.split, setting, self._seed, names, supplied=outputs)
+        self._model.notes.tell(
+            "under a defence that changes the training, the model attacked is not yours, but one "
+            "trained on its members as the shadows are"
+        )
+        pool = self._pool(defence, setting)
+        return pool.targets({pool.identity("defended", 0): self._draw.split}, **names)[0]
+
+    def _shadow_source(self, defence: Choice | None, setting: str) -> ShadowSource:
         if self._recipe:
             return self._pool(defence, setting)
         if defence and changes_training(DEFENCES.resolve(defence).instance):
@@ -227,9 +234,9 @@ def _recipe(
     if (config.models is not None) + (train is not None) + are_given > 1:
         raise InputError(f"shadows come from only one of {attack_plan.SHADOW_SOURCES}")
     if train:
-        return Named("shadow", model.shadow_method(train), False)
+        return Named("shadow", model.shadow_method(train), repeatable=False)
     if model.saved and not are_given:
-        return Named(model.saved.name, model.saved.method, False)
+        return Named(model.saved.name, model.saved.method, repeatable=False)
     return config.models
 
 

@@ -53,7 +53,7 @@ def test_no_attack_stands_in_for_ours_by_its_name(medium, harmless):
 )
 def test_nothing_is_cleared_without_the_attacks_that_suit_it(medium, harmless, settings, lacking):
     results = default_audit(medium, harmless, **settings)
-    assert verdict(results).startswith("There is none") and lacking in verdict(results)
+    assert verdict(results).startswith("No verdict") and lacking in verdict(results)
     assert results.passed == ("max_auc" not in settings)
 
 

@@ -23,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 def quick_attacks(monkeypatch):
     """The search is the same with any attacks. test_every_command has it with the real ones."""
     monkeypatch.setattr(search, "_ATTACKS", ("loss",))
-    monkeypatch.setattr(attack_plan, "_CANDIDATES", ("loss",))
-    monkeypatch.setattr(attack_plan, "_needed", lambda *_: [])
+    monkeypatch.setattr(attack_plan, "_STRONGEST_AMONG", ("loss",))
+    monkeypatch.setattr(attack_plan, "_required", lambda *_: [])
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_the_limit_holds_for_balanced_accuracy(graph, rare):
 
 
 def test_the_gate_and_the_advice_heed_every_attack(graph, monkeypatch):
-    monkeypatch.setattr(attack_plan, "_CANDIDATES", ("loss", "mlp"))
+    monkeypatch.setattr(attack_plan, "_STRONGEST_AMONG", ("loss", "mlp"))
     results = harden(graph, {"best": Sharpened(0.1)}, max_tpr=0.5)
     every = results.tables["confirmation"]
     own = every[every["defence"] == "best"].set_index("attack")["tpr_at_1pct"].drop("degree")
