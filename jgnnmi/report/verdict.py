@@ -140,7 +140,7 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     elif amount:
         first = f"{model}, together with the way its members were sampled, {gives_away(amount)}"
     elif best["target_at_chance"] or "doubts" in results.tables:
-        first = 'No verdict can be given: a low figure here shows nothing, as "Read this first" explains.'
+        first = 'No verdict can be given: a low figure here shows nothing; see "Read this first".'
     elif untried(results):
         first = "No verdict can be given: only the strong attacks can show that a leak is small."
     else:
