@@ -16,7 +16,7 @@ from jgnnmi.options import is_traced
 from jgnnmi.privacy.aggregation import unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
-from jgnnmi.privacy.sums import NoisySum
+from jgnnmi.privacy.protocol import SUMS
 from jgnnmi.tasks import NodeClassification, Task
 
 
@@ -131,7 +131,7 @@ class Method(FloatTree):
 
     def noisy_sums(self, rows: Array, query: Query) -> Float[Array, "sums+1 nodes width"]:
         """For `verify`: the rows, and then each noisy sum, as a query makes them."""
-        sums = [m for m in query.mechanisms.values() if isinstance(m, NoisySum)]
+        sums = [m for m in query.mechanisms.values() if m.role == SUMS]
         made = [unit(rows)[None]]
         for key, mechanism in zip(jax.random.split(query.secret_key, len(sums)), sums, strict=True):
             if mechanism.count:

@@ -86,8 +86,8 @@ def shared_layout(
     dense, nodes, edges, room = map(max, zip(*itertools.starmap(sizes, graphs), strict=True))
     return Layout(
         nodes=nodes + 1,
-        # Padding costs little, so sparse graphs of one size may as well share a shape.
-        edges=round_up(max(edges, 4 * nodes)),
+        # A CPU skips padding, so sparse graphs of one size may as well share a shape.
+        edges=round_up(edges if accelerated() else max(edges, 4 * nodes)),
         feature_room=None if dense else room,
         csr=csr,
     )

@@ -146,7 +146,8 @@ def test_distant_nodes_share_a_query_without_changing_each_other(monkeypatch):
     flips = Flips(model.graph, mask, reach=3)
     assert 5 < flips.groups.max() < 60
     expected = [loss_change(model, graph.labels, mask, node) for node in range(120)]
-    np.testing.assert_allclose(flips.loss_changes([model], graph.labels)[0], expected, atol=1e-9)
+    (found,) = flips.loss_changes([model], jgnnmi.tasks.NodeClassification(graph))
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", UNTOLD)

@@ -94,7 +94,7 @@ def test_noise_that_two_queries_share_is_caught(monkeypatch):
 
 def test_missing_clipping_is_caught_in_the_gradient_and_in_the_whole_method(sabotage):
     sabotage(gradient_clip, "_squared_norms", lambda rows, _: jnp.zeros(len(rows), "f4"))
-    assert verdicts(models="mlp_dp", checks="gradient,method", trials=500, hidden=4) == {
+    assert verdicts(models="mlp_dp", checks="gradient,method", trials=500) == {
         "gradient": True,
         "method": True,
     }

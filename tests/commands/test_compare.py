@@ -94,7 +94,7 @@ def test_unlike_folders_are_refused_with_the_difference(folders, small, tmp_path
 def test_an_unchanged_recipe_differs_no_more_often_than_the_confidence_allows(small, tmp_path):
     def audit(name, boost, seed=0):
         quick_audit(
-            small, leaking(small, boost, seed), attacks="leave_one_out", out=tmp_path / name
+            small, leaking(small, boost, seed), attacks="loss,leave_one_out", out=tmp_path / name
         )
 
     for seed in range(21):

@@ -15,9 +15,10 @@ from sklearn.metrics import roc_auc_score
 
 import jgnnmi
 from jgnnmi import AuditConfig, InputError, StudyConfig
+from jgnnmi.attacks import ATTACKS
+from jgnnmi.commands.study import plan_study
 from jgnnmi.report.cautions import cautions
 from jgnnmi.report.membership_findings import membership_findings
-from jgnnmi.results.caveats import untried
 
 
 @pytest.mark.parametrize(
@@ -31,16 +32,16 @@ from jgnnmi.results.caveats import untried
     ],
 )
 def test_a_default_and_a_gate_bring_the_attacks_that_they_need(small, settings, attacks):
-    planned = jgnnmi.engine.membership.Study(small, jgnnmi.StudyConfig(**ONE_VIEW, **settings))
-    shown = {trial.name for trial in planned.trials if trial.shown}
+    planned = plan_study(small, StudyConfig(**ONE_VIEW, **settings))
+    shown = {trial.name for trial in planned.measurement.attacks.trials if trial.shown}
     assert shown == {*attacks.split(), "degree"}
     assert ("untried" in planned.notes.tables()) == ("shadows" in settings)
 
 
-def test_no_attack_stands_in_for_ours_by_its_name(medium, harmless):
-    fake = {"label_only": lambda logits, *_: logits[:, 0]}
-    results = default_audit(medium, lambda *_: harmless.argmax(axis=1), attacks=fake, max_auc=0.9)
-    assert not results.passed and "label_only was not run" in untried(results)[0]
+@pytest.mark.parametrize("name", ["label_only", "label", "Guided", "strongest"])
+def test_no_attack_stands_in_for_ours_by_its_name(name):
+    with pytest.raises(InputError, match=f"{name} is a built-in attack"):
+        AuditConfig(attacks={name: lambda logits, *_: logits[:, 0]})
 
 
 @pytest.mark.parametrize(
@@ -84,11 +85,9 @@ def test_the_label_control_explains_members_who_differ_by_class(sizes, shares, a
     assert "control does as well" in dict(membership_findings(results))["How much leaks"]
 
 
-def test_an_own_attack_may_still_be_named_label(small):
-    def label(logits, labels, adjacency):
-        return logits.max(axis=1)
-
-    assert set(quick_study(small, attacks=[label], splits=1).summary["attack"]) == {"label"}
+def test_a_control_under_another_name_is_still_a_control(small):
+    summary = quick_study(small, attacks={"mine": ATTACKS["degree"]}, splits=1).summary
+    assert summary.loc[summary["attack"] == "mine", "control"].all()
 
 
 def test_too_few_shadows_are_refused(small):

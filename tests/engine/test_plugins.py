@@ -11,7 +11,6 @@ from helpers import (
 import jgnnmi
 from jgnnmi import InputError, StudyConfig
 from jgnnmi.attacks import (
-    ATTACKS,
     Attack,
     LiRA,
     MLPAttack,
@@ -118,10 +117,9 @@ class Short(Attack):
     ("settings", "message"),
     [
         ({"attacks": Scribbling()}, "read-only"),
-        ({"attacks": Short()}, "Short must return a number for each node"),
+        ({"attacks": Short()}, "Short must return a number for each example"),
         ({"attacks": LiRA}, "built-in attack"),
         ({"attacks": Short}, "an instance of Attack"),
-        ({"attacks": {"mine": ATTACKS["degree"]}}, "keeps its name"),
         ({"attacks": [MLPAttack(hidden=2), MLPAttack(hidden=3)]}, "one name"),
         ({"samplers": Rows()}, "Boolean mask"),
     ],

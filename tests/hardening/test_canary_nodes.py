@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from helpers import (
+    ONE_VIEW,
     dense,
 )
 
 import jgnnmi
+from jgnnmi.commands.study import plan_study
 from jgnnmi.hardening.canary_nodes import plant
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
@@ -34,6 +36,7 @@ def test_canaries_are_what_they_are_called_and_count_in_no_other_figure(small, g
     uses, rare = (old != 0).mean(axis=0), new[nodes["rare_features"]]
     assert (rare != 0).any(axis=1).all() and (rare <= old.max(axis=0)).all()
     assert not sparse or (rare @ uses).sum() / rare.sum() < (old @ uses).sum() / old.sum()
-    others = planted.ordinary.labels >= 0
-    assert set(np.flatnonzero(~others)) == set(np.concatenate(list(nodes.values())))
+    others = ~np.isin(np.arange(real.num_nodes), list(nodes.values()))
+    plan = plan_study(planted.graph, jgnnmi.StudyConfig(**ONE_VIEW), canaries=nodes)
+    assert ((plan.measurement.scored.examples.labels >= 0) == others).all()
     assert (new == old)[others].all() and (planted.graph.labels == real.labels)[others].all()

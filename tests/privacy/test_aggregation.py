@@ -11,7 +11,7 @@ from helpers import build_method
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jgnnmi import InputError
+from jgnnmi import InputError, use_kernels
 from jgnnmi.nn import to_jraph
 from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
 from jgnnmi.privacy import aggregate
@@ -135,7 +135,8 @@ def test_inputs_that_would_void_the_bound_are_refused(awkward, change, noise_std
 
 
 def test_an_index_that_is_weighted_or_out_of_date_gives_no_numbers(awkward):
-    graph = to_jraph(awkward, "csr")
+    with use_kernels("on"):
+        graph = to_jraph(awkward, "csr")
 
     def run(graph):
         return aggregate(KEY, awkward.features, graph, hops=1, noise_std=1.0)

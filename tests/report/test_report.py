@@ -117,8 +117,9 @@ def test_the_findings_are_computed_from_the_tables(folder):
     best = results.summary[results.summary["attack"] == "loss"].nlargest(1, "auc").iloc[0]
     findings = dict(membership_findings(results))
     assert f"{best['edge_access']}) has an AUC" in findings["How much leaks"]
-    assert f"AUC of {best['auc']:.2f}," in findings["How much leaks"]
-    assert f"{best['auc_low']:.2f} to {best['auc_high']:.2f}" in findings["How sure that is"]
+    interval = f"(95% interval {best['auc_low']:.2f} to {best['auc_high']:.2f})"
+    assert f"AUC of {best['auc']:.2f} {interval}" in findings["How much leaks"]
+    assert "excludes guessing" in findings["How sure that is"]
     assert "degree control" in findings["How much of it is the model's"]
     assert findings["What guarantee holds"].startswith("None")
 
