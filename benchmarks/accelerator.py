@@ -1,4 +1,4 @@
-"""Checks jgnnmi on this machine's accelerator, and times it beside PyTorch Geometric there.
+"""Checks jgnnmi on this machine's accelerator, and times it beside tuned PyTorch there.
 
 It needs no network, and writes one JSON file, anew after each part. On a CPU it runs a small
 version through the accelerator's branches, whose times say nothing about an accelerator.
@@ -31,10 +31,18 @@ def _checks(call: Call) -> dict[str, Any]:
 
 def _beside_torch(call: Call) -> dict[str, Any]:
     (ours,) = call("on_device.many_gcns", ())
-    (theirs,) = call("torch_study.training", ("gcn", *ours.pop("baseline_inputs")))
-    (device,) = call("torch_study.device", ())
-    baseline = {"device": device, "seconds_a_run": theirs.seconds, "accuracy": theirs.accuracy}
-    return ours | {"baseline": baseline, "times_faster": theirs.seconds / ours["seconds_a_run"]}
+    whole, splits = ours.pop("baseline_inputs")
+    compared = ours["compared_runs"]
+    (tuned,) = call("torch_tuned.training", ("gcn", whole, splits, compared))
+    (plain,) = call("torch_plain.training", ("gcn", whole, splits[:compared]))
+    (device,) = call("torch_tuned.device", ())
+    for name, theirs in {"baseline": tuned, "plain_loop": plain}.items():
+        ours[name] = {
+            "device": device,
+            "seconds_a_run": theirs.seconds,
+            "accuracy": theirs.accuracy,
+        }
+    return ours | {"times_faster": tuned.seconds / ours["seconds_a_run"]}
 
 
 def _whole_process(function: str) -> Callable[[Call], dict[str, Any]]:
@@ -68,6 +76,7 @@ def _within(seconds: float) -> Call:
 
 
 def _call(function: str, arguments: tuple[Any, ...]) -> Any:
+    multiprocessing.current_process().daemon = False  # so that it may have workers of its own
     if function.endswith("checks"):  # or the first process would take the device's memory
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     return function_of(function)(*arguments)

@@ -17,6 +17,7 @@ import scipy.sparse
 import jgnnmi
 from jgnnmi.attacks import ATTACKS, GBASE, AveragedAttack, GuidedAttack, LabelOnlyAttack
 from jgnnmi.devices import accelerated
+from jgnnmi.engine.configs import METHOD_SETTINGS
 from jgnnmi.methods import METHODS
 
 STORED = Path(__file__).with_name("cpu_figures.json")
@@ -58,7 +59,9 @@ def _figures(results: jgnnmi.Results) -> Figures:
 
 def _study(graph: str, **settings: Any) -> Figures:
     usual = {"samplers": "random", "splits": 2, "attacks": "loss", "edge_access": "all_edges"}
-    config = jgnnmi.StudyConfig(**_QUICK | usual | settings, degree_control=False, attack_splits=1)
+    own = METHODS[settings.get("models", "gcn")].settings()
+    quick = {k: v for k, v in _QUICK.items() if k in own or k not in METHOD_SETTINGS}
+    config = jgnnmi.StudyConfig(**quick | usual | settings, degree_control=False, attack_splits=1)
     return _figures(jgnnmi.study(_graph(graph), config, progress=False))
 
 

@@ -9,10 +9,10 @@ import scipy.sparse
 import jgnnmi
 from benchmarks import ours
 from jgnnmi.attacks.mlp import attacker_inputs
-from jgnnmi.engine.draws import draw_cell
+from jgnnmi.engine.draws import Draw, draw_cell
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
-from jgnnmi.splits.split import Split
+from jgnnmi.splits.split import EDGE_ACCESS, Split, query_graph
 from jgnnmi.tasks import NodeClassification
 
 Arrays = dict[str, Any]
@@ -24,10 +24,20 @@ def training(dataset: str, runs: int) -> tuple[Arrays, list[Arrays]]:
     return _arrays(graph, graph.num_classes), [_members(graph, split) for split in splits]
 
 
-def cells() -> list[Arrays]:
-    graph = jgnnmi.load("cora")
-    return [
-        _members(graph, ours.splits_of(graph, fraction, sampler, 1)[0])
+@functools.cache
+def cells() -> tuple[Arrays, list[list[Arrays]]]:
+    """Cora, and each cell's splits as `reproduce` draws them."""
+    graph, config = jgnnmi.load("cora"), jgnnmi.StudyConfig()
+
+    def drawn(draw: Draw) -> Arrays:
+        queries = {name: query_graph(graph, draw.split, name).adjacency for name in EDGE_ACCESS}
+        return _members(graph, draw.split) | {
+            "queries": queries,
+            "attack_splits": draw.attack_splits,
+        }
+
+    return _arrays(graph, graph.num_classes), [
+        list(map(drawn, draw_cell(graph, config, fraction, sampler)))
         for fraction in (0.1, 0.5)
         for sampler in ("random", "snowball")
     ]
@@ -64,7 +74,8 @@ def _members(graph: jgnnmi.Graph, split: Split) -> Arrays:
 
 def _arrays(graph: Any, classes: int) -> Arrays:
     return {
-        "features": scipy.sparse.csr_array(graph.features).toarray(),
+        "features": scipy.sparse.csr_array(graph.features),
+        "adjacency": graph.adjacency,
         "edges": np.array(graph.adjacency.nonzero(), np.int64),
         "labels": graph.labels.astype(np.int64),
         "classes": classes,

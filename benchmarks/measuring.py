@@ -67,8 +67,14 @@ def function_of(function: str) -> Callable[..., Any]:
 
 def _measure(function: str, arguments: tuple[Any, ...]) -> Measured:
     measured = function_of(function)(*arguments)
-    if not math.isnan(measured.gigabytes):
-        return measured
+    return (
+        measured._replace(gigabytes=peak_gigabytes())
+        if math.isnan(measured.gigabytes)
+        else measured
+    )
+
+
+def peak_gigabytes() -> float:
     # Not getrusage, whose peak a new process inherits from its parent.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return measured._replace(gigabytes=int(peak) * 1024 / 1e9)
+    return int(peak) * 1024 / 1e9

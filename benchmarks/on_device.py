@@ -69,7 +69,7 @@ def checks(small: bool, part: int, parts: int) -> dict[str, Any]:
 
 @_part
 def many_gcns(small: bool) -> dict[str, Any]:
-    """The baseline is a loop, so a few of its runs give its time for each."""
+    """A few runs give the accuracy, and the plain loop's time for each."""
     dataset = "cora" if _is_here("cora") else "demo"
     runs, compared = (4, 2) if small else (256, 16)
     measured = ours.training(dataset, "gcn", runs, compared)
@@ -79,8 +79,8 @@ def many_gcns(small: bool) -> dict[str, Any]:
         "seconds_a_run": measured.seconds,
         "compiling": measured.compiling,
         "accuracy": measured.accuracy,
-        "baseline_runs": compared,
-        "baseline_inputs": inputs.training(dataset, compared),
+        "compared_runs": compared,
+        "baseline_inputs": inputs.training(dataset, runs),
     }
 
 

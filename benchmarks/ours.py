@@ -92,7 +92,7 @@ def reproduction(cache: str, *flags: str) -> Measured:
             start()
         except SystemExit as stop:
             assert not stop.code
-    return Measured(0)
+        return Measured(0, jgnnmi.load_results(out).summary["auc"].mean())
 
 
 def private_training(dataset: str, model: str, repeats: int) -> Measured:

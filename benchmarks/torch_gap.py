@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks.measuring import Measured, timed
-from benchmarks.torch_study import DEVICE, Arrays, tensors
+from benchmarks.torch_plain import DEVICE, Arrays, tensors
 
 WIDTH, HOPS, BATCH, MAX_DEGREE = 16, 2, 256, 100
 

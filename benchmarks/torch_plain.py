@@ -13,16 +13,16 @@ from benchmarks.measuring import Measured, timed
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 EPOCHS = 200
+_UNREAD = ("adjacency", "queries", "attack_splits")
 
 Arrays = dict[str, Any]
 
 
-def device() -> str:
-    return torch.cuda.get_device_name() if DEVICE == "cuda" else DEVICE
-
-
 def tensors(arrays: Arrays) -> Arrays:
-    return {name: torch.as_tensor(array, device=DEVICE) for name, array in arrays.items()}
+    dense = {
+        k: v.toarray() if k == "features" else v for k, v in arrays.items() if k not in _UNREAD
+    }
+    return {name: torch.as_tensor(array, device=DEVICE) for name, array in dense.items()}
 
 
 class Target(torch.nn.Module):
