@@ -14,8 +14,10 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 test: $(VENV)/.installed-test
 	$(PYTEST)
 
-# Every command, and what rests most on JAX's version: its kernels, generators and saved files.
+# Every command, and what rests most on JAX's version: its kernels, generators, saved files and
+# transformations.
 QUICK := cli/test_every_command.py _cpu results/test_stored.py test_keys.py test_public_surface.py
+QUICK += nn/test_edges.py test_transformations.py
 test-quick: $(VENV)/.installed-test
 	$(PYTEST) $(QUICK:%=tests/%)
 

@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 from jaxtyping import Array, UInt32
 
+from jgnnmi.loops import fori_loop
 from jgnnmi.seeds import LONG_KEY, Secret
 
 Bits = Callable[[Array, int, tuple[int, ...]], Array]
@@ -42,7 +43,7 @@ def chacha_blocks(
 ) -> UInt32[Array, "blocks 16"]:
     words = [*_CONSTANTS, *key, counters, np.uint32(nonce), np.uint32(0), np.uint32(0)]
     start = [jnp.broadcast_to(word, counters.shape) for word in words]
-    mixed = jax.lax.fori_loop(0, _DOUBLE_ROUNDS, _double_round, start)
+    mixed = fori_loop(0, _DOUBLE_ROUNDS, _double_round, start)
     return jnp.stack(mixed, axis=1) + jnp.stack(start, axis=1)
 
 

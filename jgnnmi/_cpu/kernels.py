@@ -14,9 +14,16 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
+from jgnnmi.cores import usable_cores
+
 # LLVM's first level compiles a third sooner, and these programs run as fast. XLA would use only
 # half of an AVX-512 register; narrower processors use what they have.
-COMPILER_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+# Splitting a program among more threads than there are cores only adds to the work.
+COMPILER_OPTIONS = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_parallel_codegen_split_count": max(1, usable_cores() // 2),
+}
 
 _LANES = 8
 

@@ -9,12 +9,13 @@ import jax
 
 from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError, known_name
+from jgnnmi.loops import tracks_devices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 KERNELS = ("auto", "on", "off")
 # The kernels rest on an attribute that XLA does not document. Add a version once its tests pass.
-TESTED_JAX = ((0, 10), (0, 11))
+TESTED_JAX = ((0, 10), (0, 11), (0, 12))
 
 # JAX's caches are keyed by it, so no program of one setting serves another.
 _setting = jax.make_user_context("auto")
@@ -38,6 +39,8 @@ def use_kernels(setting: str) -> Iterator[None]:
 
 
 def kernels_on() -> bool:
+    if tracks_devices():  # their loops and gradients by hand know nothing of such types
+        return False
     if _setting.value != "auto":
         return bool(_setting.value == "on")
     return not accelerated() and jax.__version_info__[:2] in TESTED_JAX

@@ -16,6 +16,7 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jgnnmi._cpu.kernels import added_to_row, kernel, row_at
+from jgnnmi.errors import InputError
 
 _DEPTH = 4
 _CACHED_ROWS, _ROWS_IN_TURN = 32, 128  # of the dense operand, and of the result
@@ -84,9 +85,16 @@ def tiled_product(matrix: TiledMatrix, dense: Array) -> Array:
     return _multiply(matrix.tiles, dense)
 
 
+def _forward(matrix: Any, dense: Any) -> tuple[Array, Tiles]:
+    """Each leaf comes with whether a gradient by it is wanted."""
+    if any(leaf.perturbed for leaf in jax.tree.leaves(matrix)):
+        raise InputError("the csr form has no gradient by the features; use to_jraph(graph)")
+    matrix = jax.tree.map(lambda leaf: leaf.value, matrix)
+    return _multiply(matrix.tiles, dense.value), matrix.transposed
+
+
 tiled_product.defvjp(
-    lambda matrix, dense: (_multiply(matrix.tiles, dense), matrix.transposed),
-    lambda transposed, gradient: (None, _multiply(transposed, gradient)),
+    _forward, lambda transposed, slope: (None, _multiply(transposed, slope)), symbolic_zeros=True
 )
 
 

@@ -5,16 +5,29 @@ logits on the features, without one node, therefore misses that node's own term.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse
+from jaxtyping import Array, Float, Int
 from scipy.sparse.linalg import aslinearoperator
 
 from jgnnmi.attacks.protocol import Attack, BatchScorer, Knowledge, Outputs, Scorer, without_edges
-from jgnnmi.attacks.ridge import Ridge, built_once, ridge_weights, weighted_rows, with_intercept
+from jgnnmi.attacks.ridge import (
+    Ridge,
+    TracedRidge,
+    built_once,
+    ridge_weights,
+    weighted_rows,
+    with_intercept,
+)
 from jgnnmi.attacks.shadow_statistics import tamed
 from jgnnmi.data.graph import Features
+from jgnnmi.errors import InputError
+from jgnnmi.metrics.posteriors import log_odds
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks import NodeTask
 
@@ -23,44 +36,78 @@ _PULL_WEIGHT = 0.6
 
 
 def feature_ridge(features: Features) -> Ridge:
-    return Ridge(with_intercept(weighted_rows(features, _POWER)), _RIDGE)
+    return Ridge(_regressors(features), _RIDGE)
 
 
 @dataclasses.dataclass(frozen=True)
 class LeaveOneOut(Attack):
     """`leave_one_out`: a node's logits against their fit from all the other nodes' features.
 
-    It asks the model once, without edges. Where it cannot ask, it estimates that answer.
+    It asks the model once, without edges. Where it cannot ask, it estimates that answer. Calling
+    it is pure.
     """
 
     needs_task = NodeTask
 
-    def prepare(self, knowledge: Knowledge) -> Scorer:
-        ridge, labels = built_once(knowledge, feature_ridge), knowledge.labels
-        task, targets = knowledge.task, knowledge.task.targets
-        # Training on a node moves its logits toward what no other node teaches of its label.
-        pull = task.centred(ridge.left_out_residuals(targets))
+    @functools.partial(jax.jit, static_argnums=0)
+    def __call__(
+        self,
+        logits: Float[Array, "nodes classes"],
+        labels: Int[Array, "nodes"],
+        features: Float[Array, "nodes features"],
+    ) -> Float[Array, "nodes"]:
+        """Each node's score, from the model's logits on the query graph `no_graph`.
 
-        def standardised(scores: np.ndarray) -> np.ndarray:
-            return scores / (scores[labels >= 0].std() or 1)
+        It factors a square matrix with a row for each node or each feature, whichever are fewer.
+        A `vmap` over the logits does that once.
+        """
+        if not isinstance(features, jax.Array) or not len(logits) == len(labels) == len(features):
+            raise InputError("logits, labels and dense features must each have a row a node")
+        with jax.default_matmul_precision("highest"):
+            ridge = TracedRidge(_regressors(features), _RIDGE)
+            targets = jax.nn.one_hot(labels, logits.shape[1])
+            pull, logits = (
+                rows - rows.mean(axis=1, keepdims=True)
+                for rows in (ridge.left_out_residuals(targets), logits)
+            )
+            signal = functools.partial(log_odds, labels=labels)
+            return _scores(tamed(logits), ridge, signal, targets, pull, labels >= 0)
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
+        ridge, task = built_once(knowledge, feature_ridge), knowledge.task
+        targets = task.targets
+        pull = task.centred(ridge.left_out_residuals(targets))
 
         def score(outputs: Outputs, logits: np.ndarray) -> np.ndarray:
             logits = tamed(task.centred(logits))
             if outputs.ask is None and outputs.graph.adjacency.nnz:
                 logits = _unsmoothed(logits, outputs.graph, ridge)
-            own_part = ridge.left_out_residuals(logits)
-            in_odds = task.signal(logits) - task.signal(logits - own_part)
-            own_part = own_part[:, : task.width]  # a model may have a column that no label uses
-            in_logit = np.sum(own_part * targets, axis=1)
-            # The root gives every node's residual the same variance.
-            toward_label = (in_odds + in_logit) * np.sqrt(ridge.residual_shares)
-            along_pull = np.sum(own_part * pull, axis=1)
-            return standardised(toward_label) + _PULL_WEIGHT * standardised(along_pull)
+            return _scores(logits, ridge, task.signal, targets, pull, knowledge.labels >= 0)
 
         def each(models: Sequence[Outputs]) -> list[np.ndarray]:
             return list(map(score, models, without_edges(models)))
 
         return BatchScorer(each)
+
+
+def _regressors(features: Any) -> Any:
+    return with_intercept(weighted_rows(features, _POWER))
+
+
+def _scores(logits: Any, ridge: Any, signal: Any, targets: Any, pull: Any, labelled: Any) -> Any:
+    """`pull` is what no other node teaches of a node's label. Training on it moves it that way."""
+
+    def standardised(scores: Any) -> Any:
+        spread = scores.std(where=labelled)
+        return scores / (spread + (spread == 0))
+
+    own_part = ridge.left_out_residuals(logits)
+    in_odds = signal(logits) - signal(logits - own_part)
+    own_part = own_part[:, : targets.shape[1]]  # a model may have a column that no label uses
+    in_logit = (own_part * targets).sum(axis=1)
+    # The root gives every node's residual the same variance.
+    toward_label = (in_odds + in_logit) * ridge.residual_shares**0.5
+    return standardised(toward_label) + _PULL_WEIGHT * standardised((own_part * pull).sum(axis=1))
 
 
 def _unsmoothed(logits: np.ndarray, graph: QueryGraph, ridge: Ridge) -> np.ndarray:

@@ -23,7 +23,7 @@ from jgnnmi.memory import check_room
 from jgnnmi.seeds import draw_key, seeded_rng
 from jgnnmi.tasks import NodeClassification
 from jgnnmi.training.jobs import Job, usual_width
-from jgnnmi.training.optimizers import adam, descend
+from jgnnmi.training.optimizers import adam, adam_kernel, descend
 
 _SMALLEST_PROBABILITY = 1e-12
 _CPU_CHUNK = 8  # a step is tiny, and a CPU takes a chunk's attackers in turn
@@ -97,9 +97,8 @@ class MLPAttack(CompiledAttack):
 
     def _fit(self, weights: Weights, rows: Array, membership: Array, batches: Array) -> Weights:
         examples = jnp.column_stack([_with_ones(rows), membership.astype(rows.dtype)])
-        optimizer = adam(self.learning_rate)
 
-        def descent(gradient: Any) -> Any:
+        def descent(gradient: Any, optimizer: Any) -> Any:
             def step(examples: Array, weights: Weights, batch: Array) -> Any:
                 picked = examples.at[jnp.maximum(batch, 0)].get(mode="promise_in_bounds")
                 shares = (batch >= 0) / jnp.sum(batch >= 0, dtype=jnp.int32)
@@ -109,11 +108,14 @@ class MLPAttack(CompiledAttack):
                 functools.partial(step, examples), optimizer, weights, batches
             )
 
-        plain = descent(jax.grad(batch_loss))
+        def by_kernels(*arguments: Any) -> Weights:
+            return descent(kernel_gradient, adam_kernel(self.learning_rate, 0))(*arguments)
+
+        plain = descent(jax.grad(batch_loss), adam(self.learning_rate))
         if not kernels_on():
             return plain(weights, examples, batches)
         # A program that is traced here may still be exported for an accelerator.
-        tuned = sequential_vmap(kernel(descent(kernel_gradient)))
+        tuned = sequential_vmap(kernel(by_kernels))
         return jax.lax.platform_dependent(weights, examples, batches, cpu=tuned, default=plain)
 
 

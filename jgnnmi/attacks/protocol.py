@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from jgnnmi.data.graph import Features, Graph
+from jgnnmi.options import is_traced
 from jgnnmi.seeds import Identity
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks import NodeClassification, Task
@@ -35,6 +36,8 @@ class Outputs:
     ask: Ask | None = None
 
     def __post_init__(self) -> None:
+        if is_traced(self.logits):
+            return
         shared = np.asarray(self.logits).view()  # by every attack, so none may change them
         shared.flags.writeable = False
         object.__setattr__(self, "logits", shared)

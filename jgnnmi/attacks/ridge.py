@@ -5,13 +5,17 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
+from jax.scipy.linalg import solve_triangular
 
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.data.graph import Features, as_dense
+from jgnnmi.metrics.posteriors import arrays_for
 from jgnnmi.seeds import seeded_rng
 
 _MOST_FACTORED = 4096  # rows of a Gram matrix; a larger system is solved by iteration
@@ -68,6 +72,24 @@ class Ridge:
         return scipy.linalg.cho_solve(self._factor, sums, check_finite=False)
 
 
+class TracedRidge:
+    """`Ridge` on dense rows, as pure functions. It factors the smaller Gram matrix, at any size."""
+
+    def __init__(self, rows: jax.Array, ridge: float) -> None:
+        self._ridge, self._by_nodes = ridge, rows.shape[0] < rows.shape[1]
+        gram, itself = rows @ rows.T if self._by_nodes else rows.T @ rows, jnp.eye(min(rows.shape))
+        factor = jnp.linalg.cholesky(gram + ridge * itself)
+        # The square of this is H or, by nodes, I - H over the ridge.
+        self._root = solve_triangular(factor, itself if self._by_nodes else rows.T, lower=True)
+        diagonal = jnp.sum(self._root**2, axis=0)
+        self.residual_shares = ridge * diagonal if self._by_nodes else 1 - diagonal
+
+    def left_out_residuals(self, columns: jax.Array) -> jax.Array:
+        twice = self._root.T @ (self._root @ columns)
+        residuals = self._ridge * twice if self._by_nodes else columns - twice
+        return residuals / self.residual_shares[:, None]
+
+
 def ridge_weights(rows: Any, columns: np.ndarray, ridge: float) -> np.ndarray:
     """A ridge regression by conjugate gradients. `rows` is a matrix or a `LinearOperator`."""
     sums = rows.T @ columns
@@ -86,16 +108,17 @@ def weighted_rows(features: Features, power: float) -> Any:
 
     Adam takes larger steps on rare features, so a negative power makes those weigh more.
     """
-    rows = features.astype(np.float64)
-    energy = np.maximum((rows * rows).sum(axis=0), 1e-30)
+    arrays, rows = arrays_for(features), features.astype(float)
+    energy = arrays.maximum((rows * rows).sum(axis=0), 1e-30)
     scale = energy**power
-    return rows @ scipy.sparse.diags_array(scale * np.sqrt(rows.shape[0] / (energy @ scale**2)))
+    scale *= arrays.sqrt(rows.shape[0] / (energy @ scale**2))
+    return rows @ scipy.sparse.diags_array(scale) if scipy.sparse.issparse(rows) else rows * scale
 
 
 def with_intercept(rows: Any) -> Any:
     ones = np.ones((rows.shape[0], 1))
-    if isinstance(rows, np.ndarray):
-        return np.hstack([rows, ones])
+    if not scipy.sparse.issparse(rows):
+        return arrays_for(rows).hstack([rows, ones])
     return scipy.sparse.hstack([rows, scipy.sparse.csr_array(ones)], "csr")
 
 

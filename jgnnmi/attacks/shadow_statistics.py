@@ -16,11 +16,13 @@ _SMALLEST_VARIANCE = 1e-12
 _WILD_VARIANCE, _WILD_LOGIT = 25, 3
 
 
-def tamed(logits: np.ndarray) -> np.ndarray:
+def tamed(logits: Any) -> Any:
     """Shrinks outlying rows, which would distort every mean and regression that they enter."""
-    sizes = np.abs(logits).max(axis=1, keepdims=True)
+    arrays = array_module(logits)
+    # By its place, since once compiled the gradient of a maximum can be 0 / 0.
+    sizes = abs(arrays.take_along_axis(logits, abs(logits).argmax(axis=1, keepdims=True), axis=1))
     limit = _WILD_LOGIT * _ninth_decile(sizes)
-    return logits * (limit / np.maximum(sizes, limit))
+    return logits * (limit / arrays.maximum(sizes, limit))
 
 
 def _ninth_decile(sizes: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import os
 import queue
+import re
 import sys
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,6 +15,7 @@ from jgnnmi.errors import HostError, InputError
 from jgnnmi.options import Options, one_of, option, path, switch, whole
 
 _HEARTBEAT_SECONDS, _QUIET_SECONDS = 60, 5
+_DEVICES = Path("/dev")  # which has a file for each NVIDIA GPU
 _LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")
 
 
@@ -122,7 +125,10 @@ def _launched(environment: Mapping[str, str], coordinator: str | None) -> dict[s
     else:
         return {}
     # JAX would take one GPU for each process. An empty list leaves it all that it can see.
-    visible = len(environment.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split())
+    listed = environment.get("CUDA_VISIBLE_DEVICES")
+    visible = len(
+        [*_DEVICES.glob("nvidia[0-9]*")] if listed is None else re.findall(r"[^, ]+", listed)
+    )
     has_own = on_host == 1 or visible == 1 or "SLURM_GPUS_PER_TASK" in environment
     each = max(1, visible // on_host)
     own = [] if has_own else list(range(place * each, (place + 1) * each))

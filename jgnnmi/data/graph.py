@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -48,6 +49,7 @@ class Graph:
             built-in methods, samplers and attacks take every edge as undirected.
         edge_weights: A number, or a row, for each of `edges`, which only your own functions get.
         arcs: The edges as given, as `pairs` and `weights`, if they are directed or weighted.
+        published: For a named set, a checksum of its features. By default no model scales those.
         notes: What was changed, left out or assumed in making it.
     """
 
@@ -65,6 +67,7 @@ class Graph:
     directed: dataclasses.InitVar[bool] = False
     edge_weights: dataclasses.InitVar[Any] = None
     arcs: Arcs | None = None
+    published: int | None = None
     notes: tuple[str, ...] = dataclasses.field(default=(), init=False)
     # The flags that load this graph again. `dataclasses.replace` drops them, as it should.
     _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
@@ -185,8 +188,27 @@ def with_flags(graph: Graph, **flags: Any) -> Graph:
     return graph
 
 
+def as_published(graph: Graph) -> Graph:
+    """Marks a named set in place."""
+    object.__setattr__(graph, "published", _checksum(graph.features))
+    return graph
+
+
+def is_published(graph: Graph) -> bool:
+    """Whether it has a named set's features, whatever else was replaced."""
+    return graph.published is not None and graph.published == _checksum(graph.features)
+
+
+def _checksum(features: Features) -> int:
+    """The same for a dense and a sparse matrix."""
+    if not isinstance(features, np.ndarray):
+        return zlib.crc32(np.ascontiguousarray(features.data).data)
+    blocks = np.array_split(features, 1 + features.size // 2**22)
+    return functools.reduce(lambda so_far, rows: zlib.crc32(rows[rows != 0], so_far), blocks, 0)
+
+
 def relabelled(graph: Graph, labels: np.ndarray) -> Graph:
-    """Returns a copy with other labels. It keeps the flags, so a named set is still not scaled."""
+    """Returns a copy with other labels, which keeps the flags."""
     return with_flags(dataclasses.replace(graph, labels=labels), **graph._flags)
 
 

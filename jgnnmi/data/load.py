@@ -7,7 +7,7 @@ from typing import Any
 
 import pooch
 
-from jgnnmi.data.graph import Graph, class_names, fingerprint, with_flags, with_schema
+from jgnnmi.data.graph import Graph, as_published, class_names, fingerprint, with_flags, with_schema
 from jgnnmi.data.layouts import main_file, read_layout
 from jgnnmi.data.published.catalog import (
     FACEBOOK,
@@ -44,6 +44,10 @@ def load(
 
     Raises:
         InputError: The name is unknown, or the files are missing, damaged or not that set's.
+
+    Examples:
+        >>> load("demo").num_classes
+        5
     """
     root = data_root(data_dir)
     name, source = _look_up(os.fspath(dataset), root)
@@ -70,7 +74,14 @@ def load(
         with_schema(graph, as_schema(schema or {"classes": class_names(graph)}))
     data_dir = data_dir and root.resolve()
     flags = {"data_dir": data_dir, "min_class_size": min_class_size, "schema": schema}
-    return with_flags(graph, dataset=name, **flags)
+    return with_flags(as_published(graph) if source else graph, dataset=name, **flags)
+
+
+def is_present(dataset: str, data_dir: str | os.PathLike[str] | None) -> bool:
+    """Whether a named set's files are all there."""
+    name, source = _look_up(dataset, root := data_root(data_dir))
+    folder = root / name.partition("/")[0]
+    return source is not None and all((folder / file).exists() for file in source.checksums)
 
 
 def _look_up(dataset: str, root: Path) -> tuple[str, Source | None]:

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.defences.protocol import Defence
 from jgnnmi.errors import InputError
+from jgnnmi.loops import fori_loop
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.layers import smoothed
@@ -132,7 +133,7 @@ class Projection(Defence):
         features = graph.nodes.shape[1]
         shape = features, min(features, self.directions + _SPARE_DIRECTIONS)
         start = jax.random.normal(key, shape, jnp.float32)
-        basis = jax.lax.fori_loop(0, _ITERATIONS, step, start)
+        basis = fori_loop(0, _ITERATIONS, step, start)
         spanned = rows(basis)
         return basis @ jnp.linalg.eigh(spanned.T @ spanned)[1][:, ::-1][:, : self.directions]
 

@@ -42,7 +42,11 @@ class TopK(Defence):
         if self.k >= len(logits):
             return jax.nn.log_softmax(logits)
         logs = jax.nn.log_softmax(logits)
-        told = jnp.zeros(len(logs), bool).at[jax.lax.top_k(logs, self.k)[1]].set(True)
+        told = (
+            jnp.zeros(len(logs), bool)
+            .at[jax.lax.top_k(logs, self.k)[1]]
+            .set(True, unique_indices=True)
+        )
         rest = jax.nn.logsumexp(logs, where=~told) - np.log(len(logs) - self.k)
         return jnp.where(told, logs, rest)
 

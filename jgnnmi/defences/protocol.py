@@ -213,6 +213,9 @@ class Defended(Method):
     def settings(self) -> dict[str, Any]:
         return self.method.settings()
 
+    def descriptions(self) -> tuple[str, ...]:
+        return self.method.descriptions()
+
     def with_settings(self, **settings: Any) -> Self:
         method = self.method.with_settings(**settings)
         return dataclasses.replace(self, method=method, classes=method.classes)

@@ -110,6 +110,11 @@ def plan_cells(
         alike = [other.instance.settings() for other in methods if other.name == named.name]
         own = named.instance.settings()
         varied = {k: v for k, v in own.items() if any(other[k] != v for other in alike)}
+        if described := varied.keys() & named.instance.descriptions():
+            raise InputError(
+                f"{min(described)} only describes {named.name}, so each of its values would train "
+                "the same model; give one value, or a flax module with such a field"
+            )
         cells += [
             Cell(each.name, each.instance, varied | column, each.repeatable, sizes, *budgeted)
             for each, column in _defended(named, defences)
@@ -117,7 +122,7 @@ def plan_cells(
         ]
     for name in given:
         if not any(name in cell.method.settings() for cell in cells):
-            notes.warn(f"{name} changes nothing, since none of these models has that setting")
+            raise InputError(f"none of these models has the setting {name}; leave it out")
     asks_privacy = any(map(math.isfinite, config.epsilons or ()))
     if asks_privacy and not any(cell.guarantee for cell in cells):
         raise InputError(

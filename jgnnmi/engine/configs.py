@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from jgnnmi._cpu.switch import KERNELS, use_kernels_of
+from jgnnmi.adapters.shared_gpu import leave_room_for_torch
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.devices import deterministic
@@ -219,6 +220,7 @@ def executed_as_configured(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> Any:
+        leave_room_for_torch()
         config = inspect.signature(command).bind(*arguments, **options).arguments.get("config")
         kernels = use_kernels_of(getattr(config, "kernels", "auto"))
         with kernels, deterministic(getattr(config, "deterministic", False)):

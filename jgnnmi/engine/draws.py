@@ -136,13 +136,18 @@ def draw_splits(
 
 
 def _given_cell(graph: Graph, config: Attacking, splits: Sequence[Any]) -> list[Draw]:
-    masks = [member_mask(graph, members) for members in splits]
-    if not masks:
+    def as_split(given: Any) -> Split:
+        if isinstance(given, Split):
+            return checked_split("given", given, graph, graph.num_nodes)
+        return Split.induced(graph, member_mask(graph, given))
+
+    given = list(map(as_split, [splits] if isinstance(splits, Split) else splits))
+    if not given:
         raise InputError("splits must hold at least one split")
-    like_first = sampling_like(graph, config, "random", masks[0])
+    like_first = sampling_like(graph, config, "random", given[0].members)
     sampling, draws = dataclasses.replace(like_first, name="given"), []
-    for index, members in enumerate(masks):
-        split, rng = Split.induced(graph, members), sampling.rng("split", index)
+    for index, split in enumerate(given):
+        rng = sampling.rng("split", index)
         parts = plan_attack_splits(rng, graph, split, config, f"split {index}", True)
         draws.append(Draw(sampling, index, split, parts))
     return draws

@@ -2,8 +2,7 @@
 
 import dataclasses
 
-from jgnnmi.data.graph import Features, Graph, declared_ranges
-from jgnnmi.data.published.catalog import is_named
+from jgnnmi.data.graph import Features, Graph, declared_ranges, is_published
 from jgnnmi.engine.configs import FeatureScaling
 from jgnnmi.engine.notes import Notes
 from jgnnmi.methods.feature_scaler import INFER, KEEP, SQUASH, Scaler, scaled
@@ -18,7 +17,7 @@ def scaler_for(
     release: bool = False,
 ) -> Scaler | None:
     """How a model scales its features, if at all. By default a published set is not scaled."""
-    usual = by_default and not is_named(graph)
+    usual = by_default and not is_published(graph)
     if not {"auto": usual, "on": True, "off": False}[config.feature_scaling]:
         return None
     scaler = Scaler(declared_ranges(graph), INFER)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.graph import UNLABELLED, Graph, with_flags
+from jgnnmi.data.graph import UNLABELLED, Graph, as_published, is_published
 
 KINDS = ("relabelled", "rare_features", "twin")
 
@@ -42,8 +42,8 @@ def plant(rng: np.random.Generator, graph: Graph) -> Planted:
     others = graph.edges[~np.isin(graph.edges, twins).any(axis=1)]
     edges = np.concatenate([others, np.c_[twins, originals]])
     planted = dataclasses.replace(graph, features=features, labels=labels, edges=edges)
-    with_flags(planted, **graph._flags)  # a named set stays unscaled
-
+    if is_published(graph):  # so that it is still not scaled
+        as_published(planted)
     return Planted(planted, dict(zip(KINDS, (relabelled, rare, twins), strict=True)))
 
 

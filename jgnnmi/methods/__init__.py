@@ -3,7 +3,7 @@
 from jgnnmi.methods.flax_models import FlaxMethod
 from jgnnmi.methods.functions import FunctionMethod
 from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
-from jgnnmi.methods.inputs import prepare_query, prepare_training
+from jgnnmi.methods.inputs import prepare_query, prepare_training, prepare_trainings
 from jgnnmi.methods.mlp import MLPMethod, NodePrivateMLP
 from jgnnmi.methods.node_votes import NodePrivateVotes
 from jgnnmi.methods.plain import GATMethod, GCNMethod, GraphSAGEMethod
@@ -41,4 +41,5 @@ __all__ = [
     "Votes",
     "prepare_query",
     "prepare_training",
+    "prepare_trainings",
 ]

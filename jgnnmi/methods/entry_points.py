@@ -14,7 +14,8 @@ from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.feature_scaler import KEY, scaled, with_scaling
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
-from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, gathered, keep_columns, scale_row
+from jgnnmi.nn.segments import gathered
+from jgnnmi.nn.sparse import NudgedRow, PickedRows, SparseMatrix, keep_columns, scale_row
 from jgnnmi.training.resident import Resident
 
 _WORTH_PICKING_LATE = 1 / 4  # of a matrix's rows; for fewer, a copy costs less than the product

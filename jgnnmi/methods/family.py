@@ -12,8 +12,8 @@ from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.methods import fields
 from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.protocol import Fitted, Method, Supervision, Training
+from jgnnmi.nn.edges import IndexedGraph
 from jgnnmi.nn.perceptron import Network
-from jgnnmi.nn.sparse import SparseMatrix
 from jgnnmi.options import number, one_of, option, whole
 from jgnnmi.privacy.budget import DEGREE_RULES, Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
@@ -97,7 +97,7 @@ class FullBatch(Method):
     ) -> Fitted:
         train, validation = examples(run.train), run.validation and examples(run.validation)
         optimizer = adam(self.learning_rate, self.weight_decay)
-        csr = isinstance(run.graph.edges, SparseMatrix) and kernels_on()
+        csr = isinstance(run.graph, IndexedGraph) and kernels_on()
         loss = fused_loss(network, train) if csr else None
         return Fitted(
             *train_network(

@@ -1,9 +1,13 @@
 """A method's settings: those of its fields that hold one number, switch or word."""
 
+import contextlib
 import dataclasses
 import math
 from typing import Any, NamedTuple
 
+import flax.linen
+
+from jgnnmi.errors import InputError
 from jgnnmi.options import Parser, non_negative, number, option, positive, switch, text, whole
 
 _BY_TYPE: dict[str, Parser] = {
@@ -12,6 +16,16 @@ _BY_TYPE: dict[str, Parser] = {
     "float": number(lambda value: not math.isnan(value), "a number"),
     "str": text,
 }
+# These are the trainer's or the tables' own, even where a module has a field of that name.
+_NEVER_A_MODULES = [
+    "name",
+    "classes",
+    "model",
+    "epochs",
+    "learning_rate",
+    "weight_decay",
+    "label_smoothing",
+]
 
 
 class Setting(NamedTuple):
@@ -43,6 +57,20 @@ weight_decay = setting(non_negative, "decay, added to the gradient")
 
 def type_name(field: dataclasses.Field[Any]) -> str:
     return str(getattr(field.type, "__name__", field.type))
+
+
+def module_settings(module: Any) -> dict[str, Parser]:
+    """The fields of a linen module that hold one number, switch or word, with their parsers."""
+    found: dict[str, Parser] = {}
+    for field in dataclasses.fields(module) if isinstance(module, flax.linen.Module) else ():
+        value = getattr(module, field.name, None)
+        if field.init and field.name not in _NEVER_A_MODULES and type(value).__name__ in _BY_TYPE:
+            # Annotations are often loose, as in `rate: int = 0.5` or `rate: float = 0`.
+            for parse in filter(None, map(_BY_TYPE.get, (type_name(field), type(value).__name__))):
+                with contextlib.suppress(InputError):
+                    parse(field.name, value)
+                    found.setdefault(field.name, parse)
+    return found
 
 
 def declared(method: Any) -> dict[str, Setting]:

@@ -14,7 +14,7 @@ from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.training.losses import NodeLoss, has_diverged, smoothed_loss
 from jgnnmi.training.models import as_model
-from jgnnmi.training.run import Run
+from jgnnmi.training.run import ADAMS_NUMBERS, Run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,9 +22,11 @@ class FlaxMethod(Method):
     """Trains a flax model by `training.Run`, whose arguments these are, and keeps the last epoch.
 
     The model gets an ordinary `GraphsTuple`: dense features as they were given, and no edge data.
+    A linen module's fields that hold a number, a switch or a word are settings too.
 
     Attributes:
-        layers: How many message-passing layers it has. That only tells attacks its reach.
+        layers: For a model with no such field, how many message-passing layers it has. That only
+            tells attacks its reach.
     """
 
     model: Any
@@ -39,18 +41,40 @@ class FlaxMethod(Method):
 
     scales_features = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, instead in self._unheeded().items():
+            if getattr(self, name) != getattr(FlaxMethod, name):
+                raise InputError(f"{name} would be ignored; put it in the {instead}")
+
     @property
     def __name__(self) -> str:
         return getattr(self.model, "__name__", type(self.model).__name__)
 
     @property
     def reach(self) -> int:
-        return self.layers + 1
+        return max(self.layers, self.settings()["layers"]) + 1
+
+    def module_settings(self) -> dict[str, Any]:
+        return {name: getattr(self.model, name) for name in fields.module_settings(self.model)}
+
+    def descriptions(self) -> tuple[str, ...]:
+        return () if "layers" in self.module_settings() else ("layers",)
 
     def settings(self) -> dict[str, Any]:
-        unheeded: tuple[str, ...] = ("learning_rate", "weight_decay") if self.optimizer else ()
-        unheeded += ("label_smoothing",) if self.loss else ()
-        return {name: value for name, value in super().settings().items() if name not in unheeded}
+        own = {k: v for k, v in super().settings().items() if k not in self._unheeded()}
+        return own | self.module_settings()
+
+    def with_settings(self, **settings: Any) -> Self:
+        parsers = fields.module_settings(self.model)
+        changes = {k: parsers[k](k, settings.pop(k)) for k in parsers.keys() & settings.keys()}
+        model = self.model.clone(**changes) if changes else self.model
+        return dataclasses.replace(self, model=model, **settings)
+
+    def _unheeded(self) -> dict[str, str]:
+        """The settings that the user's own optimiser or loss takes the place of."""
+        replaced = dict.fromkeys(ADAMS_NUMBERS, "optimizer") | {"label_smoothing": "loss"}
+        return {name: part for name, part in replaced.items() if getattr(self, part)}
 
     def for_graph(self, graph: Graph) -> Self:
         """Traces the model on three nodes, so that a misfit shows before anything is trained."""
@@ -68,8 +92,7 @@ class FlaxMethod(Method):
         train = Run(
             self.model,
             epochs=self.epochs,
-            learning_rate=self.learning_rate,
-            weight_decay=self.weight_decay,
+            **{name: getattr(self, name) for name in ADAMS_NUMBERS if not self.optimizer},
             optimizer=self.optimizer,
             loss=self.loss or smoothed_loss(self.label_smoothing),
         )

@@ -72,6 +72,9 @@ class FunctionMethod(Method):
     def reach(self) -> int:
         return self.layers + 1
 
+    def descriptions(self) -> tuple[str, ...]:
+        return "layers", "draws"
+
     def __hash__(self) -> int:
         return id(self.train)  # a callable object need not be hashable
 

@@ -27,6 +27,7 @@ from jgnnmi.privacy.budget_shift import MOST_SHIFTED, shift_budget
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.privacy.sums import NoisySum
+from jgnnmi.training.losses import at_labels
 from jgnnmi.training.private_sgd import PrivateRun, train_privately
 
 # Of the budget. `pilot` is a first part of the votes, and `look` asks it whether the rest will pay.
@@ -161,7 +162,7 @@ def _step_noise(steps: PoissonSgd) -> Array:
 
 
 def _minus_own_entry(rows: Array, labels: Array) -> Array:
-    return -jnp.take_along_axis(rows, labels[:, None], axis=1)[:, 0]
+    return -at_labels(rows, labels)
 
 
 def _from_features(linear: Any, features: Array) -> Array:

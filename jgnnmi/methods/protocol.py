@@ -40,7 +40,7 @@ class Training(NamedTuple):
         secret_key: For noise and batches.
         mechanisms: Those of the method's guarantee that training runs, by name.
         graph: It ends with a spare node, whose loops pad the edges. `nodes` are the features.
-            `edges` may hold an index of `senders` and `receivers`; drop it if you change those.
+            `edges` may hold an index of `senders` and `receivers`, which changing those drops.
             `globals` may hold balanced weights, which only a `BalancedSum` may read; or, for a
             method that is not traced, the `rows` that its nodes have in the whole graph.
         train: The nodes to train on.
@@ -149,6 +149,14 @@ class Method(FloatTree):
     def settings(self) -> dict[str, Any]:
         """The settings that it heeds, by name."""
         return {name: getattr(self, name) for name in declared(self)}
+
+    def module_settings(self) -> dict[str, Any]:
+        """Those of its settings that are fields of a module which it holds."""
+        return {}
+
+    def descriptions(self) -> tuple[str, ...]:
+        """Those of its settings that only describe its model, and so cannot be swept."""
+        return ()
 
     def with_settings(self, **settings: Any) -> Self:
         """With other values for some of its settings, or for `classes`."""

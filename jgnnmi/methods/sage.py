@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float
@@ -11,10 +12,10 @@ from jgnnmi.methods import family
 from jgnnmi.methods.family import FullBatch, NodePrivate, RowsAt
 from jgnnmi.methods.networks import SumSage
 from jgnnmi.methods.protocol import Fitted, Query, Training
-from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.edges import IndexedGraph, adjacency_of
 from jgnnmi.nn.sparse import product
 from jgnnmi.options import option, positive
-from jgnnmi.privacy.aggregation import noisy_sum
+from jgnnmi.privacy.aggregation import noisy_sum, unweighted_adjacency
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.mechanisms import NeighbourhoodSgd, RandomisedResponse
@@ -42,7 +43,9 @@ class _NoisyGraph(NamedTuple):
 
     def own_and_summed(self, rows: Array) -> tuple[Array, Array]:
         key, mechanisms, graph, _ = self.query
-        return rows, noisy_sum(key, rows, adjacency_of(graph), mechanisms["inference"].noise_std)
+        return rows, noisy_sum(
+            key, rows, unweighted_adjacency(graph), mechanisms["inference"].noise_std
+        )
 
 
 class _OneNode(NamedTuple):
@@ -56,15 +59,18 @@ class _OneNode(NamedTuple):
 
 
 def neighbourhoods(graph: jraph.GraphsTuple, max_degree: int) -> RowsAt:
-    """Each node's example, from a graph whose edges are sorted by receiver and bounded."""
-    starts = jnp.searchsorted(graph.receivers, jnp.arange(len(graph.nodes) + 1))
+    """Each node's example, from a graph whose edges are bounded."""
+    receivers, senders = jnp.asarray(graph.receivers), jnp.asarray(graph.senders)
+    if not isinstance(graph, IndexedGraph):  # whose edges are sorted already
+        receivers, senders = jax.lax.sort_key_val(receivers, senders)
+    starts = jnp.searchsorted(receivers, jnp.arange(len(graph.nodes) + 1))
     room = jnp.arange(min(max_degree, len(graph.nodes) - 1))
 
     def neighbourhood(node: Array) -> _OneNode:
         entries = starts[node] + room
         is_neighbour = entries < starts[node + 1]
         # An empty place repeats the node itself, so no stranger's row enters the example.
-        neighbours = jnp.where(is_neighbour, graph.senders.at[entries].get(mode="clip"), node)
+        neighbours = jnp.where(is_neighbour, senders.at[entries].get(mode="clip"), node)
         return _OneNode(graph.nodes[jnp.append(node, neighbours)], is_neighbour)
 
     return neighbourhood

@@ -3,7 +3,11 @@
 They equal the tables' figures, which `roc` computes on the host in float64.
 """
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -21,6 +25,10 @@ def auc(
         scores: One for each node, higher for a member.
         members: A Boolean mask of the members.
         where: A mask of the nodes that count; by default all.
+
+    Examples:
+        >>> float(auc([0.9, 0.8, 0.3, 0.1], [True, False, True, False]))
+        0.75
     """
     fpr, tpr, _ = _curve(scores, members, where)
     return jnp.trapezoid(tpr, fpr)
@@ -49,7 +57,7 @@ def tpr_at_fpr(
 
 def _curve(scores: ArrayLike, members: ArrayLike, where: ArrayLike | None) -> tuple[Array, ...]:
     """FPR and TPR from 0 to 1, a point a node, and whether they are defined."""
-    scores, members = jnp.asarray(scores), jnp.asarray(members)
+    scores, members = _on_device(scores), jnp.asarray(members)
     where = jnp.ones(scores.shape, bool) if where is None else jnp.asarray(where)
     if scores.ndim != 1 or any(
         m.shape != scores.shape or m.dtype != bool for m in (members, where)
@@ -69,3 +77,14 @@ def _curve(scores: ArrayLike, members: ArrayLike, where: ArrayLike | None) -> tu
     sides = where & ~members, where & members
     sound = sides[0].any() & sides[1].any() & ~(where & jnp.isnan(scores)).any()
     return *(jnp.where(sound, share_flagged(side), jnp.nan) for side in sides), sound
+
+
+def _on_device(scores: Any) -> Array:
+    """Scores of 64 bits go as their ranks, since rounding them to 32 could tie them."""
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(scores)):
+        return jnp.asarray(scores)
+    scores = np.asarray(scores)
+    ranks = np.unique(scores, return_inverse=True)[1].reshape(scores.shape).astype(np.int32)
+    # As bits of floats they keep their order, however many there are, and leave room for NaN.
+    ordered = (ranks + np.float32(1).view(np.int32)).view(np.float32)
+    return jnp.asarray(np.where(np.isnan(scores), np.float32(np.nan), ordered))

@@ -1,5 +1,6 @@
 """Graph layers and node classifiers, as flax modules over jraph graphs."""
 
+from jgnnmi.nn.edges import with_edge_mask, with_edge_weights
 from jgnnmi.nn.graphs import from_jraph, to_jraph
 from jgnnmi.nn.layers import GATConv, GCNConv, SAGEConv
 from jgnnmi.nn.models import GAT, GCN, MLP, GraphSAGE
@@ -14,4 +15,6 @@ __all__ = [
     "SAGEConv",
     "from_jraph",
     "to_jraph",
+    "with_edge_mask",
+    "with_edge_weights",
 ]

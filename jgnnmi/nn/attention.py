@@ -10,10 +10,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
 
 from jgnnmi._cpu.attention import SLOPE, Bias, ByHead, Edges, Vectors, attend_by_kernels
-from jgnnmi.nn.sparse import SparseMatrix, gathered, product
+from jgnnmi.nn.segments import gathered, segment_max, segment_sum
+from jgnnmi.nn.sparse import SparseMatrix, product
+
+_LARGEST_EXPONENT = 30
 
 
 def attend(
@@ -41,13 +43,12 @@ def _by_segments(adjacency: SparseMatrix, rows: ByHead, vectors: Vectors, drop: 
     as_sender, as_receiver = (jnp.sum(rows * vector, axis=-1) for vector in vectors)
     own = nn.leaky_relu(as_sender + as_receiver, SLOPE)
     scores = nn.leaky_relu(gathered(as_sender, senders) + gathered(as_receiver, receivers), SLOPE)
-    peak = jnp.maximum(
-        jraph.segment_max(jax.lax.stop_gradient(scores), receivers, nodes),
-        jax.lax.stop_gradient(own),
-    )
-    weights = jnp.exp(scores - gathered(peak, receivers))
-    weights = jnp.where((receivers != senders)[:, None], weights, 0)
+    given = jnp.where(receivers != senders, adjacency.values, 0)[:, None]
+    highest = segment_max(jnp.where(given > 0, scores, -jnp.inf), receivers, nodes)
+    peak = jnp.maximum(highest, jax.lax.stop_gradient(own))
+    # An edge without weight may score above the peak, and must not overflow.
+    weights = given * jnp.exp(jnp.minimum(scores - gathered(peak, receivers), _LARGEST_EXPONENT))
     own_weight = jnp.exp(own - peak)
-    share = 1 / (own_weight + jraph.segment_sum(weights, receivers, nodes))
+    share = 1 / (own_weight + segment_sum(weights, receivers, nodes))
     others = product(adjacency.with_values(drop(weights * gathered(share, receivers))), rows)
     return others + drop(own_weight * share)[..., None] * rows

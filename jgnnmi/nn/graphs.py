@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import jraph
 import numpy as np
 import scipy.sparse
@@ -20,9 +19,10 @@ from jgnnmi.data.notes import LoadingNotes
 from jgnnmi.devices import accelerated
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.memory import check_room
+from jgnnmi.nn.edges import IndexedGraph
 from jgnnmi.nn.sparse import DENSE_ON_ACCELERATOR, SparseMatrix
 
-BACKENDS = ("auto", "csr", "jraph")
+BACKENDS = ("jraph", "csr")
 
 _DENSE_FROM = 0.2  # the share of non-zero features from which a CPU's dense product is faster
 _LARGEST_PADDING = 2**16
@@ -46,13 +46,20 @@ class Layout:
     csr: bool
 
 
-def to_jraph(graph: Graph, backend: str = "auto") -> jraph.GraphsTuple:
-    """The graph as the layers read it, with both directions of each edge and no padding.
+def to_jraph(graph: Graph, backend: str = "jraph") -> jraph.GraphsTuple:
+    """The graph as an ordinary `GraphsTuple`: dense `nodes`, and both directions of each edge.
 
-    Under `jraph`, `nodes` is the dense feature matrix. Under `csr`, which `auto` picks on a CPU,
-    `nodes` and `edges` may be opaque records for the CSR kernels; all of it is a pytree.
+    Args:
+        graph: Its labels stay in `graph.labels`.
+        backend: `csr` asks for a form that is much faster on a CPU, and is the ordinary one where
+            the kernels are off. Only our layers can read its `nodes` and `edges`, and it refuses
+            a gradient by the features.
+
+    Examples:
+        >>> to_jraph(jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, features=60))).nodes.shape
+        (200, 60)
     """
-    csr = known_name("backend", backend, BACKENDS) != "jraph" and kernels_on()
+    csr = known_name("backend", backend, BACKENDS) == "csr" and kernels_on()
     room = shared_layout([(graph.features, graph.adjacency)]).feature_room if csr else None
     exact = Layout(graph.num_nodes, graph.adjacency.nnz, room, csr)
     return jax.device_put(pad_graph(graph.features, graph.adjacency, exact))
@@ -111,7 +118,7 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
     counts = np.array([[adjacency.shape[0], adjacency.nnz], [layout.nodes, layout.edges]], np.int32)
     counts[1] -= counts[0]
     n_node, n_edge = counts[: 1 + counts[1].any()].T  # padding is a second graph, as in jraph
-    return jraph.GraphsTuple(
+    return (IndexedGraph if layout.csr else jraph.GraphsTuple)(
         nodes=None,
         edges=matrix if layout.csr else None,
         senders=matrix.columns,
@@ -120,6 +127,14 @@ def pad_edges(adjacency: scipy.sparse.csr_array, layout: Layout) -> jraph.Graphs
         n_node=n_node,
         n_edge=n_edge,
     )
+
+
+def with_edge_room(graph: jraph.GraphsTuple, room: int) -> jraph.GraphsTuple:
+    """What `pad_edges` gave, with more padding."""
+    (nodes, spare), count = graph.n_node, graph.n_edge[0]
+    entries = np.ones(count, np.float32), (graph.receivers[:count], graph.senders[:count])
+    layout = Layout(int(nodes + spare), room, None, isinstance(graph, IndexedGraph))
+    return pad_edges(scipy.sparse.csr_array(entries, shape=(nodes, nodes)), layout)
 
 
 def pad_features(features: Features, layout: Layout) -> np.ndarray | TiledMatrix | SparseMatrix:
@@ -141,32 +156,6 @@ def pad_rows(array: np.ndarray, rows: int, fill: float = 0) -> Any:
     padded = room[-room.ctypes.data % _ALIGNMENT :][:size].view(array.dtype).reshape(shape)
     padded[: len(array)], padded[len(array) :] = array, fill
     return padded
-
-
-def adjacency_of(graph: jraph.GraphsTuple) -> SparseMatrix:
-    """The matrix whose product sums, at each receiver, the rows of its senders."""
-    if isinstance(graph.edges, SparseMatrix):
-        _check_in_step(graph.edges.rows, graph.receivers)
-        _check_in_step(graph.edges.columns, graph.senders)
-        return graph.edges
-    nodes = graph.nodes.shape[0]
-    receivers, senders = jnp.asarray(graph.receivers), jnp.asarray(graph.senders)
-    # Padding repeats one loop, and a GPU adds to one row in turn. So the last stands for them all.
-    repeats = (receivers == senders) & (receivers == receivers[-1:]) & (senders == senders[-1:])
-    is_last = jnp.arange(len(senders)) == len(senders) - 1
-    values = jnp.where(repeats, is_last * repeats.sum(dtype=jnp.float32), 1)
-    rows, columns = (jnp.where(repeats & ~is_last, nodes, ends) for ends in (receivers, senders))
-    return SparseMatrix(rows, columns, values, (nodes, nodes))
-
-
-def _check_in_step(indexed: Any, listed: Any) -> None:
-    """Under `jax.jit` only the lengths can be compared."""
-    traced = isinstance(indexed, jax.core.Tracer) or isinstance(listed, jax.core.Tracer)
-    if len(indexed) != len(listed) or not (traced or np.array_equal(indexed, listed)):
-        raise InputError(
-            "this graph's senders or receivers were changed after to_jraph indexed them; "
-            "set its edges to None as well"
-        )
 
 
 def _count_nonzero(features: Features) -> int:

@@ -1,7 +1,7 @@
 """Graph layers with PyTorch Geometric's conventions, initialisation included.
 
 Each takes a `jraph.GraphsTuple` whose `nodes` is a feature matrix and returns it with new `nodes`.
-Edge and global features are not read.
+Of the edges' data only `with_edge_weights` is read, and global features are not.
 """
 
 import math
@@ -14,7 +14,8 @@ import jraph
 from jaxtyping import Array, Float
 
 from jgnnmi.nn.attention import attend
-from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.edges import adjacency_of
+from jgnnmi.nn.segments import segment_sum
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
 from jgnnmi.options import is_traced
 
@@ -88,8 +89,8 @@ class SAGEConv(nn.Module):
         kernel = self.param("neighbour_kernel", _uniform(fan_in**-0.5), (fan_in, self.features))
 
         adjacency = adjacency_of(graph)
-        degrees = jraph.segment_sum(adjacency.values, adjacency.rows, adjacency.shape[0])
-        at_receiver = jnp.maximum(degrees, 1).take(adjacency.rows, mode="clip")
+        degrees = segment_sum(adjacency.values, adjacency.rows, adjacency.shape[0])
+        at_receiver = jnp.where(degrees == 0, 1, degrees).take(adjacency.rows, mode="clip")
         mean = adjacency.with_values(adjacency.values / at_receiver)
         own = Linear(self.features, name="own")(graph.nodes)
         return graph._replace(nodes=own + _propagate(mean, graph.nodes, kernel))
@@ -139,8 +140,8 @@ def _normalised(graph: jraph.GraphsTuple) -> tuple[SparseMatrix, Array]:
     adjacency = adjacency_of(graph)
     # Loops are masked, and with them padding.
     ends = adjacency.rows, adjacency.columns
-    present = jnp.not_equal(*ends).astype(jnp.float32)
-    scale = jax.lax.rsqrt(1 + jraph.segment_sum(present, adjacency.rows, adjacency.shape[0]))
+    present = jnp.where(jnp.not_equal(*ends), adjacency.values, 0)
+    scale = jax.lax.rsqrt(1 + segment_sum(present, adjacency.rows, adjacency.shape[0]))
     at_receiver, at_sender = (scale.take(at, mode="clip") for at in ends)
     return adjacency.with_values(present * at_receiver * at_sender), scale**2
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jraph
 from flax import struct
 from jaxtyping import Array, Float, Int
 
@@ -16,6 +15,8 @@ from jgnnmi._cpu.dense import dense_product
 from jgnnmi._cpu.switch import kernels_on, tuned_as
 from jgnnmi._cpu.tiles import TiledMatrix, by_column, by_row, entries_of, tiled_product
 from jgnnmi.devices import accelerated
+from jgnnmi.loops import scan
+from jgnnmi.nn.segments import added_at, avoids_scatters, gathered, segment_sum
 
 _FLOATS_PER_SEGMENT_BLOCK = 2**25
 # An accelerator multiplies dense matrices some hundred times faster than it gathers and scatters.
@@ -79,11 +80,6 @@ class NudgedRow:
 
 Sparse = SparseMatrix | TiledMatrix | PickedRows | NudgedRow
 Matrix = Float[Array, "*rows columns"] | Sparse
-
-
-def gathered(array: Array, rows: Array) -> Array:
-    """A row past the last is zero, and its gradient is added nowhere."""
-    return jnp.asarray(array).at[rows].get(mode="fill", fill_value=0)
 
 
 def take_rows(matrix: Matrix, picked: Array) -> Matrix:
@@ -182,8 +178,8 @@ def sparse_product(matrix: SparseMatrix, dense: Array, diagonal: Array | None = 
         return csr_product(matrix.values, diagonal, dense, matrix)
     size = math.prod(matrix.shape)
     filled = dense.ndim == 2 and DENSE_ON_ACCELERATOR * size <= len(matrix.values)
-    form = _filled_product if accelerated() and filled and size <= _LARGEST_DENSE else None
-    sums = (form or _segment_product)(matrix, jnp.asarray(dense))
+    filled = filled and size <= _LARGEST_DENSE and accelerated() and not avoids_scatters()
+    sums = (_filled_product if filled else _segment_product)(matrix, jnp.asarray(dense))
     return sums if diagonal is None else sums + diagonal[:, None] * dense
 
 
@@ -208,14 +204,14 @@ def _segment_product(matrix: SparseMatrix, dense: Array) -> Array:
         return values[..., None] * gathered(dense, columns)
 
     if len(matrix.values) <= size:
-        return jraph.segment_sum(messages(*entries[1:]), matrix.rows, matrix.shape[0])
+        return segment_sum(messages(*entries[1:]), matrix.rows, matrix.shape[0])
 
     @jax.checkpoint  # or the gradient would keep every block's messages
     def add_block(total: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
-        return total.at[block[0]].add(messages(*block[1:]), mode="drop"), None
+        return added_at(total, block[0], messages(*block[1:])), None
 
     whole = len(matrix.values) // size * size
     blocks = tuple(part[:whole].reshape(-1, size, *part.shape[1:]) for part in entries)
     total = jnp.zeros((matrix.shape[0], *dense.shape[1:]), dense.dtype)
-    total, _ = jax.lax.scan(add_block, total, blocks)
+    total, _ = scan(add_block, total, blocks)
     return add_block(total, tuple(part[whole:] for part in entries))[0]

@@ -130,6 +130,24 @@ def two_step_epsilon(mechanisms: tuple[Gaussian, ...], delta: float) -> float:
     return float(dp_accounting.rdp.compute_epsilon(orders, both_steps, delta)[0])
 
 
+def rdp_curve(mechanisms: Iterable[Any], orders: Any) -> np.ndarray:
+    """An upper bound on the Rényi divergence of running all the mechanisms, at each order."""
+    orders = np.asarray(orders, float)
+    if not ((orders > 1) & (orders < math.inf)).all():
+        raise InputError("an order of Rényi privacy must be finite, and above 1")
+
+    def curve(mechanism: Any) -> Any:
+        if not mechanism.gaussian:  # Bun and Steinke 2016, Proposition 1.4
+            return mechanism.count * np.minimum(
+                mechanism.epsilon, orders * mechanism.epsilon**2 / 2
+            )
+        if not mechanism.noise_std > 0:
+            return math.inf
+        return _rdp(mechanism, tuple(orders.ravel())).reshape(orders.shape)
+
+    return sum((curve(each) for each in mechanisms if each.count), np.zeros(orders.shape))
+
+
 def _has_closed_form(mechanisms: Sequence[Gaussian]) -> bool:
     """Whether the exact Gaussian curve is used.
 
@@ -223,7 +241,7 @@ def _gaussian_epsilon(mechanisms: list[Gaussian], delta: float, accountant: str)
 
 
 @functools.lru_cache(maxsize=256)
-def _rdp(mechanism: Gaussian) -> np.ndarray:
+def _rdp(mechanism: Gaussian, orders: tuple[float, ...] = tuple(_ORDERS)) -> np.ndarray:
     def is_worth_logging(record: logging.LogRecord) -> bool:
         """An order whose series does not converge is left out, which only raises epsilon."""
         return "Excluding this order" not in str(record.msg)
@@ -231,7 +249,7 @@ def _rdp(mechanism: Gaussian) -> np.ndarray:
     logger = logging.getLogger("absl")
     logger.addFilter(is_worth_logging)
     try:
-        curve = np.maximum(mechanism.rdp(_ORDERS), 0) + _RDP_ROUNDING * mechanism.count
+        curve = np.maximum(mechanism.rdp(np.array(orders)), 0) + _RDP_ROUNDING * mechanism.count
     finally:
         logger.removeFilter(is_worth_logging)
     return np.where(np.isnan(curve), np.inf, curve)  # dp-accounting takes NaN for an epsilon of 0

@@ -13,7 +13,9 @@ from jaxtyping import Array, Float
 from jgnnmi._cpu.narrow import row_sums
 from jgnnmi._cpu.switch import tuned_as
 from jgnnmi.errors import InputError
-from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.loops import scan
+from jgnnmi.nn.edges import IndexedGraph, adjacency_of
+from jgnnmi.nn.segments import gathered, segment_sum
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.options import whole
 from jgnnmi.privacy.edge_weights import Balance, edges_checksum
@@ -65,13 +67,13 @@ def noisy_hops(
         raise InputError(f"noise_std must be a finite number, 0 or more, not {noise_std}")
     if hops and balance is None and isinstance(graph.globals, Balance):
         raise InputError("this graph has balanced weights, so only a BalancedSum may sum over it")
-    indexed = isinstance(graph.edges, SparseMatrix)
-    if not indexed:
-        _check_edges(graph, len(rows))
-    adjacency = adjacency_of(graph._replace(nodes=rows))
-    listed = (graph.receivers, graph.senders) if indexed else None
+    adjacency = unweighted_adjacency(graph._replace(nodes=rows))
     scales, hops = balance and balance.scales, whole(0)("hops", hops)
-    sums = _aggregate(key, rows, adjacency, listed, scales, hops, noise_std, keep_sizes)
+    sums = _aggregate(key, rows, adjacency, scales, hops, noise_std, keep_sizes)
+    if isinstance(
+        graph, IndexedGraph
+    ):  # a traced graph cannot raise, so a weighted index gives NaN
+        sums = jnp.where(((adjacency.values == 0) | (adjacency.values == 1)).all(), sums, jnp.nan)
     if balance is None:
         return sums
     # Weights that were solved for other edges bound nothing.
@@ -79,12 +81,23 @@ def noisy_hops(
     return jnp.where(current, sums, jnp.nan)
 
 
+def unweighted_adjacency(graph: jraph.GraphsTuple) -> SparseMatrix:
+    """The matrix of a private sum, in which no edge counts more than once."""
+    adjacency = adjacency_of(graph)
+    if isinstance(graph, IndexedGraph):
+        return adjacency
+    _check_edges(graph, adjacency.shape[0])
+    # Padding and `training_graph` repeat loops. One edge could add two, and exceed its sensitivity.
+    loops = jnp.where(adjacency.rows == adjacency.columns, adjacency.values, 0)
+    repeats = gathered(segment_sum(loops, adjacency.rows, adjacency.shape[0]), adjacency.rows)
+    return adjacency.with_values(jnp.where(loops > 0, loops / repeats.clip(1), adjacency.values))
+
+
 @functools.partial(jax.jit, static_argnames=("hops", "keep_sizes"))
 def _aggregate(
     key: Array,
     rows: Array,
     adjacency: SparseMatrix,
-    listed: tuple[Array, Array] | None,
     scales: Array | None,
     hops: int,
     noise_std: Array,
@@ -97,14 +110,8 @@ def _aggregate(
         return current, current
 
     first = kept(rows)
-    _, later = jax.lax.scan(hop, first, jax.random.split(key, hops))
-    sums = jnp.concatenate([first[None], later])
-    if listed is None:
-        return sums
-    # A traced graph cannot raise. One whose index is weighted or out of date gives NaN instead.
-    sound = (adjacency.rows == listed[0]) & (adjacency.columns == listed[1])
-    sound &= (adjacency.values == 0) | (adjacency.values == 1)
-    return jnp.where(sound.all(), sums, jnp.nan)
+    _, later = scan(hop, first, jax.random.split(key, hops))
+    return jnp.concatenate([first[None], later])
 
 
 def noisy_sum(
@@ -163,6 +170,7 @@ def _check_edges(graph: jraph.GraphsTuple, nodes: int) -> None:
     if isinstance(graph.senders, jax.core.Tracer) or isinstance(graph.receivers, jax.core.Tracer):
         return
     pairs = np.stack([graph.senders, graph.receivers]).astype(np.int64)
+    pairs = pairs[:, (pairs != nodes).any(axis=0)]  # those that `with_edge_mask` has kept
     if ((pairs < 0) | (pairs >= nodes)).any():
         raise InputError(f"an edge leads to no node: the nodes are 0 to {nodes - 1}")
     senders, receivers = pairs[:, pairs[0] != pairs[1]]  # padding repeats a loop, and may

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 
 from jgnnmi.errors import InputError, known_name
 from jgnnmi.keys import EdgeRng
 from jgnnmi.options import whole
-from jgnnmi.privacy.accountant import epsilon_of, two_step_epsilon
+from jgnnmi.privacy.accountant import epsilon_of, rdp_curve, two_step_epsilon
 from jgnnmi.privacy.edges import bound_receivers, bound_senders
 from jgnnmi.privacy.protocol import EDGES, GRADIENTS, Mechanism, accountable
 
@@ -125,6 +126,13 @@ class Guarantee:
     @property
     def batch_size(self) -> int | None:
         return next((steps.batch_size for steps in self.used(GRADIENTS)), None)
+
+    def rdp(self, orders: ArrayLike) -> np.ndarray:
+        """Its Rényi privacy at each order above 1, over all its releases.
+
+        The curves of independent releases add up, so this composes it with another library's.
+        """
+        return rdp_curve(self.spent.values(), orders)
 
     def after_queries(self, queries: int) -> "Guarantee":
         """After this many further queries over the training edges."""

@@ -10,6 +10,7 @@ import scipy
 from jaxtyping import Array, Bool
 
 from jgnnmi.keys import EdgeRng
+from jgnnmi.loops import fori_loop, scan
 from jgnnmi.options import positive, whole
 from jgnnmi.privacy.deferred import dp_accounting
 from jgnnmi.privacy.edges import randomised_response
@@ -130,11 +131,11 @@ class NeighbourhoodSgd(PrivateSgd, kw_only=True):
 
         def add(batch: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
             top, pick = step
-            return batch.at[jnp.where(batch[pick], top, pick)].set(True), None
+            return batch.at[jnp.where(batch[pick], top, pick)].set(True, unique_indices=True), None
 
         bits = jax.random.bits(key, (2, self.batch_size), jnp.uint32)
         picks = _modulo(bits[0], bits[1], (tops + 1).astype(jnp.uint32)).astype(tops.dtype)
-        return jax.lax.scan(add, jnp.zeros(self.population, bool), (tops, picks))[0]
+        return scan(add, jnp.zeros(self.population, bool), (tops, picks))[0]
 
     def event(self) -> None:
         return None
@@ -157,7 +158,7 @@ def _modulo(high: Array, low: Array, modulus: Array) -> Array:
     def shift_in(bit: Array, rest: Array) -> Array:
         return (2 * rest + ((low >> (31 - bit).astype(jnp.uint32)) & 1)) % modulus
 
-    return jax.lax.fori_loop(0, 32, shift_in, high % modulus)
+    return fori_loop(0, 32, shift_in, high % modulus)
 
 
 class RandomisedResponse(Mechanism, kw_only=True):

@@ -102,14 +102,16 @@ def save_model(folder: Path, model: SavedModel) -> str:
     flat = flatten_dict(with_scaling(model.weights, model.scaling), sep="/")
     weights = safetensors.numpy.save({name: np.array(a, order="C") for name, a in flat.items()})
     method, defence = undefended(model.method)
-    kind = METHODS.name_of(method)
+    kind, of_module = METHODS.name_of(method), method.module_settings()
+    own = {name: value for name, value in method.settings().items() if name not in of_module}
     core: dict[str, Any] = {
         "model": model.name,
         **({} if kind == model.name else {"method": kind}),
         **({} if kind else {"class": type(method).__name__}),
         **({"defence": as_text(defence)} if defence.parts else {}),
         **({} if is_ours(defence) else {"own_defence": True}),
-        "settings": {"classes": model.method.classes, **model.method.settings()},
+        "settings": {"classes": model.method.classes, **own},
+        **({"module_settings": of_module} if of_module else {}),
         "features": model.features,
         "guarantee": model.guarantee and _guarantee_as_json(model.guarantee),
         # Another model's gaps reveal facts about the data, and this one may be for release.
@@ -198,9 +200,10 @@ def _method(core: dict[str, Any], given: Any) -> Method:
     if defence.parts and as_text(defence) != saved:
         raise ValueError(f"it was trained with the defence {saved}, not {as_text(defence)}")
     same = METHODS.name_of(method) == kind and core.get("class") in (None, type(method).__name__)
-    if not same or {"classes", *method.settings()} < set(core["settings"]):
+    of_module = core.get("module_settings", {})
+    if not same or {"classes", *method.settings()} < {*core["settings"], *of_module}:
         raise ValueError(f"{core['model']} was trained with another method than the one given")
-    method = dataclasses.replace(method, **core["settings"])
+    method = dataclasses.replace(method, **core["settings"]).with_settings(**of_module)
     return defend(method, defence if defence.parts else from_text(saved))
 
 
@@ -263,7 +266,7 @@ def _from_stored(record: Any, stored: dict[str, Any]) -> Any:
 
 def _spelled(value: Any) -> Any:
     """JSON has neither infinity nor NaN."""
-    constants = {"Infinity": "inf", "NaN": None}
+    constants = {"Infinity": "inf", "-Infinity": "-inf", "NaN": None}
     return json.loads(json.dumps(value, default=dict), parse_constant=constants.get)
 
 

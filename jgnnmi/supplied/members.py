@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgnnmi.data.arrays import as_numbers
-from jgnnmi.data.graph import UNLABELLED, Graph, class_names
+from jgnnmi.data.graph import UNLABELLED, Graph, class_names, is_published
 from jgnnmi.data.libraries import from_pyg, splits_of, with_labels
-from jgnnmi.data.published.catalog import is_named
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask, validation_mask
 from jgnnmi.engine.notes import Notes
@@ -41,7 +40,7 @@ def groups_of(graph: Graph, members: Any, validation: Any, order: Order) -> Grou
         )
     held_out = validation_mask(graph, members, validation, order.rows, order.encoding)
     own = graph.parts and np.array_equal(mask, graph.parts.train)
-    if graph.parts and own and held_out is None and (members is None or not is_named(graph)):
+    if graph.parts and own and held_out is None and (members is None or not is_published(graph)):
         held_out = graph.parts.validation
     if held_out is not None and (both := np.sum(held_out & mask)):
         raise InputError(f"{both:,} nodes are both members and validation nodes")

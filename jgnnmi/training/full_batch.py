@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from jgnnmi.loops import cond, scan
 from jgnnmi.training.models import Variables, state_of
 from jgnnmi.training.optimizers import Params, Stepper
 
@@ -59,13 +60,16 @@ def train_full_batch(
 
     first = start, stepper.init(start["params"])
     if error is None:
-        (variables, _), losses = jax.lax.scan(step, first, jax.random.split(key, epochs))
+        (variables, _), losses = scan(step, first, jax.random.split(key, epochs))
         return Trained(variables, losses)
 
     def validate_and_step(carried: Any, best: _Best, key: Array, done: Array) -> Any:
         """Validating before the step lets the two share the work on the same weights."""
         latest = _Best(carried[0], error(carried[0]).astype(jnp.float32), done)
-        best = optax.tree.where((done > 0) & (latest.error < best.error), latest, best)
+        # The first epoch counts even with an error of NaN, or untrained weights would be kept.
+        best = optax.tree.where(
+            (done == 1) | ((done > 1) & (latest.error < best.error)), latest, best
+        )
         carried, value = step(carried, key)
         stopped = patience is not None and done - best.epoch >= patience
         return (carried, best), jnp.where(stopped, jnp.nan, value.astype(jnp.float32))
@@ -73,7 +77,7 @@ def train_full_batch(
     def epoch(progress: tuple[Any, _Best], inputs: tuple[Array, Array]) -> Any:
         if patience is None:
             return validate_and_step(*progress, *inputs)
-        return jax.lax.cond(
+        return cond(
             inputs[1] - progress[1].epoch <= patience,
             lambda: validate_and_step(*progress, *inputs),
             lambda: (progress, jnp.float32(jnp.nan)),
@@ -82,5 +86,5 @@ def train_full_batch(
     # The last epoch is validated by one more step, whose update is discarded.
     steps = jax.random.split(key, epochs + 1), jnp.arange(epochs + 1, dtype=jnp.int32)
     untrained = _Best(start, jnp.float32(jnp.inf), jnp.int32(0))
-    (_, best), losses = jax.lax.scan(epoch, (first, untrained), steps)
+    (_, best), losses = scan(epoch, (first, untrained), steps)
     return Trained(best.variables, losses[:epochs])

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Bool, Int
 
+from jgnnmi.loops import varying_like
 from jgnnmi.nn.layers import Linear
 from jgnnmi.training.optimizers import Params
 
@@ -80,7 +81,7 @@ def _factors(loss: ExampleLoss, params: Params, place: Array) -> Factors:
 
     _, shapes = jax.eval_shape(tapped, {})
     zeros = {path: jnp.zeros_like(output) for path, (_, output) in shapes.items()}
-    errors, seen = jax.grad(tapped, has_aux=True)(zeros)
+    errors, seen = jax.grad(tapped, has_aux=True)(varying_like(zeros, params, place))
     return {path: (_as_rows(seen[path][0]), _as_rows(errors[path])) for path in errors}
 
 

@@ -67,6 +67,10 @@ def sweep(
             it would not fit in memory, and changes results only by rounding.
         mesh: The devices that the runs are spread over, whatever its axes; by default all of them.
             Each gets `shared` whole.
+
+    Examples:
+        >>> sweep(lambda row, scale: scale * row.sum(), np.ones((3, 2)), 10.0).tolist()
+        [20.0, 20.0, 20.0]
     """
     lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(inputs)}
     if len(lengths) != 1 or lengths & {(), (0,)}:

@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -24,7 +26,14 @@ _BLOW_UP = 10
 def mean_cross_entropy(
     logits: Float[Array, "nodes classes"], labels: Int[Array, "nodes"]
 ) -> Float[Array, ""]:
-    return _mean(optax.softmax_cross_entropy_with_integer_labels, logits, labels)
+    return _mean(lambda rows, own: -at_labels(jax.nn.log_softmax(rows), own), logits, labels)
+
+
+def at_labels(rows: Array, labels: Array) -> Array:
+    """By a mask, since the gradient of an index is a scatter, which a GPU may run serially."""
+    return jnp.where(labels[:, None] == jnp.arange(rows.shape[1], dtype=labels.dtype), rows, 0).sum(
+        1
+    )
 
 
 def smoothed_loss(share: float) -> NodeLoss | None:
@@ -51,6 +60,20 @@ def _mean(loss: NodeLoss, logits: Array, labels: Array) -> Array:
         raise InputError(f"the loss must give a number for each node, not shape {losses.shape}")
     count = jnp.maximum(labelled.sum(), 1).astype(logits.dtype)
     return jnp.where(labelled, losses, 0).sum() / count
+
+
+def labels_fit(classes: int, *given: Any) -> Any:
+    """Whether each traced label is -1 or has a logit. Other labels that do not are refused."""
+    fit: Any = True
+    for labels in (each for each in given if each is not None):
+        if is_traced(labels):
+            fit &= ((labels >= UNLABELLED) & (labels < classes)).all()
+        elif wrong := set(np.unique(labels).tolist()) - set(range(UNLABELLED, classes)):
+            raise InputError(
+                f"the model has {classes} classes, so a label must be from 0 to {classes - 1}, or "
+                f"-1 for none, not {max(wrong)}"
+            )
+    return fit
 
 
 def has_diverged(losses: Float[Array, "epochs"]) -> Bool[Array, ""]:

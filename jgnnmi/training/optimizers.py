@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 
-from jgnnmi._cpu.adam import folded_adam
+from jgnnmi._cpu.adam import adam_step, folded_adam
 from jgnnmi._cpu.kernels import kernel
 from jgnnmi._cpu.switch import tuned_as
+from jgnnmi.loops import scan
 
 Params = Any
 
@@ -41,22 +41,21 @@ def adam_kernel(learning_rate: Any, weight_decay: Any) -> Stepper:
     """`adam`, with each step as one CPU kernel. Its two numbers may be traced."""
     # They are arguments, since a traced value that a kernel closed over would miss its barrier.
     numbers = jnp.float32(learning_rate), jnp.float32(weight_decay)
-    step = kernel(lambda numbers, *others: Stepper.of(adam(*numbers)).step(*others))
-    return Stepper(kernel(adam(*numbers).init), lambda *others, **_: step(numbers, *others))
+    return Stepper(kernel(adam(*numbers).init), lambda *others, **_: adam_step(numbers, *others))
 
 
 def descend(
     gradient: Callable[[Params, Any], Params],
-    optimizer: optax.GradientTransformation,
+    optimizer: optax.GradientTransformation | Stepper,
     params: Params,
     steps: Any,
 ) -> Params:
     """Takes a step along `gradient(params, row)` for each row of `steps`: keys, or batches."""
-    stepper = Stepper.of(optimizer)
+    stepper = optimizer if isinstance(optimizer, Stepper) else Stepper.of(optimizer)
 
     def update(carried: tuple[Params, optax.OptState], row: Any) -> tuple[Any, None]:
         params, moments = carried
         return stepper.step(gradient(params, row), moments, params), None
 
-    (params, _), _ = jax.lax.scan(update, (params, stepper.init(params)), steps)
+    (params, _), _ = scan(update, (params, stepper.init(params)), steps)
     return params

@@ -11,8 +11,10 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Int
 
 from jgnnmi.errors import InputError
+from jgnnmi.loops import fori_loop
 from jgnnmi.nn.models import MLP
 from jgnnmi.nn.perceptron import Network
+from jgnnmi.options import is_traced
 from jgnnmi.privacy.mechanisms import PoissonSgd, PrivateSgd
 from jgnnmi.privacy.noise import standard_normal
 from jgnnmi.training.gradient_clip import (
@@ -20,7 +22,7 @@ from jgnnmi.training.gradient_clip import (
     clipped_gradients,
     clipped_linear_gradients,
 )
-from jgnnmi.training.losses import NodeLoss, averaged
+from jgnnmi.training.losses import NodeLoss, averaged, labels_fit
 from jgnnmi.training.models import Model, as_model, started_from, state_of
 from jgnnmi.training.optimizers import Params, adam, descend
 
@@ -82,6 +84,12 @@ class PrivateRun:
         def example_at(place: Array) -> tuple[Any, Array]:
             return jax.tree.map(lambda leaf: leaf[place][None], examples[0]), examples[1][place]
 
+        def logits() -> Array:
+            first = example_at(jnp.int32(0))[0]
+            return self.predict(self._model.init(init_key, first), first)
+
+        if self.loss is None and not is_traced(labels):
+            labels_fit(jax.eval_shape(logits).size, labels)
         optimizer = self.optimizer or adam(0.01)
         return train_privately(
             self._model, init_key, secret_key, example_at, mechanism, optimizer, self.loss
@@ -173,7 +181,7 @@ def clipped_sum(
         return jax.tree.map(jnp.add, total, more)
 
     zeros = jax.tree.map(lambda leaf: at_least_single(jnp.zeros_like(leaf)), params)
-    return jax.lax.fori_loop(0, -(-drawn_so_far[-1] // size), add_block, zeros)
+    return fori_loop(0, -(-drawn_so_far[-1] // size), add_block, zeros)
 
 
 def _floats(tree: Any) -> int:

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jgnnmi._cpu.kernels import COMPILER_OPTIONS
 from jgnnmi._cpu.switch import kernels_on
-from jgnnmi.devices import deterministic, device_memory
+from jgnnmi.devices import deterministic, device_memory, knows_its_memory
 from jgnnmi.memory import check_room
 from jgnnmi.training.bound import WithoutFloats, by_value
 from jgnnmi.training.hosts import least_of_hosts, watching_hosts
@@ -128,7 +128,8 @@ class Compilation:
         """Waits for it, and narrows its vmap until it fits the memory budget."""
         while self._narrowed(needed := _bytes_needed(self._compiling.result())):
             self._start(self._traced())
-        check_room(needed, "one run of this size", self._budget / _MEMORY_SHARE)
+        if knows_its_memory():
+            check_room(needed, "one run of this size", self._budget / _MEMORY_SHARE)
         rows, at_once = self._width * self._devices.count, max(1, self._budget // max(needed, 1))
         return Program(self._compiling.result(), self._devices, rows, at_once, jax.enable_x64.value)
 

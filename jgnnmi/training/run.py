@@ -16,13 +16,15 @@ from jgnnmi._cpu.losses import cross_entropy_kernel
 from jgnnmi._cpu.switch import kernels_on
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.errors import InputError
-from jgnnmi.nn.graphs import adjacency_of
+from jgnnmi.nn.edges import adjacency_of
 from jgnnmi.nn.models import GAT, GCN, GraphSAGE
 from jgnnmi.options import is_traced, non_negative, positive, whole
 from jgnnmi.training.full_batch import Trained, train_full_batch
-from jgnnmi.training.losses import NodeLoss, averaged
+from jgnnmi.training.losses import NodeLoss, averaged, labels_fit
 from jgnnmi.training.models import Model, Variables, as_model
 from jgnnmi.training.optimizers import Params, Stepper, adam, adam_kernel
+
+ADAMS_NUMBERS = {"learning_rate": 0.01, "weight_decay": 5e-4}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,19 +38,26 @@ class Run:
             `nnx.Rngs`; or an NNX module, whose weights every run then starts from. If its call
             takes `training`, `train` or `deterministic`, that is given.
         epochs: Full-batch steps.
-        learning_rate: Adam's step size.
-        weight_decay: Added to the gradient, as in torch's Adam.
-        optimizer: Any optax optimiser, in place of Adam and those two numbers.
+        learning_rate: Adam's step size; by default 0.01.
+        weight_decay: Added to the gradient, as in torch's Adam; by default 5e-4.
+        optimizer: Any optax optimiser, in place of Adam. It is refused beside those two numbers.
         loss: From logits and integer labels to a loss for each node, as optax's
             `softmax_cross_entropy_with_integer_labels`, which is the default.
         patience: Stop after this many epochs without a lower validation loss.
+
+    Examples:
+        >>> demo = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> graph, run = jgnnmi.nn.to_jraph(demo), Run(jgnnmi.nn.GCN(classes=3), epochs=50)
+        >>> trained = jax.jit(run)(jax.random.key(0), graph, demo.labels)
+        >>> bool(trained.losses[-1] < trained.losses[0] / 2)
+        True
     """
 
     model: Any
     _: dataclasses.KW_ONLY
     epochs: int = 200
-    learning_rate: Any = 0.01
-    weight_decay: Any = 5e-4
+    learning_rate: Any = None
+    weight_decay: Any = None
     optimizer: optax.GradientTransformation | None = None
     loss: NodeLoss | None = None
     patience: Any = None
@@ -56,6 +65,9 @@ class Run:
 
     def __post_init__(self) -> None:
         whole(1)("epochs", self.epochs)
+        for name in ADAMS_NUMBERS:
+            if self.optimizer is not None and getattr(self, name) is not None:
+                raise InputError(f"{name} is Adam's, and would be ignored; put it in the optimizer")
         checks = {"learning_rate": positive, "weight_decay": non_negative, "patience": whole(1)}
         for name, check in checks.items():
             if not (is_traced(value := getattr(self, name)) or value is None):
@@ -72,14 +84,18 @@ class Run:
         """Trains on the nodes whose label is not -1, and returns the last epoch's weights.
 
         With `validation`, the labels of other nodes and -1 elsewhere, it returns the weights of
-        the epoch with the lowest loss on those.
+        the epoch with the lowest loss on those. A label that the model has no logit for is
+        refused. Traced labels cannot be refused, so the losses and weights are then NaN.
         """
         self._check(graph, labels, validation)
         split, init, mean_loss, stepper = self._parts(graph)
 
         def loss(variables: Variables, key: Array) -> tuple[Array, Variables]:
             logits, state = self._model.train(variables, graph, key)
-            return mean_loss(logits, labels), state
+            value = mean_loss(logits, labels)
+            if self.loss is None:  # one of the user's may read labels in another way
+                value *= jnp.where(labels_fit(logits.shape[-1], labels, validation), 1, jnp.nan)
+            return value, state
 
         def validation_loss(variables: Variables) -> Array:
             return mean_loss(self.predict(variables, graph), validation)
@@ -112,14 +128,18 @@ class Run:
         # Any other module, even a subclass, may need operations that a kernel cannot hold.
         ours = type(getattr(self._model, "module", None)) in (GCN, GraphSAGE, GAT)
         usual = self.optimizer is None and self.loss is None
+        numbers = [
+            default if (given := getattr(self, name)) is None else given
+            for name, default in ADAMS_NUMBERS.items()
+        ]
         if not (ours and usual and adjacency_of(graph).csr is not None and kernels_on()):
             init = functools.partial(self._model.init, inputs=graph)
-            stepper = Stepper.of(self.optimizer or adam(self.learning_rate, self.weight_decay))
+            stepper = Stepper.of(self.optimizer or adam(*numbers))
             return jax.random.split, init, averaged(self.loss), stepper
         # Outside a kernel, each of their many small operations costs XLA a fixed time to compile.
         return (
             kernel(jax.random.split),
             kernel(lambda key: self._model.init(key, jax.tree.map(jnp.zeros_like, graph))),
             cross_entropy_kernel,
-            adam_kernel(self.learning_rate, self.weight_decay),
+            adam_kernel(*numbers),
         )

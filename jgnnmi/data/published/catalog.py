@@ -133,11 +133,6 @@ SOURCES = {
 }
 
 
-def is_named(graph: Graph) -> bool:
-    name = graph._flags.get("dataset", "")
-    return bool(name in SOURCES or name.startswith(FACEBOOK))
-
-
 def school_source(school: str, checksum: str | None = None, graph: str | None = None) -> Source:
     return Source(
         read=archives.read_facebook100,
