@@ -190,10 +190,10 @@ _COMMANDS = (
     ),
     _writing(
         "reproduce",
-        "the published study beside ours, cell by cell",
+        "a paper's figures beside ours, cell by cell",
         ReproduceConfig,
         _alone(reproduce),
-        "datasets data_dir models samplers train_fractions splits out report seed",
+        "paper datasets data_dir models samplers train_fractions splits epsilons repeats out",
         _HARDWARE,
     ),
     _writing(

@@ -58,6 +58,14 @@ def audit(
         label_sets: For several labels a node: a row of 0 and 1 for each, as an array or a file.
         out: As in `study`.
         progress: As in `study`.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> members = np.arange(200) % 2 == 0
+        >>> noise = np.random.default_rng(0).normal(size=(200, 3))
+        >>> logits = noise + np.eye(3)[graph.labels] * np.where(members, 6, 2)[:, None]
+        >>> audit(graph, members, logits, AuditConfig(attacks="loss", max_auc=0.6)).passed
+        False
     """
     config = config or AuditConfig()
     supplied = SuppliedModel(graph, members, model, config, validation, label_sets, call)

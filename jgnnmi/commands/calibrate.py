@@ -42,6 +42,11 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
         config: The methods and budgets.
         graph: Gives the sizes that the config leaves open: the number of training nodes at node
             level, and the count behind a default delta. It is not read if none is left open.
+
+    Examples:
+        >>> config = CalibrateConfig(models="gap_edp", epsilons=4, delta=1e-7, hops=2)
+        >>> round(calibrate(config).summary["noise_multiplier"].item(), 3)
+        2.596
     """
     config, notes = config or CalibrateConfig(), Notes()
     sizes = _sizes(config, graph)

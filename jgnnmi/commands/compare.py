@@ -40,6 +40,17 @@ def compare(config: CompareConfig, *, out: str | os.PathLike[str] | None = None)
 
     Raises:
         InputError: If two folders differ in more than their models, with that difference.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> members = np.arange(200) % 2 == 0
+        >>> config = jgnnmi.AuditConfig(attacks="loss", report=False)
+        >>> noise = np.random.default_rng(0).normal(size=(200, 3))
+        >>> for name, boost in {"before": 0, "after": 4}.items():
+        ...     logits = noise + np.eye(3)[graph.labels] * (2 + boost * members[:, None])
+        ...     _ = jgnnmi.audit(graph, members, logits, config, out=name)
+        >>> compare(CompareConfig(results=("before", "after"))).tables["verdicts"]["effect"].item()
+        'leaks more'
     """
     paths = [Path(name).expanduser() for name in config.results]
     baseline, *others = map(Folder.open, config.results, paths)

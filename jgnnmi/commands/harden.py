@@ -113,6 +113,12 @@ def harden(
         train: Your own training function, as in `audit`, in place of the config's `models`.
         out: As in `study`.
         progress: As in `study`.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> config = HardenConfig(defences="early_stopping:5", private_models="none", shadows=16)
+        >>> sorted(set(harden(graph, config).summary["defence"]))
+        ['early_stopping:5', 'none']
     """
     require_one_host("harden")
     config = config or HardenConfig()

@@ -59,6 +59,13 @@ def infer_links(
     The nodes are the ends of `probed_edges` random edges, and every pair of them is scored. The
     columns that begin with `same_class` are for the pairs of one class alone. The control
     `features` reads no model. The arguments are as in `study`.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> config = LinkConfig(models="gcn", attacks="influence", repeats=1, probed_edges=20)
+        >>> aucs = infer_links(graph, config).summary.set_index("attack")["auc"]
+        >>> bool(aucs["influence"] > 0.9)
+        True
     """
     config, notes, task = config or LinkConfig(), Notes(), labelled_task(graph)
     parts = holdout_split(seeded_rng(config.seed, "holdout"), graph)

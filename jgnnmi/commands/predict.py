@@ -92,6 +92,13 @@ def predict(
 
     The tables are `predictions`, by node; `summary`, one row with the epsilon spent so far;
     and for a private model `guarantees`. A model of your own needs `method`, as in `load_model`.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> trained = jgnnmi.train(graph, jgnnmi.TrainConfig(models="gcn", repeats=1), out="gcn")
+        >>> config = PredictConfig(model="gcn/" + trained.summary["saved_model"][0])
+        >>> len(predict(graph, config).tables["predictions"])
+        200
     """
     require_one_host("predict")
     folder, notes = Path(config.model).expanduser().resolve(), Notes()

@@ -1,74 +1,72 @@
-"""The published study (arXiv 2601.17130v1) beside ours, cell by cell."""
+"""`reproduce`: a paper's protocol, with our figures beside the published ones."""
 
-import importlib.resources
 import os
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from jgnnmi.commands.study import StudyConfig, plan_study
+from jgnnmi.commands import gap_paper, structure_paper
 from jgnnmi.data.load import load
-from jgnnmi.engine.configs import (
-    MOST_RUNS,
-    PUBLISHED_SAMPLERS,
-    Sweeping,
-    executed_as_configured,
-)
+from jgnnmi.engine.configs import MOST_RUNS, Sweeping, executed_as_configured
 from jgnnmi.engine.driver import run
 from jgnnmi.engine.progress import NewBar
 from jgnnmi.engine.results_folder import Pieces, run_in_folder
-from jgnnmi.metrics.accuracy import performance_gap
-from jgnnmi.options import number, one_of, option, path, several, whole
+from jgnnmi.errors import InputError
+from jgnnmi.options import number, one_of, option, path, several, text, whole
 from jgnnmi.results.tables import Results
 
-COMPARED = ("train_acc", "test_acc", "gap", "advantage")
+# Each has `CHOICES`, the published values of its lists; `DEFAULTS`; `plan`; and `beside_published`.
+_PAPERS: dict[str, Any] = {"structure": structure_paper, "gap": gap_paper}
+_OWN_FIELDS = {name for paper in _PAPERS.values() for name in paper.DEFAULTS}
 
-_DATASETS = ("cora", "chameleon", "pubmed")
-_MODELS = ("gcn", "sage", "gat")
-_FRACTIONS = (0.1, 0.5)
-_SPLIT = ["dataset", "train_fraction", "sampler"]
-_CELL = [*_SPLIT, "model", "edge_access"]
-
-# For each erratum: its name in the `errata` column, the cells that it concerns, and its text.
-_ERRATA: dict[str, tuple[dict[str, object], str]] = {
-    "gap": (
-        {"sampler": "snowball"},
-        "the paper's snowball gaps (Tables IX to XIV) repeat its random ones, so published_gap is "
-        "derived there from its accuracies; printed_gap is the figure as printed",
-    ),
-    "share": (
-        {"sampler": "snowball", "dataset": "pubmed", "train_fraction": 0.5},
-        "snowball for 50% of PubMed runs dry near 39% of the nodes; the mean degree in the paper's "
-        "Table II shows that its own samples did too",
-    ),
-    "advantage": (
-        dict(zip(_CELL, ("cora", 0.5, "snowball", "gcn", "orig"), strict=True)),
-        "for Cora, 50%, snowball, GCN and orig the paper prints 0.31, which its protocol does not "
-        "give; the cell is compared as printed",
-    ),
-}
+_numbers = several(number(lambda value: value > 0, "above 0"))
 
 
 class ReproduceConfig(Sweeping):
-    """Which of the published cells to run. The defaults are all 108."""
+    """Which paper to reproduce, and which of its cells. By default all are run."""
 
-    datasets: tuple[str, ...] = option(
-        _DATASETS, several(one_of("published dataset", _DATASETS)), "graphs"
+    paper: str = option(
+        "structure",
+        one_of("paper", _PAPERS),
+        "structure, the study of membership inference; or gap, GAP's Table 2 and Figure 6",
+    )
+    datasets: tuple[str, ...] | None = option(
+        None, several(text), "graphs (default: the study's three, or those of GAP's that are there)"
     )
     data_dir: str | None = option(None, path, "where named sets lie (default: JGNNMI_DATA_DIR)")
-    models: tuple[str, ...] = option(
-        _MODELS, several(one_of("published model", _MODELS)), "targets"
+    models: tuple[str, ...] | None = option(None, several(text), "some of the paper's methods")
+    samplers: tuple[str, ...] | None = option(None, several(text), "structure: random, snowball")
+    train_fractions: tuple[float, ...] | None = option(None, _numbers, "structure: 0.1, 0.5")
+    splits: int | None = option(
+        None, whole(1, MOST_RUNS), "structure: training graphs for each cell (default: 5)"
     )
-    samplers: tuple[str, ...] = option(
-        PUBLISHED_SAMPLERS, several(one_of("published sampler", PUBLISHED_SAMPLERS)), "samplers"
+    epsilons: tuple[float, ...] | None = option(
+        None, _numbers, "gap: some of its budgets; 4 and 8 hold Table 2"
     )
-    train_fractions: tuple[float, ...] = option(
-        _FRACTIONS,
-        several(number(lambda share: share in _FRACTIONS, "0.1 or 0.5, as published")),
-        "shares of the nodes that are members",
+    repeats: int | None = option(
+        None, whole(1, MOST_RUNS), "gap: trainings of each cell (default: 10)"
     )
-    splits: int = option(5, whole(1, MOST_RUNS), "training graphs drawn for each cell")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        paper = _PAPERS[self.paper]
+        for name in sorted(_OWN_FIELDS):
+            given = getattr(self, name)
+            if given is None:
+                given = paper.DEFAULTS.get(name)
+            elif name not in paper.DEFAULTS:
+                raise InputError(f"the paper {self.paper} has no {name}; leave it out")
+            elif choices := paper.CHOICES.get(name):
+                given = tuple(_published_value(name, each, choices) for each in given)
+            object.__setattr__(self, name, given)
+
+
+def _published_value(field: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if isinstance(value, str):
+        return one_of(f"published {field.removesuffix('s')}", choices)(field, value)
+    if value not in choices:
+        *others, last = choices
+        raise InputError(f"{field} must be {', '.join(map(str, others))} or {last}, as published")
+    return value
 
 
 @executed_as_configured
@@ -78,82 +76,31 @@ def reproduce(
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Runs the published protocol, and sets each cell beside the published one.
+    """Runs a paper's protocol, and sets each cell beside the published one.
 
-    Besides a study's tables, there are `degrees`, the paper's Table II beside ours; `agreement`,
-    the mean and largest absolute difference of each figure; and `controls`, the degree control's
-    cells. `out` and `progress` are as in `study`.
+    For `structure`, there are a study's tables and `degrees`, the paper's Table II beside ours;
+    `agreement`, the mean and largest absolute difference of each figure; and `controls`, the
+    degree control's cells. For `gap`, `summary` is Figure 6, `table_2` is that table, and `grid`
+    has every choice of settings. `out` and `progress` are as in `study`.
+
+    Examples:
+        >>> cell = {"models": "gcn", "samplers": "random", "train_fractions": 0.1}
+        >>> results = reproduce(ReproduceConfig(datasets="cora", splits=1, **cell))
+        >>> results.summary["published_advantage"].round(2).tolist()[0]
+        0.86
     """
     config = config or ReproduceConfig()
-    protocol = StudyConfig(
-        **{k: v for k, v in config.given().items() if k not in ("datasets", "data_dir")},
-        attacks=("mlp",),
-    )
-    graphs = [load(name, config.data_dir) for name in config.datasets]
-    plans = [plan_study(graph, protocol, with_risk=False) for graph in graphs]
-    data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
+    paper, given = _PAPERS[config.paper], config.given()
+    names = config.datasets or gap_paper.present_graphs(config.data_dir)
+    graphs = {name: load(name, config.data_dir) for name in names}
+    protocol = {k: v for k, v in given.items() if k not in ("paper", "datasets", "data_dir")}
+    plans = {name: paper.plan(name, graph, protocol) for name, graph in graphs.items()}
 
     def work(pieces: Pieces, new_bar: NewBar) -> Results:
-        return beside_published([run(plan, pieces, new_bar) for plan in plans])
+        return paper.beside_published({k: run(p, pieces, new_bar) for k, p in plans.items()})
 
-    flags = {"data_dir": data_dir}
-    return run_in_folder(out, "reproduce", config, work, graphs, flags, progress=progress)
-
-
-def beside_published(studies: list[Results]) -> Results:
-    joined = {
-        name: pd.concat((s.tables[name] for s in studies if name in s.tables), ignore_index=True)
-        for name in dict.fromkeys(name for study in studies for name in study.tables)
-    }
-    joined["settings"] = studies[0].tables["settings"]
-    cells, runs = joined["summary"], joined["runs"]
-    summary = cells[cells["attack"] == "mlp"].merge(_published_cells(), on=_CELL)
-    differences = pd.DataFrame(
-        {figure: summary[figure] - summary[f"published_{figure}"] for figure in COMPARED}
+    data_dir = config.data_dir and Path(config.data_dir).expanduser().resolve()
+    flags = {"datasets": names, "data_dir": data_dir}
+    return run_in_folder(
+        out, "reproduce", config, work, [*graphs.values()], flags, progress=progress
     )
-    concerned = pd.DataFrame(
-        {
-            name: (summary[list(where)] == pd.Series(where)).all(axis=1)
-            for name, (where, _) in _ERRATA.items()
-        }
-    )
-    errata = concerned.apply(lambda row: " ".join(row.index[row]), axis=1).rename("errata")
-
-    degrees = summary.drop_duplicates(_SPLIT)[
-        [*_SPLIT, "train_share", "train_degree", "train_degree_std"]
-    ].merge(_published("degrees.csv", _SPLIT), on=_SPLIT)
-    agreement = pd.DataFrame(
-        {
-            "figure": COMPARED,
-            "cells": differences.count().to_numpy(),
-            "mean_absolute_difference": differences.abs().mean().to_numpy(),
-            "largest_absolute_difference": differences.abs().max().to_numpy(),
-        }
-    )
-    tables = joined | {
-        "summary": pd.concat([summary, differences.add_suffix("_difference"), errata], axis=1),
-        "runs": runs[runs["attack"] == "mlp"].reset_index(drop=True),
-        "controls": cells[cells["attack"] != "mlp"].reset_index(drop=True),
-        "degrees": degrees,
-        "agreement": agreement,
-    }
-    notes = [note for study in studies for note in study.notes]
-    notes += [f"erratum '{n}': {text}" for n, (_, text) in _ERRATA.items() if concerned[n].any()]
-    return Results(tables, tuple(notes))
-
-
-def _published_cells() -> pd.DataFrame:
-    cells = _published("cells.csv", _CELL)
-    cells["printed_gap"] = cells["published_gap"]
-    misprinted = cells[cells["sampler"] == "snowball"]
-    cells.loc[misprinted.index, "published_gap"] = list(
-        map(performance_gap, misprinted["published_train_acc"], misprinted["published_test_acc"])
-    )
-    cells.loc[misprinted.index, "published_gap_std"] = np.nan
-    return cells
-
-
-def _published(file: str, keys: list[str]) -> pd.DataFrame:
-    with (importlib.resources.files("jgnnmi.commands") / "published" / file).open() as text:
-        table = pd.read_csv(text, comment="#")
-    return table.set_index(keys).add_prefix("published_").reset_index()

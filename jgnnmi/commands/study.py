@@ -63,14 +63,20 @@ def study(
     Args:
         graph: The whole graph, whose nodes are classified; or any other `Task`.
         config: The grid and the protocol.
-        splits: Ready-made splits, each the members' ids or a Boolean mask. They replace the
-            config's samplers, train fractions and number of splits.
+        splits: Ready-made splits, each the members' ids, a Boolean mask, or a sampler's `Split`.
+            They replace the config's samplers, train fractions and number of splits.
         out: A folder for the results: new, empty, or this same run's, which is then resumed.
             Without it nothing is written.
         progress: Whether a terminal or notebook shows progress bars.
 
     Raises:
         InputError: Before any training, if the grid does not fit the graph or `out` is taken.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> config = StudyConfig(samplers="random", splits=2, attacks="loss", degree_control=False)
+        >>> study(graph, config).summary["edge_access"].tolist()
+        ['orig', 'all_edges', 'no_graph']
     """
     config, task = config or StudyConfig(), _checked_task(graph)
     plan = plan_study(task, config, splits, pool_parent(config, out))
@@ -97,7 +103,9 @@ def study(
     if splits is not None:
         flags["samplers"] = ""  # no flag gives these splits, and none may stand in for them
     if splits is not None or any(not isinstance(each, str) for each in config.samplers):
-        inputs["the splits"] = digest_of(*(target.split.members for target in plan.targets))
+        drawn = dict.fromkeys(target.split for target in plan.targets)
+        parts = (part for split in drawn for part in vars(split).values() if part is not None)
+        inputs["the splits"] = digest_of(*parts)
     facts: Any = {"inputs": inputs, "own_code": not task.repeatable, "progress": progress}
     return run_in_folder(out, "study", config, work, [task.graph], flags, **facts)
 

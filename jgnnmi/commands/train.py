@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -111,17 +112,36 @@ def train(
 
     Raises:
         InputError: Before any training, if a private method's release would have no guarantee.
+
+    Examples:
+        >>> graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=3, features=60))
+        >>> config = TrainConfig(models="gap_edp", epsilons=(1, 8), encoder="off", repeats=2)
+        >>> train(graph, config).summary["epsilon_spent"].round(3).tolist()
+        [1.0, 8.0]
     """
     config = config or TrainConfig()
     if config.release and out is None:
         raise InputError("a release needs `out`, the folder in which its models are saved")
     if config.release:
         require_one_host("a release")
+    plan = plan_training(graph, [config], None if out is None else Path(out).expanduser())
+    parts = cast(Accuracy, plan.measurement).holdout.parts
+    inputs = {} if config.release else {"the split": digest_of(*parts)}
+    facts: Any = {"inputs": inputs, "resumable": not config.release, "progress": progress}
+    work = functools.partial(run, plan)
+    return run_in_folder(out, "train", config, work, [graph], graph_flags(graph), **facts)
+
+
+def plan_training(graph: Graph, configs: Sequence[TrainConfig], folder: Path | None = None) -> Plan:
+    """The cells of all the configs, on the first one's split. Models are saved under `folder`."""
+    config = configs[0]
     notes, trainer = Notes(), Trainer(labelled_task(graph), config.chunk_size)
     holdout, gaps = _holdout(graph, config)
     # A release's shape must not show whether any node has the last class.
     classes = list((config.release and declared_classes(graph)) or class_names(graph))
-    cells = _cells(trainer, config, holdout, gaps, len(classes), notes)
+    cells = [
+        c for each in configs for c in _cells(trainer, each, holdout, gaps, len(classes), notes)
+    ]
     targets = holdout.targets(cells, config.repeats or (1 if config.release else 10))
     if config.release:
         if graph._features_from_edges:
@@ -131,17 +151,13 @@ def train(
             "share only a model's own folder, and only if it says for_release: not its PRIVATE "
             "file, nor the rest of this results folder"
         )
-    elif out is not None and any(cell.relies_on_noise for cell in cells):
+    elif folder and any(cell.relies_on_noise for cell in cells):
         notes.tell(
             "the tables repeat from the seed; a model that noise protects is trained once more to "
             "be saved, with secret noise"
         )
-    folder = None if out is None else Path(out).expanduser()
     measurement = Accuracy(trainer, holdout, cells, classes, folder)
-    work = functools.partial(run, Plan(trainer, cells, targets, measurement, notes, ablations=True))
-    inputs = {} if config.release else {"the split": digest_of(*holdout.parts)}
-    facts: Any = {"inputs": inputs, "resumable": not config.release, "progress": progress}
-    return run_in_folder(out, "train", config, work, [graph], graph_flags(graph), **facts)
+    return Plan(trainer, cells, targets, measurement, notes, ablations=True)
 
 
 def _holdout(graph: Graph, config: TrainConfig) -> tuple[Holdout, dict[str, str]]:

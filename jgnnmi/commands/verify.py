@@ -49,6 +49,11 @@ def verify(
     the stated confidence over all its checks together. `runs` has a row for each check, and
     `over_bound` one for each canary over a degree bound, where no claim is made. `out` and
     `progress` are as in `study`.
+
+    Examples:
+        >>> config = VerifyConfig(models="gap_edp", checks="aggregation", trials=500)
+        >>> verify(config).summary["verdict"].item()
+        'no violation found'
     """
     config, notes = config or VerifyConfig(), Notes()
     return run_checks(_checklists(config, notes), config, notes, out, progress)

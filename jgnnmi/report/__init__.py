@@ -17,13 +17,13 @@ from jgnnmi.report.membership_plots import (
 )
 from jgnnmi.report.page import redraw
 from jgnnmi.report.privacy_plots import (
-    plot_ablations,
     plot_accuracy,
     plot_attack_against_epsilon,
     plot_links,
     plot_predictions,
     plot_verification,
 )
+from jgnnmi.report.setting_plots import plot_ablations, plot_against
 from jgnnmi.report.structure_plots import (
     plot_class_coverage,
     plot_degrees,
@@ -36,6 +36,7 @@ __all__ = [
     "plot_ablations",
     "plot_accuracy",
     "plot_advantage",
+    "plot_against",
     "plot_attack_against_epsilon",
     "plot_calibration",
     "plot_changes",

@@ -4,7 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from jgnnmi.report import change_findings as changes
-from jgnnmi.report import change_plots, membership_plots, privacy_plots, structure_plots
+from jgnnmi.report import (
+    change_plots,
+    membership_plots,
+    privacy_plots,
+    setting_plots,
+    structure_plots,
+)
 from jgnnmi.report import guarantee_findings as privacy
 from jgnnmi.report import terminal_tables as terminal
 from jgnnmi.report.link_findings import link_findings
@@ -80,6 +86,17 @@ COMMANDS = {
         legend="A gaussian bound assumes a Gaussian trade-off curve; runs.csv has the general one.",
     ),
 }
+_GAP_PAPER = Contents(
+    "The GAP paper, reproduced",
+    terminal.gap_paper_tables,
+    privacy.gap_paper_findings,
+    legend="summary.csv has every budget of Figure 6, and grid.csv every choice of settings.",
+)
+
+
+def contents_of(command: str, results: Results) -> Contents:
+    return _GAP_PAPER if "table_2" in results.tables else COMMANDS[command]
+
 
 # A figure's caption is its function's docstring.
 FIGURES = {
@@ -99,7 +116,7 @@ FIGURES = {
     "How similar neighbours' posteriors are": structure_plots.plot_js_divergence,
     "Confidence in the true class": structure_plots.plot_log_odds,
     "Accuracy against epsilon": privacy_plots.plot_accuracy,
-    "Ablations": privacy_plots.plot_ablations,
+    "Ablations": setting_plots.plot_ablations,
     "Link inference": privacy_plots.plot_links,
     "Lower bounds on epsilon": privacy_plots.plot_verification,
     "Predicted classes": privacy_plots.plot_predictions,
@@ -120,8 +137,15 @@ TABLES = {
     name: (heading, (_NAMES + columns).split())
     for name, heading, columns in [
         (
+            "table_2",
+            "The paper's Table 2",
+            "stand_in chosen_hops chosen_max_degree test_acc test_acc_low test_acc_high "
+            "published_test_acc test_acc_difference",
+        ),
+        (
             "summary",
             "Results",
+            "chosen_hops chosen_max_degree "
             "train_acc test_acc utility majority_acc balanced_acc gap advantage "
             "published_advantage null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc "
             "effect stage recommended precision chance_precision same_class_auc "

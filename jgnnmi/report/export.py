@@ -35,22 +35,34 @@ def to_latex(
     columns: Sequence[str] | Mapping[str, str] | None = None,
     decimals: int | Mapping[str, int] | None = None,
     intervals: bool = False,
+    mathematics: bool = False,
 ) -> str:
-    """A `tabular`, which needs the package booktabs.
+    r"""A `tabular`, which needs the package booktabs.
 
     Args:
-        table: Any of a result's tables, or your own.
+        table: Any of a result's tables, or your own. An index other than row numbers gives the
+            first columns, and each level of a pivot table's headings gets a row.
         columns: Those to show, in order; or a mapping from each to its heading. By default all.
         decimals: For every column of fractions, or for each by name. By default a number has three
             significant digits, and so has an epsilon or a delta that would otherwise read as
             zero. A spent epsilon is rounded up, and a lower bound on one down.
         intervals: Whether a figure such as `auc` is followed by `auc_low` and `auc_high`.
+        mathematics: Whether text between two dollar signs is kept as LaTeX. Set it only for
+            tables whose text you wrote.
+
+    Examples:
+        >>> table = pd.DataFrame({"epsilon": [4], "auc": [0.5312]})
+        >>> headings = {"epsilon": r"$\epsilon$", "auc": "AUC"}
+        >>> to_latex(table, columns=headings, mathematics=True).splitlines()[2:5:2]
+        ['$\\epsilon$ & AUC \\\\', '4 & 0.531 \\\\']
     """
-    cells, to_right = _chosen(table, columns, decimals, intervals)
-    rows = _rows(cells, lambda text: text.translate(str.maketrans(_LATEX)))
-    header, *body = (" & ".join(row) + r" \\" for row in rows)
+    cells, to_right = _chosen(_with_index(table), columns, decimals, intervals)
+    escaped = _escaping(lambda text: text.translate(str.maketrans(_LATEX)), mathematics)
+    header, body = (
+        [" & ".join(map(escaped, row)) + r" \\" for row in rows] for rows in _texts(cells)
+    )
     sides = "".join("r" if right else "l" for right in to_right)
-    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", header, r"\midrule", *body]
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", *header, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
@@ -60,10 +72,14 @@ def to_markdown(
     columns: Sequence[str] | Mapping[str, str] | None = None,
     decimals: int | Mapping[str, int] | None = None,
     intervals: bool = False,
+    mathematics: bool = False,
 ) -> str:
     """A pipe table, as GitHub and most notebooks read one. The arguments are `to_latex`'s."""
-    cells, to_right = _chosen(table, columns, decimals, intervals)
-    header, *body = _rows(cells, lambda text: _MARKDOWN_MARK.sub(r"\\\g<0>", text))
+    cells, to_right = _chosen(_with_index(table), columns, decimals, intervals)
+    escaped = _escaping(lambda text: _MARKDOWN_MARK.sub(r"\\\g<0>", text), mathematics)
+    levels, body = _texts(cells)
+    header = [", ".join(filter(None, parts)) for parts in zip(*levels, strict=True)]
+    header, *body = (list(map(escaped, row)) for row in (header, *body))
     rule = ["---:" if right else "---" for right in to_right]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 
@@ -106,10 +122,11 @@ def _chosen(
         if name not in table:
             raise InputError(f"the table has no {name!r}; it has {', '.join(map(str, table))}")
 
-    def texts(name: str) -> Iterator[str]:
+    def texts(name: Any) -> Iterator[str]:
+        figure_name = str(name[0] if isinstance(name, tuple) else name)  # a pivot table's values
         count = None if places.get(name) is None else whole(0, 15)("decimals", places[name])
         for value, *pair in table[[name, *ends.get(name, ())]].itertuples(index=False):
-            figure, *limits = (_with_decimals(name, number, count) for number in (value, *pair))
+            figure, *limits = (_with_decimals(figure_name, n, count) for n in (value, *pair))
             yield f"{figure} ({limits[0]} to {limits[1]})" if limits and all(limits) else figure
 
     cells = pd.concat(
@@ -127,6 +144,27 @@ def _with_decimals(name: str, value: Any, count: int | None) -> str:
     return cell_text(value) if false_zero else f"{value:z.{count}f}"
 
 
-def _rows(table: pd.DataFrame, escaped: Callable[[str], str]) -> list[list[str]]:
-    rows = [table.columns, *table.itertuples(index=False)]
-    return [[escaped(cell_text(value)) for value in row] for row in rows]
+def _with_index(table: pd.DataFrame) -> pd.DataFrame:
+    """Whole numbers without a name are only the places that the rows once had."""
+    if table.index.names == [None] and table.index.dtype.kind in "iu":
+        return table
+    names = ["" if name is None else name for name in table.index.names]
+    return table.rename_axis(index=names).reset_index(allow_duplicates=True)
+
+
+def _texts(table: pd.DataFrame) -> tuple[list[list[str]], list[list[str]]]:
+    """A row for each level of the headings, and the rows of the body."""
+    levels = (table.columns.get_level_values(at) for at in range(table.columns.nlevels))
+    headings, body = (
+        [list(map(cell_text, row)) for row in rows]
+        for rows in (levels, table.itertuples(index=False))
+    )
+    return headings, body
+
+
+def _escaping(escaped: Callable[[str], str], mathematics: bool) -> Callable[[str], str]:
+    def around_formulas(text: str) -> str:
+        parts = re.split(r"(\$[^$]+\$)", text)
+        return "".join(part if at % 2 else escaped(part) for at, part in enumerate(parts))
+
+    return around_formulas if mathematics else escaped

@@ -161,6 +161,25 @@ def training_findings(results: Results) -> Findings:
     yield wording.GUARANTEE, guarantee_finding(results)
 
 
+def gap_paper_findings(results: Results) -> Findings:
+    sentences = []
+    for first, cells in groups(results.tables["table_2"].dropna(subset="test_acc"), ["dataset"]):
+        apart = 100 * cells["test_acc_difference"].abs()
+        other = f", which stands in for the paper's {first['graph']}," if first["stand_in"] else ""
+        sentences.append(
+            f"On {first['dataset']}{other} our {counted(len(cells), 'cell')} of Table 2 differ "
+            f"from the published accuracy by {apart.mean():.1f} points on average, and by "
+            f"{apart.max():.1f} for {cells['model'][apart.idxmax()]}."
+        )
+    yield "Agreement with the paper", "\n".join(sentences) or "No cell of Table 2 was run."
+    yield (
+        wording.SURENESS,
+        f"Each figure is from {counted(results.summary['repeats'].max(), 'training')} on one "
+        "split. Settings were chosen by validation accuracy, or for sage_ndp by training accuracy.",
+    )
+    yield wording.GUARANTEE, guarantee_finding(results)
+
+
 def _audience(row: pd.Series) -> str:
     if "audience" in row:
         return row["audience"]

@@ -6,6 +6,7 @@ The layout is fixed, in inches. matplotlib's own would draw everything twice mor
 import dataclasses
 import functools
 import io
+import itertools
 import math
 import textwrap
 import warnings
@@ -32,7 +33,7 @@ from jgnnmi.report.wording import shortened
 MOST_PANELS, MOST_ROWS = 48, 24
 WIDTH, LINE = 3.4, 0.16
 
-_DPI, _LONGEST_NAME = 150, 160
+_DPI, _NOTEBOOK_DPI, _LONGEST_NAME = 150, 110, 160
 _TOP, _BOTTOM, _RIGHT, _LEGEND_LINE = 0.5, 0.52, 0.2, 0.18
 _STYLE: Any = {
     "figure.autolayout": False,
@@ -73,7 +74,12 @@ class Canvas:
     def line(self, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
         self.axes.plot(np.asarray(x, float), np.asarray(y, float), **style)
         if label:
-            self.legend.setdefault(label, style)
+            self.name(label, style)
+
+    def name(self, label: str, style: dict[str, Any]) -> None:
+        """Adds to the legend. Two names that were shortened to the same are numbered."""
+        labels = (label if count == 1 else f"{label} ({count})" for count in itertools.count(1))
+        next(each for each in labels if self.legend.setdefault(each, style) == style)
 
     def dots(self, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
         self.line(x, y, label, linestyle="none", **style)
@@ -150,6 +156,12 @@ class Sheet(Figure):
     left_out: int = 0
     has_intervals: bool = False
     blank: bool = False
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows matplotlib's own figures only once pyplot has been used."""
+        with matplotlib.rc_context(_STYLE), _without_glyph_warnings():
+            self.savefig(png := io.BytesIO(), format="png", dpi=_NOTEBOOK_DPI)
+        return png.getvalue()
 
 
 def one_each(

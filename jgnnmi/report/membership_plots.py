@@ -145,7 +145,7 @@ def plot_roc(results: Results) -> Figure:
             style, label = query_style(first["edge_access"]), first["edge_access"]
             if several:
                 own, label = nth_style(attacks.index(first["attack"])), None
-                canvas.legend.setdefault(shortened(first["attack"]), own | {"color": INK})
+                canvas.name(shortened(first["attack"], 30), own | {"color": INK})
                 style |= own
             canvas.line(part["fpr"], part["tpr"], label, markevery=4, markersize=3.5, **style)
         canvas.logarithmic("xy", low, 1.1)

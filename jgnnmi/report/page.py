@@ -15,7 +15,7 @@ import jinja2
 from jgnnmi.cores import side_by_side
 from jgnnmi.errors import InputError
 from jgnnmi.report.cautions import caution_findings
-from jgnnmi.report.contents import ACROSS_DATASETS, COMMANDS, FIGURES, LEADING, TABLES
+from jgnnmi.report.contents import ACROSS_DATASETS, FIGURES, LEADING, TABLES, contents_of
 from jgnnmi.report.export import cell_text, filled_columns, numeric_columns, to_latex, to_markdown
 from jgnnmi.report.guarantee_findings import limits_of
 from jgnnmi.report.layout import WIDTH, render
@@ -52,7 +52,7 @@ def write_report(folder: Path, results: Results) -> None:
     """The page goes last, so a folder that has one has its figures too."""
     results = labelled(results)  # once, for all figures and findings
     manifest, summary = read_manifest(folder), results.summary
-    contents = COMMANDS[manifest["command"]]
+    contents = contents_of(manifest["command"], results)
     datasets = list(dict.fromkeys(summary.get("dataset", ())))
     guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
@@ -135,7 +135,7 @@ def _tables(folder: Path, results: Results) -> Iterator[dict[str, Any]]:
             continue
         place = wanted.index("variant")
         wanted = [*wanted[:place], *setting_columns(results), *wanted[place + 1 :]]
-        table = filled_columns(results.tables[name].filter(wanted))
+        table = filled_columns(results.tables[name].filter(wanted)).reset_index(drop=True)
         if "epsilon_lower" in table:
             table = table.assign(epsilon_lower=table["epsilon_lower"].map(rounded_down))
         write_atomically(folder / "tables" / f"{name}.tex", to_latex(table).encode())

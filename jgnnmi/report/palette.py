@@ -3,6 +3,7 @@
 A colour is a query graph, or a family of private methods. All else is black or grey.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 INK, GREY = "#222222", "#8c8c8c"
@@ -28,9 +29,22 @@ def query_style(edge_access: str) -> dict[str, Any]:
     return {"color": QUERY_GRAPHS.get(edge_access, INK), "marker": marker}
 
 
+def model_color(model: str) -> str:
+    return _FAMILIES.get(model.partition("_")[0], INK)
+
+
 def model_style(model: str) -> dict[str, Any]:
-    family, _, kind = model.partition("_")
-    return {"color": _FAMILIES.get(family, INK), "marker": _MODEL_MARKERS.get(kind, "D")}
+    return {"color": model_color(model), "marker": _MODEL_MARKERS.get(model.partition("_")[2], "D")}
+
+
+def line_styles(lines: Iterable[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Any]]:
+    """For each model and variant. Lines of one colour differ in their dashes and markers."""
+    styles: dict[tuple[str, str], dict[str, Any]] = {}
+    for line in dict.fromkeys(lines):
+        color = model_color(line[0])
+        alike = sum(style["color"] == color for style in styles.values())
+        styles[line] = {"color": color, **nth_style(alike)}
+    return styles
 
 
 def nth_style(place: int) -> dict[str, Any]:

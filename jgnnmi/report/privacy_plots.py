@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from jgnnmi.report import layout, selection
 from jgnnmi.report.layout import MOST_ROWS, Canvas, Panel, one_each, sheet
-from jgnnmi.report.palette import GREY, INK, model_style, nth_style, query_style
+from jgnnmi.report.palette import GREY, INK, line_styles, nth_style, query_style
 from jgnnmi.report.selection import SPLIT, groups, in_percent, matching, real_attacks, table_with
 from jgnnmi.report.wording import (
     cell_name,
@@ -21,7 +21,7 @@ from jgnnmi.report.wording import (
     with_variant,
 )
 from jgnnmi.results.tables import VIOLATED, Results
-from jgnnmi.results.variants import labelled, setting_columns
+from jgnnmi.results.variants import labelled
 
 _BOUNDS = {"yeom": (":", "3"), "humphries": ("-", "_"), "gaussian": ("--", "x")}
 _LINK_FIGURES = ("auc", "tpr_at_1pct", "precision", "same_class_auc", "same_class_tpr_at_1pct")
@@ -37,10 +37,13 @@ class _EpsilonAxis:
         self._step = max(2, span**0.2)
         self._infinite = [max(self._finite, default=1) * self._step] if math.inf in values else []
 
+    def places(self, rows: pd.DataFrame) -> Any:
+        return rows["epsilon"].clip(upper=max(self._finite + self._infinite)).to_numpy()
+
     def series(self, rows: pd.DataFrame, figure: str, label: str | None, **style: Any) -> None:
         """A method without noise is drawn as a level line across the others' budgets."""
         rows = rows.sort_values("epsilon")
-        places = rows["epsilon"].clip(upper=max(self._finite + self._infinite)).to_numpy()
+        places = self.places(rows)
         self._canvas.intervals(rows, figure, places, style["color"], upright=True)
         self._canvas.line(places, rows[figure], label, **style)
         if self._finite and (rows["epsilon"] == math.inf).all():
@@ -65,16 +68,17 @@ def plot_accuracy(results: Results) -> Figure:
     plain = cells[cells["unit"] == "none"]  # these are drawn beside each unit's private models
     private = cells[cells["unit"] != "none"]
     alone = plain[~plain["dataset"].isin(private["dataset"])]
+    styles = line_styles(zip(cells["model"], cells["variant"], strict=True))
 
     def draw(canvas: Canvas, rows: pd.DataFrame) -> None:
         rows = cells.loc[rows.index.union(matching(plain, rows.iloc[0], ["dataset"]).index)]
-        axis, seen = _EpsilonAxis(canvas, rows["epsilon"]), list[dict[str, Any]]()
+        axis = _EpsilonAxis(canvas, rows["epsilon"])
         for first, part in groups(rows, ["model", "variant"]):
-            style = model_style(first["model"])
-            again = nth_style(seen.count(style) + 2) if style in seen else {}
-            seen.append(style)
-            name = with_variant(shortened(first["model"]), first, ", ")
-            axis.series(part, "test_acc", name, **style | again)
+            name = with_variant(shortened(first["model"], 30), first, ", ")
+            axis.series(part, "test_acc", name, **styles[first["model"], first["variant"]])
+        if "published_test_acc" in rows:
+            style = {"color": GREY, "marker": "_", "markersize": 10, "markeredgewidth": 1.5}
+            canvas.dots(axis.places(rows), rows["published_test_acc"], "published", **style)
         axis.finish("test accuracy, %")
 
     def title(row: Any) -> str:
@@ -82,37 +86,6 @@ def plot_accuracy(results: Results) -> Figure:
         return dataset_title(row, level)
 
     return sheet(one_each(pd.concat([private, alone]), ["dataset", "unit"], title, draw))
-
-
-def plot_ablations(results: Results) -> Figure:
-    """Test accuracy against each setting that the grid varies, with a line for each budget. Other
-    settings that vary stay at their first value."""
-    cells = in_percent(table_with(results, "summary", "test_acc_low", "saved_model"))
-    epsilons, settings = sorted(set(cells["epsilon"])), setting_columns(results)
-
-    def panel(rows: pd.DataFrame, setting: str) -> Panel:
-        for other in (name for name in settings if name != setting):
-            rows = next(groups(rows, [other]))[1]
-        rows = rows.drop_duplicates([setting, "epsilon"])  # of merged results, the first
-        values, model = sorted(set(rows[setting])), rows["model"].iloc[0]
-        color, step = model_style(model)["color"], math.ceil(len(values) / 8)
-
-        def draw(canvas: Canvas) -> None:
-            for first, part in groups(rows.sort_values(["epsilon", setting]), ["epsilon"]):
-                own = nth_style(epsilons.index(first["epsilon"]))
-                places = list(map(values.index, part[setting]))
-                canvas.intervals(part, "test_acc", places, color, upright=True)
-                canvas.line(places, part["test_acc"], color=color, **own)
-                canvas.legend.setdefault(f"ε={first['epsilon']:g}", own | {"color": INK})
-            canvas.axes.set_xticks(range(len(values))[::step], list(map(str, values))[::step])
-            canvas.label(column_name(setting), "test accuracy, %", xlim=(-0.3, len(values) - 0.7))
-
-        return Panel(dataset_title(rows.iloc[0], shortened(model)), draw)
-
-    models = [rows for _, rows in groups(cells, ["dataset", "model"])]
-    return sheet(
-        [panel(own, name) for name in settings for own in models if own[name].nunique() > 1]
-    )
 
 
 def plot_attack_against_epsilon(results: Results) -> Figure:
@@ -135,7 +108,7 @@ def plot_attack_against_epsilon(results: Results) -> Figure:
         for first, part in groups(rows, ["attack"]):
             own = nth_style(attacks.index(first["attack"]))
             axis.series(part, "heldout_advantage", None, **query_style(first["edge_access"]) | own)
-            canvas.legend.setdefault(shortened(first["attack"]), own | {"color": INK})
+            canvas.name(shortened(first["attack"], 30), own | {"color": INK})
         lowest = min(-0.05, rows["heldout_advantage_low"].min() - 0.02)
         axis.finish("held-out advantage", ylim=(lowest, 1.05))
 

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from jgnnmi.report.cautions import caution_findings
-from jgnnmi.report.contents import COMMANDS
+from jgnnmi.report.contents import contents_of
 from jgnnmi.report.export import filled_columns
 from jgnnmi.report.guarantee_findings import limits_of
 from jgnnmi.report.page import PAGE
@@ -39,7 +39,7 @@ _SIGNS = {
 
 def show_results(command: str, results: Results, out: Path | None = None) -> None:
     """The findings are the page's, but the main ones come last, where they stay in sight."""
-    results, contents = labelled(results), COMMANDS[command]
+    results, contents = labelled(results), contents_of(command, results)
     _show_findings(caution_findings(results))
     headings, texts = [], []
     for title, rows, columns in contents.tables(results):

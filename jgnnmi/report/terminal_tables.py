@@ -43,6 +43,21 @@ def reproduction_tables(results: Results) -> Tables:
     yield "Difference from the paper", results.tables["agreement"], columns
 
 
+def gap_paper_tables(results: Results) -> Tables:
+    for first, cells in groups(results.summary, ["dataset"]):
+        in_table = cells.dropna(subset="published_test_acc")
+        name = f"{first['dataset']}, standing in for" if first["stand_in"] else "The paper's"
+        columns = "model chosen_hops chosen_max_degree val_acc test_acc"
+        if len(in_table):
+            yield (
+                f"{name} {first['graph']} (Table 2): ours/published",
+                _named(in_table, " "),
+                columns,
+            )
+        ours = _named(cells.drop(columns="published_test_acc"), " ")
+        yield "Accuracy against epsilon (Figure 6)", ours, f"{columns}±"
+
+
 def hardening_tables(results: Results) -> Tables:
     cells = results.summary
     defence = cells["defence"].str.replace("+", " +")

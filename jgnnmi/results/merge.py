@@ -11,7 +11,7 @@ from jgnnmi.results.variants import SOURCE, setting_columns, typed
 
 # A column of the summary that only that kind has, looked for in this order.
 _KINDS = {
-    "published_advantage": "reproduce",
+    "published_test_acc": "reproduce",
     "cached": "predict",
     "verdict": "verify",
     "chance_precision": "links",

@@ -1,8 +1,9 @@
 """What an experiment returns, and how a study's runs become its summary."""
 
 import dataclasses
+import html
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
@@ -54,9 +55,20 @@ FIGURES = {
 }
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+_IN_SHORT = (
+    *CELL[:5],
+    *("epsilon", "edge_access", "attack", "blind_of", "check", "verdict", "test_acc"),
+    *("auc", "auc_low", "auc_high", "tpr_at_1pct", "epsilon_spent", "epsilon_lower"),
+)
+_SHORT_ROWS = 20
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """An experiment's tables by name, and the warnings that belong with them."""
+    """An experiment's tables by name, and the warnings that belong with them.
+
+    Printed, or shown in a notebook, it is the main columns of `summary`, with the warnings.
+    """
 
     tables: Mapping[str, pd.DataFrame]
     notes: tuple[str, ...] = ()
@@ -76,6 +88,42 @@ class Results:
         """False if a gate failed or a claim was violated, where a command ends with status 1."""
         gates = self.tables["gates"]["passed"] if "gates" in self.tables else ()
         return all(gates) and VIOLATED not in list(self.summary.get("verdict", ()))
+
+    def __repr__(self) -> str:
+        table, lines = self._in_short()
+        return "\n".join([table.to_string(index=False, max_rows=_SHORT_ROWS), *lines])
+
+    def _repr_html_(self) -> str:
+        table, lines = self._in_short()
+        paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+        return table.to_html(index=False, max_rows=_SHORT_ROWS) + paragraphs
+
+    def _in_short(self) -> tuple[pd.DataFrame, list[str]]:
+        """The columns that differ between rows, and lines on all else."""
+        summary = self.tables.get("summary", pd.DataFrame())
+        settings = [name for name in self.tables.get("settings", ()) if name in summary]
+        table = summary.filter(list(dict.fromkeys([*CELL[:5], *settings, *_IN_SHORT])))
+        table = table.astype(object).where(table.notna(), "").map(_short_text)
+        same = [name for name in table if len(table) > 1 and table[name].nunique() == 1]
+        shared = [f"{name} {text}" for name in same if (text := table[name].iloc[0])]
+        lines = [f"In every row: {', '.join(shared)}."] if shared else []
+        if "gates" in self.tables:
+            lines.append("Every gate passed." if self.passed else "A gate failed.")
+        lines += [f"Note: {note}" for note in self.notes]
+        return table.drop(columns=same), [*lines, f"Tables: {', '.join(self.tables)}."]
+
+
+def _short_text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def joined_tables(parts: Collection[Results]) -> dict[str, pd.DataFrame]:
+    """The tables of one grid on several graphs."""
+    joined = {
+        name: pd.concat((p.tables[name] for p in parts if name in p.tables), ignore_index=True)
+        for name in dict.fromkeys(name for part in parts for name in part.tables)
+    }
+    return joined | {"settings": joined["settings"].drop_duplicates(ignore_index=True)}
 
 
 def is_control(rows: pd.DataFrame) -> pd.Series:

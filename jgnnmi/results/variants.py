@@ -11,6 +11,8 @@ from jgnnmi.results.tables import CELL, Results
 SOURCE = "source"  # of a merged result's row
 DEFENCE = "defence"
 
+_NO_SETTINGS = ("model", SOURCE, "variant")
+
 
 def as_column(value: Any) -> Any:
     return ("on" if value else "off") if isinstance(value, bool) else value
@@ -40,7 +42,7 @@ def typed(values: Sequence[Any]) -> pd.Series:
 def setting_columns(results: Results) -> list[str]:
     """Those of the summary's columns that are settings. Format 1 has no table of them."""
     named = results.tables.get("settings", ABLATIONS)
-    return [name for name in results.summary if name in named and name not in ("model", SOURCE)]
+    return [name for name in results.summary if name in named and name not in _NO_SETTINGS]
 
 
 def labelled(results: Results) -> Results:
