@@ -11,6 +11,7 @@ import scipy.sparse
 from matplotlib.text import Text
 
 import jgnnmi
+from jgnnmi.engine.configs import METHOD_SETTINGS
 from jgnnmi.methods import Fitted, Method
 from jgnnmi.methods.registry import METHODS, with_settings
 from jgnnmi.privacy import NoisySum
@@ -62,9 +63,17 @@ def random_params(model, graph):
     return jax.tree.map(lambda leaf: rng.normal(0, 0.5, leaf.shape).astype(np.float32), shapes)
 
 
+def heeded(models, **settings):
+    """Without the methods' settings that none of these models has, which would be refused."""
+    methods = (METHODS.resolve(each).instance for each in METHODS.parse("models", models))
+    theirs = {name for method in methods for name in method.settings()}
+    return {k: v for k, v in settings.items() if k in theirs or k not in METHOD_SETTINGS}
+
+
 def quick_study(graph, out=None, given=None, **settings):
     quick = {"hidden": 8, "epochs": 30, "attack_epochs": 5, "splits": 2, "attack_splits": 2}
     quick |= {"attacks": "mlp", "degree_control": False, "report": False}
+    quick = heeded(settings.get("models", "gcn"), **quick)
     return jgnnmi.study(graph, jgnnmi.StudyConfig(**quick | settings), splits=given, out=out)
 
 

@@ -56,8 +56,10 @@ def test_the_library_pages_examples_run(tmp_path, monkeypatch):
     names = run_examples("library.md")
     assert names["trained"].losses.shape == names["swept"].losses.shape == (4, 50)
     assert names["trained"].losses == pytest.approx(names["swept"].losses, abs=1e-3)
+    assert abs(names["trained"].losses - names["sharded"].losses).max() < 1e-3
     assert names["logits"].shape == (300, 5)
     assert (names["aucs"] > 0.55).tolist() == [True] * 4
+    assert min(names["strong"]) > 0.65
     assert names["answers"].shape == (300, 5)
     assert names["by_rate"].losses.shape == (2, 50)
     assert 8 < names["twice"] < 16

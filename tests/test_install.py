@@ -28,8 +28,8 @@ def figures(pattern, printed):
 
 
 def trials_leak_and_lower(printed):
-    aucs = figures(r"AUC (\S+)", printed)
-    assert len(set(aucs)) == 3 and min(aucs) > 0.6
+    aucs = figures(r"(?:orig|all_edges|no_graph) +\S+ +(\S+)", printed)
+    assert len(aucs) == 6 and min(aucs) > 0.55
     assert "cuda: 0 calls" in printed and "tpu: 0 calls" in printed
 
 
@@ -54,7 +54,7 @@ def the_attack_works_thrice(printed):
 
 
 EXAMPLES = {
-    "vmapped_trial": trials_leak_and_lower,
+    "study_as_one_program": trials_leak_and_lower,
     "gap_by_import": accuracy_rises_with_epsilon,
     "own_private_method": the_method_passes_four_commands,
     "own_training": the_model_learns,

@@ -38,7 +38,7 @@ def test_a_study_without_kernels_runs_none_and_gives_the_same_figures(small):
         plain = quick_study(small, kernels="off", **settings).summary
     assert called == set()
     with tuned_files() as called:
-        to_jraph(small)
+        to_jraph(small, "csr")
     assert called == {"csr", "tiles"}
     figures = ["train_acc", "test_acc", "auc"]
     np.testing.assert_allclose(
@@ -63,7 +63,7 @@ def test_private_training_without_kernels_runs_none_and_is_as_accurate(tmp_path)
 @pytest.mark.parametrize("model", [GCN(3, 4), GAT(3, 4, heads=2)], ids=["gcn", "gat"])
 def test_one_jitted_run_on_one_graph_follows_the_switch(awkward, model):
     run = jax.jit(Run(model, epochs=5))
-    arguments = jax.random.key(0), to_jraph(awkward), awkward.labels
+    arguments = jax.random.key(0), to_jraph(awkward, "csr"), awkward.labels
     tuned = run(*arguments)
     assert "xla_cpu_small_call" in run.lower(*arguments).as_text()
     with use_kernels("off"):

@@ -50,3 +50,13 @@ def test_open_mpi_5_gives_the_ranks_and_needs_the_coordinator():
 def test_jax_chooses_where_to_listen_but_within_one_machine(address, environment, bound):
     given = Hosts(coordinator=address, processes=2, process_id=0).join_arguments(environment)
     assert given.get("coordinator_bind_address") == bound
+
+
+def test_without_a_list_of_gpus_the_processes_share_all_that_the_host_has(tmp_path, monkeypatch):
+    for name in (*range(4), "ctl", "-uvm"):
+        (tmp_path / f"nvidia{name}").touch()
+    monkeypatch.setattr("jgnnmi.cli.hardware._DEVICES", tmp_path)
+    numbers = {"SIZE": "2", "RANK": "1", "LOCAL_SIZE": "2", "LOCAL_RANK": "1"}
+    environment = {f"OMPI_COMM_WORLD_{k}": v for k, v in numbers.items()}
+    given = Hosts(cluster=True, coordinator="first:7000").join_arguments(environment)
+    assert given["local_device_ids"] == [2, 3]

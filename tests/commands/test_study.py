@@ -8,6 +8,7 @@ import pytest
 import scipy.stats
 from helpers import (
     dense,
+    heeded,
     quick_study,
 )
 
@@ -67,7 +68,14 @@ def test_the_seed_decides_the_summary(small, tmp_path):
 @pytest.mark.parametrize("model", ["gcn", "sage", "gat"])
 def test_a_vmapped_jraph_study_agrees_with_csr(small, model):
     csr, vmapped = (
-        quick_study(small, models=model, samplers="snowball", heads=2, splits=3, **execution).runs
+        quick_study(
+            small,
+            models=model,
+            samplers="snowball",
+            splits=3,
+            **heeded(model, heads=2),
+            **execution,
+        ).runs
         for execution in ({"kernels": "on"}, {"kernels": "off", "chunk_size": 2})
     )
     # One node's rank among twenty moves a figure by at most this much.

@@ -161,11 +161,6 @@ def test_noise_costs_gap_what_the_edges_gave(optimised):
     assert drowned.test_acc_high + 0.05 < clear.test_acc_low
 
 
-def test_settings_that_change_nothing_are_warned_of(small):
-    with pytest.warns(UserWarning, match="heads changes nothing"):
-        train(small, heads=2)
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -12,6 +12,7 @@ import pytest
 from helpers import (
     LIGHT_GAP,
     dense,
+    heeded,
     printed,
     quick_study,
     ring,
@@ -36,7 +37,9 @@ SCHEMA["ranges"] = {"*": [0, 1]}
 
 
 def release(graph, out, **settings):
-    config = TrainConfig(**QUICK | {"models": "mlp_dp", "release": True} | settings)
+    settings = QUICK | {"models": "mlp_dp", "release": True} | settings
+    models = settings.pop("models")
+    config = TrainConfig(models=models, **heeded(models or "gap_edp", **settings))
     return jgnnmi.train(graph, config, out=out)
 
 
@@ -331,7 +334,6 @@ def test_a_defended_model_is_released_without_a_claim(small, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["votes_edp", "sage_edp", "votes_ndp"])
-@pytest.mark.filterwarnings("ignore:hidden changes nothing")
 def test_the_number_of_edges_shows_nowhere_in_a_released_model(small, model, tmp_path):
     pairs, found = np.argwhere(np.tri(200, k=-1)), []
     for count in (499, 500):

@@ -10,8 +10,10 @@ from helpers import (
 
 import jgnnmi
 from jgnnmi import InputError, StudyConfig
+from jgnnmi.commands.study import plan_study
 from jgnnmi.engine.draws import draw_cell, draw_splits
 from jgnnmi.engine.notes import Notes
+from jgnnmi.splits import Snowball, Split
 
 
 def test_shadow_splits_are_paired_halves_and_unrelated_to_the_targets(small):
@@ -82,3 +84,13 @@ def test_a_sampler_may_keep_only_some_edges(small):
     config = jgnnmi.StudyConfig(samplers=one_edge, splits=1)
     (draw,) = draw_cell(small, config, 0.25, config.samplers[0])
     assert draw.split.edges.tolist() == small.edges[:1].tolist()
+
+
+def test_a_samplers_split_is_taken_with_its_own_edges(small):
+    split = Snowball()(np.random.default_rng(0), small, 100)
+    assert len(split.edges) < len(Split.induced(small, split.members).edges)
+    (target,) = plan_study(small, jgnnmi.StudyConfig(), [split]).targets
+    assert np.array_equal(target.split.edges, split.edges)
+    assert np.array_equal(target.split.members, split.members)
+    with pytest.raises(InputError, match="an edge that no two members have"):
+        jgnnmi.examine_splits(small, splits=[Split(split.members, small.edges)])

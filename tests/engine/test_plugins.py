@@ -66,7 +66,6 @@ def test_an_own_model_is_trained_and_its_shadows_are_not_kept(small, tmp_path, c
         ({"attacks": lambda logits, *_: logits[:, 0] * np.nan}, "not finite"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:hidden changes nothing")
 def test_a_misfit_is_named(small, settings, message):
     with pytest.raises(InputError, match=message):
         quick_study(small, **settings)

@@ -278,8 +278,8 @@ class Normalised(nn.Module):
 
 def test_state_is_saved_and_an_optimiser_takes_the_place_of_two_settings(small, tmp_path):
     method = FlaxMethod(Normalised(), optimizer=optax.sgd(0.1), epochs=20)
-    with pytest.warns(UserWarning, match="weight_decay changes nothing"):
-        summary = train(small, tmp_path, models=method, weight_decay=(0, 1)).summary
+    assert not {"learning_rate", "weight_decay"} & set(method.settings())
+    summary = train(small, tmp_path, models=method).summary
     saved = jgnnmi.load_model(tmp_path / summary["saved_model"].item(), method)
     mean = saved.weights["batch_stats"]["BatchNorm_0"]["mean"]
     np.testing.assert_allclose(mean, small.features.sum(axis=0) / 201, atol=1e-4)

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import LIGHT_GAP, assert_trees_close, build_method, dense, quick_study
+from helpers import LIGHT_GAP, assert_trees_close, build_method, dense, heeded, quick_study
 from optax import sgd
 
 import jgnnmi
@@ -126,7 +126,9 @@ def test_gap_edp_pays_for_a_second_release_by_the_gaussian_rule(small):
     ("model", "first_query_is_extra"), [("gap_ndp", True), ("sage_ndp", False)]
 )
 def test_a_node_private_study_says_what_it_bounds_and_caps(small, model, first_query_is_extra):
-    results = quick_study(small, models=model, max_degree=3, accountant="rdp", **LIGHT_GAP)
+    results = quick_study(
+        small, models=model, max_degree=3, accountant="rdp", **heeded(model, **LIGHT_GAP)
+    )
     orig, all_edges, no_graph = results.summary["epsilon_spent"][:3]
     assert no_graph < orig == all_edges
     assert (orig > 8) == first_query_is_extra

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import scipy.sparse
-from helpers import NoisyCentroids, dense, quick_study
+from helpers import NoisyCentroids, dense, heeded, quick_study
 
 import jgnnmi
 from jgnnmi import PredictConfig, TrainConfig
@@ -66,7 +66,9 @@ def test_without_scaling_the_failure_is_named(graph):
 
 @pytest.mark.parametrize(("model", "kernels"), [("gcn", "on"), ("mlp_dp", "off")])
 def test_a_saved_model_reapplies_its_own_scaling(graph, model, kernels, tmp_path):
-    config = TrainConfig(**TRAIN, models=model, kernels=kernels, epsilons="inf", batch_size=32)
+    config = TrainConfig(
+        **TRAIN, models=model, kernels=kernels, epsilons="inf", **heeded(model, batch_size=32)
+    )
     changed = with_column(graph, COLUMNS["views"])
     (usual,) = jgnnmi.train(graph, config).summary.itertuples()
     (cell,) = jgnnmi.train(changed, config, out=tmp_path).summary.itertuples()
@@ -178,3 +180,17 @@ def test_the_control_of_links_is_not_drowned_by_one_column(graph):
         for g in (graph, with_column(graph, COLUMNS["income"]))
     )
     assert found == pytest.approx(usual, abs=0.02)
+
+
+def test_a_named_set_stays_unscaled_until_its_features_change(data_dir):
+    def is_scaled(**changes):
+        return scaler_for(dataclasses.replace(cora, **changes), jgnnmi.StudyConfig()) is not None
+
+    cora = jgnnmi.load("cora", data_dir)
+    for same in (
+        {"name": "cora"},
+        {"edges": cora.edges[:9]},
+        {"features": cora.features.toarray()},
+    ):
+        assert not is_scaled(**same)
+    assert is_scaled(features=1000 * cora.features)

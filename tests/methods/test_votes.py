@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LIGHT_GAP, build_method, dense, quick_study
+from helpers import LIGHT_GAP, build_method, dense, heeded, quick_study
 
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
@@ -346,7 +346,7 @@ def test_the_canary_that_breaks_the_cut_finds_no_violation_unless_the_weights_ar
 @pytest.mark.parametrize("model", ["votes_ndp", "votes_edp", "progap_ndp"])
 def test_their_sums_are_seen_and_nothing_passes_them_by(model):
     config = jgnnmi.VerifyConfig(
-        models=model, checks="bypass,aggregation", epochs=1, hops=1, trials=2000
+        models=model, checks="bypass,aggregation", trials=2000, **heeded(model, epochs=1, hops=1)
     )
     runs = jgnnmi.verify(config).runs
     assert (runs["verdict"] == "no violation found").all() and runs["epsilon_lower"].max() > 0.5

@@ -48,3 +48,11 @@ def test_the_figures_lower_for_cuda_and_tpu():
         np.ones(9, "f4"), np.ones(9, bool)
     )
     assert [value.shape for value in exported.out_avals] == [()] * 5
+
+
+@pytest.mark.parametrize(
+    "scores", [np.array([1 - 1e-9, 1 - 2e-9]), [1e300, 1e200], np.array([2**40 + 1, 2**40])]
+)
+def test_scores_that_differ_only_in_64_bits_are_not_tied(scores):
+    members = np.array([True, False])
+    assert auc(scores, members) == advantage(scores, members) == tpr_at_fpr(scores, members, 0) == 1

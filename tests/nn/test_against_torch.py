@@ -80,7 +80,7 @@ def test_outputs_and_gradients_match(awkward, kind, backend):
 def test_initialisation_has_the_same_ranges(kind):
     graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=200, classes=2, features=90))
     model = kind(150, hidden=120)
-    ours = jax.jit(model.init)(jax.random.key(0), to_jraph(graph))
+    ours = jax.jit(model.init)(jax.random.key(0), to_jraph(graph, "csr"))
     theirs = Twin(model, graph).params()
     for got, wanted in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         assert np.abs(got).max() == pytest.approx(np.abs(wanted).max(), rel=0.06)
@@ -89,7 +89,7 @@ def test_initialisation_has_the_same_ranges(kind):
 
 @each_kind
 def test_a_run_follows_torchs_adam(awkward, kind):
-    model, graph, key = kind(3, hidden=6), to_jraph(awkward), jax.random.key(0)
+    model, graph, key = kind(3, hidden=6), to_jraph(awkward, "csr"), jax.random.key(0)
     trained = jax.jit(Run(model, epochs=15, weight_decay=0.01))(key, graph, awkward.labels)
 
     twin = Twin(model, awkward)

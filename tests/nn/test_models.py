@@ -90,11 +90,11 @@ def test_a_users_own_graphs_tuple(awkward, model):
     counts = {"n_node": np.array([30]), "n_edge": np.array([len(senders)])}
     graph = jraph.GraphsTuple(awkward.features, None, receivers, senders, None, **counts)
     params, apply = random_params(model, graph), jax.jit(model.apply)
-    assert_trees_close(apply(params, graph), apply(params, to_jraph(awkward)), 1e-4)
+    assert_trees_close(apply(params, graph), apply(params, to_jraph(awkward, "csr")), 1e-4)
 
 
 def test_attention_stays_finite_on_huge_scores(awkward):
-    model, graph = GAT(3, hidden=4, heads=2), to_jraph(awkward)
+    model, graph = GAT(3, hidden=4, heads=2), to_jraph(awkward, "csr")
     params = jax.tree.map(lambda leaf: 100 * leaf, random_params(model, graph))
     results = outputs_and_gradients(lambda p: model.apply(p, graph), params)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))

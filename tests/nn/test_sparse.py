@@ -12,7 +12,8 @@ from jgnnmi._cpu.kernels import kernel, outer_sum, row_dots
 from jgnnmi._cpu.narrow import row_maxima, row_sums
 from jgnnmi._cpu.tiles import TiledMatrix, tile_count, tiled
 from jgnnmi.nn.attention import attend
-from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph, pad_rows
+from jgnnmi.nn.edges import adjacency_of
+from jgnnmi.nn.graphs import Layout, pad_graph, pad_rows
 from jgnnmi.nn.perceptron import selu
 from jgnnmi.nn.sparse import product, sparse_product
 

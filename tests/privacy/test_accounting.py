@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.stats
+from helpers import heeded
 
 import jgnnmi
 from jgnnmi import CalibrateConfig, InputError
@@ -88,7 +89,9 @@ def test_the_neighbourhood_curve_matches_integration():
 def test_calibration_spends_nearly_all_and_never_more(model):
     multipliers, budget = {}, {"epsilons": (0.01, 1000), "delta": 1e-5, "train_nodes": 900}
     for accountant in ACCOUNTANTS:
-        summary = calibrate(models=model, **budget, batch_size=20, accountant=accountant).summary
+        summary = calibrate(
+            models=model, **budget, **heeded(model, batch_size=20), accountant=accountant
+        ).summary
         assert (summary["epsilon_spent"] / summary["epsilon"]).between(0.99, 1).all()
         multipliers[accountant] = summary["noise_multiplier"]
     assert (multipliers["tight"] > 0).all()

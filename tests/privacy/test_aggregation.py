@@ -11,13 +11,17 @@ from helpers import build_method
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jgnnmi import InputError, use_kernels
-from jgnnmi.nn import to_jraph
-from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
-from jgnnmi.privacy import aggregate
+from jgnnmi import Graph, InputError, use_kernels
+from jgnnmi.methods import prepare_training
+from jgnnmi.methods.sage import neighbourhoods
+from jgnnmi.nn import to_jraph, with_edge_mask, with_edge_weights
+from jgnnmi.nn.edges import adjacency_of
+from jgnnmi.nn.graphs import Layout, pad_graph
+from jgnnmi.privacy import NoisySum, aggregate
 from jgnnmi.privacy.aggregation import noisy_sum, unit
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.noise import normal_from_bits, standard_normal
+from jgnnmi.splits import induced_subgraph
 
 NODES, KEY = 12, jax.random.key(0)
 rngs = st.integers(0, 10**6).map(np.random.default_rng)
@@ -134,21 +138,24 @@ def test_inputs_that_would_void_the_bound_are_refused(awkward, change, noise_std
         aggregate(KEY, awkward.features, graph, hops=1, noise_std=noise_std)
 
 
-def test_an_index_that_is_weighted_or_out_of_date_gives_no_numbers(awkward):
+def test_an_index_is_never_weighted_or_out_of_date(awkward):
     with use_kernels("on"):
         graph = to_jraph(awkward, "csr")
 
     def run(graph):
         return aggregate(KEY, awkward.features, graph, hops=1, noise_std=1.0)
 
-    with pytest.raises(InputError, match="set its edges to None"):
-        jax.jit(run)(graph._replace(senders=graph.senders[:5], receivers=graph.receivers[:5]))
-    with pytest.raises(InputError, match="set its edges to None"):
-        run(graph._replace(senders=graph.senders[::-1]))
-    assert np.isnan(jax.jit(run)(graph._replace(senders=graph.senders[::-1]))).all()
-    assert np.isnan(
-        run(graph._replace(edges=graph.edges.with_values(9 * graph.edges.values)))
-    ).all()
+    few = {"senders": graph.senders[:5], "receivers": graph.receivers[:5]}
+    np.testing.assert_allclose(
+        jax.jit(lambda graph: run(graph._replace(**few)))(graph),
+        run(to_jraph(awkward)._replace(**few)),
+        atol=1e-6,
+    )
+    weighted = graph.edges.with_values(9 * graph.edges.values)
+    for changed in (graph._replace(edges=weighted), with_edge_weights(graph, weighted.values)):
+        with pytest.raises(InputError, match="no weighted edges"):
+            run(changed)
+    assert np.isnan(run(type(graph)(graph.nodes, weighted, *graph[2:]))).all()
 
 
 def test_units_gradient_is_that_of_its_formula():
@@ -158,3 +165,31 @@ def test_units_gradient_is_that_of_its_formula():
         for f in (unit, lambda rows: rows / jax.numpy.linalg.norm(rows, axis=1, keepdims=True))
     )
     np.testing.assert_allclose(ours, derived, atol=1e-6)
+
+
+def test_masked_edges_stay_within_the_sensitivity():
+    def sums(edges, masked):
+        graph = to_jraph(Graph(features=np.ones((4, 1)), labels=[0, 1, 0, 1], edges=edges))
+        return NoisySum(count=1).once(KEY, np.ones((4, 1)), masked(graph))
+
+    def trained_on(graph):
+        return induced_subgraph(graph, np.arange(4) < 2)
+
+    change = sums([(0, 1), (1, 2)], trained_on) - sums([(0, 1)], trained_on)
+    assert np.linalg.norm(change) <= math.sqrt(2)
+    without = sums([(0, 1), (2, 3)], lambda graph: with_edge_mask(graph, graph.senders < 2))
+    assert without.ravel().tolist() == [1, 1, 0, 0]
+
+
+def test_sage_ndp_takes_no_weights_and_reads_no_stranger_after_a_mask(awkward):
+    method = build_method("sage_ndp", 3, {})
+    _, query, _ = prepare_training(method, awkward, np.arange(30) < 20, seed=0)
+    heavy = with_edge_weights(query.graph, np.full(len(query.graph.senders), 9.0))
+    with pytest.raises(InputError, match="no weighted edges"):
+        method.noisy_sums(np.ones((31, 2), "f4"), query._replace(graph=heavy))
+
+    graph = to_jraph(awkward)._replace(nodes=jax.numpy.arange(30)[:, None])
+    kept = (graph.senders != 5) & (graph.receivers != 5)
+    rows, present = jax.vmap(neighbourhoods(with_edge_mask(graph, kept), 30))(np.arange(30))
+    found = {(node, int(rows[node, 1 + at, 0])) for node, at in np.argwhere(present)}
+    assert found == {pair for pair in map(tuple, np.argwhere(awkward.adjacency)) if 5 not in pair}

@@ -193,7 +193,9 @@ def test_variants_of_one_method_keep_their_whole_names():
     names = [" ".join(text.get_text().split()) for text in figure.legends[0].texts]
     assert names[-1] == "gap_ndp, hops 2, max_degree 200, encoder off"
     assert len(set(names)) == 8
-    assert [axes.get_xlabel() for axes in ablations.axes] == ["hops", "max degree", "encoder"]
+    assert [axes.get_xlabel() for axes in ablations.axes] == np.repeat(
+        ["hops", "max degree", "encoder"], 4
+    ).tolist()
     assert_legible(figure)
     assert_legible(ablations)
 

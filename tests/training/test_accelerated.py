@@ -16,7 +16,8 @@ import jgnnmi
 from jgnnmi.attacks import MLPAttack
 from jgnnmi.devices import as_accelerator
 from jgnnmi.nn import GAT, GCN, GraphSAGE, to_jraph
-from jgnnmi.nn.graphs import Layout, adjacency_of, pad_graph
+from jgnnmi.nn.edges import adjacency_of
+from jgnnmi.nn.graphs import Layout, pad_graph
 from jgnnmi.nn.sparse import SparseMatrix, product
 from jgnnmi.training import programs, resident, sweep
 from jgnnmi.training.bound import WithoutFloats

@@ -10,7 +10,7 @@ from helpers import assert_trees_close
 
 from jgnnmi import InputError
 from jgnnmi.nn import GCN, MLP, to_jraph
-from jgnnmi.privacy.mechanisms import PoissonSgd
+from jgnnmi.privacy import PoissonSgd
 from jgnnmi.training import PrivateRun, Run, sweep
 
 KEY = jax.random.key(0)
@@ -176,3 +176,26 @@ def test_dp_sgd_refuses_state_and_another_population(small, graph):
         PrivateRun(Stack)(KEY, KEY, graph.nodes, small.labels, WHOLE_BATCHES)
     with pytest.raises(InputError, match="each of the mechanism's 200 examples"):
         PrivateRun(MLP(3))(KEY, KEY, graph.nodes[:50], small.labels[:50], WHOLE_BATCHES)
+
+
+@pytest.mark.parametrize("number", ["learning_rate", "weight_decay"])
+def test_adams_numbers_are_refused_beside_another_optimiser(number):
+    with pytest.raises(InputError, match=f"{number} is Adam's"):
+        Run(GCN(3), optimizer=optax.sgd(0.1), **{number: 0.01})
+
+
+@pytest.mark.parametrize("backend", ["jraph", "csr"])
+def test_a_label_without_a_logit_trains_nothing(awkward, backend):
+    run, graph = Run(GCN(2, hidden=2), epochs=2), to_jraph(awkward, backend)
+    fitting = awkward.labels.clip(max=1)
+    for given in ([awkward.labels], [fitting, awkward.labels], [np.where(fitting, -100, 0)]):
+        with pytest.raises(InputError, match="the model has 2 classes"):
+            jax.eval_shape(lambda given=given: run(KEY, graph, *given))
+    traced = jax.jit(run)(KEY, graph, fitting, awkward.labels)
+    assert np.isnan(traced.losses).all() and np.isnan(run.predict(traced.params, graph)).all()
+
+
+def test_dp_sgd_refuses_a_label_without_a_logit(awkward):
+    steps = PoissonSgd(count=1, population=30, batch_size=8, clip_norm=1.0)
+    with pytest.raises(InputError, match="the model has 2 classes"):
+        PrivateRun(nn.Dense(2))(KEY, KEY, awkward.features, awkward.labels, steps)

@@ -14,7 +14,7 @@ from jgnnmi.methods import Fitted, GATMethod, GCNMethod, Method
 from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, stream
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|changes nothing)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*no better than guessing")
 
 CELL = {"samplers": "random", "edge_access": "all_edges", "attacks": "loss", "splits": 1}
 
