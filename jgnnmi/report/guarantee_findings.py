@@ -177,7 +177,11 @@ def gap_paper_findings(results: Results) -> Findings:
         f"Each figure is from {counted(results.summary['repeats'].max(), 'training')} on one "
         "split. Settings were chosen by validation accuracy, or for sage_ndp by training accuracy.",
     )
-    yield wording.GUARANTEE, guarantee_finding(results)
+    yield (
+        wording.GUARANTEE,
+        "None: the noise comes from a seed, and no model is saved. The notes and guarantees.csv "
+        "say what each epsilon leaves out.",
+    )
 
 
 def _audience(row: pd.Series) -> str:
