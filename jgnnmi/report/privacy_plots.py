@@ -24,6 +24,7 @@ from jgnnmi.results.tables import VIOLATED, Results
 from jgnnmi.results.variants import labelled
 
 _BOUNDS = {"yeom": (":", "3"), "humphries": ("-", "_"), "gaussian": ("--", "x")}
+_PUBLISHED: dict[str, Any] = {"marker": "x", "markersize": 7}
 _LINK_FIGURES = ("auc", "tpr_at_1pct", "precision", "same_class_auc", "same_class_tpr_at_1pct")
 
 
@@ -76,9 +77,13 @@ def plot_accuracy(results: Results) -> Figure:
         for first, part in groups(rows, ["model", "variant"]):
             name = with_variant(shortened(first["model"], 30), first, ", ")
             axis.series(part, "test_acc", name, **styles[first["model"], first["variant"]])
-        if "published_test_acc" in rows:
-            style = {"color": GREY, "marker": "_", "markersize": 10, "markeredgewidth": 1.5}
-            canvas.dots(axis.places(rows), rows["published_test_acc"], "published", **style)
+            if "published_test_acc" in part:
+                color = styles[first["model"], first["variant"]]["color"]
+                canvas.dots(
+                    axis.places(part), part["published_test_acc"], color=color, **_PUBLISHED
+                )
+                where = ", on another graph" if first["stand_in"] else ""
+                canvas.name(f"published{where}", _PUBLISHED | {"color": INK, "linestyle": "none"})
         axis.finish("test accuracy, %")
 
     def title(row: Any) -> str:
