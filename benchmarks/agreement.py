@@ -76,8 +76,8 @@ _SHORT = {
     "label_only": LabelOnlyAttack(queries=16),
     "averaged": AveragedAttack(repeats=2),
 }
-# `guided` has a case of its own, and `gbase_informed` only draws otherwise on the host.
-_ELSEWHERE = ("guided", "gbase_informed")
+# `guided` has a case of its own. The other two differ from another only on the host.
+_ELSEWHERE = ("guided", "stand_in", "gbase_informed")
 _ATTACKS = [_SHORT.get(name, name) for name in (*ATTACKS, "blind") if name not in _ELSEWHERE]
 CASES: dict[str, Callable[[], Figures]] = {
     **{name: functools.partial(_study, "dense", models=name) for name in METHODS},

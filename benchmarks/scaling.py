@@ -9,9 +9,13 @@ import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import scipy.sparse
+
 import jgnnmi
 from benchmarks import ours
 from benchmarks.measuring import Measured, Pair, chosen_rows, in_new_process, middle_round, timed
+from jgnnmi.attacks.ridge import ridge_weights
 from jgnnmi.privacy.edge_weights import solved_scales
 
 LARGEST = 1_800_000
@@ -43,6 +47,28 @@ def links(nodes: int) -> Measured:
     config = jgnnmi.LinkConfig(repeats=1)
     jgnnmi.infer_links(graph, config)
     return Measured(_middle_of_three(lambda: jgnnmi.infer_links(graph, config))[0])
+
+
+def _linear_logits(graph: jgnnmi.Graph, members: np.ndarray) -> np.ndarray:
+    """Those of a linear model on two hops, for each mask of members."""
+    labels, itself = (
+        np.eye(graph.num_classes)[graph.labels],
+        scipy.sparse.eye_array(graph.num_nodes),
+    )
+    hop = (graph.adjacency + itself) / (1 + graph.adjacency.sum(1))[:, None]
+    fitted = (ridge_weights(graph.features[own], labels[own], 1.0) for own in members)
+    return np.array([5 * hop @ (hop @ (graph.features @ weights)) for weights in fitted], "f4")
+
+
+def audit(nodes: int) -> Measured:
+    """A default audit of saved logits, with 8 saved shadows."""
+    graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=nodes))
+    members = np.random.default_rng(0).random((9, nodes)) < 0.5
+    logits = _linear_logits(graph, members)
+    given = {"shadow_logits": logits[1:], "shadow_members": members[1:]}
+    seconds, results = timed(lambda: jgnnmi.audit(graph, members[0], logits[0], **given))
+    assert {"learned", "stand_in"} <= set(results.summary["attack"])
+    return Measured(seconds)
 
 
 def balancing(nodes: int) -> Measured:
@@ -97,6 +123,7 @@ _GROWTH = {
     "study, 10 to 100 targets": ("study", (1_500, 5), (1_500, 50)),
     "links, 2,000 to 20,000 nodes": ("links", (2_000,), (20_000,)),
     "links, 10,000 to 100,000 nodes": ("links", (10_000,), (100_000,)),
+    "audit, 100,000 to 1,000,000 nodes": ("audit", (100_000,), (1_000_000,)),
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
     "balanced weights, 0.9 to 9 million directed edges": ("balancing", (20_000,), (200_000,)),

@@ -14,6 +14,10 @@ class ResourceError(InputError):
     """A disk or a server failed, through no mistake of the user's. The exit status is 3."""
 
 
+class TrainingError(InputError):
+    """A user's own training raised an error, which is this one's cause."""
+
+
 class HostError(RuntimeError):
     """Another host of a distributed run was lost. The command line exits with status 3."""
 

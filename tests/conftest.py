@@ -10,9 +10,12 @@ import pytest
 from helpers import default_audit, leaking
 
 import jgnnmi
+from jgnnmi.attacks import stand_in
+from jgnnmi.engine import stand_ins
 from jgnnmi.report import layout, page
 
 REAL_GRAPHS = ("cora", "citeseer", "pubmed", "chameleon", "amazon_computers", "facebook100")
+ALL_RECIPES, USUAL_STAND_INS = dict(stand_ins.RECIPES), stand_in._USUAL
 # The folders that test the kernels, and `cli`, which runs each command as a user does.
 WITH_KERNELS = ("_cpu", "nn", "training", "cli")
 
@@ -75,6 +78,23 @@ def kernels_where_they_are_tested(request):
     """The CPU kernels double the time to compile a tiny program, so most tests use plain JAX."""
     with jgnnmi.use_kernels("auto" if request.path.parent.name in WITH_KERNELS else "off"):
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def few_stand_ins():
+    """Every default audit trains stand-ins, and most tests need only a few, of one recipe."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stand_in, "_USUAL", 8)
+        for name in list(ALL_RECIPES)[1:]:
+            patch.delitem(stand_ins.RECIPES, name)
+        yield
+
+
+@pytest.fixture
+def all_stand_ins(monkeypatch):
+    monkeypatch.setattr(stand_in, "_USUAL", USUAL_STAND_INS)
+    for name, recipe in ALL_RECIPES.items():
+        monkeypatch.setitem(stand_ins.RECIPES, name, recipe)
 
 
 @pytest.fixture

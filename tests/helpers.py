@@ -79,7 +79,8 @@ def quick_study(graph, out=None, given=None, **settings):
 
 def default_audit(graph, model, members=..., **settings):
     """An audit with the default attacks. By default the members are every other node."""
-    names = ["train", "call", "validation", "label_sets", "shadow_logits", "shadow_members", "out"]
+    names = ["train", "call", "validation", "label_sets", "shadow_logits", "shadow_members"]
+    names += ["executor", "out"]
     inputs = {name: settings.pop(name) for name in names if name in settings}
     members = np.arange(graph.num_nodes) % 2 == 0 if members is ... else members
     config = jgnnmi.AuditConfig(**{"report": False, "attack_epochs": 5} | settings)

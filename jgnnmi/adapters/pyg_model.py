@@ -1,5 +1,6 @@
 """PyTorch Geometric's modules and trainings as plain functions. Only giving one imports torch."""
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -9,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from jgnnmi.adapters.beside_torch import seeded_torch
 from jgnnmi.adapters.fresh_weights import Afresh, is_module
-from jgnnmi.adapters.pyg_data import data_like, with_training_nodes
+from jgnnmi.adapters.pyg_data import MASKS, data_like, with_training_nodes
 from jgnnmi.adapters.pyg_forward import SAY_HOW, Call, class_scores, plain_call
-from jgnnmi.adapters.user_functions import Origin, are_alike
-from jgnnmi.data.arrays import as_numbers
+from jgnnmi.adapters.user_functions import Origin, Sources, are_alike
+from jgnnmi.data.arrays import as_numbers, from_tensor
 from jgnnmi.errors import InputError
 
 _TRANSDUCTIVE_ONLY = (
@@ -36,7 +38,7 @@ class DataModel:
     def __init__(
         self, model: Any, widths: Collection[int], like: Any, call: Call | None, taught: int = 0
     ) -> None:
-        self._model = _for_queries(model) if is_module(model) else model
+        self.given, self._model = model, _for_queries(model) if is_module(model) else model
         self._widths, self._like, self._call, self._taught = widths, like, call, taught
         self._seeds = itertools.count()
 
@@ -63,7 +65,57 @@ class DataModel:
         after = alone(changed)
         return are_alike(usual, after) or not are_alike(usual[1::2], after[1::2])
 
-    def _answer(self, features: np.ndarray, edges: np.ndarray, origin: Origin, seed: int) -> Any:
+    def parameters(self) -> dict[str, np.ndarray]:
+        """All that the module's file would hold: its buffers too."""
+        state = self._model.state_dict() if is_module(self._model) else {}
+        arrays = {name: from_tensor(each) for name, each in state.items() if _is_filled(each)}
+        return {name: each for name, each in arrays.items() if isinstance(each, np.ndarray)}
+
+    def hidden_rows(
+        self, features: np.ndarray, edges: np.ndarray, *, _origin: Origin
+    ) -> dict[str, np.ndarray]:
+        found = self.layers_rows(features, edges, _origin=_origin)
+        return {name: rows for name, rows in found.items() if name}
+
+    def layers_rows(
+        self, features: np.ndarray, edges: np.ndarray, *, _origin: Origin
+    ) -> dict[str, np.ndarray]:
+        """Each output with a row a node, by its layer. That of `forward` itself has no name."""
+        found = {}
+
+        def record(name: str, _: Any, __: Any, rows: Any) -> None:
+            if _is_filled(rows) and rows.shape[:1] == features.shape[:1]:
+                found[name] = np.array(from_tensor(rows))
+
+        with contextlib.ExitStack() as hooks:
+            for name, layer in self._model.named_modules():
+                hooks.enter_context(layer.register_forward_hook(functools.partial(record, name)))
+            self._answer(features, edges, _origin, 0)
+        return found
+
+    def gradients(
+        self, slopes: np.ndarray, features: np.ndarray, edges: np.ndarray, *, _origin: Origin
+    ) -> dict[str, np.ndarray]:
+        import torch
+
+        scores = self._answer(features, edges, _origin, 0, with_gradients=True)
+        if np.shape(slopes) != scores.shape:
+            raise InputError(f"slopes must have the shape of the outputs, {tuple(scores.shape)}")
+        named = {
+            k: w for k, w in self._model.named_parameters() if w.requires_grad and _is_filled(w)
+        }
+        weighed = scores * torch.tensor(slopes).to(scores)
+        found = torch.autograd.grad(weighed.sum(), list(named.values()), materialize_grads=True)
+        return dict(zip(named, map(from_tensor, found), strict=True))
+
+    def _answer(
+        self,
+        features: np.ndarray,
+        edges: np.ndarray,
+        origin: Origin,
+        seed: int,
+        with_gradients: bool = False,
+    ) -> Any:
         import torch
 
         data = data_like(self._like, features, edges, origin)
@@ -71,8 +123,7 @@ class DataModel:
             data = data.to(next(self._model.parameters(), data.x).device)
         call = self._call or plain_call(self._model, data)
         # Seeded, so that the audit of a module that answers at random can be repeated.
-        with torch.no_grad(), torch.random.fork_rng():
-            torch.manual_seed(seed)
+        with torch.set_grad_enabled(with_gradients), seeded_torch(seed):
             try:
                 answer = call(self._model, data)
             except Exception as error:  # a user's module may raise anything
@@ -104,25 +155,35 @@ def as_training(
 
     `audited` is the user's own module, from which no training may start.
     """
-    afresh = Afresh(audited)
-    if like is None or not _takes_one_argument(train):
+    afresh, attributes = Afresh(audited), {} if like is None else like.to_dict()
+    sources = Sources(
+        (train, call), {k: v for k, v in sorted(attributes.items()) if k not in MASKS}
+    )
+    if like is None or not takes_one_argument(train):
 
         @functools.wraps(train)
         def on_arrays(*arrays: Any, **named: Any) -> Any:
             model = afresh(lambda: train(*arrays, **named))
             return as_function(model, widths, like, call) if is_module(model) else model
 
+        vars(on_arrays)["sources"] = sources
         return on_arrays
 
     def on_data(
-        features: Any, edges: Any, labels: Any, validation: Any = None, *, _origin: Origin
+        features: Any,
+        edges: Any,
+        labels: Any,
+        validation: Any = None,
+        *,
+        _origin: Origin,
+        **settings: Any,
     ) -> Any:
         validation = np.full_like(labels, -1) if validation is None else validation
         # Its queries carry its own masks too, for a model that reads the training labels.
         own = with_training_nodes(like, _origin.nodes, labels, validation)
         data = data_like(own, features.copy(), edges.copy(), _origin)
         data.y[data.test_mask.reshape(len(features), -1)[:, 0]] = -1
-        trained = afresh(lambda: train(data))
+        trained = afresh(lambda: train(data, **settings))
         if not (call or is_module(trained)):
             return trained
         taught = int(np.max([labels, validation])) + 1 if labels.ndim == 1 else 0
@@ -133,15 +194,23 @@ def as_training(
         return model
 
     on_data.__name__ = getattr(train, "__name__", "train")
+    vars(on_data)["sources"] = sources
     return on_data
 
 
-def _takes_one_argument(function: Callable[..., Any]) -> bool:
+def takes_one_argument(function: Callable[..., Any]) -> bool:
     try:
         inspect.signature(function).bind(None)
     except TypeError:
         return False
     return True
+
+
+def _is_filled(value: Any) -> bool:
+    """Whether it is a tensor, and no lazy parameter that was never used."""
+    import torch
+
+    return torch.is_tensor(value) and not torch.nn.parameter.is_lazy(value)
 
 
 def _for_queries(module: Any) -> Any:
@@ -158,6 +227,10 @@ def _for_queries(module: Any) -> Any:
     # What torch.compile wraps gives the same answers, names its parameters, and compiles nothing.
     with Detaching():
         module = copy.deepcopy(getattr(module, "_orig_mod", module)).eval()
+    return without_caches(module)
+
+
+def without_caches(module: Any) -> Any:
     for layer in module.modules():
         if getattr(layer, "cached", False) is True:  # it would answer on its first graph
             layer.cached = False

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgnnmi.data.arcs import arcs_among
-from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph import Graph, as_dense
 from jgnnmi.errors import InputError
+from jgnnmi.splits.split import QueryGraph, checked_features, checked_mask
 
 WEIGHTS = ("weights", "edge_weight", "edge_weights", "edge_attr")
 AFRESH = "train must make a new model, or reset every weight, each time that it is called"
@@ -22,6 +23,18 @@ class Origin(NamedTuple):
     nodes: np.ndarray
     edges: np.ndarray
     weights: np.ndarray | None = None
+
+
+class Sources(NamedTuple):
+    """What one of our wrappers of a training is made of, which decides its models.
+
+    Attributes:
+        code: The user's training function, and then any other functions of theirs.
+        data: The attributes of their `Data`, but for the masks that each training replaces.
+    """
+
+    code: tuple[Any, ...]
+    data: Any = None
 
 
 def parameter_among(function: Callable[..., Any], names: Sequence[str]) -> str | None:
@@ -58,6 +71,17 @@ def called(
             "your function gets no edge weights, since it has no parameter weights", stacklevel=2
         )
     return function(features, edges, *more, **named)
+
+
+def asked(function: Callable[..., Any], graph: Graph, query: QueryGraph) -> Any:
+    """Calls a function of features and edges on a query about the whole graph."""
+    features = checked_features(query, graph)
+    if features is None:
+        features = np.array(as_dense(graph.features))
+    if query.kept_features is not None:
+        features *= checked_mask(query.kept_features, graph)
+    edges = np.array(query.adjacency.nonzero(), np.int64)
+    return called(function, graph, np.arange(len(features)), features, edges)
 
 
 def are_alike(answer: np.ndarray, other: np.ndarray) -> bool:

@@ -8,10 +8,21 @@ from jgnnmi.attacks.learned import LearnedAttack
 from jgnnmi.attacks.leave_one_out import LeaveOneOut
 from jgnnmi.attacks.links import LINK_ATTACKS, LinkAttack, LinkEvidence
 from jgnnmi.attacks.mlp import MLPAttack
-from jgnnmi.attacks.protocol import Attack, Evidence, Knowledge, Outputs, Shadow, SupervisedAttack
+from jgnnmi.attacks.protocol import (
+    Attack,
+    Evidence,
+    Internals,
+    Knowledge,
+    Outputs,
+    Shadow,
+    StandIns,
+    SupervisedAttack,
+)
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
+from jgnnmi.attacks.stand_in import StandInAttack
+from jgnnmi.attacks.weights import WeightsAttack
 from jgnnmi.metrics.posteriors import log_odds
 
 __all__ = [
@@ -26,6 +37,7 @@ __all__ = [
     "GAPMLPAttack",
     "GuidedAttack",
     "InformedGBASE",
+    "Internals",
     "Knowledge",
     "LabelOnlyAttack",
     "LearnedAttack",
@@ -39,6 +51,9 @@ __all__ = [
     "Outputs",
     "Shadow",
     "ShadowMLPAttack",
+    "StandInAttack",
+    "StandIns",
     "SupervisedAttack",
+    "WeightsAttack",
     "log_odds",
 ]

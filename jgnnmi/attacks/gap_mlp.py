@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
+from jgnnmi.attacks.protocol import MOST_KNOWN, CompiledAttack, Evidence, logits_for_job
 from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeds import draw_key, seeded_rng
@@ -31,7 +31,7 @@ class GAPMLPAttack(CompiledAttack):
 
     def job(self, evidence: Evidence) -> Job[None]:
         rng = seeded_rng(*evidence.identity)
-        order = rng.permutation(len(evidence.known))
+        order = rng.permutation(len(evidence.known))[:MOST_KNOWN]
         known, membership = evidence.known[order], evidence.known_membership[order].astype(np.int32)
         inputs = draw_key(rng), logits_for_job(evidence.outputs), known, membership
         return Job(None, self._fit_and_score, inputs, (evidence.knowledge.labels,), usual_width())

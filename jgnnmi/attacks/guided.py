@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 import scipy.special
 
-from jgnnmi.attacks.network import fit_networks
+from jgnnmi.attacks.network import as_table, fit_networks
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer, Shadow, ask_each
 from jgnnmi.attacks.query_signals import QuerySignals, classes_of, guessed_graphs, neighbour_means
 from jgnnmi.attacks.rounds import OWN, Direction, Sums, against_shadows, stratified_members
@@ -24,7 +24,7 @@ from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks import NodeTask
 
-_FEWEST_A_ROUND = 8
+FEWEST_A_ROUND = 8
 _LEAST_CHANCE = 0.04  # of being IN, and of being OUT, where the members' share allows it
 _MOST_EXAMPLES, _STEPS = 120_000, 3000
 
@@ -40,7 +40,7 @@ class GuidedAttack(Attack):
     rounds: int = 4
 
     needs_task = NodeTask
-    fewest_shadows = 2 * _FEWEST_A_ROUND
+    fewest_shadows = 2 * FEWEST_A_ROUND
     usual_shadows = 128
     trains_shadows = True
 
@@ -48,28 +48,29 @@ class GuidedAttack(Attack):
         object.__setattr__(self, "rounds", whole(1)("rounds", self.rounds))
 
     def pooled_shadows(self, budget: int) -> int:
-        return self._sizes(budget)[0]
+        return round_sizes(budget, self.rounds)[0]
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
         if knowledge.train_shadows is None or knowledge.budget < self.fewest_shadows:
             raise InputError(f"guided needs train_shadows, and a budget of {self.fewest_shadows}")
-        first, *later = self._sizes(knowledge.budget)
-        return _Guide(knowledge, knowledge.shadows[:first], later)
-
-    def _sizes(self, budget: int) -> list[int]:
-        rounds = max(1, min(self.rounds, budget // _FEWEST_A_ROUND))
-        return [len(part) for part in np.array_split(range(budget), rounds)]
+        first, *later = round_sizes(knowledge.budget, self.rounds)
+        return Guide(knowledge, knowledge.shadows[:first], later)
 
 
-class _Signals(NamedTuple):
+def round_sizes(budget: int, rounds: int) -> list[int]:
+    rounds = max(1, min(rounds, budget // FEWEST_A_ROUND))
+    return [len(part) for part in np.array_split(range(budget), rounds)]
+
+
+class Signals(NamedTuple):
     """Some models' signals by model, query and node, and their `QuerySignals.residuals`."""
 
     phi: np.ndarray
     residuals: list[np.ndarray]
 
-    def joined(self, other: "_Signals") -> "_Signals":
+    def joined(self, other: "Signals") -> "Signals":
         pairs = zip(self.residuals, other.residuals, strict=True)
-        return _Signals(np.concatenate([self.phi, other.phi]), list(map(np.concatenate, pairs)))
+        return Signals(np.concatenate([self.phi, other.phi]), list(map(np.concatenate, pairs)))
 
 
 class _Learnt(NamedTuple):
@@ -79,7 +80,7 @@ class _Learnt(NamedTuple):
     sums: dict[int, Sums]
 
 
-class _Guide:
+class Guide:
     """Scores a target with its log-odds of membership."""
 
     def __init__(self, knowledge: Knowledge, first: Sequence[Shadow], sizes: list[int]) -> None:
@@ -106,7 +107,7 @@ class _Guide:
             masks = stratified_members(rng, chances, size, self._count)
             assert knowledge.train_shadows is not None
             shadows = knowledge.train_shadows(list(masks), (index,))
-            if len(shadows) < _FEWEST_A_ROUND // 2:  # the others diverged
+            if len(shadows) < FEWEST_A_ROUND // 2:  # the others diverged
                 continue
             likely = odds >= np.sort(odds)[-self._count]
             signals = self._signals([*(shadow.outputs for shadow in shadows), target], likely)
@@ -133,28 +134,33 @@ class _Guide:
 
         @functools.lru_cache(1)
         def queries(graph: QueryGraph) -> list[QueryGraph]:
-            alone = graph.induced(np.zeros(len(self._labels), bool))
-            return [alone] if likely is None else [alone, *guessed_graphs(graph, likely)]
+            if likely is None or self._knowledge.fixed_questions:
+                return [graph.without_edges()]
+            return [graph.without_edges(), *guessed_graphs(graph, likely)]
 
         if all(model.ask for model in models) and any(m.graph.adjacency.nnz for m in models):
             return ask_each((model.ask, queries(model.graph)) for model in models)
         return ([model.logits] for model in models)
 
-    def _signals(self, models: Sequence[Outputs], likely: np.ndarray | None) -> _Signals:
+    def _signals(self, models: Sequence[Outputs], likely: np.ndarray | None) -> Signals:
         phi, alone = [], []
         for model, answers in zip(models, self._answers(models, likely), strict=True):
-            logits = [tamed(each) for each in (model.logits, *answers)]
-            phi.append([self._knowledge.task.signal(each) for each in logits])
-            alone.append(logits[1])
-        residuals = [each.astype(np.float32) for each in self._query_signals.residuals(alone)]
-        return _Signals(np.array(phi, np.float32), residuals)
+            own, without_edges = self._signals_of(model, [tamed(each) for each in answers])
+            phi.append(np.array(own, np.float32))
+            alone.append(without_edges)
+        return Signals(np.array(phi), self._query_signals.residuals(alone))
+
+    def _signals_of(self, model: Outputs, answers: list[Any]) -> tuple[list[Any], np.ndarray]:
+        """One model's signals, and its logits without edges."""
+        signal = self._knowledge.task.signal
+        return [signal(each) for each in (tamed(model.logits), *answers)], answers[0]
 
     def _round(
         self,
         rng: np.random.Generator,
         shadows: Sequence[Shadow],
         target: Outputs,
-        signals: _Signals,
+        signals: Signals,
         odds: np.ndarray,
         earlier: _Learnt,
     ) -> np.ndarray:
@@ -166,18 +172,19 @@ class _Guide:
         for column in self._columns(signals, members, graphs, odds, earlier):
             examples.append(column[:-1, picked].ravel())
             own.append(column[-1].copy())
+            del column  # a view, which would keep a large array alive while the next is made
         # Each node counts as often IN as OUT, so that the last guess is not counted twice.
         share = members[:, picked].mean(axis=0)
         weights = np.where(members[:, picked], 1 - share, share) / np.maximum(
             share * (1 - share), 1e-6
         )
         weights = weights.ravel() + 1e-9
-        ratios = fit_networks(_as_rows(examples), members[:, picked].ravel(), rng, weights, _STEPS)
-        return self._prior + np.where(self._labels >= 0, ratios([_as_rows(own)])[0], 0)
+        ratios = fit_networks(as_table(examples), members[:, picked].ravel(), rng, weights, _STEPS)
+        return self._prior + np.where(self._labels >= 0, ratios([as_table(own)])[0], 0)
 
     def _columns(
         self,
-        signals: _Signals,
+        signals: Signals,
         members: np.ndarray,
         graphs: list[QueryGraph],
         odds: np.ndarray,
@@ -208,7 +215,4 @@ class _Guide:
             columns, earlier.sums[at] = against_shadows(view, members, self._classes, sums)
             yield from columns
             yield from around(columns[OWN:])
-
-
-def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
-    return np.nan_to_num(np.stack(columns, axis=1).clip(-1e9, 1e9), copy=False)
+            del columns

@@ -1,18 +1,19 @@
-"""Our own attack: a classifier trained on the shadows, each in turn standing in for the target.
+"""Our own attack: a classifier trained on the shadows, each in turn playing the target.
 
 A first round scores each node from calibrated signals. A second also knows the first's guesses
 for the neighbours, and queries the model on the training graph that they suggest.
 """
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
 
-from jgnnmi.attacks.network import fit_networks
+from jgnnmi.attacks.network import as_table, fit_networks
 from jgnnmi.attacks.protocol import (
     Attack,
     BatchScorer,
@@ -37,8 +38,11 @@ from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks import NodeTask
 from jgnnmi.training.jobs import Job, stream_groups
 
-_MOST_STAND_INS = 16  # and as many shadows answer the second round's queries
-_MOST_EXAMPLES = 60_000
+_MOST_TEACHERS = 16  # shadows that play the target, and that answer the second round's queries
+_MOST_EXAMPLES, _NODES_AT_ONCE = 60_000, 2**19
+
+# From a model and its logits without edges, to further signals with a number for each node.
+FurtherSignals = Callable[[Outputs, np.ndarray], Iterable[np.ndarray]]
 
 
 class _Model(NamedTuple):
@@ -63,56 +67,68 @@ class LearnedAttack(Attack):
     learns_from_shadows = True
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        members, rounds = (
-            shadow_members(knowledge.shadows),
-            _Rounds(knowledge, self.guessed_queries),
-        )
-        rng = seeded_rng(*knowledge.identity, "learned")
-        stand_ins = [
-            _Model(shadow.outputs, _references(members, index))
-            for index, shadow in enumerate(knowledge.shadows[:_MOST_STAND_INS])
-        ]
-        labelled = np.flatnonzero(knowledge.labels >= 0)
-        picked = [rng.permutation(labelled)[: _MOST_EXAMPLES // len(stand_ins)] for _ in stand_ins]
+        return learned_scorer(knowledge, self.guessed_queries)
 
-        def train(rows: Sequence[np.ndarray]) -> Any:
-            examples = np.concatenate([each[at] for each, at in zip(rows, picked, strict=True)])
-            answers = np.concatenate([members[index, at] for index, at in enumerate(picked)])
-            return fit_networks(examples, answers, rng)
 
-        rows = rounds.first(stand_ins)
-        first, second = train(rows), None
-        if any(shadow.outputs.graph.adjacency.nnz for shadow in knowledge.shadows):
-            second = train(rounds.second(stand_ins, rows, first(rows)))
+def learned_scorer(
+    knowledge: Knowledge, guessed_queries: bool, further: FurtherSignals = lambda *_: ()
+) -> BatchScorer:
+    members = shadow_members(knowledge.shadows)
+    rounds = _Rounds(knowledge, guessed_queries and not knowledge.fixed_questions, further)
+    rng = seeded_rng(*knowledge.identity, "learned")
+    teachers = [
+        _Model(shadow.outputs, _references(members, index))
+        for index, shadow in enumerate(knowledge.shadows[:_MOST_TEACHERS])
+    ]
+    labelled = np.flatnonzero(knowledge.labels >= 0)
+    picked = [rng.permutation(labelled)[: _MOST_EXAMPLES // len(teachers)] for _ in teachers]
+    # A model's table is large, so those of a large graph are made a few at a time, and made again.
+    step = max(1, _NODES_AT_ONCE // len(knowledge.labels))
+    first_rows = functools.lru_cache(1)(lambda at: rounds.first(teachers[at : at + step]))
 
-        def score(targets: Sequence[Outputs]) -> list[np.ndarray]:
-            models = [_Model(outputs, np.arange(len(members))) for outputs in targets]
-            guesses = first(rows := rounds.first(models))
-            return second(rounds.second(models, rows, guesses)) if second else guesses
+    def train(tables_from: Callable[[int], list[np.ndarray]]) -> Any:
+        tables = (table for at in range(0, len(teachers), step) for table in tables_from(at))
+        examples = np.concatenate([table[at] for table, at in zip(tables, picked, strict=True)])
+        answers = np.concatenate([members[index, at] for index, at in enumerate(picked)])
+        return fit_networks(examples, answers, rng)
 
-        return BatchScorer(score)
+    def second_rows(at: int) -> list[np.ndarray]:
+        return rounds.second(teachers[at : at + step], first_rows(at), first(first_rows(at)))
+
+    first, second = train(first_rows), None
+    if any(shadow.outputs.graph.adjacency.nnz for shadow in knowledge.shadows):
+        second = train(second_rows)
+    first_rows.cache_clear()
+
+    def score(targets: Sequence[Outputs]) -> list[np.ndarray]:
+        models = [_Model(outputs, np.arange(len(members))) for outputs in targets]
+        guesses = first(rows := rounds.first(models))
+        return second(rounds.second(models, rows, guesses)) if second else guesses
+
+    return BatchScorer(score)
 
 
 class _Rounds:
     """Gives each model's features, a row a node."""
 
-    def __init__(self, knowledge: Knowledge, guessed_queries: bool) -> None:
-        self._guessed_queries = guessed_queries
+    def __init__(
+        self, knowledge: Knowledge, guessed_queries: bool, further: FurtherSignals
+    ) -> None:
+        self._guessed_queries, self._further = guessed_queries, further
         self._knowledge, self._labels = knowledge, knowledge.labels
         self._members = shadow_members(knowledge.shadows)
         self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
         shadows = [shadow.outputs for shadow in knowledge.shadows]
         alone = without_edges(shadows)
-        self._signals_of = QuerySignals(knowledge, alone)
-        self._known = {
-            s: self._signals_of(s.logits, z) for s, z in zip(shadows, alone, strict=True)
-        }
-        self._signals = list(np.stack([self._known[shadow] for shadow in shadows], axis=1))
+        self._query_signals = QuerySignals(knowledge, alone)
+        signals = np.stack(list(map(self._signals_of, shadows, alone)), axis=1)
+        self._known = dict(zip(shadows, signals.swapaxes(0, 1), strict=True))
+        self._signals = list(signals)
 
     def first(self, models: Sequence[_Model]) -> list[np.ndarray]:
         new = [model.outputs for model in models if model.outputs not in self._known]
         alone = zip(new, without_edges(new), strict=True)
-        signals = self._known | {each: self._signals_of(each.logits, z) for each, z in alone}
+        signals = self._known | {each: self._signals_of(each, z) for each, z in alone}
 
         def inputs(model: _Model) -> list[Any]:
             used = np.isin(np.arange(len(self._members)), model.references)
@@ -121,7 +137,7 @@ class _Rounds:
 
         calibrated = self._calibrated((model.outputs.graph, inputs(model)) for model in models)
         return [
-            _as_rows([np.log1p(model.outputs.graph.degrees), self._knowledge.chances(), *columns])
+            as_table([np.log1p(model.outputs.graph.degrees), self._knowledge.chances(), *columns])
             for model, columns in zip(models, calibrated, strict=True)
         ]
 
@@ -138,13 +154,17 @@ class _Rounds:
             answers = self._calibrated(self._on_guessed_edges(models, likely))
             for table, mask, columns in zip(tables, likely, answers, strict=True):
                 table += [mask, *columns]
-        return list(map(_as_rows, tables))
+        return list(map(as_table, tables))
+
+    def _signals_of(self, outputs: Outputs, alone: np.ndarray) -> np.ndarray:
+        usual = self._query_signals(outputs.logits, alone)
+        return np.array([*usual, *self._further(outputs, alone)], np.float32)
 
     def _on_guessed_edges(
         self, models: Sequence[_Model], likely: Sequence[np.ndarray]
     ) -> Iterator[tuple[QueryGraph, list[Any]]]:
         """Asks each model, and its shadows, about the edges within and touching its mask."""
-        shadows, room = self._knowledge.shadows, min(len(self._members), _MOST_STAND_INS)
+        shadows, room = self._knowledge.shadows, min(len(self._members), _MOST_TEACHERS)
 
         def questions(model: _Model, mask: np.ndarray) -> list[tuple[Any, list[QueryGraph]]]:
             queries = guessed_graphs(model.outputs.graph, mask)
@@ -187,7 +207,3 @@ def _references(members: np.ndarray, index: int) -> np.ndarray:
     complement = ~(members & members[index]).any(axis=1)
     complement &= (members | members[index]).sum(axis=1) >= members.shape[1] - 1
     return np.flatnonzero(others & ~complement if (others & ~complement).any() else others)
-
-
-def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
-    return np.nan_to_num(np.array(columns, np.float32).T.clip(-1e9, 1e9))

@@ -74,20 +74,35 @@ class LeaveOneOut(Attack):
             return _scores(tamed(logits), ridge, signal, targets, pull, labels >= 0)
 
     def prepare(self, knowledge: Knowledge) -> Scorer:
-        ridge, task = built_once(knowledge, feature_ridge), knowledge.task
-        targets = task.targets
-        pull = task.centred(ridge.left_out_residuals(targets))
-
-        def score(outputs: Outputs, logits: np.ndarray) -> np.ndarray:
-            logits = tamed(task.centred(logits))
-            if outputs.ask is None and outputs.graph.adjacency.nnz:
-                logits = _unsmoothed(logits, outputs.graph, ridge)
-            return _scores(logits, ridge, task.signal, targets, pull, knowledge.labels >= 0)
+        score = LeftOut(knowledge)
 
         def each(models: Sequence[Outputs]) -> list[np.ndarray]:
-            return list(map(score, models, without_edges(models)))
+            return [
+                score(score.alone(*pair))
+                for pair in zip(models, without_edges(models), strict=True)
+            ]
 
         return BatchScorer(each)
+
+
+class LeftOut:
+    """The attack's score, from a model's logits without edges. It is a signal of other attacks."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._ridge, self._task = built_once(knowledge, feature_ridge), knowledge.task
+        self._targets, self._labelled = self._task.targets, knowledge.labels >= 0
+        self._pull = self._task.centred(self._ridge.left_out_residuals(self._targets))
+
+    def alone(self, outputs: Outputs, logits: np.ndarray) -> np.ndarray:
+        """What `without_edges` gave; or an estimate of it, for a model that cannot be queried."""
+        logits = tamed(self._task.centred(logits))
+        if outputs.ask is None and outputs.graph.adjacency.nnz:
+            return _unsmoothed(logits, outputs.graph, self._ridge)
+        return logits
+
+    def __call__(self, alone: np.ndarray) -> np.ndarray:
+        signal = self._task.signal
+        return _scores(alone, self._ridge, signal, self._targets, self._pull, self._labelled)
 
 
 def _regressors(features: Any) -> Any:

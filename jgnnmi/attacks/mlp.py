@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jgnnmi._cpu.attacker import kernel_gradient
 from jgnnmi._cpu.kernels import kernel
 from jgnnmi._cpu.switch import kernels_on
-from jgnnmi.attacks.protocol import CompiledAttack, Evidence, logits_for_job
+from jgnnmi.attacks.protocol import MOST_KNOWN, CompiledAttack, Evidence, logits_for_job
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
@@ -76,7 +76,7 @@ class MLPAttack(CompiledAttack):
     def job(self, evidence: Evidence) -> Job[None]:
         rng = seeded_rng(*evidence.identity)
         # Attackers share one order of positions, so each puts its own nodes at those.
-        order = rng.permutation(len(evidence.known))
+        order = rng.permutation(len(evidence.known))[:MOST_KNOWN]
         known, membership = evidence.known[order].astype(np.int32), evidence.known_membership[order]
         inputs = draw_key(rng), logits_for_job(evidence.outputs), known, membership
         shared = evidence.knowledge.labels, host_batches(self, len(known))

@@ -1,6 +1,6 @@
 """Small networks that learn membership from a table of signals, a row a node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jgnnmi.training.optimizers import descend
 _NETWORKS, _WIDTH = 2, 64
 _STEPS, _BATCH, _MOST_EPOCHS = 1200, 256, 30
 _SHARED_WIDTH = 104  # tables are filled up to this, so that `learned`'s rounds share programs
+_ROWS_AT_ONCE = 2**16
 _RATE, _DECAY = 0.005, 1e-3
 _LINEAR_WITHIN = 3  # standard deviations, past which a signal grows as its logarithm
 
@@ -51,13 +52,27 @@ def fit_networks(
     networks = [trained for _, trained in stream(training() for _ in range(_NETWORKS))]
 
     def log_odds(tables: Iterable[np.ndarray]) -> list[np.ndarray]:
-        jobs = (
-            Job(None, _mean, _widened(table), (networks, scaling), usual_width())
-            for table in tables
-        )
-        return [found for _, found in stream(jobs)]
+        def jobs(table: np.ndarray) -> Iterator[Job[int]]:
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                block = _widened(table[start : start + _ROWS_AT_ONCE])
+                yield Job(start, _mean, block, (networks, scaling), usual_width())
+
+        found: list[list[np.ndarray]] = []
+        for start, block in stream(job for table in tables for job in jobs(table)):
+            if start == 0:
+                found.append([])
+            found[-1].append(block)
+        return list(map(np.concatenate, found))
 
     return log_odds
+
+
+def as_table(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """A row a node, in which every number is finite."""
+    table = np.stack(columns, axis=1, dtype=np.float32, casting="unsafe")
+    np.clip(table, -1e9, 1e9, out=table)
+    table[np.isnan(table)] = 0
+    return table
 
 
 def _widened(rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ with the label -1 is never read.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +18,30 @@ from jgnnmi.tasks import NodeClassification, Task
 from jgnnmi.training.jobs import Job, stream, stream_groups
 from jgnnmi.training.resident import Resident
 
+# What an attacker is given: one answer, any answers that they ask for, or the model itself.
+OUTPUTS, QUERIES, WEIGHTS = MODEL_ACCESS = ("outputs", "queries", "weights")
+
+MOST_KNOWN = 100_000  # examples that a small network is trained on, which bounds its time
+
 Ask = Callable[[Sequence[QueryGraph]], Iterable[np.ndarray]]
+Arrays = Mapping[str, np.ndarray]
+
+
+class Internals(NamedTuple):
+    """What whoever has a model's weights can read. Each part is computed when it is called.
+
+    Attributes:
+        outputs: Gives the model's `Outputs` without any defence of its answers.
+        parameters: Gives its arrays by name. There are none for a plain function.
+        hidden_rows: Gives, on a query graph, each layer's output that has a row a node.
+        gradients: Takes a query graph and `slopes`, an array in the shape of the logits. Gives
+            the gradient of `(slopes * logits).sum()` by each parameter.
+    """
+
+    outputs: Callable[[], "Outputs"]
+    parameters: Callable[[], Arrays]
+    hidden_rows: Callable[[QueryGraph], Arrays]
+    gradients: Callable[[QueryGraph, np.ndarray], Arrays]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,12 +51,15 @@ class Outputs:
     Attributes:
         graph: The edges that the attacker has.
         logits: The model's answer on those, a row a node.
-        ask: Gives its logits on further graphs, made of those edges; None if it cannot be queried.
+        ask: Gives its logits on further graphs, which may have other edges or features; None if
+            it cannot be queried.
+        internals: None unless the attacker has the weights.
     """
 
     graph: QueryGraph
     logits: np.ndarray
     ask: Ask | None = None
+    internals: Internals | None = None
 
     def __post_init__(self) -> None:
         if is_traced(self.logits):
@@ -48,6 +74,15 @@ def with_device_logits(outputs: Outputs, logits: Any) -> Outputs:
     if isinstance(logits, Resident):
         object.__setattr__(outputs, "_resident", logits)
     return outputs
+
+
+def limited(outputs: Outputs, model_access: str) -> Outputs:
+    """Only as much of a model as that access gives."""
+    ask = None if model_access == OUTPUTS else outputs.ask
+    internals = outputs.internals if model_access == WEIGHTS else None
+    return with_device_logits(
+        dataclasses.replace(outputs, ask=ask, internals=internals), logits_for_job(outputs)
+    )
 
 
 def logits_for_job(outputs: Outputs) -> Any:
@@ -82,9 +117,7 @@ def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[
 def without_edges(models: Sequence[Outputs]) -> list[np.ndarray]:
     """Each model's logits on a graph with no edge; its given ones, if it cannot be queried."""
     asked = [each for each in models if each.ask and each.graph.adjacency.nnz]
-    answers = ask_each(
-        (each.ask, [each.graph.induced(np.zeros(len(each.logits), bool))]) for each in asked
-    )
+    answers = ask_each((each.ask, [each.graph.without_edges()]) for each in asked)
     alone = {each: logits for each, (logits,) in zip(asked, answers, strict=True)}
     return [alone.get(each, each.logits) for each in models]
 
@@ -94,6 +127,23 @@ class Shadow(NamedTuple):
 
     outputs: Outputs
     members: np.ndarray
+
+
+TrainShadows = Callable[[Sequence[np.ndarray], Identity], list[Shadow]]
+
+
+class StandIns(NamedTuple):
+    """Shadows from one of our own fast recipes, for a target whose training cannot be repeated.
+
+    Attributes:
+        recipe: Its name.
+        shadows: Gives the first so many, which all targets share.
+        train: As `Knowledge.train_shadows`.
+    """
+
+    recipe: str
+    shadows: Callable[[int], list[Shadow]]
+    train: TrainShadows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,6 +162,9 @@ class Knowledge:
             words, seeds them. None where shadows cannot be trained.
         budget: How many shadows an attack may use on one target, those given here included.
         identity: Numbers and words from which to seed the attack's randomness.
+        stand_ins: One for each recipe that is on offer.
+        fixed_questions: Whether the models answer only on their own graph, on that without
+            edges, and the attack's `questions`. A user's trainings are kept as just those answers.
     """
 
     features: Features
@@ -121,9 +174,11 @@ class Knowledge:
     task: Any = None
     prior: Callable[[], np.ndarray] | None = None
     reach: int = 3
-    train_shadows: Callable[[Sequence[np.ndarray], Identity], list[Shadow]] | None = None
+    train_shadows: TrainShadows | None = None
     budget: int = 0
     identity: Identity = ()
+    stand_ins: Sequence[StandIns] = ()
+    fixed_questions: bool = False
 
     def __post_init__(self) -> None:
         if self.task is None:
@@ -168,7 +223,9 @@ class AnyAttack:
         fewest_shadows: With this above 0, commands train shadows for it.
         usual_shadows: How many, unless the user says.
         needs_queries: Whether it calls `Outputs.ask`. Each query of a private model is charged.
+        needs_weights: Whether it reads `Outputs.internals`.
         trains_shadows: Whether it calls `Knowledge.train_shadows`.
+        needs_stand_ins: Whether it calls `Knowledge.stand_ins`.
         learns_from_shadows: Whether it trains a classifier on the shadows' membership, which must
             then be independent of the target's.
         knows_members: Whether it is told some examples' membership, and scored on the others.
@@ -179,7 +236,9 @@ class AnyAttack:
     fewest_shadows: ClassVar[int] = 0
     usual_shadows: ClassVar[int] = 8
     needs_queries: ClassVar[bool] = False
+    needs_weights: ClassVar[bool] = False
     trains_shadows: ClassVar[bool] = False
+    needs_stand_ins: ClassVar[bool] = False
     learns_from_shadows: ClassVar[bool] = False
     knows_members: ClassVar[bool] = False
     is_control: ClassVar[bool] = False
@@ -187,6 +246,17 @@ class AnyAttack:
     def pooled_shadows(self, budget: int) -> int:
         """How many of its budget it wants as `Knowledge.shadows`, which all targets share."""
         return budget
+
+    def stand_in_trainings(self, nodes: int, recipes: int, targets: int) -> int:
+        """The most stand-ins that it trains for so many targets, which a dry run reports."""
+        return 0
+
+    def questions(self, graph: QueryGraph, features: int) -> list[QueryGraph] | None:
+        """All that it will ask a model whose query graph this is, or None if that is not known.
+
+        A user's trainings can be kept, and run on an executor, only if every attack says.
+        """
+        return None if self.needs_queries or self.needs_weights else []
 
 
 class Attack(AnyAttack):

@@ -15,7 +15,7 @@ from jgnnmi.data.graph import Features
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.training.resident import array_module
 
-_MOST_FEATURES = 4096  # the commonest; their Gram matrix is factored
+_MOST_FEATURES, _CELLS_AT_ONCE = 4096, 2**23
 _RIDGES = (1.0, 8.0)  # in units of a node's squared norm
 _POWER = -0.25
 
@@ -45,17 +45,27 @@ class QuerySignals:
         Training on a node also moves every node with similar features. A ridge regression takes
         that shared part out, and leaves what is the node's own.
         """
-        centred = less_class_means(np.hstack(alone).T, classes_of(self._labels)).T
-        left = (
-            ridge.residuals(centred).reshape(len(centred), len(alone), -1) for ridge in self._ridges
-        )
-        return [each.transpose(1, 0, 2) for each in left]
+        found = [np.empty((len(alone), *alone[0].shape), np.float32) for _ in self._ridges]
+        step = max(1, _CELLS_AT_ONCE // alone[0].size)
+        for start in range(0, len(alone), step):
+            some = alone[start : start + step]
+            centred = less_class_means(np.hstack(some).T, classes_of(self._labels)).T
+            for ridge, rows in zip(self._ridges, found, strict=True):
+                left = ridge.residuals(centred).reshape(len(centred), len(some), -1)
+                rows[start : start + step] = left.transpose(1, 0, 2)
+        return found
+
+
+def commonest(features: Features) -> Features:
+    """As many of the commonest features as a Gram matrix can be factored for."""
+    if features.shape[1] <= _MOST_FEATURES:
+        return features
+    counts = np.asarray((features != 0).sum(axis=0))
+    return features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]]
 
 
 def _ridges(features: Features) -> list[Ridge]:
-    sparse = scipy.sparse.csr_array(features)
-    counts = np.bincount(sparse.indices, minlength=sparse.shape[1])
-    rows = weighted_rows(features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]], _POWER)
+    rows = weighted_rows(commonest(features), _POWER)
     return [Ridge(rows, ridge) for ridge in _RIDGES]
 
 

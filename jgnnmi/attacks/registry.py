@@ -14,6 +14,8 @@ from jgnnmi.attacks.mlp import MLPAttack
 from jgnnmi.attacks.protocol import AnyAttack
 from jgnnmi.attacks.repeated import AveragedAttack, LabelOnlyAttack
 from jgnnmi.attacks.shadow_mlp import ShadowMLPAttack
+from jgnnmi.attacks.stand_in import StandInAttack
+from jgnnmi.attacks.weights import WeightsAttack
 from jgnnmi.errors import InputError
 from jgnnmi.registry import Registry
 
@@ -50,6 +52,8 @@ ATTACKS = Registry[AnyAttack](
         "gbase_informed": InformedGBASE(),
         "learned": LearnedAttack(),
         "guided": GuidedAttack(),
+        "stand_in": StandInAttack(),
+        "weights": WeightsAttack(),
         "label_only": LabelOnlyAttack(),
         "averaged": AveragedAttack(),
         "degree": Degree(),

@@ -37,14 +37,18 @@ class LabelOnlyAttack(Attack):
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", whole(1)("queries", self.queries))
 
-    def prepare(self, knowledge: Knowledge) -> Scorer:
-        rng = seeded_rng(*knowledge.identity, "label_only")
-        draws = rng.random((self.queries, knowledge.features.shape[1]))
-        masks = draws < np.linspace(*_KEPT_SHARES, self.queries)[:, None]
+    def questions(self, graph: QueryGraph, features: int) -> list[QueryGraph]:
+        return [*self._masked(graph, features), *self._masked(graph.without_edges(), features)]
 
+    def _masked(self, graph: QueryGraph, features: int) -> list[QueryGraph]:
+        draws = seeded_rng("label_only").random((self.queries, features))
+        masks = draws < np.linspace(*_KEPT_SHARES, self.queries)[:, None]
+        used = masks[::_WITH_EDGES] if graph.adjacency.nnz else masks
+        return [graph, *(dataclasses.replace(graph, kept_features=mask) for mask in used)]
+
+    def prepare(self, knowledge: Knowledge) -> Scorer:
         def margins(outputs: Outputs, graph: QueryGraph) -> np.ndarray:
-            used = masks[::_WITH_EDGES] if graph.adjacency.nnz else masks
-            queries = [graph, *(dataclasses.replace(graph, kept_features=mask) for mask in used)]
+            queries = self._masked(graph, knowledge.features.shape[1])
             classes = np.arange(outputs.logits.shape[1])
             wins = sum(z.argmax(axis=1)[:, None] == classes for z in _asked(outputs, queries))
             return scipy.special.ndtri((wins + 0.5) / (len(queries) + 1))
@@ -69,10 +73,15 @@ class AveragedAttack(Attack):
     def __post_init__(self) -> None:
         object.__setattr__(self, "repeats", whole(1)("repeats", self.repeats))
 
+    def questions(self, graph: QueryGraph, features: int) -> list[QueryGraph]:
+        return [*self._repeated(graph), *self._repeated(graph.without_edges())]
+
+    def _repeated(self, graph: QueryGraph) -> list[QueryGraph]:
+        return [dataclasses.replace(graph, repeat=each) for each in range(self.repeats)]
+
     def prepare(self, knowledge: Knowledge) -> Scorer:
         def mean(outputs: Outputs, graph: QueryGraph) -> np.ndarray:
-            queries = [dataclasses.replace(graph, repeat=each) for each in range(self.repeats)]
-            return np.mean(list(_asked(outputs, queries)), axis=0)
+            return np.mean(list(_asked(outputs, self._repeated(graph))), axis=0)
 
         return _learned_on(knowledge, mean, LearnedAttack())
 

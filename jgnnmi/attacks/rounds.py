@@ -52,7 +52,7 @@ def against_shadows(
     """
     shadows, level = len(members), signals[:-1].mean(axis=0)
     # A model as a whole leans toward some classes, whoever its members are.
-    values = less_class_means(signals - level, classes)
+    values = less_class_means(signals - level, classes).astype(signals.dtype)
     inside = np.vstack([members, np.zeros(len(level), np.float32)])
 
     def others(rows: np.ndarray) -> np.ndarray:

@@ -89,7 +89,10 @@ def _writing(
         settings = config(**given[config])
         with results_folder(OutFlag(**given[OutFlag]).out, name) as out:
             results = call(given, settings, out)
-            terminal.show_results(name, results, out)
+            if getattr(settings, "write_shadows", None):
+                terminal.show_written_shadows(results)
+            elif not getattr(settings, "dry_run", False):  # which prints its own table
+                terminal.show_results(name, results, out)
         return int(not results.passed)
 
     return Command(name, job, {config: "", OutFlag: "", **other_groups}, run, main_flags)
@@ -170,15 +173,15 @@ _COMMANDS = (
         "train a grid of targets, attack them, and report",
         StudyConfig,
         _on_graph(study),
-        f"{_GRAPH_FLAGS} models defences epsilons attacks samplers splits max_auc out seed",
+        f"{_GRAPH_FLAGS} models defences epsilons attacks samplers splits max_auc dry_run out",
     ),
     _writing(
         "harden",
         "find the change that leaks least for the accuracy that you can spare",
         HardenConfig,
         _on_graph(harden),
-        f"{_GRAPH_FLAGS} models max_accuracy_loss model_access max_minutes private_models "
-        "defences max_auc out",
+        f"{_GRAPH_FLAGS} models max_accuracy_loss model_access max_minutes "
+        "utility defences max_auc dry_run out",
         _ON_ONE_HOST,
     ),
     _writing(
@@ -223,7 +226,7 @@ _COMMANDS = (
         "attack a model that was trained elsewhere",
         AuditConfig,
         _audit,
-        f"{_GRAPH_FLAGS} logits members validation model outputs models attacks max_auc out",
+        f"{_GRAPH_FLAGS} logits members validation model models attacks max_auc dry_run out",
         {_Audited: "", **_ON_GRAPH},
     ),
     _writing(

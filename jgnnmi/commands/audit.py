@@ -1,6 +1,7 @@
 """`audit`: the attacks, on a model that was trained elsewhere."""
 
 import os
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,15 @@ from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.driver import run
+from jgnnmi.engine.dry_run import dry_run_of
 from jgnnmi.engine.progress import NewBar
 from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.shadows import pool_parent
+from jgnnmi.engine.user_trainings import NOTHING_TO_EXECUTE, Store
+from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Predict, Train
 from jgnnmi.results.tables import Results
+from jgnnmi.supplied import batch_queue
 from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.supplied.model import SuppliedModel
 from jgnnmi.supplied.plan import Audit
@@ -33,6 +38,7 @@ def audit(
     shadow_members: Any = None,
     validation: Any = None,
     label_sets: Any = None,
+    executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
@@ -56,6 +62,7 @@ def audit(
         shadow_members: with their members, as masks of shape (shadows, nodes).
         validation: Nodes that are neither members nor non-members, given as `members` are.
         label_sets: For several labels a node: a row of 0 and 1 for each, as an array or a file.
+        executor: Runs `train`, in place of this process.
         out: As in `study`.
         progress: As in `study`.
 
@@ -70,10 +77,22 @@ def audit(
     config = config or AuditConfig()
     supplied = SuppliedModel(graph, members, model, config, validation, label_sets, call)
     given = supplied.reader.given_shadows(shadow_logits, shadow_members, config.edge_access)
-    planner = Audit(supplied, config, train, given, pool_parent(config, out))
+    if executor and not train:
+        raise InputError(NOTHING_TO_EXECUTE)
+    if config.read_shadows:
+        if given:
+            raise InputError("give read_shadows or shadow_logits, not both")
+        folder = Path(config.read_shadows).expanduser()
+        given = batch_queue.read_outputs(folder, supplied, config)
+    if config.write_shadows:
+        return batch_queue.write_lists(Path(config.write_shadows).expanduser(), supplied, config)
+    store = Store(config, pool_parent(config, out), executor)
+    planner = Audit(supplied, config, train, given, store)
+    if config.dry_run:
+        return dry_run_of(planner.plan(), progress)
 
     def work(pieces: Pieces, new_bar: NewBar) -> Results:
-        results = run(planner.plan(pieces), pieces, new_bar)
+        results = run(planner.plan(), pieces, new_bar)
         rows = ({"attack": name, "allowed": not n, "needs": n} for name, n in planner.needs.items())
         return Results({**results.tables, "attacks": pd.DataFrame(rows)}, results.notes)
 

@@ -3,14 +3,20 @@
 import dataclasses
 import math
 import os
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from jgnnmi.adapters.pyg_forward import Call
+from jgnnmi.adapters.pyg_model import takes_one_argument
+from jgnnmi.attacks.protocol import QUERIES, WEIGHTS
 from jgnnmi.commands.study import StudyConfig, plan_study
 from jgnnmi.data.graph import Graph, is_path
-from jgnnmi.defences.registry import NONE
+from jgnnmi.defences.protocol import Combined, of_answers
+from jgnnmi.defences.registry import DEFENCES, NONE
+from jgnnmi.defences.training_functions import why_not_in_torch
 from jgnnmi.engine.cells import sample_guarantee
 from jgnnmi.engine.configs import (
     METHOD_SETTINGS,
@@ -21,38 +27,51 @@ from jgnnmi.engine.configs import (
     train_fraction,
 )
 from jgnnmi.engine.driver import Plan
+from jgnnmi.engine.dry_run import Need, dry_run
 from jgnnmi.engine.gates import gate_table
+from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, graph_flags, run_in_folder
+from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.shadows import pool_parent
+from jgnnmi.engine.stand_ins import RECIPES
+from jgnnmi.engine.user_trainings import NOTHING_TO_EXECUTE, Store
 from jgnnmi.errors import InputError
 from jgnnmi.hardening.allowance import FEWEST_SHADOWS, Allowance
 from jgnnmi.hardening.canary_nodes import Planted
 from jgnnmi.hardening.candidates import (
-    MODEL_ACCESS,
     PRIVATE_EPSILONS,
     PRIVATE_MODELS,
-    QUERIES,
-    WEIGHTS,
     Candidate,
     usual_defences,
     why_undone,
 )
-from jgnnmi.hardening.search import BASELINE, Search
+from jgnnmi.hardening.costly_search import (
+    FEWEST_TRAININGS,
+    USUAL_TRAININGS,
+    CostlySearch,
+    own_trainings,
+)
+from jgnnmi.hardening.search import ACCURACIES, BASELINE, Search, Terms
+from jgnnmi.hardening.subject import Subject, subject_of
 from jgnnmi.hardening.tables import search_results
 from jgnnmi.methods.functions import Train
+from jgnnmi.methods.protocol import Method
 from jgnnmi.methods.registry import METHODS
+from jgnnmi.metrics.utility import UTILITIES
 from jgnnmi.options import number, one_of, option, positive, whole
 from jgnnmi.privacy.budget import RELEASE_DELTA
-from jgnnmi.registry import Choice
+from jgnnmi.registry import Choice, Named
 from jgnnmi.results.files import write_atomically
 from jgnnmi.results.run_lock import flag_lines
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.training.hosts import is_writer, require_one_host
 
 _PATHS = ("dataset", "data_dir", "nodes", "edges", "features", "schema")
+_OUR_TRAININGS = 3000
+_WHOLE_SEARCH = 250  # the fewest trainings with which the model itself is searched on
 
 
 def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
@@ -71,21 +90,40 @@ class HardenConfig(Shadowing, Grid):
         number(
             lambda loss: 0 <= loss < 1, "a share from 0 to below 1, such as 0.02 for two points"
         ),
-        "the accuracy, and balanced accuracy, that you can spare; 0.02 is two points",
+        "how much of the utility you can spare; 0.02 is two points",
+    )
+    utility: Choice | None = option(
+        None,
+        UTILITIES.parse_one,
+        f"{', '.join(UTILITIES)} (default: both accuracy and balanced accuracy)",
     )
     model_access: str = option(
         WEIGHTS,
-        one_of("model access", MODEL_ACCESS),
+        one_of("model access", (QUERIES, WEIGHTS)),
         "what an attacker gets: the weights, or only queries, where defences of the outputs count",
     )
     max_minutes: float | None = option(None, positive, "the time to aim for (default: no limit)")
-    max_trainings: int = option(3000, whole(250), "the most models that are trained")
-    private_models: tuple[Choice, ...] = option(
-        PRIVATE_MODELS, _private_models, "those tried in its place, at epsilon 8 and 2; or none"
+    max_trainings: int | None = option(
+        None,
+        whole(FEWEST_TRAININGS),
+        f"the most models that are trained (default: {_OUR_TRAININGS}; by a training function of "
+        f"your own, {USUAL_TRAININGS})",
+    )
+    private_models: tuple[Choice, ...] | None = option(
+        None,
+        _private_models,
+        f"those tried in its place, at epsilon 8 and 2; or none (default: "
+        f"{', '.join(PRIVATE_MODELS)}; for a training function of your own, none)",
     )
     samplers: Choice = option("random", SAMPLERS.parse_one, "the one sampler of the members")
-    train_fractions: float = option(0.5, train_fraction, "the one share that are members")
-    setting: str = option("inductive", one_of("setting", SETTINGS), "inductive or transductive")
+    train_fractions: float | None = option(
+        None, train_fraction, "the one share that are members (default: that of yours, or 0.5)"
+    )
+    setting: str | None = option(
+        None,
+        one_of("setting", SETTINGS),
+        "inductive or transductive (default: inductive, but for a Data with a mask)",
+    )
     edge_access: str = option(
         "all_edges", one_of("edge access", EDGE_ACCESS), "the edges that a query may carry"
     )
@@ -95,22 +133,35 @@ class HardenConfig(Shadowing, Grid):
 
 @executed_as_configured
 def harden(
-    graph: Graph,
+    graph: Graph | Any,
     config: HardenConfig | None = None,
     *,
     train: Train | None = None,
+    model: Any = None,
+    call: Call | None = None,
+    members: Any = None,
+    validation: Any = None,
+    executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
     """Searches defences and private methods, and confirms the best on splits that it never saw.
 
     `summary` has a row a candidate. The one `recommended` is `none` if nothing helps. With `out`
-    it is also written as `recommended.flags`, for `train`.
+    it is also written as `recommended.flags`, for `train`. For a training function of your own,
+    `defences.defend(train, results.recommended)` applies it.
 
     Args:
-        graph: The whole graph, from which members are drawn.
+        graph: The whole graph, from which members are drawn; or PyTorch Geometric's `Data`.
         config: The model and the search.
-        train: Your own training function, as in `audit`, in place of the config's `models`.
+        train: Your own training function, as in `audit`, in place of the config's `models`. It
+            runs at most 30 times by default, since candidates are screened on stand-ins. With a
+            `max_trainings` of 250 or more, they are screened on your own.
+        model: A module that it has trained, on which `call` is checked before any training.
+        call: As in `audit`.
+        members: As in `audit`; by default a `Data`'s training mask. Each split has as many.
+        validation: As in `audit`.
+        executor: As in `audit`.
         out: As in `study`.
         progress: As in `study`.
 
@@ -121,59 +172,129 @@ def harden(
         ['early_stopping:5', 'none']
     """
     require_one_host("harden")
-    config = config or HardenConfig()
-    if train is not None:
-        config = dataclasses.replace(config, models=METHODS.parse_one("train", train))
-    if config.delta is None:  # so that a private model is judged as `train --release` makes it
-        config = dataclasses.replace(config, delta=RELEASE_DELTA)
-    cell, *others = plan_study(graph, _study_config(config, BASELINE, attacks="loss")).cells
+    config, notes = config or HardenConfig(), Notes()
+    known = AuditConfig(seed=config.seed, edge_access=config.edge_access)
+    subject = subject_of(graph, members, model, train, call, validation, known, notes)
+    graph, config = subject.graph, _settled(config, subject)
+    store = Store(config, pool_parent(config, out), executor)
+    utility = None if config.utility is None else UTILITIES.resolve(config.utility).instance
+    facts: Any = {"validation": subject.validation, "utility": utility}
+
+    def checked(candidate: Candidate, attacks: str) -> Plan:
+        return plan_study(graph, _study_config(config, candidate, attacks=attacks), **facts)
+
+    cell, *others = checked(BASELINE, "loss").cells
     if others:
         raise InputError(
             f"harden takes one model, so give one {next(iter(cell.varied), 'epsilon')}"
         )
-    candidates = list(map(Candidate, config.defences or ()))
-    for candidate in candidates:
-        if reason := why_undone(candidate, config.model_access):
-            raise InputError(f"harden cannot recommend {candidate.name}: {reason}")
-        plan_study(graph, _study_config(config, candidate, attacks="strongest"))  # to check it
-    candidates = candidates or usual_defences(cell.method, config.model_access)
-    candidates += [
-        Candidate(private=model, epsilon=epsilon)
-        for epsilon in config.epsilons or PRIVATE_EPSILONS
-        for model in config.private_models
-    ]
+    if executor and cell.method.traced:
+        raise InputError(NOTHING_TO_EXECUTE)
+    candidates = _candidates(config, cell.method, train, subject)
+    for candidate in candidates[: len(config.defences or ())]:
+        checked(candidate, "strongest")
+    terms = Terms(
+        config.max_accuracy_loss,
+        config.model_access,
+        ("utility",) if utility else ACCURACIES,
+        subject.validation,
+    )
 
-    def plan(candidate: Candidate, planted: Planted, is_final: bool, **stage: Any) -> Plan:
-        own = _study_config(config, candidate, **stage, degree_control=is_final)
-        pools = pool_parent(config, out) if is_final else None
-        return plan_study(
-            planted.graph, own, None, pools, canaries=planted.nodes, with_risk=is_final
-        )
+    def plan(
+        candidate: Candidate, planted: Planted, is_final: bool, stand_in: str | None, **stage: Any
+    ) -> Plan:
+        own = _study_config(config, candidate, stand_in, **stage, degree_control=is_final)
+        more = {"canaries": planted.nodes, "with_risk": is_final}
+        pools = store.parent if is_final else None
+        return plan_study(planted.graph, own, None, pools, store, **facts | more)
+
+    def new_search(pieces: Pieces, new_bar: NewBar) -> Search:
+        most, seconds = config.max_trainings or 0, 60 * (config.max_minutes or math.inf)
+        is_costly = most < _WHOLE_SEARCH
+        ours = _OUR_TRAININGS if is_costly else most
+        allowance = Allowance(ours, seconds, (config.splits, config.shadows))
+        given = graph, plan, config.seed, allowance, terms, pieces, new_bar
+        return CostlySearch(most, *given) if is_costly else Search(*given)
+
+    if config.dry_run:
+        first = new_search(Pieces(), lambda *_: lambda: None).first_plan()
+        need = Need(cell.model, "search, at most", first.targets[0], config.max_trainings or 0)
+        return dry_run(first.trainer, [need], progress)
 
     def work(pieces: Pieces, new_bar: NewBar) -> Results:
-        seconds = 60 * (config.max_minutes or math.inf)
-        allowance = Allowance(config.max_trainings, seconds, (config.splits, config.shadows))
-        search = Search(
-            graph, plan, config.seed, allowance, config.max_accuracy_loss, pieces, new_bar
-        )
+        search = new_search(pieces, new_bar)
+        search.notes.restore(notes.saved())
+        if train:
+            search.notes.tell(f"your training was judged in the {config.setting} setting")
         best = search.run(candidates)
         if out is not None and is_writer():
             write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
-        results = search_results(search, best, config.model_access)
-        return Results(
-            {**results.tables, **_gates(search, best or BASELINE, config)}, results.notes
+        results = search_results(search, best)
+        summary = results.summary.assign(
+            judged_by=getattr(config.utility, "name", config.utility) or "",
+            own_training=not cell.method.traced,
         )
+        gates = _gates(search, best or BASELINE, config)
+        return Results({**results.tables, "summary": summary, **gates}, results.notes)
 
-    return run_in_folder(
-        out, "harden", config, work, [graph], graph_flags(graph), progress=progress
+    inputs = (
+        {"the validation nodes": digest_of(subject.validation)}
+        if subject.validation is not None
+        else {}
     )
+    results = run_in_folder(
+        out, "harden", config, work, [graph], graph_flags(graph), inputs=inputs, progress=progress
+    )
+    named = map(DEFENCES.resolve, config.defences or ())
+    return dataclasses.replace(results, _defences={each.name: each.instance for each in named})
+
+
+def _settled(config: HardenConfig, subject: Subject) -> HardenConfig:
+    """With a value for each field whose default depends on the inputs."""
+    models = METHODS.parse_one("train", subject.method) if subject.method else config.models
+    is_ours = METHODS.resolve(models).instance.traced
+    usual: dict[str, Any] = {
+        "delta": RELEASE_DELTA,  # so that a private model is judged as `train --release` makes it
+        "max_trainings": _OUR_TRAININGS if is_ours else USUAL_TRAININGS,
+        "private_models": PRIVATE_MODELS if is_ours else (),
+        "train_fractions": subject.train_fraction,
+        "setting": subject.setting,
+    }
+    settled = HardenConfig(**usual | config.given() | {"models": models})
+    if is_ours and (settled.max_trainings or 0) < _WHOLE_SEARCH:
+        raise InputError(f"max_trainings must be from {_WHOLE_SEARCH}, not {config.max_trainings}")
+    return settled
+
+
+def _candidates(
+    config: HardenConfig, method: Method, train: Train | None, subject: Subject
+) -> list[Candidate]:
+    def why_unfit(candidate: Candidate) -> str:
+        defence, reason = Combined(candidate.parts), why_undone(candidate, config.model_access)
+        if reason or not (train and takes_one_argument(train)):
+            return reason
+        is_on_theirs = of_answers(defence).parts and own_trainings(candidate)
+        return why_not_in_torch(defence) or (subject.why_not_answerable if is_on_theirs else "")
+
+    candidates = list(map(Candidate, config.defences or ()))
+    for candidate in candidates:
+        if reason := why_unfit(candidate):
+            raise InputError(f"harden cannot recommend {candidate.name}: {reason}")
+    usual = [each for each in usual_defences(method, config.model_access) if not why_unfit(each)]
+    private = [
+        Candidate(private=model, epsilon=epsilon)
+        for epsilon in config.epsilons or PRIVATE_EPSILONS
+        for model in config.private_models or ()
+    ]
+    return (candidates or usual) + private
 
 
 def _gates(search: Search, judged: Candidate, config: HardenConfig) -> dict[str, pd.DataFrame]:
     """On every attack, since the highest TPR need not come with the highest AUC."""
     record = search.records[judged]
     measured = record.confirmed[0] if record.confirmed else record.attacked or record.trained
-    gates = gate_table(measured.results.tables, config.limits())
+    allowed = measured.attacks_with(config.model_access)
+    gates = gate_table({**measured.results.tables, "summary": allowed}, config.limits())
     return {name: table.assign(defence=judged.name) for name, table in gates.items()}
 
 
@@ -188,12 +309,17 @@ def _choices(config: HardenConfig, candidate: Candidate) -> dict[str, Any]:
     return {"models": config.models, **settings}
 
 
-def _study_config(config: HardenConfig, candidate: Candidate, **stage: Any) -> StudyConfig:
-    own = {*METHOD_SETTINGS, "epsilons", "shadows", "max_auc", "max_tpr"}
+def _study_config(
+    config: HardenConfig, candidate: Candidate, stand_in: str | None = None, **stage: Any
+) -> StudyConfig:
+    own = {*METHOD_SETTINGS, "epsilons", "shadows", "max_auc", "max_tpr", "model_access"}
     shared = {k: v for k, v in config.given().items() if hasattr(StudyConfig, k) and k not in own}
     fields: dict[str, Any] = (
         shared | _choices(config, candidate) | {"defences": candidate.defence} | stage
     )
+    if stand_in and not candidate.private:  # under the model's own name, so that the rows line up
+        recipe = Named(METHODS.resolve(config.models).name, RECIPES[stand_in], repeatable=False)
+        fields = {k: v for k, v in fields.items() if k not in METHOD_SETTINGS} | {"models": recipe}
     listed = {k: [fields[k]] for k in ("models", "samplers", "defences")}
     fields |= listed | {"attack_splits": 1}
     return StudyConfig(**fields)

@@ -1,22 +1,28 @@
 """`study`: train a grid of targets, attack them, and tabulate."""
 
+import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jgnnmi.attacks.protocol import QUERIES
 from jgnnmi.data.graph import Graph, node_ids
-from jgnnmi.engine.attack_plan import Attacker, note_defences, plan_attacks
+from jgnnmi.defences.protocol import of_answers
+from jgnnmi.engine.attack_plan import Attacker, model_accesses, most_of, note_defences, plan_attacks
 from jgnnmi.engine.attack_rows import Keeping
 from jgnnmi.engine.cells import Cell, for_task, plan_cells
 from jgnnmi.engine.columns import with_setting_columns
 from jgnnmi.engine.configs import MOST_RUNS, Drawing, Grid, executed_as_configured
 from jgnnmi.engine.draws import Draw, draw_splits, target_identity
 from jgnnmi.engine.driver import Plan, run
+from jgnnmi.engine.dry_run import dry_run_of
 from jgnnmi.engine.membership import Case, Membership
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
@@ -24,13 +30,17 @@ from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_
 from jgnnmi.engine.saved_models import model_folder, save
 from jgnnmi.engine.shadows import ShadowPool, pool_parent
 from jgnnmi.engine.split_tables import sampling_tables
+from jgnnmi.engine.stand_ins import StandInSource
 from jgnnmi.engine.targets import Target, Trainer
+from jgnnmi.engine.user_trainings import NOTHING_TO_EXECUTE, Store
 from jgnnmi.errors import InputError
 from jgnnmi.methods.registry import METHODS
 from jgnnmi.methods.trained_model import TrainedModel
+from jgnnmi.metrics.utility import Utility
 from jgnnmi.options import option, switch, whole
 from jgnnmi.registry import Choice
 from jgnnmi.results.tables import Results
+from jgnnmi.results.variants import ACCESS
 from jgnnmi.tasks import NodeClassification, Task
 from jgnnmi.training.hosts import is_writer
 
@@ -55,6 +65,7 @@ def study(
     config: StudyConfig | None = None,
     *,
     splits: Sequence[Any] | None = None,
+    executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Results:
@@ -65,6 +76,7 @@ def study(
         config: The grid and the protocol.
         splits: Ready-made splits, each the members' ids, a Boolean mask, or a sampler's `Split`.
             They replace the config's samplers, train fractions and number of splits.
+        executor: Runs the trainings of a function of your own, in place of this process.
         out: A folder for the results: new, empty, or this same run's, which is then resumed.
             Without it nothing is written.
         progress: Whether a terminal or notebook shows progress bars.
@@ -79,7 +91,12 @@ def study(
         ['orig', 'all_edges', 'no_graph']
     """
     config, task = config or StudyConfig(), _checked_task(graph)
-    plan = plan_study(task, config, splits, pool_parent(config, out))
+    pools = pool_parent(config, out)
+    plan = plan_study(task, config, splits, pools, Store(config, pools, executor))
+    if executor and all(cell.method.traced for cell in plan.cells):
+        raise InputError(NOTHING_TO_EXECUTE)
+    if config.dry_run:
+        return dry_run_of(plan, progress)
     if config.save_models:
         task.refuse_unless(NodeClassification, "save_models")
         if out is None or not all(cell.method.traced for cell in plan.cells):
@@ -129,7 +146,10 @@ def plan_study(
     config: StudyConfig,
     splits: Sequence[Any] | None = None,
     pools: Path | None = None,
+    store: Store | None = None,
     *,
+    validation: np.ndarray | None = None,
+    utility: Utility | None = None,
     canaries: Mapping[str, np.ndarray] | None = None,
     with_risk: bool = True,
 ) -> Plan:
@@ -140,6 +160,9 @@ def plan_study(
         config: As in `study`.
         splits: As in `study`.
         pools: The folder of the saved shadows.
+        store: Where the trainings of a user's function run, and are kept.
+        validation: Nodes that every training holds out, and that are not scored.
+        utility: What the column `utility` is, in place of the task's own figure.
         canaries: By kind, the nodes that `harden` has planted. They are scored apart.
         with_risk: Whether each member's risk is kept.
     """
@@ -153,28 +176,57 @@ def plan_study(
     if canaries:
         planted = np.concatenate(list(canaries.values()))
         scored = task.without_labels(np.isin(np.arange(task.graph.num_nodes), planted))
+    if validation is not None:
+        scored = scored.without_labels(validation)
     drawn = draw_splits(scored.examples, config, splits, notes)
-    cases: dict[Target, Case] = {}
-    for setting, draws in itertools.product(config.setting, drawn):
-        for cell in _cells(trainer, config, setting, draws, notes):
-            pool = ShadowPool(trainer, cell, draws[0].sampling, setting, config.edge_access, pools)
-            for draw, seed in itertools.product(draws, range(config.seeds)):
-                case = Case(draw, pool, pool.identity("attacker", 0), cell.guarantee)
-                cases[_target(cell, setting, draw, seed)] = case
-
-    cells = list(dict.fromkeys(target.cell for target in cases))
-    defences, attacker = [cell.defence for cell in cells], Attacker(task, config.shadows)
-    usual, verdicts = (
-        [attacker.suited("mlp", "loss")],
-        [draws[0].exchangeability for draws in drawn],
-    )
+    accesses = model_accesses(config, QUERIES)
+    grid = [
+        (setting, draws, cell, access)
+        for setting, draws in itertools.product(config.setting, drawn)
+        for cell in _cells(trainer, config, setting, draws, validation, notes)
+        for access in accesses
+    ]
+    defences = [cell.defence for _, _, cell, _ in grid]
+    is_costly = not all(cell.method.traced for _, _, cell, _ in grid)
+    attacker = Attacker(task, config.shadows, allowed=most_of(accesses), is_costly=is_costly)
+    usual, verdicts = [attacker.suited("mlp", "loss")], [own[0].exchangeability for own in drawn]
     attacks = plan_attacks(config, usual, attacker, defences, verdicts, notes, canaries is None)
-    note_defences(defences, "inductive" in config.setting, notes)
+    note_defences(defences, "inductive" in config.setting, notes, attacks.trials)
+    if is_costly:
+        store = store or Store(config, pools, None)
+        trainer = store.trainer(trainer, attacks.trials, config.edge_access)
+
+    cases: dict[Target, Case] = {}
+    stand_ins = functools.cache(
+        functools.partial(StandInSource, trainer, scaling=config, validation=validation)
+    )
+    for setting, draws, cell, access in grid:
+        if config.model_access:
+            cell = dataclasses.replace(cell, varied={**cell.varied, ACCESS: access})
+        sampling = draws[0].sampling
+        pool = ShadowPool(
+            trainer,
+            cell,
+            sampling,
+            setting,
+            config.edge_access,
+            pools,
+            validation,
+            access,
+            check_training=config.check_training,
+        )
+        sources = pool, stand_ins(sampling, setting, of_answers(cell.defence), access)
+        for draw, seed in itertools.product(draws, range(config.seeds)):
+            case = Case(draw, *sources, access, pool.identity("attacker", 0), cell.guarantee)
+            cases[_target(cell, setting, draw, seed, validation)] = case
+    cells = list(dict.fromkeys(target.cell for target in cases))
 
     # One split has no spread between splits, so a gate takes its interval over the examples.
     lone = len(drawn[0]) == 1
     halves, errors = lone and attacks.strongest, lone and bool(config.limits())
-    keeping = Keeping(config.save_scores, with_risk, halves, errors, canaries or {})
+    keeping = Keeping(
+        config.save_scores, with_risk, halves, errors, canaries or {}, utility=utility
+    )
     measurement = Membership(
         task, scored, cases, attacks, config.edge_access, config, keeping, notes
     )
@@ -188,9 +240,14 @@ def _checked_task(given: Graph | Task) -> Task:
 
 
 def _cells(
-    trainer: Trainer, config: StudyConfig, setting: str, draws: list[Draw], notes: Notes
+    trainer: Trainer,
+    config: StudyConfig,
+    setting: str,
+    draws: list[Draw],
+    validation: Any,
+    notes: Notes,
 ) -> list[Cell]:
-    task, sizes = trainer.task, trainer.sizes((draw.split for draw in draws), setting)
+    task, sizes = trainer.task, trainer.sizes((draw.split for draw in draws), setting, validation)
     cells = plan_cells(config.models, config, task.width, sizes, notes, defences=config.defences)
     cells = for_task(cells, task, config, notes)
     for cell in cells:
@@ -204,11 +261,13 @@ def _cells(
     return cells
 
 
-def _target(cell: Cell, setting: str, draw: Draw, seed: int) -> Target:
+def _target(cell: Cell, setting: str, draw: Draw, seed: int, validation: Any) -> Target:
     sampling = draw.sampling
     names = {"setting": setting, "train_fraction": sampling.fraction, "sampler": sampling.name}
     names |= {**cell.names, "split": draw.index, "seed": seed}
-    return Target(cell, draw.split, setting, target_identity(sampling, setting, names), names)
+    return Target(
+        cell, draw.split, setting, target_identity(sampling, setting, names), names, validation
+    )
 
 
 def _model_folder(target: Target) -> str:

@@ -61,6 +61,10 @@ class Distillation(Defence):
 
     order = 1
 
+    @property
+    def trainings(self) -> int:
+        return self.folds + 1
+
     def fit(self, method: Method, run: Training) -> Fitted:
         if method.reads_labels:
             raise InputError("Distillation hides no label from a model whose queries read them")

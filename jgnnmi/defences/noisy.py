@@ -18,7 +18,7 @@ from jgnnmi.nn.sparse import product, row_squares
 from jgnnmi.options import option, positive, whole
 from jgnnmi.training.optimizers import descend
 
-_NORM, _MOMENTUM, _LEAST_NOISE = 8.0, 0.8, 0.002  # rows have that norm, beside a bias of 1
+NORM, _MOMENTUM, _LEAST_NOISE = 8.0, 0.8, 0.002  # rows have that norm, beside a bias of 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _NoisyLinear(Method):
         def noisy_gradient(weights: Any, key: Array) -> Any:
             logits, back = jax.vjp(outputs, weights)
             errors = jax.nn.softmax(logits) - jax.nn.one_hot(labels, self.classes)
-            norms = jnp.linalg.norm(errors, axis=1, keepdims=True) * math.hypot(_NORM, 1)
+            norms = jnp.linalg.norm(errors, axis=1, keepdims=True) * math.hypot(NORM, 1)
             (mean,) = back(errors * (labels != UNLABELLED)[:, None] / jnp.maximum(norms, 1) / count)
             return optax.tree.add_scale(mean, std, optax.tree.random_like(key, mean))
 
@@ -83,5 +83,5 @@ class _NoisyLinear(Method):
 
 
 def _logits(weights: Any, features: Any) -> Array:
-    factors = _NORM * jax.lax.rsqrt(jnp.maximum(row_squares(features), 1e-30))
+    factors = NORM * jax.lax.rsqrt(jnp.maximum(row_squares(features), 1e-30))
     return product(features, weights["kernel"]) * factors + weights["bias"]

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from jgnnmi.defences.protocol import Defence
 from jgnnmi.options import option, positive, whole
 
-_SURE = 5.0  # the logit of the one class that is told
+SURE = 5.0  # the logit of the one class that is told
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +24,10 @@ class LabelOnly(Defence):
     attacks = ("label_only",)
 
     def answer(self, logits: Array, key: Array) -> Array:
-        return _SURE * jax.nn.one_hot(jnp.argmax(logits), len(logits), dtype=logits.dtype)
+        return SURE * jax.nn.one_hot(jnp.argmax(logits), len(logits), dtype=logits.dtype)
 
     def probabilities(self, answers: np.ndarray) -> np.ndarray:
-        return answers / _SURE
+        return answers / SURE
 
 
 @dataclasses.dataclass(frozen=True)

@@ -72,6 +72,11 @@ class Defence(FloatTree):
         return 0
 
     @property
+    def trainings(self) -> int:
+        """How often its `fit` trains the method."""
+        return 1
+
+    @property
     def parts(self) -> tuple["Defence", ...]:
         """The single defences that it is made of."""
         return (self,)
@@ -109,6 +114,11 @@ def leaves_the_weights(part: Defence) -> bool:
     return not defining(part, "configure", "fit")
 
 
+def of_answers(defence: Defence) -> Defence:
+    """Only its parts that change nothing but the answers."""
+    return Combined(tuple(part for part in defence.parts if not changes_training(part)))
+
+
 def adapted_attacks(defence: Defence) -> list[str]:
     return list(dict.fromkeys(name for part in defence.parts for name in part.attacks))
 
@@ -125,13 +135,7 @@ def shown(defence: Defence, logits: np.ndarray) -> np.ndarray:
     return [Defence(), *defining(defence, "answer", "probabilities")][-1].probabilities(logits)
 
 
-def defend(method: Method, defence: Defence) -> Method:
-    """The method under a defence, for `fit` and `predict` by import. Give it its `classes` first.
-
-    A private method keeps its guarantee, and so takes only changes of settings and of answers.
-    """
-    if not isinstance(defence, Defence):
-        raise InputError(f"a Defence is needed, not {type(defence).__name__}")
+def defend_method(method: Method, defence: Defence) -> Method:
     method, earlier = undefended(method)
     defence = earlier + defence
     return Defended(method, defence, classes=method.classes) if defence.parts else method
@@ -139,6 +143,12 @@ def defend(method: Method, defence: Defence) -> Method:
 
 def undefended(method: Method) -> tuple[Method, Defence]:
     return (method.method, method.defence) if isinstance(method, Defended) else (method, Combined())
+
+
+def without_answers(method: Method) -> Method:
+    """The method as whoever has its weights runs it, with no defence of its answers."""
+    has_some = isinstance(method, Defended) and defining(method.defence, "answer")
+    return method._trained if isinstance(method, Defended) and has_some else method
 
 
 @dataclasses.dataclass(frozen=True)

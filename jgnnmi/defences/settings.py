@@ -13,7 +13,7 @@ class _Setting(Defence):
     _setting: ClassVar[str]
 
     def configure(self, method: Method) -> Method:
-        if self._setting not in method.settings():
+        if not method.takes(self._setting):
             raise InputError(
                 f"{type(self).__name__} changes {self._setting}, a setting that this model lacks"
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jgnnmi.attacks.controls import ControlsAndOutputs
-from jgnnmi.attacks.protocol import AnyAttack
+from jgnnmi.attacks.protocol import MODEL_ACCESS, OUTPUTS, QUERIES, WEIGHTS, AnyAttack
 from jgnnmi.attacks.registry import ATTACKS, BLIND, STRONGEST
 from jgnnmi.defences.protocol import Defence, adapted_attacks, leaves_the_weights
 from jgnnmi.defences.registry import as_text
@@ -17,7 +17,7 @@ from jgnnmi.splits.exchangeability import Verdict
 from jgnnmi.tasks import Task
 
 ADDED = "controls and outputs"
-SHADOW_SOURCES = "models, a train function, or shadow_logits with shadow_members"
+SHADOW_SOURCES = "models, a train function, read_shadows, or shadow_logits with shadow_members"
 TO_TRAIN = "shadows to train: models, or a train function"
 
 # What `strongest` chooses among. The others equal one of these, need thousands of queries, or are
@@ -58,6 +58,27 @@ class Trial:
         return self.shown and not self.is_control
 
 
+def allows(model_access: str, attack: AnyAttack) -> bool:
+    if attack.needs_weights:
+        return model_access == WEIGHTS
+    return model_access != OUTPUTS or not attack.needs_queries
+
+
+def model_accesses(config: Attacking, usual: str) -> tuple[str, ...]:
+    """The config's, or else the `usual` one. Asking for an attack on the weights gives those."""
+    asked = attacks_among(config.attacks or ())
+    if not config.model_access:
+        return (WEIGHTS if any(attack.needs_weights for attack in asked) else usual,)
+    for access in config.model_access if len(config.model_access) > 1 else ():
+        if asked and not any(allows(access, attack) for attack in asked):
+            raise InputError(f"none of these attacks can run with model_access={access}")
+    return config.model_access
+
+
+def most_of(accesses: Iterable[str]) -> str:
+    return max(accesses, key=MODEL_ACCESS.index)
+
+
 @dataclasses.dataclass(frozen=True)
 class Attacker:
     """What the inputs give the attacker.
@@ -65,15 +86,19 @@ class Attacker:
     Attributes:
         shadows: How many shadows each attack may use; None for as many as it usually wants.
         can_train: Whether shadows can be trained here.
-        can_query: Whether the target answers further queries.
+        model_access: The most that the inputs give of the target.
+        allowed: The most that the user lets the attacker have of it.
         independent: Whether the shadows' members were drawn regardless of the target's.
+        is_costly: Whether the shadows come from a user's own training function.
     """
 
     task: Task
     shadows: int | None
     can_train: bool = True
-    can_query: bool = True
+    model_access: str = WEIGHTS
+    allowed: str = QUERIES
     independent: bool = True
+    is_costly: bool = False
 
     def lacks(self, attack: AnyAttack) -> str:
         """What an attack still needs, or "" if it can run."""
@@ -83,11 +108,17 @@ class Attacker:
             return "shadows whose members were drawn independently of the model's"
         if attack.trains_shadows and not self.can_train:
             return TO_TRAIN
-        asks_shadows = attack.needs_queries and attack.fewest_shadows
-        if asks_shadows and not (self.can_query and self.can_train):
+        can_query, asks_shadows = self.model_access != OUTPUTS, attack.fewest_shadows > 0
+        if attack.needs_queries and asks_shadows and not (can_query and self.can_train):
             return f"the model as a function, in Python, and {TO_TRAIN}"
-        if attack.needs_queries and not self.can_query:
+        if attack.needs_queries and not can_query:
             return "the model as a function, in Python"
+        if attack.needs_weights and self.model_access != WEIGHTS:
+            return "the model's weights: a saved model, or a torch module"
+        if attack.needs_weights and asks_shadows and not self.can_train:
+            return TO_TRAIN
+        if not allows(self.allowed, attack):
+            return f"model_access={WEIGHTS if attack.needs_weights else QUERIES}"
         if self.shadows is not None and self.shadows < attack.fewest_shadows:
             return f"at least {attack.fewest_shadows} shadows" if self.shadows else "shadows"
         return ""
@@ -147,6 +178,8 @@ def plan_attacks(
     further = list(usual) if config.attacks is None else []
     if STRONGEST in asked:
         further += _STRONGEST_AMONG
+        if missing_inputs["guided"] and (attacker.is_costly or not attacker.can_train):
+            further.append("stand_in")
     if config.attacks is None or config.limits() or STRONGEST in asked:
         further += required
     if config.degree_control:
@@ -159,7 +192,9 @@ def plan_attacks(
     if BLIND in asked and not real:
         name = attacker.suited("mlp", "loss")
         real = [Trial(name, _with_epochs(ATTACKS[name], config.attack_epochs))]
-    with_added = with_added and attacker.can_train and shadows > 0
+    # A blind model is one more training, which of a user's must be asked for.
+    affordable = attacker.can_train and (BLIND in asked or not attacker.is_costly)
+    with_added = with_added and affordable and shadows > 0
     if BLIND in asked or with_added:
         trials += [Trial(t.name, t.attack, blind=True, shown=BLIND in asked) for t in real]
     if with_added:
@@ -192,15 +227,19 @@ def note_untried(name: str, need: str, notes: Notes) -> None:
     notes.untried(f"the attack {name} was not run ({remedy})")
 
 
-def note_defences(defences: Iterable[Defence], inductive: bool, notes: Notes) -> None:
-    """Notes what an attacker who has the weights would find, since no attack here reads them."""
+def note_defences(
+    defences: Iterable[Defence], inductive: bool, notes: Notes, trials: Sequence[Trial] = ()
+) -> None:
+    """Notes what an attacker who has the weights would find, if no attack here reads them."""
+    if any(trial.attack.needs_weights for trial in trials):
+        return
     for part in (part for defence in defences for part in defence.parts):
         if leaves_the_weights(part):
             notes.understate(f"{as_text(part)} does not stop anyone who has the model's weights")
         if part.stores_training_rows and inductive:
             notes.untried(
                 f"the weights of {as_text(part)} give its members away, and no attack here "
-                "reads them"
+                "reads them (give model_access=weights)"
             )
 
 
@@ -210,6 +249,10 @@ def _required(attacker: Attacker, defences: Sequence[Defence]) -> list[str]:
     with_shadows = attacker.suited("learned", "lira")
     if attacker.can_train or not attacker.lacks(ATTACKS[with_shadows]):
         names.append(with_shadows)
+    elif not attacker.lacks(ATTACKS["stand_in"]):
+        names.append("stand_in")
+    if not attacker.lacks(ATTACKS["weights"]):
+        names.append("weights")
     names += [name for defence in defences for name in adapted_attacks(defence)]
     return list(dict.fromkeys(names))
 

@@ -23,6 +23,7 @@ from jgnnmi.metrics.roc import (
     roc_figures,
     tprs_along_curve,
 )
+from jgnnmi.metrics.utility import Utility
 from jgnnmi.privacy.guarantee import uncached
 from jgnnmi.privacy.statement import headline
 from jgnnmi.results.pieces import Piece
@@ -49,6 +50,7 @@ class Keeping(NamedTuple):
         errors: Each figure's standard error over the examples, which gives one split an interval.
         canaries: By kind, the examples whose AUC is kept apart.
         figures: The target's accuracy, where the task's labels are guesses and would misstate it.
+        utility: What the column `utility` is, in place of the task's own figure.
     """
 
     scores: bool = False
@@ -57,6 +59,7 @@ class Keeping(NamedTuple):
     errors: bool = False
     canaries: Mapping[str, np.ndarray] = {}
     figures: Mapping[str, Any] = {}
+    utility: Utility | None = None
 
 
 def target_piece(
@@ -100,8 +103,17 @@ class _Rows:
     def __init__(self, task: Task, view: View, keeping: Keeping) -> None:
         self._examples, self._view, self._keeping = task.examples, view, keeping
         self._members = view.draw.split.members
+        self._known_errors: dict[tuple[int, int], dict[str, float]] = {}
+
+        def figures(logits: np.ndarray) -> dict[str, Any]:
+            found, labels = task.figures(logits, self._members), self._examples.labels
+            if keeping.utility:
+                tested = ~self._members & (labels != UNLABELLED)
+                found["utility"] = float(keeping.utility(logits[tested], labels[tested]))
+            return found
+
         own, blind = (
-            task.figures(outputs.logits, self._members) if outputs else NO_ACCURACY
+            figures(outputs.logits) if outputs else NO_ACCURACY
             for outputs in (view.outputs, view.blind)
         )
         # By whether a trial is blind. Every row says whether the real target learned anything.
@@ -151,13 +163,17 @@ class _Rows:
         }
         if self._keeping.errors:
             tested = np.sum(~self._members & (self._examples.labels != UNLABELLED))
-            accuracy, errors = (
-                figures.get("test_acc", math.nan),
-                roc_errors(scores[scored], members),
-            )
-            errors["test_acc"] = math.sqrt(accuracy * (1 - accuracy) / tested)
+            accuracy, errors = figures.get("test_acc", math.nan), self._errors(scores, scored)
+            errors = errors | {"test_acc": math.sqrt(accuracy * (1 - accuracy) / tested)}
             figures |= {f"{figure}_error": error for figure, error in errors.items()}
         return figures
+
+    def _errors(self, scores: np.ndarray, scored: np.ndarray) -> dict[str, float]:
+        """An attack that knows no members has the same in every repeat, and they are slow."""
+        scored = np.sort(scored)
+        if (key := (id(scores), hash(scored.tobytes()))) not in self._known_errors:
+            self._known_errors[key] = roc_errors(scores[scored], self._members[scored])
+        return self._known_errors[key]
 
 
 def _halves(members: np.ndarray) -> np.ndarray:

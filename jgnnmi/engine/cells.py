@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from jgnnmi.defences.protocol import Defence, defend, defining, undefended
+from jgnnmi.defences.protocol import Defence, defend_method, defining, undefended
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import preflight
 from jgnnmi.engine.configs import METHOD_SETTINGS, FeatureScaling, Privacy
@@ -195,7 +195,7 @@ def _defended(
         yield named, {}
     for defence in map(DEFENCES.resolve, defences or ()):
         try:
-            method = defend(named.instance, defence.instance)
+            method = defend_method(named.instance, defence.instance)
         except InputError as error:
             raise InputError(f"{named.name} cannot take {defence.name}: {error}") from error
         repeatable = named.repeatable and defence.repeatable

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from jgnnmi._cpu.switch import KERNELS, use_kernels_of
-from jgnnmi.adapters.shared_gpu import leave_room_for_torch
+from jgnnmi.adapters.beside_torch import leave_room_for_torch
+from jgnnmi.attacks.protocol import MODEL_ACCESS
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.devices import deterministic
@@ -21,8 +22,10 @@ from jgnnmi.options import (
     one_or_several,
     option,
     path,
+    positive,
     several,
     switch,
+    text,
     whole,
 )
 from jgnnmi.privacy.accountant import ACCOUNTANTS, parse_delta, parse_epsilon
@@ -70,7 +73,21 @@ class Sweeping(Execution):
 
 class OwnCode(Options):
     same_code: bool = option(
-        False, switch, "resume a run with code of your own, which you vouch has not changed"
+        False, switch, "go on from what code of your own has made, which you vouch has not changed"
+    )
+
+
+class UsersTrainings(OwnCode):
+    """For a training function of the user's own, which is given in Python."""
+
+    train_name: str | None = option(
+        None, text, "names your training's code, in place of its hash; change the two together"
+    )
+    check_training: bool = option(
+        False, switch, "run your training up to 17 more times, to check it and find its setting"
+    )
+    max_training_minutes: float | None = option(
+        None, positive, "on an executor, stop if no training finishes for so long"
     )
 
 
@@ -115,7 +132,7 @@ class Gates(Options):
         return {figure: limit for figure, limit in limits.items() if limit is not None}
 
 
-class Shadowing(Snowballing, Gates):
+class Shadowing(Snowballing, Gates, UsersTrainings):
     """What `study`, `audit` and `harden` share: the shadows, and the attacker's training."""
 
     shadows: int | None = option(
@@ -125,6 +142,9 @@ class Shadowing(Snowballing, Gates):
     )
     shadow_dir: str | None = option(
         None, path, "where shadows are saved, and found again (default: OUT/shadows)"
+    )
+    dry_run: bool = option(
+        False, switch, "print the trainings that it needs, and their likely time from one, and stop"
     )
     scored_share: float = option(
         0.2,
@@ -144,6 +164,12 @@ class Attacking(Shadowing):
         ATTACKS.parse,
         f"{', '.join(ATTACKS)}, strongest, blind (default: mlp, leave_one_out, learned, and any "
         "that suit a defence)",
+    )
+    model_access: tuple[str, ...] | None = option(
+        None,
+        several(one_of("model access", MODEL_ACCESS)),
+        "what the attacker gets: outputs, queries or weights (default: queries; in an audit, all "
+        "that you give)",
     )
     degree_control: bool = option(True, switch, "add the controls; --nodegree_control omits them")
     save_scores: bool = option(False, switch, "keep each node's score, as the table scores")

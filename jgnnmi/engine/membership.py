@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow
+from jgnnmi.attacks.protocol import Knowledge, Outputs, Shadow, limited
 from jgnnmi.data.graph import UNLABELLED, Features, title
-from jgnnmi.engine.attack_plan import AttackPlan
+from jgnnmi.engine.attack_plan import AttackPlan, most_of
 from jgnnmi.engine.attack_rows import Keeping, target_piece
 from jgnnmi.engine.attack_tables import attack_tables, retrained_table
 from jgnnmi.engine.columns import guarantee_table, with_bounds, with_joint
@@ -22,6 +22,7 @@ from jgnnmi.engine.progress import Advance, NewBar, lazy_bar
 from jgnnmi.engine.scaler_choice import attackers_features
 from jgnnmi.engine.shadows import Answers, ShadowSource
 from jgnnmi.engine.split_tables import sampling_tables
+from jgnnmi.engine.stand_ins import StandInSource
 from jgnnmi.engine.targets import Target, query_models
 from jgnnmi.engine.views import View, run_trials
 from jgnnmi.privacy.guarantee import Guarantee, uncached
@@ -41,6 +42,8 @@ class Case:
     Attributes:
         draw: Its members, and the examples that are scored.
         shadows: Consecutive targets with the same source share its shadows.
+        stand_ins: What an attack may train in the shadows' place.
+        model_access: What the attacker gets of the target.
         attack_seed: The seed of the attacks that learn from those shadows.
         guarantee: The one that its rows state.
         is_retraining: Whether it only shows how much the figures vary between trainings.
@@ -48,6 +51,8 @@ class Case:
 
     draw: Draw
     shadows: ShadowSource
+    stand_ins: StandInSource
+    model_access: str
     attack_seed: Identity
     guarantee: Guarantee | None
     is_retraining: bool = False
@@ -60,7 +65,6 @@ class Membership:
     Attributes:
         known: The task as the attacker knows it.
         scored: The same, without the labels of any examples that no figure counts.
-        queryable: Whether attacks may ask the models more than their first answer.
         least_reach: The hops over which a target may be changed, if its shadows reach less far.
     """
 
@@ -72,7 +76,6 @@ class Membership:
     scaling: FeatureScaling
     keeping: Keeping
     notes: Notes
-    queryable: bool = True
     least_reach: int = 0
 
     def measure(
@@ -82,7 +85,8 @@ class Membership:
             accesses = () if target.supplied else self.edge_access
             return {access: self.known.query(target.split, access) for access in accesses}
 
-        answers = query_models(((t, model, queries(t)) for t, model in models), self.queryable)
+        most = most_of(case.model_access for case in self.cases.values())
+        answers = query_models(((t, model, queries(t)) for t, model in models), most)
         on_shadow = lazy_bar(new_bar, f"{title(self.known.graph)}: shadows for single targets")
         for target, views in run_trials(self._views(answers, on_shadow), self.attacks.trials):
             keeping = Keeping(risk=False) if self.cases[target].is_retraining else self.keeping
@@ -122,6 +126,7 @@ class Membership:
                     (access,) = self.edge_access
                     outputs = {access: target.supplied}
                     self._compare_accuracy(target.supplied, target.split, knowledge[access])
+                outputs = {k: v and limited(v, case.model_access) for k, v in outputs.items()}
                 views = [
                     View(
                         names={**target.names, "edge_access": access},
@@ -132,6 +137,7 @@ class Membership:
                         blind=None if case.is_retraining else blind.get(access),
                         identity=(*target.identity, access),
                         is_retraining=case.is_retraining,
+                        model_access=case.model_access,
                     )
                     for access in self.edge_access
                 ]
@@ -139,6 +145,12 @@ class Membership:
 
     def _knowledge(self, case: Case, on_shadow: Advance) -> dict[str, Knowledge]:
         source = case.shadows
+        pooled = source.shadows(self.attacks.pooled_shadows, self.notes)
+        inside = next((s.outputs.internals for own in pooled.values() for s in own), None)
+        if inside and source.is_users and not inside.parameters():
+            self.notes.understate(
+                "the attack weights found none to read, as in a model that is a plain function"
+            )
         return {
             access: Knowledge(
                 self._features,
@@ -150,17 +162,25 @@ class Membership:
                 train_shadows=source.shadow_trainer(access, self.notes, on_shadow),
                 budget=self.attacks.shadows,
                 identity=(*case.attack_seed, access),
+                stand_ins=case.stand_ins.offered(access, self.notes, on_shadow),
+                fixed_questions=source.fixed_questions,
             )
-            for access, shadows in source.shadows(self.attacks.pooled_shadows, self.notes).items()
+            for access, shadows in pooled.items()
         }
 
-    def _blind_answers(self, source: ShadowSource) -> Iterator[tuple[Split, Answers]]:
+    def blind_splits(self, source: ShadowSource) -> list[Split]:
+        """Those on whose query graphs a blind model from this source is attacked."""
+        return self._splits(source) if any(trial.blind for trial in self.attacks.trials) else []
+
+    def _splits(self, source: ShadowSource) -> list[Split]:
         own = (c for c in self.cases.values() if c.shadows is source and not c.is_retraining)
-        splits = list(dict.fromkeys(case.draw.split for case in own))
-        if any(trial.blind for trial in self.attacks.trials):
+        return list(dict.fromkeys(case.draw.split for case in own))
+
+    def _blind_answers(self, source: ShadowSource) -> Iterator[tuple[Split, Answers]]:
+        if splits := self.blind_splits(source):
             yield from source.blind_answers(splits)
         else:
-            yield from ((split, {}) for split in splits)
+            yield from ((split, {}) for split in self._splits(source))
 
     @functools.cached_property
     def _features(self) -> Features:

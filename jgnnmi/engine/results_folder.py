@@ -178,5 +178,5 @@ def _decisive(config: Options) -> dict[str, str]:
     return {
         name: spelled(value)
         for name, value in config.given().items()
-        if not name.endswith("_dir") and name not in ("report", "same_code")
+        if not name.endswith("_dir") and name not in ("report", "same_code", "max_training_minutes")
     }

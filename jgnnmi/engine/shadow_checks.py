@@ -23,6 +23,7 @@ from jgnnmi.tasks import NodeTask
 _SOMEWHAT, _VISIBLY, _CLEARLY = 2, 3, 4  # standard errors
 _LEAST_LEAD = 0.03  # in ranks from 0 to 1, where a lead is about the AUC less a half
 _MOST_DECOYS = 6
+MOST_CHECKS = 1 + 2 * _MOST_DECOYS  # trainings
 _FEWEST_NODES = 10  # of fewer, the spread is not known
 _USUAL_SPREAD = 0.1  # of accuracies
 
@@ -43,6 +44,37 @@ class Lesson(NamedTuple):
 
 # The outputs of a model that was trained on a lesson, or None if it diverged.
 Teach = Callable[[Lesson], np.ndarray | None]
+
+
+def check_from_answers(
+    shadows: Sequence[Shadow],
+    sampling: Sampling,
+    members: np.ndarray | None,
+    scored: NodeTask,
+    notes: Notes,
+    may_train: bool,
+) -> None:
+    """What the shadows show by themselves, with no further training.
+
+    Where that is unclear, `check_trained` decides if it `may_train`. Otherwise it is a doubt.
+    """
+    fits = _Fits(shadows, scored)
+    carried = fits.carry_over() if sampling.sampler.ignores_edges else 0
+    if max(carried, fits.recency()) > _CLEARLY:
+        raise InputError(f"each shadow fits the members of those before it; {AFRESH}")
+    if may_train:
+        return
+    find_out = f"check_training finds out, with up to {MOST_CHECKS} more trainings"
+    if members is not None and fits.favour(members):
+        notes.doubt(
+            "the shadows fit the audited model's members: either those are simply easier, or "
+            f"train starts from that model or ignores its argument; {find_out}"
+        )
+    elif fits.own_members() < _VISIBLY:
+        notes.doubt(
+            "the shadows do not visibly fit their own members: either train hardly overfits, or it "
+            f"ignores the labels and the train_mask that it is given; {find_out}"
+        )
 
 
 def check_trained(
@@ -188,7 +220,13 @@ class _Fits:
         after = ~(before | self._masks)
         both = before.any(axis=0) & after.any(axis=0)
         early, late = (self.ranks[:, both].mean(0, where=out[:, both]) for out in (before, after))
-        return _in_errors(late - early)
+        return _if_large(late - early)
+
+    def recency(self) -> float:
+        """In standard errors, how much better a shadow fits earlier members than later ones."""
+        fit, membership = (rows - rows.mean(axis=0) for rows in (self.ranks, self._masks))
+        terms = (fit[1:] * membership[:-1] - fit[:-1] * membership[1:]).mean(axis=0)
+        return _if_large(terms / max(np.mean(membership**2), 1e-9))
 
     def leads(self, nodes: np.ndarray) -> np.ndarray:
         return np.array([_lead(ranks, nodes[self.labelled]) for ranks in self.ranks])
@@ -217,6 +255,11 @@ def _lead(values: np.ndarray, nodes: np.ndarray) -> float:
 def _is_clear_lead(values: np.ndarray, nodes: np.ndarray, errors: float = _CLEARLY) -> bool:
     error = values.std() * math.sqrt(1 / nodes.sum() + 1 / (~nodes).sum())
     return _lead(values, nodes) > max(errors * error, _LEAST_LEAD)
+
+
+def _if_large(leads: np.ndarray) -> float:
+    """In standard errors, or 0 for a slight lead, which all of a shadow's nodes may share."""
+    return _in_errors(leads) if len(leads) and leads.mean() > _LEAST_LEAD else 0.0
 
 
 def _in_errors(terms: np.ndarray) -> float:

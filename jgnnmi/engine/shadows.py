@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.attacks.protocol import QUERIES, Outputs, Shadow, TrainShadows
 from jgnnmi.data.graph import UNLABELLED, fingerprint
 from jgnnmi.defences.protocol import undefended
 from jgnnmi.defences.registry import as_text
@@ -19,28 +19,25 @@ from jgnnmi.engine.draws import Sampling
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import Advance
 from jgnnmi.engine.results_folder import digest_of
-from jgnnmi.engine.shadow_checks import Lesson, check_trained
+from jgnnmi.engine.shadow_checks import Lesson, check_from_answers, check_trained
 from jgnnmi.engine.targets import Target, Trainer, answer, query_models
 from jgnnmi.memory import check_room
 from jgnnmi.methods.family import UNNAMED_IN_POOLS
 from jgnnmi.methods.registry import revision_of
 from jgnnmi.methods.trained_model import TrainedModel
+from jgnnmi.results.folder import SHADOWS
 from jgnnmi.results.pools import PooledModel, PoolFolder
 from jgnnmi.seeds import Identity, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 
-# A block's splits decide its shapes and its noise, so no model depends on the size of the pool.
-_BLOCK = 16
-
 Answers = Mapping[str, Outputs | None]  # by query graph
-TrainShadows = Callable[[Sequence[np.ndarray], Identity], list[Shadow]]
 
 
 def pool_parent(config: Shadowing, out: str | os.PathLike[str] | None) -> Path | None:
     if config.shadow_dir:
         return Path(config.shadow_dir).expanduser()
-    return None if out is None else Path(out, "shadows").expanduser()
+    return None if out is None else Path(out, SHADOWS).expanduser()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +47,7 @@ class GivenShadows:
     given: list[Shadow]
     edge_access: tuple[str, ...]
     reach = 0
+    is_users = fixed_questions = False
 
     def shadows(self, size: int, notes: Notes) -> dict[str, list[Shadow]]:
         return dict.fromkeys(self.edge_access, self.given)
@@ -68,8 +66,10 @@ class ShadowPool:
     Attributes:
         edge_access: The query graphs on which they are asked.
         parent: The folder under which they are saved, and found again.
-        queryable: Whether an attack may ask them more. It must not, if it cannot ask the target.
+        model_access: What an attack gets of them, which must be no more than of the target.
         audited_members: In an audit, the model's own members, which no shadow may remember.
+        check_training: Whether a user's function may be run further, to check it.
+        block: How many share their shapes and their noise, so that none depends on the pool's size.
     """
 
     trainer: Trainer
@@ -79,12 +79,23 @@ class ShadowPool:
     edge_access: tuple[str, ...]
     parent: Path | None = None
     validation: np.ndarray | None = None
-    queryable: bool = True
+    model_access: str = QUERIES
     audited_members: np.ndarray | None = None
+    check_training: bool = False
+    block: int = 16
 
     @property
     def reach(self) -> int:
         return self.cell.method.reach
+
+    @property
+    def is_users(self) -> bool:
+        """Whether its models come from a user's own code, which we cannot compile or save."""
+        return not self.cell.method.traced
+
+    @property
+    def fixed_questions(self) -> bool:
+        return self.trainer.fixed_questions and self.is_users
 
     def identity(self, purpose: str, index: int) -> Identity:
         sampling, epsilon = self.sampling, self.cell.budget and self.cell.budget.epsilon
@@ -106,20 +117,23 @@ class ShadowPool:
         shadows = self._as_shadows(self._models("shadow", size), self.edge_access, notes)
         checked = shadows[self.edge_access[0]]
         # A traced training is a pure function of its arguments, and needs no check.
-        if not self.cell.method.traced and len(checked) >= 2:
+        if self.is_users and len(checked) >= 2:
             task: Any = self.trainer.task
             scored = task.without_labels(self.sampling.graph.labels == UNLABELLED)
             teach = functools.partial(self._after_lesson, checked[0].outputs.graph)
-            check_trained(checked, self.sampling, self.audited_members, task, scored, teach, notes)
+            members = self.audited_members
+            check_from_answers(checked, self.sampling, members, scored, notes, self.check_training)
+            if self.check_training:
+                check_trained(checked, self.sampling, members, task, scored, teach, notes)
         return shadows
 
     def blind_answers(self, splits: Sequence[Split]) -> Iterator[tuple[Split, Answers]]:
         """On each split's query graphs, the answers of a model that was trained on another."""
-        models = (model for _, model in self._models("blind", len(splits)))
+        models = (model for _, model in self._models("blind", len(splits), splits))
         return self._answers(zip(splits, models, strict=True), self.edge_access)
 
-    def shadow_trainer(self, access: str, notes: Notes, advance: Advance) -> TrainShadows | None:
-        """An attack's `train_shadows`. Those depend on a target, so none is saved."""
+    def shadow_trainer(self, access: str, notes: Notes, advance: Advance) -> TrainShadows:
+        """An attack's `train_shadows`. Those depend on a target, so ours are not saved."""
 
         def train(masks: Sequence[np.ndarray], key: Identity) -> list[Shadow]:
             identities = [(*self.identity("chosen", at), *key) for at in range(len(masks))]
@@ -135,28 +149,44 @@ class ShadowPool:
 
         return train
 
-    def _models(self, purpose: str, size: int) -> list[tuple[Split, TrainedModel]]:
+    def planned(self, purpose: str, size: int, queried_as: Sequence[Split] = ()) -> list[Target]:
+        """The first `size` trainings for a purpose, and the rest of their block."""
+        targets = [t for start in range(0, size, self.block) for t in self._block(purpose, start)]
+        for place, split in enumerate(queried_as):
+            targets[place] = dataclasses.replace(targets[place], queried_as=split)
+        return targets
+
+    def folder(self, purpose: str) -> PoolFolder | None:
+        """Where our own models are saved. The trainer keeps those of a user's code."""
+        task = self.trainer.task
+        if self.parent and task.repeatable and self.cell.repeatable and self.sampling.repeatable:
+            return PoolFolder(self.parent, {**self._recipe(), "purpose": purpose})
+        return None
+
+    def _models(
+        self, purpose: str, size: int, queried_as: Sequence[Split] = ()
+    ) -> list[tuple[Split, TrainedModel]]:
         """The first `size` models for a purpose, each with its split."""
-        task, folder = self.trainer.task, None
+        task, folder = self.trainer.task, self.folder(purpose) if size else None
         check_room(4.0 * size * task.graph.num_nodes * task.width, f"the outputs of {size} shadows")
-        repeatable = task.repeatable and self.cell.repeatable and self.sampling.repeatable
-        if self.parent and size and repeatable:
-            folder = PoolFolder(self.parent, {**self._recipe(), "purpose": purpose})
         saved = {i: found for i in range(size) if folder and (found := folder.load(i))}
         check_hosts_agree(repr(list(saved)), "the shadows that they have saved")
-        targets = [t for start in range(0, size, _BLOCK) for t in self._block(purpose, start)]
+        targets = self.planned(purpose, size, queried_as)
+        models = {
+            i: (found.split, self.trainer.model(targets[i], found.weights, found.diverged))
+            for i, found in saved.items()
+        }
         missing = {target: i for i, target in enumerate(targets[:size]) if i not in saved}
         for target, model in self.trainer.trained(targets, missing):
-            saved[missing[target]] = PooledModel(target.split, model.weights, model.diverged)
+            models[missing[target]] = target.split, model
             if folder and is_writer():
-                folder.save(missing[target], saved[missing[target]])
-        return [
-            (saved[i].split, self.trainer.model(target, saved[i].weights, saved[i].diverged))
-            for i, target in enumerate(targets[:size])
-        ]
+                folder.save(
+                    missing[target], PooledModel(target.split, model.weights, model.diverged)
+                )
+        return [models[i] for i in range(size)]
 
     def _block(self, purpose: str, start: int) -> list[Target]:
-        indices = range(start, start + _BLOCK)
+        indices = range(start, start + self.block)
         splits = {self.identity(purpose, i): self.sampling.draw(purpose, i) for i in indices}
         return self.targets(splits, block=start)
 
@@ -187,7 +217,7 @@ class ShadowPool:
             (split, model, {a: self.trainer.task.query(split, a) for a in edge_access})
             for split, model in models
         )
-        return query_models(questions, self.queryable)
+        return query_models(questions, self.model_access)
 
     def _recipe(self) -> dict[str, Any]:
         """All that decides the models. Its hash names their folder."""

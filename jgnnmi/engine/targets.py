@@ -2,13 +2,15 @@
 
 import dataclasses
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import JobAsk, Outputs, with_device_logits
+from jgnnmi.attacks.protocol import WEIGHTS, Internals, JobAsk, Outputs, limited, with_device_logits
 from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.defences.protocol import without_answers
+from jgnnmi.engine import internals
 from jgnnmi.engine.cells import Cell
 from jgnnmi.methods.trained_model import Querier, TrainedModel
 from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
@@ -29,6 +31,7 @@ class Target:
         names: The columns that tell it from the others.
         entropy: If it has any, all its training's randomness comes from that instead.
         supplied: The outputs of a model that was trained elsewhere, and so is not trained here.
+        queried_as: For a blind model, the split on whose query graphs it is asked.
     """
 
     cell: Cell
@@ -39,6 +42,7 @@ class Target:
     validation: np.ndarray | None = None
     entropy: bytes | None = dataclasses.field(default=None, repr=False)
     supplied: Outputs | None = None
+    queried_as: Split | None = None
 
     def unseeded(self) -> "Target":
         """The same training from the system's entropy, which all hosts share."""
@@ -51,7 +55,13 @@ class Target:
 
 
 class Trainer:
-    """Trains models on one task, whose graph goes to the device once."""
+    """Trains models on one task, whose graph goes to the device once.
+
+    Attributes:
+        fixed_questions: As in `Knowledge`, for the models of a user's code.
+    """
+
+    fixed_questions = False
 
     def __init__(self, task: Task, chunk_size: int | None) -> None:
         self.task, self.chunk_size, self.querier = task, chunk_size, Querier(task.graph)
@@ -81,6 +91,14 @@ class Trainer:
             logits = outcome.logits
             logits = None if logits is None else np.asarray(logits)[: self.task.graph.num_nodes]
             yield target, self.model(target, outcome.weights, outcome.diverged, logits)
+
+    def name_of(self, target: Target) -> Hashable:
+        """The same for two targets that need only one training."""
+        return target
+
+    def kept_seconds(self, target: Target) -> float | None:
+        """How long a training took, if it is kept and so need not be run."""
+        return None
 
     def model(
         self, target: Target, weights: Any, diverged: bool, logits: Any = None
@@ -119,20 +137,19 @@ class Trainer:
 
 
 def query_models(
-    questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]], queryable: bool = True
+    questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]],
+    model_access: str = WEIGHTS,
 ) -> Iterator[tuple[Tag, dict[str, Outputs | None]]]:
-    """Each model's outputs on each of its query graphs, by their names; None if it diverged.
-
-    Unless `queryable`, an attack cannot ask the models anything more.
-    """
+    """Each model's outputs on each of its query graphs, by their names; None if it diverged."""
 
     def outputs(model: TrainedModel, graph: QueryGraph, padded: Any) -> Outputs | None:
         logits = np.asarray(padded)[: model.querier.graph.num_nodes]
         if model.diverged or not np.isfinite(logits).all():
             return None
-        return with_device_logits(
-            Outputs(graph, logits, JobAsk(model.jobs) if queryable else None), padded
-        )
+        found = Outputs(graph, logits, JobAsk(model.jobs))
+        inside = _internals(model, found) if model_access == WEIGHTS else None
+        whole = with_device_logits(dataclasses.replace(found, internals=inside), padded)
+        return limited(whole, model_access)
 
     groups = (
         ((tag, model, graphs), [model.job(name, graph) for name, graph in graphs.items()])
@@ -140,6 +157,13 @@ def query_models(
     )
     for (tag, model, graphs), padded in stream_groups(groups, resident=True):
         yield tag, {name: outputs(model, graph, padded[name]) for name, graph in graphs.items()}
+
+
+def _internals(model: TrainedModel, outputs: Outputs) -> Internals:
+    if (method := without_answers(model.method)) is model.method:
+        return internals.of_trained(model, lambda: outputs)
+    bare = dataclasses.replace(model, method=method)
+    return internals.of_trained(bare, lambda: answer(bare, outputs.graph) or outputs)
 
 
 def answer(model: TrainedModel, graph: QueryGraph) -> Outputs | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jgnnmi.attacks.protocol import (
+    WEIGHTS,
     BatchScorer,
     Evidence,
     JobAsk,
@@ -18,7 +19,7 @@ from jgnnmi.attacks.protocol import (
     score_job,
     with_device_logits,
 )
-from jgnnmi.engine.attack_plan import Trial
+from jgnnmi.engine.attack_plan import Trial, allows
 from jgnnmi.engine.draws import Draw
 from jgnnmi.errors import InputError
 from jgnnmi.privacy.guarantee import Guarantee
@@ -38,6 +39,7 @@ class View:
         outputs: None if it diverged.
         blind: The outputs, on the same query graph, of a model trained on an independent split.
         is_retraining: As in a `Case`.
+        model_access: Likewise.
         scores: By trial and attack split. Those that need a diverged model are missing.
         asked: By trial, the graphs with edges that it has queried. A repeated one costs no more.
     """
@@ -50,6 +52,7 @@ class View:
     blind: Outputs | None
     identity: Identity
     is_retraining: bool = False
+    model_access: str = WEIGHTS
     scores: dict[tuple[Trial, int], np.ndarray] = dataclasses.field(default_factory=dict)
     asked: dict[Trial, set[str]] = dataclasses.field(default_factory=dict)
 
@@ -66,19 +69,23 @@ class View:
             asked.update(g.digest for g in graphs if g.adjacency.nnz and g != outputs.graph)
             return graphs
 
-        own: Any = outputs.ask
-        ask = own and (lambda graphs: own(noted(graphs)))
-        if isinstance(own, JobAsk):
-            ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
-        return with_device_logits(dataclasses.replace(outputs, ask=ask), logits_for_job(outputs))
+        def watched(model: Outputs) -> Outputs:
+            own: Any = model.ask
+            ask = own and (lambda graphs: own(noted(graphs)))
+            if isinstance(own, JobAsk):
+                ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
+            if inside := model.internals:
+                bare = inside.outputs
+                inside = inside._replace(outputs=lambda: watched(bare()))
+            changed = dataclasses.replace(model, ask=ask, internals=inside)
+            return with_device_logits(changed, logits_for_job(model))
+
+        return watched(outputs)
 
     def runs(self, trial: Trial) -> bool:
-        """False for a trial that would cost much and tell little."""
-        if self.is_retraining:
-            return trial.is_candidate and not trial.attack.trains_shadows
-        # Here neither the sampler nor the query tells a blind model's attacker of the members.
-        unrelated = self.draw.sampling.sampler.ignores_edges and self.names["edge_access"] != "orig"
-        return trial.shown or not (trial.attack.trains_shadows and unrelated)
+        return is_run(
+            trial, self.draw, self.names["edge_access"], self.model_access, self.is_retraining
+        )
 
     def shadows(self, trial: Trial) -> int:
         """How many it has, less those of the pool that diverged."""
@@ -89,6 +96,20 @@ class View:
 
     def queries(self, trial: Trial) -> int:
         return (self.names["edge_access"] != "no_graph") + len(self.asked.get(trial, ()))
+
+
+def is_run(
+    trial: Trial, draw: Draw, edge_access: str, model_access: str, is_retraining: bool
+) -> bool:
+    """False for a trial that needs more of the model, or that would cost much and tell little."""
+    if not allows(model_access, trial.attack):
+        return False
+    is_costly = trial.attack.trains_shadows or trial.attack.needs_stand_ins
+    if is_retraining:
+        return trial.is_candidate and not is_costly
+    # Here neither the sampler nor the query tells a blind model's attacker of the members.
+    unrelated = draw.sampling.sampler.ignores_edges and edge_access != "orig"
+    return trial.shown or not (is_costly and unrelated)
 
 
 def run_trials(

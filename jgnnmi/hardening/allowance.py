@@ -10,6 +10,8 @@ FEWEST_SPLITS, FEWEST_SHADOWS = 3, GuidedAttack.fewest_shadows
 
 def confirmation_cost(splits: int, shadows: int) -> int:
     """For one model: its targets, their pool, and `guided`'s own shadows for each target."""
+    if shadows < FEWEST_SHADOWS:
+        return splits + shadows
     return splits + shadows + splits * (shadows - GuidedAttack().pooled_shadows(shadows))
 
 
@@ -34,14 +36,18 @@ class Allowance:
         in_time = self.spent_seconds < self.seconds / 2
         return in_time and self.spent_trainings + trainings <= self.trainings - reserved
 
-    def confirmation(self, models: int) -> tuple[int, int] | None:
-        """The most splits and shadows that what is left allows, if it allows the fewest."""
+    def confirmation(
+        self, models: int, fewest: tuple[int, int] = (FEWEST_SPLITS, FEWEST_SHADOWS)
+    ) -> tuple[int, int] | None:
+        """The most splits and shadows that what is left allows, if it allows the `fewest`."""
         timely = (self.seconds - self.spent_seconds) / self.pace if self.pace else math.inf
         left, (splits, shadows) = min(self.trainings - self.spent_trainings, timely), self.wanted
         while models * confirmation_cost(splits, shadows) > left:
             if shadows > FEWEST_SHADOWS:
                 shadows = max(FEWEST_SHADOWS, shadows * 3 // 4)
-            elif splits > FEWEST_SPLITS:
+            elif shadows > fewest[1]:
+                shadows -= 2  # they come in pairs
+            elif splits > fewest[0]:
                 splits -= 1
             else:
                 return None

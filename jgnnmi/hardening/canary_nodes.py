@@ -23,9 +23,13 @@ class Planted(NamedTuple):
     nodes: dict[str, np.ndarray]
 
 
-def plant(rng: np.random.Generator, graph: Graph) -> Planted:
-    """A twin copies a node's features, has another class, and is linked to that node alone."""
-    labelled = rng.permutation(np.flatnonzero(graph.labels != UNLABELLED))
+def plant(rng: np.random.Generator, graph: Graph, spared: np.ndarray | None = None) -> Planted:
+    """A twin copies a node's features, has another class, and is linked to that node alone.
+
+    No node of the mask `spared` is changed.
+    """
+    eligible = graph.labels != UNLABELLED
+    labelled = rng.permutation(np.flatnonzero(eligible if spared is None else eligible & ~spared))
     count = min(int(np.clip(_SHARE * len(labelled), _FEWEST, _MOST)), len(labelled) // 16)
     relabelled, rare, twins, originals = labelled[: 4 * count].reshape(4, count)
 

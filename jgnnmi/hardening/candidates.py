@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
+from jgnnmi.attacks.protocol import QUERIES, WEIGHTS
 from jgnnmi.defences.protocol import Combined, Defence, changes_training, leaves_the_weights
 from jgnnmi.defences.registry import DEFENCES, NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
@@ -19,7 +20,6 @@ noisy_training:1:4:4 label_only weight_decay:0.02 noisy_training:2:4:4 noisy_tra
 noisy_training:0.5:0 noisy_training:2:0 noisy_training:0.5:2:2 noisy_training:1:2:2
 dropout:0.8 narrowing:8 early_stopping:50 drop_edges label_smoothing rounding top_k:1 output_noise
 """
-QUERIES, WEIGHTS = MODEL_ACCESS = ("queries", "weights")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,12 +6,12 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jgnnmi.attacks.protocol import Attack
+from jgnnmi.attacks.protocol import QUERIES, WEIGHTS, Attack
 from jgnnmi.attacks.registry import STRONGEST
 from jgnnmi.data.graph import Graph, title
 from jgnnmi.engine.driver import Plan, run
@@ -30,13 +30,28 @@ BASELINE = Candidate()
 
 _SCREENED, _ATTACKED, _WEIGHED = 2, 4, 12  # splits
 _ATTACKS = ("loss", "leave_one_out", "lira", "learned")
-_ACCURACIES = ("test_acc", "balanced_acc")
+_CONFIRMING = (STRONGEST, WEIGHTS)
+ACCURACIES = ("test_acc", "balanced_acc")
 _SLACK = 0.02  # of accuracy, by which two splits may misjudge a candidate
 _ROUNDS, _JOINED_A_ROUND, _LEAST_GAIN, _TRIES = 2, 3, 0.005, 2
 
 # Plans a study of a candidate. It takes the candidate, the graph with its canaries, whether this is
-# the confirmation, and further fields of the study's config.
+# the confirmation, any stand-in's recipe, and further fields of the study's config.
 PlanStudy = Callable[..., Plan]
+
+
+class Terms(NamedTuple):
+    """What a candidate is judged by.
+
+    Attributes:
+        max_loss: The most that it may lose in any of `figures`.
+        validation: Nodes that every training holds out.
+    """
+
+    max_loss: float
+    model_access: str = WEIGHTS
+    figures: tuple[str, ...] = ACCURACIES
+    validation: np.ndarray | None = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,11 +59,21 @@ class Measured:
     """What one small study found of a candidate."""
 
     results: Results
+    terms: Terms
 
     @property
     def strongest(self) -> pd.Series:
-        """The summary's row for the attack with the highest AUC, or the one `strongest` chose."""
+        return self.strongest_with(self.terms.model_access)
+
+    def attacks_with(self, model_access: str) -> pd.DataFrame:
+        """The summary's rows that an attacker with that access could get."""
         cells = self.results.summary[~self.results.summary["control"]]
+        used = cells["attack"] + " " + cells.get("chosen", "")
+        return cells[~used.str.contains(WEIGHTS)] if model_access == QUERIES else cells
+
+    def strongest_with(self, model_access: str) -> pd.Series:
+        """The summary's row for the attack with the highest AUC, or the one `strongest` chose."""
+        cells = self.attacks_with(model_access)
         if STRONGEST in list(cells["attack"]):
             return cells[cells["attack"] == STRONGEST].iloc[0]
         return cells.loc[cells["auc"].fillna(-1).idxmax()]
@@ -66,11 +91,11 @@ class Measured:
         if both.empty:
             return Difference(math.nan, math.nan, math.nan)
         before, after = both.to_numpy().T
-        return paired(before, after, POOL_SHARE * (figure not in _ACCURACIES))
+        return paired(before, after, POOL_SHARE * (figure not in (*ACCURACIES, "utility")))
 
     def loss_from(self, baseline: "Measured", errors: float = 0) -> float:
-        """The larger loss, in accuracy or in balanced accuracy, plus so many standard errors."""
-        losses = [baseline.change_from(self, figure) for figure in _ACCURACIES]
+        """The largest loss in a figure that is judged, plus so many standard errors."""
+        losses = [baseline.change_from(self, figure) for figure in self.terms.figures]
         # The error of a single split is NaN, and must not spoil a loss that asks for none.
         return float(np.max([loss.mean + (errors and errors * loss.error) for loss in losses]))
 
@@ -92,7 +117,13 @@ class Record:
 
 
 class Search:
-    """The search. It decides from saved pieces alone, so a resumed one takes the same path."""
+    """The search. It decides from saved pieces alone, so a resumed one takes the same path.
+
+    Attributes:
+        stand_in: The recipe that is searched on in the model's place, if any.
+    """
+
+    stand_in: str | None = None
 
     def __init__(
         self,
@@ -100,16 +131,16 @@ class Search:
         plan: PlanStudy,
         seed: int,
         allowance: Allowance,
-        max_loss: float,
+        terms: Terms,
         pieces: Pieces,
         new_bar: NewBar,
     ) -> None:
         self.records, self.notes = dict[Candidate, Record](), Notes()
-        self.allowance, self.max_loss = allowance, max_loss
+        self.allowance, self.terms, self.max_loss = allowance, terms, terms.max_loss
         self._graph, self._plan, self._seed = graph, plan, seed
         self._pieces, self._new_bar = pieces, new_bar
         self._on_measured = lazy_bar(new_bar, f"{title(graph)}: steps of the search")
-        self._planted = plant(seeded_rng(self._seed, "canaries"), graph)
+        self._planted = plant(seeded_rng(self._seed, "canaries"), graph, terms.validation)
         self._untried: dict[str, None] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> Candidate | None:
@@ -130,8 +161,16 @@ class Search:
             self.notes.warn(f"the budget left untried: {', '.join(self._untried)}")
         return self._confirm()
 
+    def first_plan(self) -> Plan:
+        """That of the search's first trainings, one of which a dry run times."""
+        return self._plan(BASELINE, self._planted, False, None, splits=_SCREENED, attacks="loss")
+
     def accuracy_loss(self, candidate: Candidate, errors: float = 0) -> float:
-        return self.records[candidate].trained.loss_from(self.records[BASELINE].trained, errors)
+        return self.records[candidate].trained.loss_from(self.reference(candidate), errors)
+
+    def reference(self, candidate: Candidate) -> Measured:
+        """What a candidate's accuracy in the search is weighed against."""
+        return self.records[BASELINE].trained
 
     def _try(self, candidates: Iterable[Candidate]) -> None:
         for candidate in filter(self._screen, candidates):
@@ -211,24 +250,18 @@ class Search:
         finalists = iter(list(self._finalists()))
         for attempt in range(_TRIES):
             seed = int(seeded_rng(self._seed, "confirmation", attempt).integers(2**31))
-            planted = plant(seeded_rng(seed, "canaries"), self._graph)
+            planted = plant(seeded_rng(seed, "canaries"), self._graph, self.terms.validation)
             accurate = (each for each in finalists if self._stays_accurate(each, planted, seed))
             candidate = next(accurate, BASELINE)
             if attempt and candidate == BASELINE:
                 break
             models = list(dict.fromkeys([BASELINE, candidate]))
-            size = self.allowance.confirmation(len(models))
+            size = self._confirmation_size(models, seed)
             if size is None and attempt:
                 break
-            splits, shadows = size = size or self.allowance.least_confirmation()
-            if size != self.allowance.wanted:
-                self.notes.warn(
-                    f"the budget cut the confirmation to {splits} splits and {shadows} shadows, "
-                    "which weakens its attacks"
-                )
-            stage = {"seed": seed, "splits": splits, "shadows": shadows, "attacks": STRONGEST}
-            cost = confirmation_cost(splits, shadows)
-            found = [self._measure(each, cost, planted, **stage) for each in models]
+            if (size := size or self.allowance.least_confirmation()) != self.allowance.wanted:
+                self._note_cut(*size)
+            found = [self._confirmed(each, planted, seed, size) for each in models]
             old, new = found[0], found[-1]
             self.records[BASELINE].confirmed = old, old
             self.records[candidate].confirmed = new, old
@@ -236,6 +269,31 @@ class Search:
             if kept and new.change_from(old, "auc").interval()[1] < 0:
                 return candidate
         return BASELINE
+
+    def _confirmation_size(self, models: list[Candidate], seed: int) -> tuple[int, int] | None:
+        return self.allowance.confirmation(len(models))
+
+    def _confirmation_of(self, candidate: Candidate, size: tuple[int, int]) -> tuple[int, int]:
+        return size
+
+    def _note_cut(self, splits: int, shadows: int) -> None:
+        self.notes.warn(
+            f"the budget cut the confirmation to {splits} splits and {shadows} shadows, "
+            "which weakens its attacks"
+        )
+
+    def _confirmed(
+        self, candidate: Candidate, planted: Planted, seed: int, size: tuple[int, int]
+    ) -> Measured:
+        """It reads the weights whatever the attacker gets, so that both figures can be given."""
+        splits, shadows = self._confirmation_of(candidate, size)
+        stage = {
+            "seed": seed,
+            "splits": splits,
+            "shadows": shadows,
+            "attacks": _CONFIRMING,
+        }
+        return self._measure(candidate, confirmation_cost(splits, shadows), planted, **stage)
 
     def _stays_accurate(self, candidate: Candidate, planted: Planted, seed: int) -> bool:
         """Whether a candidate keeps within the loss on the confirmation's splits.
@@ -255,6 +313,8 @@ class Search:
 
     def _attack(self, candidate: Candidate) -> Measured:
         attacks = [*_ATTACKS, *(name for part in candidate.parts for name in part.attacks)]
+        if self.terms.model_access == WEIGHTS:
+            attacks.append(WEIGHTS)
         before, cost = self.allowance.spent_seconds, _ATTACKED + Attack.usual_shadows
         found = self._measure(candidate, cost, splits=_ATTACKED, attacks=attacks)
         if candidate == BASELINE:
@@ -265,12 +325,15 @@ class Search:
         self, candidate: Candidate, cost: int, fresh: Planted | None = None, **stage: Any
     ) -> Measured:
         start, planted = time.monotonic(), fresh or self._planted
-        pieces = self._pieces.under(repr((candidate.name, stage)))
+        stand_in = None if fresh else self.stand_in
+        pieces = self._pieces.under(repr((candidate.name, stage, stand_in)))
         # A poor candidate's warnings would drown those that matter.
         with warnings.catch_warnings(action=None if fresh else "ignore", category=UserWarning):
             bar: NewBar = self._new_bar if fresh else lambda *_: lambda: None
-            results = run(self._plan(candidate, planted, bool(fresh), **stage), pieces, bar)
+            results = run(
+                self._plan(candidate, planted, bool(fresh), stand_in, **stage), pieces, bar
+            )
         self.allowance.spent_trainings += cost
         self.allowance.spent_seconds += pieces.remembered("time", lambda: time.monotonic() - start)
         self._on_measured()
-        return Measured(results)
+        return Measured(results, self.terms)

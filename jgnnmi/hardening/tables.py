@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from jgnnmi.attacks.protocol import QUERIES, WEIGHTS
 from jgnnmi.hardening.candidates import Candidate
+from jgnnmi.hardening.costly_search import own_trainings
 from jgnnmi.hardening.search import BASELINE, Measured, Search
 from jgnnmi.results.differences import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import Results
@@ -17,15 +19,16 @@ NOT_ATTACKED = "not attacked"
 _PLACE = ["dataset", "setting", "train_fraction", "sampler", "model", "epsilon"]
 _ACCURACY = ["test_acc", "test_acc_low", "test_acc_high", "majority_acc", "balanced_acc"]
 _LEAK = [name + end for name in ("auc", "tpr_at_1pct") for end in ("", "_low", "_high")]
+_LOSS = ("utility_loss", "utility_loss_low", "utility_loss_high")
 _FACTS = ["target_at_chance", "diverged", "unit", "delta", "end_to_end", "synthetic"]
 _LEAST_CHANGE = 0.01  # of the AUC; among many candidates, some smaller one is clear by chance
 
 
-def search_results(search: Search, recommended: Candidate | None, model_access: str) -> Results:
+def search_results(search: Search, recommended: Candidate | None) -> Results:
     records = search.records
     summary = pd.DataFrame(
         _row(search, each) | {"recommended": each == recommended} for each in records
-    ).assign(model_access=model_access)
+    ).assign(model_access=search.terms.model_access)
     confirmed = {each: record.confirmed[0] for each, record in records.items() if record.confirmed}
     attacked = {each: record.attacked for each, record in records.items() if record.attacked}
     last = attacked | confirmed
@@ -57,10 +60,13 @@ def search_results(search: Search, recommended: Candidate | None, model_access: 
 def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
     record, usual = search.records[candidate], search.records[BASELINE]
     own, baseline = record.confirmed or (record.attacked, usual.attacked)
-    trained, before = record.confirmed or record.retrained or (record.trained, usual.trained)
+    reference = search.reference(candidate)
+    trained, before = record.confirmed or record.retrained or (record.trained, reference)
+    judged = [before.change_from(trained, figure) for figure in search.terms.figures]
+    loss = max(judged, key=lambda each: each.mean)
     cell = trained.strongest
-    gain = record.trained.change_from(usual.trained, "test_acc").mean
-    searched = {"test_acc": usual.trained.strongest["test_acc"] + gain}
+    gain = record.trained.change_from(reference, "test_acc").mean
+    searched = {"test_acc": reference.strongest["test_acc"] + gain}
     for name in ("auc", "tpr_at_1pct"):
         searched[name] = record.attacked.strongest[name] if record.attacked else math.nan
     return {
@@ -73,8 +79,12 @@ def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
         **cell[_ACCURACY],
         "accuracy_loss": before.change_from(trained, "test_acc").mean,
         "balanced_accuracy_loss": before.change_from(trained, "balanced_acc").mean,
+        "utility": cell["utility"],
+        **dict(zip(_LOSS, (loss.mean, *loss.interval()), strict=True)),
         "within_loss": bool(trained.is_sound and trained.loss_from(before) <= search.max_loss),
         **_leak(own),
+        **{f"auc_with_{access}": _auc_with(own, access) for access in (QUERIES, WEIGHTS)},
+        "on_stand_in": bool(search.stand_in and not record.confirmed and own_trainings(candidate)),
         **{f"search_{name}": value for name, value in searched.items()},
         **_change("auc_change", record.attacked, usual.attacked),
         **_change("confirmed_auc_change", *record.confirmed or (None, None)),
@@ -89,6 +99,12 @@ def _leak(own: Measured | None) -> dict[str, Any]:
     if own and "canaries" in own.results.tables:
         leak["canary_auc"] = own.results.tables["canaries"]["auc"].max()
     return leak | (own.strongest.filter(list(leak)).to_dict() if own else {})
+
+
+def _auc_with(own: Measured | None, model_access: str) -> float:
+    if not own or (model_access == WEIGHTS and WEIGHTS not in list(own.results.summary["attack"])):
+        return math.nan
+    return float(own.strongest_with(model_access)["auc"])
 
 
 def _change(name: str, own: Measured | None, baseline: Measured | None) -> dict[str, float]:
@@ -108,7 +124,7 @@ def _effect(own: Measured | None, baseline: Measured | None) -> str:
 
 def _attack_of(measured: Measured) -> str:
     """Under `strongest`, the one that it chose most often."""
-    return str(measured.strongest.get("chosen", measured.strongest["attack"]).split()[0])
+    return str((measured.strongest.get("chosen") or measured.strongest["attack"]).split()[0])
 
 
 def _stacked(

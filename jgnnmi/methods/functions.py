@@ -10,7 +10,7 @@ import jraph
 import numpy as np
 
 from jgnnmi.adapters.pyg_model import as_function
-from jgnnmi.adapters.user_functions import ORIGIN, WEIGHTS, called, parameter_among
+from jgnnmi.adapters.user_functions import ORIGIN, WEIGHTS, Sources, called, parameter_among
 from jgnnmi.data.answers import decoded, form_of
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import Graph, class_names, is_path
@@ -28,6 +28,23 @@ Train = Callable[..., Predict]
 _VALIDATION = "validation"
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class UsersModel:
+    """What a user's training gave, as one leaf of the weights even if it is a pytree."""
+
+    answer: Predict
+    graph: Graph | None
+
+    def __call__(self, rows: np.ndarray, features: np.ndarray, edges: np.ndarray) -> Any:
+        return called(self.answer, self.graph, rows, features, edges)
+
+
+def sources_of(method: Method) -> Sources:
+    if isinstance(method, FunctionMethod):
+        return getattr(method.train, "sources", None) or Sources((method.train,))
+    return Sources((type(method), *(getattr(method, f.name) for f in dataclasses.fields(method))))
+
+
 @dataclasses.dataclass(frozen=True)
 class FunctionMethod(Method):
     """Calls `train(features, edges, labels)`, and then its result with features and edges.
@@ -41,12 +58,15 @@ class FunctionMethod(Method):
     Attributes:
         layers: How many message-passing layers it has. That only tells attacks its reach.
         draws: In an audit of a model that answers at random, the answers whose mean is taken.
+        keywords: Further arguments of `train`, as pairs of name and value. A defence such as
+            `early_stopping` sets the parameter that has its setting's name, here `epochs`.
     """
 
     train: Train
     _: dataclasses.KW_ONLY
     layers: int = fields.layers(2)
     draws: int = dataclasses.field(default=1, repr=False)
+    keywords: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False)
     _task: NodeTask | None = dataclasses.field(default=None, init=False, repr=False)
 
     needs_task = NodeTask
@@ -75,6 +95,15 @@ class FunctionMethod(Method):
     def descriptions(self) -> tuple[str, ...]:
         return "layers", "draws"
 
+    def takes(self, setting: str) -> bool:
+        return bool(parameter_among(sources_of(self).code[0], [setting]))
+
+    def with_settings(self, **settings: Any) -> Self:
+        own = {k: v for k, v in settings.items() if k == "classes" or k in self.settings()}
+        keywords = dict(self.keywords) | {k: v for k, v in settings.items() if k not in own}
+        changed = dataclasses.replace(self, **own, keywords=tuple(keywords.items()))
+        return changed.for_task(self._task)
+
     def __hash__(self) -> int:
         return id(self.train)  # a callable object need not be hashable
 
@@ -96,6 +125,7 @@ class FunctionMethod(Method):
             return labels.astype(np.int64) if labels.dtype.kind == "i" else labels
 
         named: dict[str, Any] = self._seed(int(jax.random.key_data(run.init_key)[0]) >> 1)
+        named |= dict(self.keywords)
         if parameter_among(self.train, [_VALIDATION]):
             named[_VALIDATION] = run.validation and labels_of(run.validation)
         trained = called(self.train, graph, rows, features, edges, labels_of(run.train), **named)
@@ -103,8 +133,7 @@ class FunctionMethod(Method):
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
             )
-        # Opaque, even if it is a pytree.
-        return Fitted({"model": lambda *arrays: called(model, graph, *arrays)})
+        return Fitted({"model": UsersModel(model, graph)})
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         if (task := self._task) is None:

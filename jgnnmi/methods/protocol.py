@@ -150,6 +150,10 @@ class Method(FloatTree):
         """The settings that it heeds, by name."""
         return {name: getattr(self, name) for name in declared(self)}
 
+    def takes(self, setting: str) -> bool:
+        """Whether a defence may change that setting, through `with_settings`."""
+        return setting in self.settings()
+
     def module_settings(self) -> dict[str, Any]:
         """Those of its settings that are fields of a module which it holds."""
         return {}

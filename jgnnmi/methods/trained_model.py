@@ -11,14 +11,13 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.devices import accelerated
-from jgnnmi.errors import InputError
 from jgnnmi.methods.entry_points import predict, predict_with_own_weights
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.training_jobs import PlacedGraph, pad_any_edges, usable_edges
 from jgnnmi.nn.graphs import pad_rows
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeds import Identity, Secret, seeded_rng
-from jgnnmi.splits.split import QueryGraph
+from jgnnmi.splits.split import QueryGraph, checked_features, checked_mask
 from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, Tag, usual_width
 
@@ -60,8 +59,11 @@ class Querier:
         if method.reads_labels and known is not None:
             labels = pad_rows(known.astype(np.int32), len(known) + 1, UNLABELLED)
         query = Query(secret.draw_key(), charged, edges, labels)  # type: ignore[arg-type]
-        shared = weights, self.placed.features(method.dense_features)
-        return Job(tag, Bound(predict, method), query, shared, traced=method.traced)
+        if (features := checked_features(graph, self.graph)) is None:
+            features = self.placed.features(method.dense_features)
+        else:
+            features = pad_rows(features, len(features) + 1)
+        return Job(tag, Bound(predict, method), query, (weights, features), traced=method.traced)
 
     def padded_edges(self, graph: QueryGraph, guarantee: Guarantee | None) -> jraph.GraphsTuple:
         """The very same arrays for equal graphs, so that a chunk takes them once."""
@@ -74,12 +76,6 @@ class Querier:
         self, adjacency: scipy.sparse.csr_array, balanced_degree: int | None = None
     ) -> jraph.GraphsTuple:
         return pad_any_edges(adjacency, self.placed.layout(True), balanced_degree)
-
-
-def checked_mask(kept_features: Any, graph: Graph) -> np.ndarray:
-    if np.shape(kept_features) != graph.features.shape[1:]:
-        raise InputError(f"kept_features must be a mask of the {graph.features.shape[1]} features")
-    return np.asarray(kept_features, bool)
 
 
 def query_secret(model: Identity, graph: QueryGraph) -> Secret:
@@ -111,7 +107,7 @@ class TrainedModel:
 
     def job(self, tag: Tag, graph: QueryGraph) -> Job[Tag]:
         """On an accelerator it shares a vmap with other models' queries."""
-        job = self.job_with(tag, graph, self._secret(graph))
+        job = self.job_with(tag, graph, self.secret(graph))
         if not (accelerated() and job.traced):
             return job
         (weights, features), run = job.shared, Bound(predict_with_own_weights, self.method)
@@ -120,7 +116,7 @@ class TrainedModel:
     def jobs(self, graphs: Sequence[QueryGraph]) -> Iterator[Job[None]]:
         if len(graphs) < _MANY or (self.guarantee and not accelerated()):
             return (self.job(None, graph) for graph in graphs)
-        jobs = (self.job_with(None, graph, self._secret(graph)) for graph in graphs)
+        jobs = (self.job_with(None, graph, self.secret(graph)) for graph in graphs)
         return (job._replace(chunk_size=usual_width(_MANY)) for job in jobs)
 
     def job_with(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
@@ -128,5 +124,5 @@ class TrainedModel:
             tag, self.method, self.weights, self.guarantee, graph, secret, self.known
         )
 
-    def _secret(self, graph: QueryGraph) -> Secret:
+    def secret(self, graph: QueryGraph) -> Secret:
         return query_secret(self.identity, graph) if self.seeded else Secret.from_entropy()

@@ -76,7 +76,7 @@ def heldout_advantage(
 
 def _roc_curve(scores: np.ndarray, is_member: np.ndarray) -> tuple[np.ndarray, ...]:
     """FPR, TPR and falling thresholds. scikit-learn's checks took a tenth of a small study."""
-    thresholds, places = np.unique(np.append(scores, np.inf), return_inverse=True)
+    thresholds, places = np.unique(np.append(scores, np.float64(np.inf)), return_inverse=True)
     fpr, tpr = (
         np.bincount(places[:-1][side], minlength=len(thresholds))[::-1].cumsum() / side.sum()
         for side in (~is_member, is_member)

@@ -68,7 +68,10 @@ def hardening_in_short(results: Results) -> Findings:
 
 def _attacks_on(results: Results, confirmed: Any) -> pd.DataFrame:
     every = real_attacks(results.tables["confirmation"])
-    return every[every["defence"] == confirmed["defence"]]
+    every = every[every["defence"] == confirmed["defence"]]
+    if confirmed.get("model_access") == "queries":  # the others were run only to be reported
+        return every[~(every["attack"] + every["chosen"].fillna("")).str.contains("weights")]
+    return every
 
 
 def _advice(results: Results, best: pd.Series) -> str:
@@ -78,12 +81,19 @@ def _advice(results: Results, best: pd.Series) -> str:
         proof = f'"{wording.GUARANTEE}" says what is proved.'
     if best.get("model_access") == "queries":
         proof += " It holds only while the model's weights stay with you."
+    if best.get("judged_by"):
+        proof = (
+            f"It was judged by {best['judged_by']}, which is {best['utility']:.3f}, against "
+            f"{baseline['utility']:.3f}. {proof}"
+        )
+    apply = f"The file {RECOMMENDED} has these settings, for `jgnnmi train --flagfile`."
+    if best.get("own_training") and best["epsilon"] == math.inf:
+        apply = "`jgnnmi.defences.defend(train, results.recommended)` gives your training with it."
     return (
         f"Train with {_explained(best['defence'])}. These figures are from splits that the search "
         f"never saw. {verdict.best_attack(best, _attacks_on(results, best))} The model's accuracy "
         f"is {best['test_acc']:.1%}, against {baseline['test_acc']:.1%}, and its balanced accuracy "
-        f"{best['balanced_acc']:.1%}, against {baseline['balanced_acc']:.1%}. {proof}\nThe file "
-        f"{RECOMMENDED} has these settings, for `jgnnmi train --flagfile`."
+        f"{best['balanced_acc']:.1%}, against {baseline['balanced_acc']:.1%}. {proof}\n{apply}"
     )
 
 
@@ -98,17 +108,19 @@ def _under(defence: str) -> str:
 
 def _nothing_helps(cells: pd.DataFrame) -> str:
     points = f"{100 * cells['max_accuracy_loss'].iloc[0]:g}"
-    lines = [f"Nothing that was tried clearly helps for up to {points} points of accuracy."]
+    utility = cells.iloc[0].get("judged_by") or "accuracy"
+    lines = [f"Nothing that was tried clearly helps for up to {points} points of {utility}."]
     for row in cells[cells["stage"] == "confirmed"].iloc[1:].itertuples():
         why = "did not clearly leak less" if row.within_loss else "cost too much accuracy"
         lines.append(f"{row.defence} won the search, but on fresh splits it {why}.")
     dearer = cells[(cells["effect"] == LESS) & ~cells["within_loss"]]
     if len(dearer):
         losses = dearer.filter(["accuracy_loss", "balanced_accuracy_loss"]).max(axis=1)
+        losses = dearer.get("utility_loss", losses)
+        judged = cells.iloc[0].get("judged_by") or "accuracy or balanced accuracy"
         lines.append(
             f"The cheapest defence that helps is {dearer['defence'][losses.idxmin()]}, for "
-            f"{100 * losses.min():.1f} points of accuracy or balanced accuracy; allow that with "
-            "--max_accuracy_loss."
+            f"{100 * losses.min():.1f} points of {judged}; allow that with --max_accuracy_loss."
         )
     return " ".join(lines)
 
@@ -140,9 +152,28 @@ def _confirmation(results: Results) -> Iterator[str]:
     )
     for row in cells[cells["stage"] == "confirmed"].to_dict("records"):
         own = _attacks_on(results, row)
-        named = own[own["attack"].isin([row["attack"], "guided", "learned"])].to_dict("records")
+        named = own[own["attack"].isin([row["attack"], "guided", "stand_in", "learned"])].to_dict(
+            "records"
+        )
         each = (f"{attack['attack']} has {auc_and_tpr(attack)}" for attack in named)
         yield f"{_under(row['defence'])}, {'; '.join(each)}."
+        if pd.notna(row.get("auc_with_weights")):
+            yield (
+                f"Its best AUC is {row['auc_with_queries']:.2f} for an attacker who can query it, "
+                f"and {row['auc_with_weights']:.2f} for one who has its weights."
+            )
+        if row["defence"] != "none" and pd.notna(row.get("utility_loss_low")):
+            change = wording.with_interval(row, "confirmed_auc_change", "+.2f")
+            loss = wording.with_interval(row, "utility_loss", ".3f")
+            yield (
+                f"Over {row['splits']} splits it changes the AUC by {change}, and loses {loss} of "
+                f"{row['judged_by'] or 'accuracy'}."
+            )
+    if cells.get("on_stand_in", pd.Series(False)).any():
+        yield (
+            "Only the confirmed rows are from your own training. The others were measured on a "
+            "stand-in, or replace your model, so a defence that suits only yours may be missed."
+        )
 
 
 def _canaries(cells: pd.DataFrame, canaries: pd.DataFrame) -> Iterator[str]:

@@ -31,6 +31,7 @@ _FORMATS = {
     r"_difference": ".4f",
     r"": ".5g",
 }
+_UNITS = ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"))
 _SIGNS = {
     "±": "± is half the width of a 95% interval.",
     "*": "* Too few examples were scored to resolve 1% FPR.",
@@ -53,12 +54,39 @@ def show_results(command: str, results: Results, out: Path | None = None) -> Non
     if "module" in headings:  # the guarantees were shown
         _show_findings([("Not covered", "\n".join(limits_of(results.tables["guarantees"])))])
     _show_findings([*contents.details(results), *contents.findings(results)])
-    for note in results.notes:
-        _console().print(f"Note: {note}.")
+    _show_notes(results)
     if out:
         print(f"Results are in {out}")
         if (out / PAGE).exists():
             print(f"The report is {out / PAGE}")
+
+
+def show_dry_run(results: Results) -> None:
+    rows = results.summary
+    times = {"each": rows["seconds_each"].map(_duration), "in all": rows["seconds"].map(_duration)}
+    if len(rows):
+        _show_table("Trainings", rows.iloc[:, :4].astype(str).assign(**times))
+    bound = "At most " if any("at most" in purpose for purpose in rows["purpose"]) else ""
+    left = int((rows["trainings"] - rows["kept"]).sum())
+    _console().print(
+        f"{bound}{left:,} trainings are to be run, in about {_duration(rows['seconds'].sum())}."
+    )
+    _show_notes(results)
+
+
+def show_written_shadows(results: Results) -> None:
+    _show_table("Shadows to train", results.summary)
+    _show_notes(results)
+
+
+def _show_notes(results: Results) -> None:
+    for note in results.notes:
+        _console().print(f"Note: {note}.")
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(each for each in _UNITS if seconds >= 2 * each[0] or each[0] == 1)
+    return f"{seconds / size:.{0 if seconds >= 10 * size else 1 if seconds >= 1 else 2}f} {unit}"
 
 
 def show_records(table: pd.DataFrame, as_json: bool) -> None:

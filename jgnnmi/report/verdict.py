@@ -35,6 +35,12 @@ from jgnnmi.results.variants import labelled
 UNSURE = "The sample is too small to say whether the model gives away who was in its training data."
 NOT_FOUND = "These attacks could not tell who was in the training data. That proves no privacy."
 LEARN_FIRST = "First make the model learn: check its labels, its features and its settings."
+_NO_SHADOWS = "No attack had shadow models, and with those the leak is often larger."
+_STAND_INS = (
+    "Our own models stood in as shadows. True shadows, from the model's own training, may find "
+    "more. On Cora's and CiteSeer's GCNs, 128 of them added about 0.02 to the AUC; they may add "
+    "far more where the model is unlike a GCN, a GraphSAGE or a GAT."
+)
 
 _MUCH_AUC, _MUCH_TPR, _SOME_AUC, _SOME_TPR = 0.75, 0.1, 0.55, 0.03
 _FPR, _POINT = 0.01, 0.01
@@ -148,7 +154,8 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
     leak = best_attack(best, cells, name_target=several)
     lines = [f"{first} {leak}", *_retrained(results, best), *caveats(results)]
     if not (untried(results) or cells["shadows"].any()):
-        lines.append("No attack had shadow models, and with those the leak is often larger.")
+        has_stand_ins = (cells["attack"] == "stand_in").any()
+        lines.append(_STAND_INS if has_stand_ins else _NO_SHADOWS)
     return "\n".join(lines)
 
 

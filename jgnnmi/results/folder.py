@@ -24,6 +24,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 FLAGS = "run.flags"
 UNFINISHED = "unfinished"
+SHADOWS = "shadows"
 
 _LIBRARIES = (
     "jax",

@@ -15,7 +15,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgnnmi.data.graph import Graph
-from jgnnmi.defences.protocol import defend, undefended
+from jgnnmi.defences.protocol import defend_method, undefended
 from jgnnmi.defences.registry import NONE, as_text, from_text, is_ours
 from jgnnmi.methods.feature_scaler import KEY, Scaling, scaled, with_scaling
 from jgnnmi.methods.inputs import query_with
@@ -204,7 +204,7 @@ def _method(core: dict[str, Any], given: Any) -> Method:
     if not same or {"classes", *method.settings()} < {*core["settings"], *of_module}:
         raise ValueError(f"{core['model']} was trained with another method than the one given")
     method = dataclasses.replace(method, **core["settings"]).with_settings(**of_module)
-    return defend(method, defence if defence.parts else from_text(saved))
+    return defend_method(method, defence if defence.parts else from_text(saved))
 
 
 def _statement(guarantee: Guarantee | None, others: Sequence[Guarantee]) -> dict[str, Any]:

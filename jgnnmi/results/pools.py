@@ -33,6 +33,9 @@ class PoolFolder:
         self._key = hashlib.sha256(self._recipe.encode()).hexdigest()
         self.path = parent / self._key[:20]
 
+    def has(self, index: int) -> bool:
+        return self._file(index).exists()
+
     def load(self, index: int) -> PooledModel | None:
         file = self._file(index)
         if not file.exists():

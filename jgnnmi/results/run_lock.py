@@ -11,7 +11,7 @@ import filelock
 
 from jgnnmi.errors import InputError
 from jgnnmi.results.files import OWNER_FILE, OWNER_FOLDER, check_version, write_atomically, writing
-from jgnnmi.results.folder import FLAGS, MANIFEST, UNFINISHED
+from jgnnmi.results.folder import FLAGS, MANIFEST, SHADOWS, UNFINISHED
 
 UNFINISHED_VERSION = 1
 
@@ -62,8 +62,11 @@ def claimed(
 
 
 def _holds_work(folder: Path) -> bool:
-    """Whether the folder has any file beyond those that a run writes before it starts."""
-    preliminary = {_LOCK, UNFINISHED, _RUN, f"{_RUN}.partial"}
+    """Whether the folder has any file beyond those that a run writes before it starts.
+
+    Saved shadows do not count: any run can use them, and none overwrites another's.
+    """
+    preliminary = {_LOCK, SHADOWS, UNFINISHED, _RUN, f"{_RUN}.partial"}
     if (folder / _RUN).exists():
         preliminary |= {FLAGS, f"{FLAGS}.partial"}
     paths = (path for pattern in ("*", f"{UNFINISHED}/*") for path in folder.glob(pattern))

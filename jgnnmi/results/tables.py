@@ -9,6 +9,9 @@ from typing import Any
 import pandas as pd
 
 from jgnnmi.attacks.registry import CONTROLS, STRONGEST
+from jgnnmi.defences.protocol import Defence
+from jgnnmi.defences.registry import NONE, from_text
+from jgnnmi.errors import InputError
 from jgnnmi.metrics.accuracy import Skill
 from jgnnmi.metrics.intervals import normal_interval, student_estimate
 from jgnnmi.metrics.roc import LOW_FPRS
@@ -59,6 +62,7 @@ _IN_SHORT = (
     *CELL[:5],
     *("epsilon", "edge_access", "attack", "blind_of", "check", "verdict", "test_acc"),
     *("auc", "auc_low", "auc_high", "tpr_at_1pct", "epsilon_spent", "epsilon_lower"),
+    *("purpose", "trainings", "kept", "seconds", "members", "outputs"),
 )
 _SHORT_ROWS = 20
 
@@ -72,6 +76,7 @@ class Results:
 
     tables: Mapping[str, pd.DataFrame]
     notes: tuple[str, ...] = ()
+    _defences: Mapping[str, Defence] = dataclasses.field(default_factory=dict, kw_only=True)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -82,6 +87,20 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """The rows behind `summary`: one for each training, query graph and attack split."""
         return self.tables["runs"]
+
+    @property
+    def recommended(self) -> Defence | None:
+        """What `harden` recommends, for `defences.defend`; None if nothing helps."""
+        if "recommended" not in self.summary:
+            raise InputError("only the results of harden recommend a defence")
+        chosen = self.summary[self.summary["recommended"]]
+        name = next(iter(chosen["defence"]), NONE)
+        if " at epsilon " in name:
+            raise InputError(
+                f"harden recommends the private model {name} in place of yours, which is no "
+                f"defence; train it with {RECOMMENDED}"
+            )
+        return None if name == NONE else self._defences.get(name) or from_text(name)
 
     @property
     def passed(self) -> bool:

@@ -9,7 +9,7 @@ from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.results.tables import CELL, Results
 
 SOURCE = "source"  # of a merged result's row
-DEFENCE = "defence"
+DEFENCE, ACCESS = "defence", "model_access"
 
 _NO_SETTINGS = ("model", SOURCE, "variant")
 

@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import hashlib
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import Graph, adjacency_matrix
+from jgnnmi.errors import InputError
 
 SETTINGS = ("inductive", "transductive")
 EDGE_ACCESS = ("orig", "all_edges", "no_graph")
@@ -48,6 +50,7 @@ class QueryGraph:
     Attributes:
         adjacency: Row i lists the nodes that send to node i, as in `Graph.adjacency`.
         kept_features: A mask of the features. The others are zero for every node in this query.
+        features: Asked about in place of the graph's own: an array of the same shape.
         repeat: Tells it from otherwise equal queries, so that a noisy model draws new noise for
             it, and is charged again.
     """
@@ -55,13 +58,13 @@ class QueryGraph:
     adjacency: scipy.sparse.csr_array
     _: dataclasses.KW_ONLY
     kept_features: np.ndarray | None = None
+    features: np.ndarray | None = None
     repeat: int = 0
 
     @property
     def edges_alone(self) -> "QueryGraph":
-        return (
-            self if self.kept_features is None and not self.repeat else QueryGraph(self.adjacency)
-        )
+        is_plain = self.kept_features is None and self.features is None and not self.repeat
+        return self if is_plain else QueryGraph(self.adjacency)
 
     @property
     def degrees(self) -> np.ndarray:
@@ -75,7 +78,12 @@ class QueryGraph:
             digest.update(f"repeat {self.repeat}".encode())
         if self.kept_features is not None:
             digest.update(b"features" + np.asarray(self.kept_features, bool).tobytes())
+        if self.features is not None:
+            digest.update(b"rows" + np.asarray(self.features, "<f4").tobytes())
         return digest.hexdigest()
+
+    def without_edges(self) -> "QueryGraph":
+        return self.keeping(np.zeros(self.adjacency.nnz, bool))
 
     def induced(self, nodes: np.ndarray) -> "QueryGraph":
         """The query with only the edges among `nodes`, which is a mask."""
@@ -93,6 +101,22 @@ class QueryGraph:
 
     def __hash__(self) -> int:
         return hash(self.digest)
+
+
+def checked_mask(kept_features: Any, graph: Graph) -> np.ndarray:
+    if np.shape(kept_features) != graph.features.shape[1:]:
+        raise InputError(f"kept_features must be a mask of the {graph.features.shape[1]} features")
+    return np.asarray(kept_features, bool)
+
+
+def checked_features(query: QueryGraph, graph: Graph) -> np.ndarray | None:
+    """A copy of the features that a query has in place of the graph's, if it has any."""
+    if query.features is None:
+        return None
+    features = np.array(query.features, np.float32)
+    if features.shape != graph.features.shape or not np.isfinite(features).all():
+        raise InputError(f"a query's features must be finite, and of shape {graph.features.shape}")
+    return features
 
 
 def induced_edges(graph: Graph, nodes: np.ndarray) -> np.ndarray:

@@ -1,23 +1,21 @@
 """Reads the answers of models from any framework."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from jgnnmi.adapters.user_functions import are_alike, called
+from jgnnmi.adapters.user_functions import are_alike, asked
 from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.answers import LABELS, PROBABILITIES, Form
 from jgnnmi.data.arrays import as_numbers
-from jgnnmi.data.graph import as_dense, is_path
+from jgnnmi.data.graph import is_path
 from jgnnmi.data.tables.alignment import Order, ranks_by_id
 from jgnnmi.defences.outputs import LabelOnly, Rounding, TopK
 from jgnnmi.defences.protocol import Combined, Defence
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Predict
-from jgnnmi.methods.trained_model import checked_mask
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.tasks import NodeTask
 
@@ -81,10 +79,7 @@ class AnswerReader:
         return Outputs(query, next(ask([query])), ask)
 
     def answer(self, model: Callable[..., Any], graph: QueryGraph) -> Any:
-        features, edges = self._features.copy(), np.array(graph.adjacency.nonzero(), np.int64)
-        if graph.kept_features is not None:
-            features *= checked_mask(graph.kept_features, self._graph)
-        answer = called(model, self._graph, np.arange(len(features)), features, edges)
+        answer = asked(model, self._graph, graph)
         return [answer] if is_path(answer) else answer  # text from a function is no path
 
     def query_of(self, members: np.ndarray, edge_access: str) -> QueryGraph:
@@ -114,10 +109,6 @@ class AnswerReader:
             )
             for index, (each, mask) in enumerate(zip(logits, members.astype(bool), strict=True))
         ]
-
-    @functools.cached_property
-    def _features(self) -> np.ndarray:
-        return as_dense(self._graph.features)
 
     def _logits(self, given: Any, what: str, order: Order, form: Form | None) -> np.ndarray:
         # Only the audited model's form was declared.

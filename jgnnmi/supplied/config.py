@@ -48,12 +48,25 @@ class AuditConfig(Attacking, Grid):
     )
     encoding: str | None = encoding_option()
     private_file: str | None = option(None, path, "a saved model's, if it is not beside it")
-    retrainings: int = option(
-        4, whole(0, 1000), "further trainings, like the shadows', that show how the figures vary"
+    retrainings: int | None = option(
+        None,
+        whole(0, 1000),
+        "further trainings, like the shadows', that show how the figures vary (default: 4; of a "
+        "training function of your own, 0)",
     )
+    write_shadows: str | None = option(
+        None, path, "for a batch queue: write the shadows' members in this folder, and stop"
+    )
+    read_shadows: str | None = option(None, path, "then read their outputs back from it")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.write_shadows and (
+            self.read_shadows or self.models or self.dry_run or self.limits()
+        ):
+            raise InputError(
+                "write_shadows only writes lists; leave out read_shadows, models, dry_run and gates"
+            )
         for name in (*METHOD_SETTINGS, "epsilons"):
             if isinstance(values := getattr(self, name), tuple) and len(values) > 1:
                 raise InputError(

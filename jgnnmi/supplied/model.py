@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi.adapters.fresh_weights import is_module
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.adapters.pyg_model import DataModel, as_function, as_training
 from jgnnmi.adapters.user_functions import parameter_among
-from jgnnmi.attacks.protocol import Outputs
+from jgnnmi.attacks.protocol import QUERIES, Outputs, limited
 from jgnnmi.data.answers import MULTI_LABEL
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import UNLABELLED, Graph, fingerprint, is_path
 from jgnnmi.data.libraries import is_pyg_data
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.outputs import as_node_rows
+from jgnnmi.engine.internals import of_module
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.targets import answer
 from jgnnmi.errors import InputError
@@ -191,13 +193,16 @@ class SuppliedModel:
                 "the model answers at random, as with dropout left on, so each answer is the mean "
                 f"of {self.reader.draws}, which an attacker can take too"
             )
+        if isinstance(model, DataModel) and is_module(model.given):
+            inside = of_module(model, task.graph, lambda: limited(self.outputs, QUERIES))
+            self.outputs = dataclasses.replace(self.outputs, internals=inside)
         whole = QueryGraph(task.graph.adjacency)
         if isinstance(model, DataModel) and self.reader.answer(model.keeps_its_graph, whole):
             kept = "the model keeps a graph of its own, and ignores the edges of a query"
             if self._config.edge_access != "all_edges":
                 raise InputError(f"{kept}; have it read those, or leave edge_access at all_edges")
             self.notes.understate(f"{kept}, and whoever can query it on other edges learns more")
-            self.outputs = dataclasses.replace(self.outputs, ask=None)
+            self.outputs = dataclasses.replace(self.outputs, ask=None, internals=None)
 
     def _saved_outputs(self, saved: SavedModel, query: QueryGraph) -> Outputs:
         if saved.guarantee:

@@ -1,15 +1,19 @@
 """An audit as a plan for the driver: a study of one supplied target, under each defence."""
 
 import dataclasses
-from pathlib import Path
+import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.adapters.user_functions import AFRESH, are_alike
+from jgnnmi.attacks.protocol import OUTPUTS, QUERIES, WEIGHTS, Outputs, Shadow, limited
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.attacks.shadow_statistics import shadow_members
-from jgnnmi.defences.protocol import Defence, answers, changes_training, undefended
+from jgnnmi.attacks.stand_in import LARGE_GRAPH
+from jgnnmi.defences.protocol import Defence, answers, changes_training, of_answers, undefended
 from jgnnmi.defences.registry import DEFENCES, NONE
 from jgnnmi.engine import attack_plan
 from jgnnmi.engine.attack_rows import Keeping
@@ -19,25 +23,27 @@ from jgnnmi.engine.draws import Draw, plan_attack_splits, sampling_like
 from jgnnmi.engine.driver import Plan
 from jgnnmi.engine.membership import Case, Membership
 from jgnnmi.engine.notes import Notes
-from jgnnmi.engine.results_folder import Pieces
 from jgnnmi.engine.shadow_checks import check_saved
 from jgnnmi.engine.shadows import GivenShadows, ShadowPool, ShadowSource
+from jgnnmi.engine.stand_ins import StandInSource
 from jgnnmi.engine.targets import Target, Trainer
+from jgnnmi.engine.user_trainings import Store
 from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.functions import Train
 from jgnnmi.methods.protocol import Method
 from jgnnmi.privacy.guarantee import DIRECTED_EDGE, Guarantee
 from jgnnmi.registry import Choice, Named
-from jgnnmi.results.variants import DEFENCE
+from jgnnmi.results.variants import ACCESS, DEFENCE
 from jgnnmi.seeds import draw_key, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
 from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.supplied.model import SuppliedModel
-from jgnnmi.supplied.setting_probe import fitting_setting
+from jgnnmi.supplied.setting_probe import NOT_PROBED, fitting_setting
 
 # They need many queries or trainings.
 _ONLY_IF_ASKED = ("gbase", "gbase_informed", "guided", "label_only", "averaged")
+_RETRAININGS = 4
 
 
 class Audit:
@@ -48,7 +54,7 @@ class Audit:
         config: `audit`'s.
         train: The user's training function, if any.
         given: The shadows that the user gave, if any.
-        pools: The folder of the saved shadows.
+        store: Where the shadows are saved, and where `train` runs.
 
     Attributes:
         needs: What each attack still lacks, or "" if the inputs allow it.
@@ -60,42 +66,79 @@ class Audit:
         config: AuditConfig,
         train: Train | None,
         given: list[Shadow],
-        pools: Path | None,
+        store: Store,
     ) -> None:
-        self._model, self._config, self._given, self._pools = model, config, given, pools
-        self._recipe = _recipe(model, config, train, bool(given))
+        self._model, self._config, self._given = model, config, given
+        self._store = store
+        self._recipe, self._is_costly = _recipe(model, config, train, bool(given)), bool(train)
         self._trainer, self._seed = Trainer(model.task, config.chunk_size), (config.seed, "audit")
         # An attack must be able to ask the shadows whatever it asks the target.
-        self._outputs = dataclasses.replace(model.outputs, ask=None) if given else model.outputs
+        self._outputs = limited(model.outputs, OUTPUTS) if given else model.outputs
+        if train and self._outputs.ask and model.reader.draws == 1:
+            self._outputs = _unchanging(self._outputs)
         examples, members = model.scored.examples, model.groups.members
         self._sampling = sampling_like(examples, config, config.samplers, members)
         self._draw = self._as_draw(0, Split.induced(examples, members), "audit")
+        self._stand_ins = functools.cache(self._new_stand_ins)
 
-        attacker = self._attacker()
-        self.needs = attacker.needs(config.attacks or ())
         built_in = undefended(model.saved.method)[1] if model.saved else model.withheld
         defences = [built_in, *(DEFENCES.resolve(each).instance for each in config.defences or ())]
-        usual = [name for name in ATTACKS if name not in _ONLY_IF_ASKED]
+        self._accesses = self._model_accesses(defences)
+        attacker = self._attacker()
+        self.needs = attacker.needs(config.attacks or ())
+        slow = _ONLY_IF_ASKED if train or not self._recipe else (*_ONLY_IF_ASKED, "stand_in")
+        usual = [name for name in ATTACKS if name not in slow]
         self._attacks = attack_plan.plan_attacks(
             config, usual, attacker, defences, [self._draw.exchangeability], model.notes
         )
-        attack_plan.note_defences(defences, model.setting != "transductive", model.notes)
-        for defence in config.defences or [None]:
-            self._shadow_source(
-                defence, model.setting or "inductive"
-            )  # refuses what cannot be trained
+        inductive = model.setting != "transductive"
+        attack_plan.note_defences(defences, inductive, model.notes, self._attacks.trials)
+        trials = self._attacks.trials
+        self._trainer = self._store.trainer(self._trainer, trials, [config.edge_access])
+        for defence in config.defences or [None]:  # refuses what cannot be trained
+            self._shadow_source(defence, model.setting or "inductive", self._accesses[0])
 
-    def plan(self, pieces: Pieces) -> Plan:
-        """If the model's setting is not known, this trains a few models to find it out."""
-        model, config = self._model, self._config
-        setting = model.setting or "inductive"
-        if self._recipe and not model.setting:
-            setting, notes = pieces.remembered("setting", self._probed_setting)
-            model.notes.restore(notes)
+    def _setting(self) -> str:
+        """If the model's is not known, this trains a few models to find it out.
+
+        They are stand-ins, unless the model's own training is quick, or may be run for checks.
+        """
+        model, config, access = self._model, self._config, self._accesses[0]
+        imitates = any(trial.attack.needs_stand_ins for trial in self._attacks.trials)
+        imitates &= model.task.graph.num_nodes <= LARGE_GRAPH  # there it would double the work
+        is_free = self._recipe and (
+            not self._is_costly or (config.check_training and not config.dry_run)
+        )
+        if model.setting or not (self._recipe or imitates):
+            return model.setting or "inductive"
+        facts = model.scored, self._draw.split, self._outputs
+        if is_free:
+            return fitting_setting(*facts, lambda each: self._pool(None, each, access), model.notes)
+        if self._attacker().lacks(ATTACKS["stand_in"]):
+            model.notes.doubt(NOT_PROBED)
+            return "inductive"
+        defended = limited(self._defended(self._outputs, None, "target"), access)
+        recipe = self._stand_ins(None, "inductive", access).most_like(defended, config.edge_access)
+
+        def pool_in(setting: str) -> ShadowPool:
+            return self._stand_ins(None, setting, access).pool(recipe, config.edge_access)
+
+        # Without shadows the setting matters only to the stand-ins, which are a guess anyway.
+        if not self._recipe:
+            return fitting_setting(*facts, pool_in, Notes())
+        found = fitting_setting(*facts, pool_in, model.notes)
+        (model.notes.doubt if config.limits() else model.notes.understate)(
+            f"only stand-ins say that the model was trained in the {found} setting, and shadows of "
+            "the wrong one find less; give setting, or check_training"
+        )
+        return found
+
+    def plan(self) -> Plan:
+        model, config, setting = self._model, self._config, self._setting()
         cells, cases = [], dict[Target, Case]()
-        for defence in config.defences or [None]:
-            cells.append(self._shown_cell(defence, setting))
-            cases |= self._cases(cells[-1], defence, setting)
+        for defence, access in itertools.product(config.defences or [None], self._accesses):
+            cells.append(self._shown_cell(defence, setting, access))
+            cases |= self._cases(cells[-1], defence, setting, access)
         halves = self._attacks.strongest
         measurement = Membership(
             known=model.scored,  # an audit has no canaries, which are known and not scored
@@ -106,53 +149,77 @@ class Audit:
             scaling=config,
             keeping=Keeping(config.save_scores, halves=halves, errors=True, figures=model.figures),
             notes=model.notes,
-            queryable=bool(self._outputs.ask),
             least_reach=1 + (config.layers or 2),
         )
         return Plan(self._trainer, cells, list(cases), measurement, model.notes, config.limits())
+
+    def _model_accesses(self, defences: list[Defence]) -> tuple[str, ...]:
+        """By default all that is given; but a defence of the answers presumes unseen weights."""
+        guarded = any(of_answers(defence).parts for defence in defences)
+        given = WEIGHTS if self._outputs.internals else QUERIES if self._outputs.ask else OUTPUTS
+        accesses = attack_plan.model_accesses(
+            self._config, QUERIES if guarded and given == WEIGHTS else given
+        )
+        most = attack_plan.most_of([*accesses, given])
+        if self._config.model_access and most != given:
+            raise InputError(
+                f"model_access={most} needs more than these inputs give, which is {given}: a "
+                "function can be queried, a torch module or a saved model has weights, and saved "
+                "shadows allow only outputs"
+            )
+        self._given_access = given
+        return accesses if most == given else (given,)
 
     def _attacker(self) -> attack_plan.Attacker:
         config, model, shadows, independent = self._config, self._model, len(self._given), True
         if self._recipe:
             usual = [ATTACKS["learned"], *attack_plan.attacks_among(config.attacks or ())]
             shadows = config.shadows or attack_plan.usual_shadows(usual)
-        elif config.shadows:
+        elif config.shadows and not config.read_shadows:
             raise InputError("shadows is how many to train, so it needs models, as in --models=gcn")
         if self._given:
             members, by_node = model.groups.members, self._sampling.sampler.ignores_edges
             independent = not _counts_reveal(self._given, members)
             check_saved(self._given, model.scored, members, model.outputs.logits, by_node)
-        can_train, can_query = bool(self._recipe), bool(self._outputs.ask)
-        return attack_plan.Attacker(model.scored, shadows, can_train, can_query, independent)
+        access = self._given_access, attack_plan.most_of(self._accesses)
+        return attack_plan.Attacker(
+            model.scored, shadows, bool(self._recipe), *access, independent, self._is_costly
+        )
 
     def _as_draw(self, index: int, split: Split, *seed: Any) -> Draw:
         rng, title = seeded_rng(self._config.seed, *seed), "a retraining" if index else "the audit"
         parts = plan_attack_splits(rng, self._sampling.graph, split, self._config, title, True)
         return Draw(self._sampling, index, split, parts)
 
-    def _shown_cell(self, defence: Choice | None, setting: str) -> Cell:
+    def _shown_cell(self, defence: Choice | None, setting: str, access: str) -> Cell:
         """What the tables say of the model. Its method is not known, and so has no settings."""
         saved, sizes = self._model.saved, self._trainer.sizes([self._draw.split], setting)
         name, guarantee = (saved.name, saved.guarantee) if saved else ("audited", None)
         varied = {DEFENCE: DEFENCES.resolve(defence).name} if defence else {}
+        varied |= {ACCESS: access} if self._config.model_access else {}
         return Cell(name, Method(), varied, False, sizes, None, guarantee)
 
-    def _cases(self, cell: Cell, defence: Choice | None, setting: str) -> dict[Target, Case]:
+    def _cases(
+        self, cell: Cell, defence: Choice | None, setting: str, access: str
+    ) -> dict[Target, Case]:
         """The audited model; and retrainings of its recipe, which show how the figures vary."""
-        sampling, shadows = self._sampling, self._shadow_source(defence, setting)
+        sampling, shadows = self._sampling, self._shadow_source(defence, setting, access)
+        sources = shadows, self._stand_ins(defence, setting, access), access
+        usual = 0 if self._is_costly else _RETRAININGS
+        retrainings = usual if self._config.retrainings is None else self._config.retrainings
         names = {"setting": setting, "train_fraction": sampling.fraction, "sampler": sampling.name}
         names |= {**cell.names, "split": 0, "seed": 0}
         audited = self._audited_target(cell, defence, setting, names)
-        cases = {audited: Case(self._draw, shadows, self._seed, cell.guarantee)}
+        cases = {audited: Case(self._draw, *sources, self._seed, cell.guarantee)}
         if isinstance(shadows, ShadowPool):
             splits = {
                 shadows.identity("retrained", index): sampling.draw("retrained", index)
-                for index in range(self._config.retrainings)
+                for index in range(retrainings)
             }
             for number, target in enumerate(shadows.targets(splits), 1):  # 0 is the audited model
                 draw = self._as_draw(number, target.split, "retrained", number)
                 target = dataclasses.replace(target, names=names | {"split": number})
-                cases[target] = Case(draw, shadows, self._seed, None, is_retraining=True)
+                cases[target] = Case(draw, *sources, self._seed, None, is_retraining=True)
         return cases
 
     def _audited_target(
@@ -165,12 +232,12 @@ class Audit:
             "under a defence that changes the training, the model attacked is not yours, but one "
             "trained on its members as the shadows are"
         )
-        pool = self._pool(defence, setting)
+        pool = self._pool(defence, setting, WEIGHTS)
         return pool.targets({pool.identity("defended", 0): self._draw.split}, **names)[0]
 
-    def _shadow_source(self, defence: Choice | None, setting: str) -> ShadowSource:
+    def _shadow_source(self, defence: Choice | None, setting: str, access: str) -> ShadowSource:
         if self._recipe:
-            return self._pool(defence, setting)
+            return self._pool(defence, setting, access)
         if defence and changes_training(DEFENCES.resolve(defence).instance):
             raise InputError(
                 f"{defence} changes the training, so it needs models or a train function"
@@ -181,7 +248,13 @@ class Audit:
         ]
         return GivenShadows(given, (self._config.edge_access,))
 
-    def _pool(self, defence: Choice | None, setting: str) -> ShadowPool:
+    def _new_stand_ins(self, defence: Choice | None, setting: str, access: str) -> StandInSource:
+        saved, whole = self._model.saved, self._with_withheld(defence)
+        whole = undefended(saved.method)[1] + whole if saved else whole
+        facts = of_answers(whole), access, self._config, self._model.groups.validation
+        return StandInSource(self._trainer, self._sampling, setting, *facts)
+
+    def _pool(self, defence: Choice | None, setting: str, access: str) -> ShadowPool:
         model, config, recipe = self._model, self._config, [self._recipe or ""]
         # A train function or a saved model is its own recipe, and the settings are for `models`.
         budget, notes = (config, model.notes) if config.models else (Privacy(), Notes())
@@ -199,16 +272,12 @@ class Audit:
             sampling=self._sampling,
             setting=setting,
             edge_access=(config.edge_access,),
-            parent=self._pools,
+            parent=self._store.parent,
             validation=validation,
-            queryable=bool(self._outputs.ask),
+            model_access=access,
+            check_training=config.check_training,
             audited_members=model.groups.members,
         )
-
-    def _probed_setting(self) -> tuple[str, dict[str, list[str]]]:
-        model, pool_in = self._model, lambda setting: self._pool(None, setting)
-        found = fitting_setting(model.scored, self._draw.split, self._outputs, pool_in, model.notes)
-        return found, model.notes.saved()
 
     def _with_withheld(self, defence: Choice | None) -> Defence:
         return self._model.withheld + DEFENCES.resolve(defence or NONE).instance
@@ -224,7 +293,19 @@ class Audit:
 
         own = model.ask
         ask = own and (lambda graphs: map(answer, graphs, own(graphs)))
-        return Outputs(model.graph, answer(model.graph, model.logits), ask)
+        return Outputs(model.graph, answer(model.graph, model.logits), ask, model.internals)
+
+
+def _unchanging(model: Outputs) -> Outputs:
+    """A model that shares its state with `train` would later answer as the last shadow does."""
+    own: Any = model.ask
+
+    def ask(graphs: Sequence[QueryGraph]) -> Any:
+        if not are_alike(model.logits, *own([model.graph])):
+            raise InputError(f"training a shadow changed the audited model; {AFRESH}")
+        return own(graphs)
+
+    return dataclasses.replace(model, ask=ask)
 
 
 def _recipe(

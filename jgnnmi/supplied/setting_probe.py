@@ -9,7 +9,7 @@ from jgnnmi.attacks.protocol import Outputs
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.shadows import ShadowPool
-from jgnnmi.errors import InputError
+from jgnnmi.errors import InputError, TrainingError
 from jgnnmi.splits.split import Split
 from jgnnmi.tasks import Task
 from jgnnmi.training.jobs import stream
@@ -18,6 +18,11 @@ _PROBES = 2
 _LEAST_EFFECT = 0.1  # of what tells two probes apart, the share that is their setting's doing
 _LEAST_DISTANCE = 0.01  # in ranks from 0 to 1
 _UNCLEAR = (0.35, 0.65)
+
+NOT_PROBED = (
+    "setting was not given; the shadows are inductive, and understate the leak if the model saw "
+    "the non-members in training, so give setting, or check_training"
+)
 
 
 def fitting_setting(
@@ -43,13 +48,13 @@ def fitting_setting(
     inductive = probes("inductive")
     try:
         steps = probes("transductive") - inductive
-    except InputError:
-        raise
     except Exception as error:  # a user's training may raise anything on labels of -1
+        if isinstance(error, InputError) and not isinstance(error, TrainingError):
+            raise
         notes.doubt(
-            f"setting was not given, and transductive training fails with {error!r}; the shadows "
-            "are inductive, and understate the leak if the model saw the non-members in training, "
-            "so give setting"
+            "setting was not given, and transductive training fails with "
+            f"{error.__cause__ or error!r}; the shadows are inductive, and understate the leak if "
+            "the model saw the non-members in training, so give setting"
         )
         return "inductive"
     effect = np.mean(steps[0] * steps[1])

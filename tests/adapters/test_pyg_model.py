@@ -360,7 +360,7 @@ def test_a_module_that_keeps_its_graph_is_audited_on_its_one_answer(data, reads)
 
 def test_a_training_that_is_not_afresh_on_its_argument_is_refused(data):
     model, other = fitted(Net(), data), Net()
-    settings = {"attacks": "lira", "setting": "transductive"}
+    settings = {"attacks": "lira", "setting": "transductive", "check_training": True}
 
     before = plain(model, data)
 

@@ -33,7 +33,15 @@ from jgnnmi.splits import QueryGraph
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
 
 
-ELSEWHERE = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
+ELSEWHERE = (
+    "stand_in",
+    "weights",
+    "gbase_informed",
+    "guided",
+    "label_only",
+    "averaged",
+    "strongest",
+)
 UNTOLD = [k for k, attack in ATTACKS.items() if isinstance(attack, Attack) and k not in ELSEWHERE]
 ONE_CELL = {"samplers": "random", "edge_access": "all_edges", "attack_splits": 1}
 

@@ -32,8 +32,8 @@ from jgnnmi.engine import attack_rows
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its own members|unlike)")
 
 
-# test_strong_attacks.py has such tests for these.
-SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest")
+# test_strong_attacks.py, test_stand_in.py and test_weights.py have such tests for these.
+SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest", "stand_in", "weights")
 QUICK = [name for name in ATTACKS if name not in SLOW]
 BRIEF = [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8), AveragedAttack(repeats=1)]
 

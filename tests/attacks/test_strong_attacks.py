@@ -47,8 +47,8 @@ def test_guided_beats_independent_shadows_and_finds_nothing_in_a_blind_model(wid
         return mild_ridge(*given)
 
     results = audit_of_training(wide, "guided", counted, shadows=48)
-    assert len(trainings) == 1 + 48 + 2 + 1  # the model, its shadows, their check, a blind one
-    assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 7]]
+    assert len(trainings) == 1 + 48  # the model and its shadows
+    assert results.summary[["shadows", "queries"]].to_numpy().tolist() == [[48, 1]]
     assert abs(aucs(audit_of_training(wide, "guided,blind", shadows=16))["blind"] - 0.5) < 0.07
     assert (
         aucs(results)["guided"] > aucs(audit_of_training(wide, "lira", shadows=48))["lira"] + 0.03

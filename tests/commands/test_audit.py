@@ -35,6 +35,7 @@ def test_outputs_alone_allow_few_attacks_and_say_what_the_rest_need(small, logit
         "gap_mlp",
         "loss",
         "leave_one_out",
+        "stand_in",
         "degree",
         "prior",
         "label",

@@ -93,9 +93,8 @@ def test_unlike_folders_are_refused_with_the_difference(folders, small, tmp_path
 
 def test_an_unchanged_recipe_differs_no_more_often_than_the_confidence_allows(small, tmp_path):
     def audit(name, boost, seed=0):
-        quick_audit(
-            small, leaking(small, boost, seed), attacks="loss,leave_one_out", out=tmp_path / name
-        )
+        attacks = {"attacks": "loss,leave_one_out,stand_in", "setting": "inductive"}
+        quick_audit(small, leaking(small, boost, seed), **attacks, out=tmp_path / name)
 
     for seed in range(21):
         audit(str(seed), MEMBERS, seed)
@@ -134,7 +133,7 @@ def test_noise_on_the_outputs_is_not_said_to_leak_less(small, tmp_path):
 
 
 def test_a_comparison_goes_by_the_strongest_attack_and_keeps_caveats(medium, harmless, tmp_path):
-    def folder(name, first, second, attacks=("leave_one_out",)):
+    def folder(name, first, second, attacks=("leave_one_out", "stand_in")):
         noise = np.random.default_rng(1).normal(size=(2, 600))
         own = {"first": lambda *_: first * (np.arange(600) % 2 == 0) + noise[0]}
         own |= {"second": lambda *_: second * (np.arange(600) % 2 == 0) + noise[1]}

@@ -270,7 +270,7 @@ def test_an_audit_wraps_the_users_model_and_training(small):
     right = rows.loc["none", ["train_acc", "test_acc"]]
     assert rows["auc"]["label_only"] == pytest.approx(0.5 + (right.iloc[0] - right.iloc[1]) / 2)
     ranks = [np.linalg.matrix_rank(features, 1e-4) for features, *_ in seen]
-    assert ranks.count(2) == 7  # the model again, two shadows, three to check them, a blind one
+    assert ranks.count(2) == 3  # the model again, and two shadows
     with pytest.raises(InputError, match="changes the training"):
         jgnnmi.audit(small, MEMBERS, model, jgnnmi.AuditConfig(defences="projection"))
 

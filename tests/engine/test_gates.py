@@ -39,7 +39,11 @@ def test_a_sound_model_passes_and_an_attack_on_a_fifth_of_the_nodes_does_not_sto
     assert verdict(clean).startswith("The sample is too small")  # its TPR may be 0% or 6%
     assert "could not tell" in verdict(with_figures(clean, "leave_one_out", tpr_at_1pct=0.01))
     gates = clean.tables["gates"]
-    assert set(gates["attack"][gates["figure"] == "tpr_at_1pct"]) == {"loss", "leave_one_out"}
+    assert set(gates["attack"][gates["figure"] == "tpr_at_1pct"]) == {
+        "loss",
+        "leave_one_out",
+        "stand_in",
+    }
     for figures in (
         {"auc": 0.7, "auc_high": 0.9},
         {"auc": 0.58, "auc_low": 0.52},

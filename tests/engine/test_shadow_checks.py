@@ -62,8 +62,7 @@ def unsound(kind, weights):
 
 KINDS = {
     "ignores its argument": "do not fit their own members",
-    "goes on training": "labels that only an earlier one was given",
-    "overwrites one model": "changed an earlier one",
+    "goes on training": "fits the members of those before it",
     "starts from the audited model": "fit the audited model's members",
 }
 
@@ -71,10 +70,46 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_audit_refuses_a_training_that(graph, weights, kind):
     with pytest.raises(InputError, match=KINDS[kind]):
-        audit(graph, model_of(weights), train=unsound(kind, weights))
+        audit(graph, model_of(weights), train=unsound(kind, weights), check_training=True)
 
 
-@pytest.mark.parametrize("kind", list(KINDS)[:3])
+@pytest.mark.filterwarnings("ignore:the shadows")
+@pytest.mark.parametrize("kind", ["ignores its argument", "starts from the audited model"])
+def test_without_further_trainings_it_is_a_doubt_if_a_training(graph, weights, kind):
+    results = audit(graph, model_of(weights), train=unsound(kind, weights), max_auc=1)
+    assert "check_training finds out" in results.tables["doubts"]["doubt"][0]
+    assert not results.passed
+
+
+@pytest.mark.parametrize("sampler", ["random", "snowball"])
+def test_without_further_trainings_one_that_goes_on_is_refused(graph, weights, sampler):
+    with pytest.raises(InputError, match="fits the members of those before it"):
+        audit(
+            graph, model_of(weights), train=unsound("goes on training", weights), samplers=sampler
+        )
+
+
+def test_a_decoy_finds_what_two_shadows_do_not_show(graph, weights, monkeypatch):
+    monkeypatch.setattr("jgnnmi.engine.shadows.check_from_answers", lambda *_: None)
+    with pytest.raises(InputError, match="labels that only an earlier one was given"):
+        audit(
+            graph,
+            model_of(weights),
+            train=unsound("goes on training", weights),
+            check_training=True,
+        )
+
+
+def test_a_training_may_overwrite_its_last_shadow_but_not_the_audited_model(graph, weights):
+    train = unsound("overwrites one model", weights)
+    found, usual = (audit(graph, model_of(weights), train=each) for each in (train, sound))
+    assert found.summary.equals(usual.summary)
+    model = train(graph.features, None, np.where(MEMBERS, graph.labels, -1))
+    with pytest.raises(InputError, match="changed the audited model"):
+        audit(graph, model, train=train, attacks="learned")
+
+
+@pytest.mark.parametrize("kind", list(KINDS)[:2])
 def test_a_study_refuses_a_training_that(graph, weights, kind):
     config = StudyConfig(
         models=unsound(kind, weights),
@@ -82,6 +117,7 @@ def test_a_study_refuses_a_training_that(graph, weights, kind):
         splits=1,
         samplers="random",
         edge_access="all_edges",
+        check_training=True,
     )
     with pytest.raises(InputError, match=KINDS[kind]):
         jgnnmi.study(graph, config)
@@ -101,7 +137,8 @@ def test_a_sound_training_is_taken_however_little_it_overfits(small, ridge, nois
 
     model = train(features, None, np.where(members, small.labels, -1))
     for seed in range(3):
-        assert audit(small, model, members, train=train, seed=seed).summary["auc"].notna().all()
+        results = audit(small, model, members, train=train, seed=seed, check_training=True)
+        assert results.summary["auc"].notna().all()
 
 
 @pytest.mark.filterwarnings("ignore:the shadows do not fit")
@@ -115,7 +152,7 @@ def test_noisy_fine_tuning_of_a_public_model_is_not_refused(small, step, doubted
         return model_of(public + change)
 
     model = train(features, None, np.where(MEMBERS, small.labels, -1))
-    results = audit(small, model, train=train)
+    results = audit(small, model, train=train, check_training=True)
     assert results.summary["auc"][0] == pytest.approx(0.5, abs=0.15)
     assert ("doubts" in results.tables) == doubted
 
@@ -153,7 +190,7 @@ def test_shadows_unlike_the_model_are_a_doubt(graph, weights):
         return lambda features, edges: 5 * features[:, :3] @ own
 
     with pytest.warns(UserWarning, match="unlike the model"):
-        results = audit(graph, model_of(weights), train=narrow)
+        results = audit(graph, model_of(weights), train=narrow, check_training=True)
     assert "unlike the model" in results.tables["doubts"]["doubt"].item()
     assert "doubts" not in audit(graph, model_of(weights), train=sound).tables
 

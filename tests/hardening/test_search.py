@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*guessing")
 def quick_attacks(monkeypatch):
     """The search is the same with any attacks. test_every_command has it with the real ones."""
     monkeypatch.setattr(search, "_ATTACKS", ("loss",))
+    monkeypatch.setattr(search, "_CONFIRMING", ("strongest",))
     monkeypatch.setattr(attack_plan, "_STRONGEST_AMONG", ("loss",))
     monkeypatch.setattr(attack_plan, "_required", lambda *_: [])
 
@@ -58,6 +59,7 @@ class Sharpened(Defence):
 
 def harden(graph, candidates, out=None, train=memorising, **settings):
     quick = {"private_models": "none", "shadows": 16, "splits": 3, "report": False}
+    quick |= {"max_trainings": 3000}  # so that it searches on `train` itself
     quick |= {"model_access": "queries"}  # Sharpened changes only the answers
     config = jgnnmi.HardenConfig(defences=candidates, **quick | settings)
     return jgnnmi.harden(graph, config, train=train, out=out)

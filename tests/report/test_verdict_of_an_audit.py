@@ -60,7 +60,7 @@ def test_the_first_screen_names_who_is_exposed_in_plain_words(tmp_path):
 
 @pytest.mark.parametrize(("low", "verdict"), [(0.15, "away much"), (0.0, "could not tell")])
 def test_an_attack_with_a_lower_auc_may_expose_more(small, low, verdict):
-    results = default_audit(small, leaking(small, 0), attacks="loss,leave_one_out")
+    results = default_audit(small, leaking(small, 0), attacks="loss,leave_one_out,stand_in")
     blind = results.summary[results.summary["attack"] == "loss"].assign(
         auc=0.52, auc_low=0.48, tpr_at_1pct=0.01, tpr_at_1pct_resolved=True
     )

@@ -60,7 +60,8 @@ def test_functions_get_the_edges_as_given_and_validation_is_held_out(small, chan
     settings = {"attacks": "lira", "shadows": 2, "setting": setting, "train": train}
     results = quick_audit(jgnnmi.from_pyg(data), model, None, **settings)
     assert counts[0] == max(counts) == len(pairs)
-    assert (min(counts) < len(pairs) / 2) == (setting == "inductive")
+    with_edges = [count for count in counts if count > 1]  # a query without any keeps the loop
+    assert (min(with_edges) < len(pairs) / 2) == (setting == "inductive")
     assert results.runs["scored_non_members"][0] == 80
 
 

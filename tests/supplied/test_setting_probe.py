@@ -35,7 +35,7 @@ def trained(graph, setting):
 @pytest.mark.parametrize("setting", ["inductive", "transductive"])
 def test_the_setting_that_fits_is_found(small, setting):
     model, settings = trained(small, setting), {"train": smoothed_ridge, "attacks": "lira"}
-    found = quick_audit(small, model, **settings)
+    found = quick_audit(small, model, **settings, check_training=True)
     assert f"the model fits {setting} training better" in " ".join(found.notes)
     told = quick_audit(small, model, setting=setting, **settings)
     pd.testing.assert_frame_equal(found.summary, told.summary)
@@ -46,14 +46,19 @@ def test_a_given_setting_is_kept_and_an_unclear_one_is_asked_for(small):
     kept = quick_audit(small, models[1], train=smoothed_ridge, setting="inductive")
     assert kept.summary["setting"].tolist() == ["inductive"]
     with pytest.warns(UserWarning, match="about equally.*give setting"):
-        quick_audit(small, lambda *q: models[0](*q) + models[1](*q), train=smoothed_ridge)
+        quick_audit(
+            small,
+            lambda *q: models[0](*q) + models[1](*q),
+            train=smoothed_ridge,
+            check_training=True,
+        )
 
     def inductive_only(features, edges, labels):
         assert labels.min() >= 0
         return smoothed_ridge(features, edges, labels)
 
     with pytest.warns(UserWarning, match="transductive training fails with AssertionError"):
-        results = quick_audit(small, models[0], train=inductive_only)
+        results = quick_audit(small, models[0], train=inductive_only, check_training=True)
     assert "so give setting" in results.tables["doubts"]["doubt"].item()
 
 
@@ -69,3 +74,12 @@ def test_built_in_shadows_find_the_setting_too(small, setting):
     config = jgnnmi.StudyConfig(**model, setting=setting, edge_access="all_edges", attacks=[keep])
     jgnnmi.study(small, config, splits=[MEMBERS])
     assert quick_audit(small, seen[0], **model, shadows=2).summary["setting"][0] == setting
+
+
+@pytest.mark.filterwarnings("ignore:.*(setting|unlike|visibly)")
+def test_a_setting_that_only_stand_ins_suggest_passes_no_gate(small):
+    model = trained(small, "inductive")
+    found = quick_audit(small, model, train=smoothed_ridge, attacks="lira")
+    assert "only stand-ins say" in found.tables["understated"]["reason"].item()
+    gated = quick_audit(small, model, train=smoothed_ridge, max_auc=1)
+    assert "only stand-ins say" in " ".join(gated.tables["doubts"]["doubt"]) and not gated.passed

@@ -73,4 +73,4 @@ def test_an_audit_refuses_an_attack_on_class_logits_and_a_training_that_ignores_
     with pytest.raises(jgnnmi.InputError, match="mlp needs node classification with one label"):
         audit(attacks="mlp")
     with pytest.raises(jgnnmi.InputError, match="do not fit their own members"):
-        audit(lambda features, edges, labels: model, attacks="lira")
+        audit(lambda features, edges, labels: model, attacks="lira", check_training=True)

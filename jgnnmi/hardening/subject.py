@@ -1,0 +1,79 @@
+"""What `harden` is given: a graph or a `Data`, and perhaps a user's training and its model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jgnnmi.adapters.pyg_forward import Call
+from jgnnmi.adapters.pyg_model import as_function, as_training
+from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.libraries import is_pyg_data
+from jgnnmi.data.tables.alignment import Order
+from jgnnmi.defences.training_functions import why_not_answerable
+from jgnnmi.engine.notes import Notes
+from jgnnmi.errors import InputError
+from jgnnmi.methods.functions import FunctionMethod, Train
+from jgnnmi.supplied.config import AuditConfig
+from jgnnmi.supplied.members import graph_of_data, groups_of, of_unknown_class
+from jgnnmi.supplied.model import SuppliedModel
+from jgnnmi.tasks import NodeClassification
+
+
+class Subject(NamedTuple):
+    """The graph, with what the user's inputs say of how their model is trained.
+
+    Attributes:
+        method: Their training function, if they gave one.
+        train_fraction: The members' share of the nodes that could be members.
+        validation: Nodes that every training holds out.
+        setting: Inductive or transductive.
+        why_not_answerable: Why their module can take no defence of its answers, if it cannot.
+    """
+
+    graph: Graph
+    method: FunctionMethod | None
+    train_fraction: float = 0.5
+    validation: np.ndarray | None = None
+    setting: str = "inductive"
+    why_not_answerable: str = ""
+
+
+def subject_of(
+    given: Any,
+    members: Any,
+    model: Any,
+    train: Train | None,
+    call: Call | None,
+    validation: Any,
+    config: AuditConfig,
+    notes: Notes,
+) -> Subject:
+    """The arguments are `harden`'s. `config` has its seed and its query graph."""
+    if train is None and (model is not None or call is not None):
+        raise InputError("to harden a model of your own, give train, the function that trains it")
+    graph, label_sets, data = given, None, given if hasattr(given, "is_node_attr") else None
+    if is_pyg_data(given):
+        graph, label_sets = graph_of_data(given, members, validation, Order())
+    if label_sets is not None:
+        raise InputError("harden takes one label a node")
+    task = NodeClassification(graph)
+    own = train and as_training(train, [task.width], data, call, model)
+    subject = Subject(graph, FunctionMethod(own) if own else None)
+    if members is None and model is None and not (is_pyg_data(given) and graph.parts):
+        if validation is not None:
+            raise InputError("validation needs the members too")
+        return subject
+
+    groups = groups_of(graph, members, validation, Order())
+    graph = task.without_labels(of_unknown_class(graph, groups, notes)).graph
+    labelled = graph.labels != UNLABELLED
+    share = groups.members[labelled & (groups.members | groups.non_members)].mean()
+    # A `Data` with a mask is given to `train` whole, and so it will be once it is defended.
+    setting = "transductive" if is_pyg_data(given) and graph.parts else "inductive"
+    subject = Subject(graph, subject.method, round(float(share), 6), groups.validation, setting)
+    if model is None or train is None:
+        return subject
+    supplied = SuppliedModel(given, members, model, config, validation, None, call)
+    notes.restore(supplied.notes.saved())
+    reason = why_not_answerable(as_function(model, [task.width], data, call), graph) if data else ""
+    return subject._replace(method=supplied.shadow_method(train), why_not_answerable=reason)
