@@ -71,6 +71,30 @@ def audit(nodes: int) -> Measured:
     return Measured(seconds)
 
 
+def recommending(edges: int) -> Measured:
+    """A whole default study of one LightGCN, with ten times the users and items too."""
+    rng, users = np.random.default_rng(0), edges // 40
+    people = rng.integers(users, size=edges)
+    items = (people // 25 * 25 + rng.zipf(1.3, edges)) % users  # neighbours have like tastes
+    graph = jgnnmi.load_interactions({"user": people, "item": items})
+    config = jgnnmi.StudyConfig(models="lightgcn", splits=1, edge_access="orig", epochs=30)
+    return Measured(timed(lambda: jgnnmi.study(graph, config))[0])
+
+
+def molecules(graphs: int) -> Measured:
+    """A whole default study of one GIN, on chains of 30 nodes."""
+    rng, nodes = np.random.default_rng(0), np.arange(30 * graphs)
+    kinds, starts = rng.integers(8, size=len(nodes)), nodes[nodes % 30 < 29]
+    data = jgnnmi.GraphSet.of(
+        features=np.eye(8)[kinds],
+        edges=np.c_[starts, starts + 1],
+        graph_of_node=nodes // 30,
+        labels=kinds.reshape(-1, 30).mean(axis=1) > 3.5,
+    )
+    config = jgnnmi.StudyConfig(models="gin", splits=1, epochs=10)
+    return Measured(timed(lambda: jgnnmi.study(data, config))[0])
+
+
 def balancing(nodes: int) -> Measured:
     """Its peak is what the solver itself allocates."""
     adjacency = jgnnmi.generate(
@@ -124,6 +148,8 @@ _GROWTH = {
     "links, 2,000 to 20,000 nodes": ("links", (2_000,), (20_000,)),
     "links, 10,000 to 100,000 nodes": ("links", (10_000,), (100_000,)),
     "audit, 100,000 to 1,000,000 nodes": ("audit", (100_000,), (1_000_000,)),
+    "lightgcn, 100,000 to 1,000,000 interactions": ("recommending", (100_000,), (1_000_000,)),
+    "gin, 4,000 to 40,000 graphs": ("molecules", (4_000,), (40_000,)),
     "gap_edp, 20,000 to 200,000 nodes": ("private_training", (20_000, 2), (200_000, 2)),
     "gap_edp, 4 to 40 repeats": ("private_training", (20_000, 4), (20_000, 40)),
     "balanced weights, 0.9 to 9 million directed edges": ("balancing", (20_000,), (200_000,)),

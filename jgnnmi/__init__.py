@@ -13,7 +13,7 @@ from jgnnmi import (
     training,
 )
 from jgnnmi._cpu.switch import use_kernels
-from jgnnmi.commands.audit import audit
+from jgnnmi.commands.audit import audit, audit_scores
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
 from jgnnmi.commands.harden import HardenConfig, harden
@@ -26,12 +26,15 @@ from jgnnmi.commands.train import TrainConfig, train
 from jgnnmi.commands.verify import verify, verify_mechanism
 from jgnnmi.commands.verify_checks import VerifyConfig
 from jgnnmi.data.graph import Graph
+from jgnnmi.data.graph_sets import GraphSet
+from jgnnmi.data.interactions import Interactions
 from jgnnmi.data.libraries import from_networkx, from_pyg
 from jgnnmi.data.load import load
 from jgnnmi.data.schema import Schema
 from jgnnmi.data.statistics import describe
 from jgnnmi.data.synthetic import DemoConfig, generate
 from jgnnmi.data.tables.config import TableConfig
+from jgnnmi.data.tables.interaction_table import InteractionConfig, load_interactions
 from jgnnmi.data.tables.own_tables import load_tables
 from jgnnmi.errors import InputError
 from jgnnmi.results.folder import load_results
@@ -46,8 +49,11 @@ __all__ = [
     "CompareConfig",
     "DemoConfig",
     "Graph",
+    "GraphSet",
     "HardenConfig",
     "InputError",
+    "InteractionConfig",
+    "Interactions",
     "LinkConfig",
     "PredictConfig",
     "ReproduceConfig",
@@ -61,6 +67,7 @@ __all__ = [
     "__version__",
     "attacks",
     "audit",
+    "audit_scores",
     "calibrate",
     "compare",
     "defences",
@@ -72,6 +79,7 @@ __all__ = [
     "harden",
     "infer_links",
     "load",
+    "load_interactions",
     "load_model",
     "load_results",
     "load_tables",

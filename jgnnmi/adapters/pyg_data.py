@@ -49,15 +49,25 @@ def with_training_nodes(like: Any, nodes: np.ndarray, labels: Any, validation: A
     data.y = like.y.clone()
     train, held_out = np.zeros((2, like.num_nodes), bool)
     for mask, own in ((train, labels), (held_out, validation)):
-        mask[nodes] = own.reshape(len(own), -1)[:, 0] >= 0
+        mask[nodes] = ~np.isnan(own) if _are_values(own) else own.reshape(len(own), -1)[:, 0] >= 0
     known = train | held_out
-    given = torch.as_tensor(np.maximum(labels, validation)[known[nodes]]).to(like.y)
+    given = torch.as_tensor(np.fmax(labels, validation)[known[nodes]]).to(like.y)
     data.y[torch.as_tensor(known)] = given.reshape(-1, *like.y.shape[1:])
     for name, mask in zip(MASKS, (train, held_out, ~known), strict=True):
         data[name] = torch.as_tensor(mask, device=like.y.device)
         if name in like and like[name].ndim == 2:  # whichever split is picked, it is this one
             data[name] = data[name][:, None].repeat(1, like[name].shape[1])
     return data
+
+
+def hide_labels(store: Any, labels: np.ndarray) -> None:
+    """Hides those of the test nodes: with -1, or in a regression with NaN."""
+    hidden = store.test_mask.reshape(len(store.y), -1)[:, 0]
+    store.y[hidden] = np.nan if _are_values(labels) else -1
+
+
+def _are_values(labels: np.ndarray) -> bool:
+    return labels.ndim == 1 and labels.dtype.kind == "f"
 
 
 def _taken(value: Any, places: np.ndarray, axis: int) -> Any:

@@ -12,8 +12,8 @@ import numpy as np
 
 from jgnnmi.adapters.beside_torch import seeded_torch
 from jgnnmi.adapters.fresh_weights import Afresh, is_module
-from jgnnmi.adapters.pyg_data import MASKS, data_like, with_training_nodes
-from jgnnmi.adapters.pyg_forward import SAY_HOW, Call, class_scores, plain_call
+from jgnnmi.adapters.holders import holder_of
+from jgnnmi.adapters.pyg_forward import SAY_HOW, Call
 from jgnnmi.adapters.user_functions import Origin, Sources, are_alike
 from jgnnmi.data.arrays import as_numbers, from_tensor
 from jgnnmi.errors import InputError
@@ -30,7 +30,7 @@ class DataModel:
     Args:
         model: A module answers from a copy, in evaluation mode and without its caches.
         widths: The numbers of columns that its logits may have.
-        like: The user's `Data`, whose other attributes each query carries.
+        like: The user's `Data` or its `Holder`, whose other attributes each query carries.
         call: How it is run, if the user has said.
         taught: For a shadow, one more than the highest label that it was given.
     """
@@ -39,7 +39,7 @@ class DataModel:
         self, model: Any, widths: Collection[int], like: Any, call: Call | None, taught: int = 0
     ) -> None:
         self.given, self._model = model, _for_queries(model) if is_module(model) else model
-        self._widths, self._like, self._call, self._taught = widths, like, call, taught
+        self._widths, self._like, self._call, self._taught = widths, holder_of(like), call, taught
         self._seeds = itertools.count()
 
     def __call__(self, features: np.ndarray, edges: np.ndarray, *, _origin: Origin) -> Any:
@@ -118,10 +118,11 @@ class DataModel:
     ) -> Any:
         import torch
 
-        data = data_like(self._like, features, edges, origin)
-        if is_module(self._model) and not (self._call and self._like):
-            data = data.to(next(self._model.parameters(), data.x).device)
-        call = self._call or plain_call(self._model, data)
+        data = self._like.asked(features, edges, origin)
+        if is_module(self._model) and not (self._call and self._like.data is not None):
+            for weights in itertools.islice(self._model.parameters(), 1):
+                data = data.to(weights.device)
+        call = self._call or self._like.usual_call(self._model, data)
         # Seeded, so that the audit of a module that answers at random can be repeated.
         with torch.set_grad_enabled(with_gradients), seeded_torch(seed):
             try:
@@ -129,8 +130,8 @@ class DataModel:
             except Exception as error:  # a user's module may raise anything
                 remedy = "check call" if self._call else SAY_HOW
                 raise InputError(f"the model fails on {data} with {error!r}; {remedy}") from error
-        scores = class_scores(answer, len(features), {*self._widths, self._taught} - {0})
-        absent = max(self._widths) - self._taught
+        scores = self._like.outputs(answer, len(features), {*self._widths, self._taught} - {0})
+        absent = max(self._widths, default=0) - self._taught
         if torch.is_tensor(scores) and scores.shape[1:] == (self._taught,) and absent > 0:
             # It was sized by `y.max() + 1`, and gives the classes above that no chance.
             return torch.nn.functional.pad(scores, (0, absent), value=min(float(scores.min()), 0))
@@ -155,11 +156,9 @@ def as_training(
 
     `audited` is the user's own module, from which no training may start.
     """
-    afresh, attributes = Afresh(audited), {} if like is None else like.to_dict()
-    sources = Sources(
-        (train, call), {k: v for k, v in sorted(attributes.items()) if k not in MASKS}
-    )
-    if like is None or not takes_one_argument(train):
+    afresh, like = Afresh(audited), holder_of(like)
+    sources = Sources((train, call), like.content())
+    if like.data is None or not takes_one_argument(train):
 
         @functools.wraps(train)
         def on_arrays(*arrays: Any, **named: Any) -> Any:
@@ -172,24 +171,23 @@ def as_training(
     def on_data(
         features: Any,
         edges: Any,
-        labels: Any,
+        labels: Any = None,
         validation: Any = None,
         *,
         _origin: Origin,
         **settings: Any,
     ) -> Any:
-        validation = np.full_like(labels, -1) if validation is None else validation
-        # Its queries carry its own masks too, for a model that reads the training labels.
-        own = with_training_nodes(like, _origin.nodes, labels, validation)
-        data = data_like(own, features.copy(), edges.copy(), _origin)
-        data.y[data.test_mask.reshape(len(features), -1)[:, 0]] = -1
+        has_classes = labels is not None and labels.ndim == 1 and labels.dtype.kind == "i"
+        if labels is not None and validation is None:
+            validation = np.full_like(labels, -1 if has_classes or labels.ndim > 1 else np.nan)
+        own = like.taught(_origin.nodes, labels, validation)
+        data = own.for_training(features.copy(), edges.copy(), _origin)
         trained = afresh(lambda: train(data, **settings))
         if not (call or is_module(trained)):
             return trained
-        taught = int(np.max([labels, validation])) + 1 if labels.ndim == 1 else 0
+        taught = int(np.max([labels, validation])) + 1 if has_classes else 0
         model = DataModel(trained, widths, own, call, taught)
-        is_part = len(features) < like.num_nodes
-        if is_part and model.keeps_its_graph(features, edges, _origin=_origin):
+        if like.is_part(len(features)) and model.keeps_its_graph(features, edges, _origin=_origin):
             raise InputError(_TRANSDUCTIVE_ONLY)
         return model
 

@@ -1,5 +1,6 @@
 """What a user's own functions are given: the edges as the user gave them, and what they ask for."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
@@ -82,6 +83,13 @@ def asked(function: Callable[..., Any], graph: Graph, query: QueryGraph) -> Any:
         features *= checked_mask(query.kept_features, graph)
     edges = np.array(query.adjacency.nonzero(), np.int64)
     return called(function, graph, np.arange(len(features)), features, edges)
+
+
+def with_pairs(model: Any, task: Any) -> Any:
+    """A link predictor with a parameter `pairs` gets the task's, of shape (2, pairs), to score."""
+    if not (hasattr(task, "pairs") and callable(model) and parameter_among(model, ["pairs"])):
+        return model
+    return functools.partial(model, pairs=np.array(task.pairs.T, np.int64))
 
 
 def are_alike(answer: np.ndarray, other: np.ndarray) -> bool:

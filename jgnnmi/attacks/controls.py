@@ -11,7 +11,7 @@ from jgnnmi.attacks.ridge import built_once
 from jgnnmi.attacks.trees import fit_trees
 from jgnnmi.data.graph import as_dense
 from jgnnmi.metrics.roc import roc_auc
-from jgnnmi.tasks import NodeTask
+from jgnnmi.tasks import GraphClassification, LinkPrediction, RowTask
 
 _FOLDS, _MOST_RAW_FEATURES = 5, 64
 
@@ -33,6 +33,18 @@ class Control(SupervisedAttack):
 class Degree(Control):
     def values(self, case: Evidence) -> np.ndarray:
         return case.knowledge.task.degrees(case.outputs.graph)
+
+
+class Popularity(Degree):
+    """How many edges the two ends of an edge have."""
+
+    needs_task = LinkPrediction
+
+
+class Size(Degree):
+    """How many nodes a graph has."""
+
+    needs_task = GraphClassification
 
 
 class Prior(Control):
@@ -59,7 +71,7 @@ class FeatureControl(Control):
     and how large its row is, and the features themselves if those are few.
     """
 
-    needs_task = NodeTask
+    needs_task = RowTask
 
     def values(self, case: Evidence) -> np.ndarray:
         ridge, labels = built_once(case.knowledge, feature_ridge), case.knowledge.labels

@@ -12,7 +12,7 @@ from jgnnmi.attacks.protocol import MOST_KNOWN, CompiledAttack, Evidence, logits
 from jgnnmi.keys import as_key
 from jgnnmi.nn.perceptron import Perceptron
 from jgnnmi.seeds import draw_key, seeded_rng
-from jgnnmi.tasks import NodeClassification
+from jgnnmi.tasks import Classification
 from jgnnmi.training.jobs import Job, usual_width
 from jgnnmi.training.networks import Examples, train_network
 from jgnnmi.training.optimizers import adam
@@ -27,7 +27,7 @@ class GAPMLPAttack(CompiledAttack):
 
     epochs: int = 100
 
-    needs_task = NodeClassification
+    needs_task = Classification
 
     def job(self, evidence: Evidence) -> Job[None]:
         rng = seeded_rng(*evidence.identity)

@@ -15,14 +15,13 @@ import scipy.special
 
 from jgnnmi.attacks.network import as_table, fit_networks
 from jgnnmi.attacks.protocol import Attack, Knowledge, Outputs, Scorer, Shadow, ask_each
-from jgnnmi.attacks.query_signals import QuerySignals, classes_of, guessed_graphs, neighbour_means
+from jgnnmi.attacks.query_signals import QuerySignals, classes_of
 from jgnnmi.attacks.rounds import OWN, Direction, Sums, against_shadows, stratified_members
-from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
+from jgnnmi.attacks.shadow_statistics import shadow_members
 from jgnnmi.errors import InputError
 from jgnnmi.options import whole
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.tasks import NodeTask
 
 FEWEST_A_ROUND = 8
 _LEAST_CHANCE = 0.04  # of being IN, and of being OUT, where the members' share allows it
@@ -39,7 +38,6 @@ class GuidedAttack(Attack):
 
     rounds: int = 4
 
-    needs_task = NodeTask
     fewest_shadows = 2 * FEWEST_A_ROUND
     usual_shadows = 128
     trains_shadows = True
@@ -91,9 +89,7 @@ class Guide:
         shadows = [shadow.outputs for shadow in first]
         self._query_signals = QuerySignals(knowledge, [z for z, *_ in self._answers(shadows, None)])
         self._first_signals = self._signals(shadows, None)
-        self._means = functools.lru_cache(1)(
-            functools.partial(neighbour_means, labels=self._labels)
-        )
+        self._neighbours = functools.lru_cache(1)(knowledge.task.neighbours)
 
     def __call__(self, target: Outputs) -> np.ndarray:
         knowledge, first = self._knowledge, self._first_signals
@@ -130,20 +126,20 @@ class Guide:
         return chances(scipy.optimize.brentq(lambda s: chances(s).mean() - share, -reach, reach))
 
     def _answers(self, models: Sequence[Outputs], likely: np.ndarray | None) -> Iterator[list[Any]]:
-        """Each model's logits without edges, and on the edges within and touching `likely`."""
+        """Each model's logits without edges, and on the graphs that `likely` suggests."""
 
         @functools.lru_cache(1)
         def queries(graph: QueryGraph) -> list[QueryGraph]:
             if likely is None or self._knowledge.fixed_questions:
                 return [graph.without_edges()]
-            return [graph.without_edges(), *guessed_graphs(graph, likely)]
+            return [graph.without_edges(), *self._knowledge.task.guessed_queries(graph, likely)]
 
         if all(model.ask for model in models) and any(m.graph.adjacency.nnz for m in models):
             return ask_each((model.ask, queries(model.graph)) for model in models)
         return ([model.logits] for model in models)
 
     def _signals(self, models: Sequence[Outputs], likely: np.ndarray | None) -> Signals:
-        phi, alone = [], []
+        phi, alone, tamed = [], [], self._knowledge.task.tamed
         for model, answers in zip(models, self._answers(models, likely), strict=True):
             own, without_edges = self._signals_of(model, [tamed(each) for each in answers])
             phi.append(np.array(own, np.float32))
@@ -152,8 +148,9 @@ class Guide:
 
     def _signals_of(self, model: Outputs, answers: list[Any]) -> tuple[list[Any], np.ndarray]:
         """One model's signals, and its logits without edges."""
-        signal = self._knowledge.task.signal
-        return [signal(each) for each in (tamed(model.logits), *answers)], answers[0]
+        task, (alone, *guessed) = self._knowledge.task, answers
+        usual = [*task.signals(task.tamed(model.logits)), *task.signals(alone)]
+        return [*usual, *map(task.signal, guessed)], alone
 
     def _round(
         self,
@@ -193,16 +190,19 @@ class Guide:
         """Yields each input of the round's network, with a row for each model."""
 
         def around(columns: np.ndarray) -> np.ndarray:
-            """From column, model and node, to twice as many columns: the neighbours' means."""
-            if len(set(graphs)) == 1:
+            """From column, model and node, to each column's mean over each kind of neighbour."""
+            if len(set(graphs)) == 1 or not self._neighbours(graphs[0]):
                 flat = np.ascontiguousarray(columns.reshape(-1, columns.shape[-1]).T)
-                return np.concatenate(
-                    [(m @ flat).T.reshape(columns.shape) for m in self._means(graphs[0])]
-                )
-            each = ([m @ columns[:, at].T for m in self._means(g)] for at, g in enumerate(graphs))
+                kinds = self._neighbours(graphs[0])
+                means = (near.means(flat).T.reshape(columns.shape) for near in kinds)
+                return np.concatenate([columns[:0], *means])
+            each = (
+                [near.means(columns[:, at].T) for near in self._neighbours(graph)]
+                for at, graph in enumerate(graphs)
+            )
             return np.stack([np.hstack(means).T for means in each], axis=1)
 
-        degrees = np.log1p([graph.degrees for graph in graphs], dtype=np.float32)
+        degrees = np.log1p(list(map(self._knowledge.task.degrees, graphs)), dtype=np.float32)
         guesses = np.broadcast_to(scipy.special.expit(odds).astype(np.float32), degrees.shape)
         yield degrees
         yield from around(np.stack([np.ones_like(degrees), degrees, guesses]))

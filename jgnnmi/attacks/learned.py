@@ -28,14 +28,12 @@ from jgnnmi.attacks.query_signals import (
     QuerySignals,
     calibrate,
     classes_of,
-    guessed_graphs,
     with_neighbours,
 )
-from jgnnmi.attacks.shadow_statistics import shadow_members, tamed
+from jgnnmi.attacks.shadow_statistics import shadow_members
 from jgnnmi.devices import accelerated
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.tasks import NodeTask
 from jgnnmi.training.jobs import Job, stream_groups
 
 _MOST_TEACHERS = 16  # shadows that play the target, and that answer the second round's queries
@@ -62,7 +60,6 @@ class LearnedAttack(Attack):
 
     guessed_queries: bool = True
 
-    needs_task = NodeTask
     fewest_shadows = 4
     learns_from_shadows = True
 
@@ -96,7 +93,8 @@ def learned_scorer(
         return rounds.second(teachers[at : at + step], first_rows(at), first(first_rows(at)))
 
     first, second = train(first_rows), None
-    if any(shadow.outputs.graph.adjacency.nnz for shadow in knowledge.shadows):
+    kinds = (near for s in knowledge.shadows for near in knowledge.task.neighbours(s.outputs.graph))
+    if any(near.counts.any() for near in kinds):
         second = train(second_rows)
     first_rows.cache_clear()
 
@@ -115,7 +113,7 @@ class _Rounds:
         self, knowledge: Knowledge, guessed_queries: bool, further: FurtherSignals
     ) -> None:
         self._guessed_queries, self._further = guessed_queries, further
-        self._knowledge, self._labels = knowledge, knowledge.labels
+        self._knowledge, self._labels, self._task = knowledge, knowledge.labels, knowledge.task
         self._members = shadow_members(knowledge.shadows)
         self._shared = classes_of(knowledge.labels), knowledge.labels >= 0
         shadows = [shadow.outputs for shadow in knowledge.shadows]
@@ -136,10 +134,9 @@ class _Rounds:
             return [(own, others, self._members, used) for own, others in views]
 
         calibrated = self._calibrated((model.outputs.graph, inputs(model)) for model in models)
-        return [
-            as_table([np.log1p(model.outputs.graph.degrees), self._knowledge.chances(), *columns])
-            for model, columns in zip(models, calibrated, strict=True)
-        ]
+        degrees = (np.log1p(self._task.degrees(model.outputs.graph)) for model in models)
+        chances = self._knowledge.chances()
+        return [as_table([a, chances, *b]) for a, b in zip(degrees, calibrated, strict=True)]
 
     def second(
         self, models: Sequence[_Model], rows: Sequence[np.ndarray], guesses: Sequence[np.ndarray]
@@ -147,10 +144,12 @@ class _Rounds:
         share, tables, likely = self._members.mean(), [], []
         for (outputs, _), own, guess in zip(models, rows, guesses, strict=True):
             chances = np.where(self._labels >= 0, scipy.special.expit(guess), share)
-            near = with_neighbours(np.array([chances, guess]), outputs.graph, self._labels)
-            tables.append([*own.T, np.log1p(outputs.graph.adjacency @ chances), *near])
+            kinds = self._task.neighbours(outputs.graph)
+            near = with_neighbours(np.array([chances, guess]), kinds)
+            tables.append([*own.T, np.log1p(np.maximum(kinds[0].sums @ chances, 0)), *near])
             likely.append(chances > np.quantile(chances, 1 - share))
-        if self._guessed_queries and all(model.outputs.ask for model in models):
+        can_ask = self._guessed_queries and all(model.outputs.ask for model in models)
+        if can_ask and self._task.guessed_queries(models[0].outputs.graph, likely[0]):
             answers = self._calibrated(self._on_guessed_edges(models, likely))
             for table, mask, columns in zip(tables, likely, answers, strict=True):
                 table += [mask, *columns]
@@ -163,15 +162,15 @@ class _Rounds:
     def _on_guessed_edges(
         self, models: Sequence[_Model], likely: Sequence[np.ndarray]
     ) -> Iterator[tuple[QueryGraph, list[Any]]]:
-        """Asks each model, and its shadows, about the edges within and touching its mask."""
+        """Asks each model, and its shadows, about the training graphs that its mask suggests."""
         shadows, room = self._knowledge.shadows, min(len(self._members), _MOST_TEACHERS)
 
         def questions(model: _Model, mask: np.ndarray) -> list[tuple[Any, list[QueryGraph]]]:
-            queries = guessed_graphs(model.outputs.graph, mask)
+            queries = self._task.guessed_queries(model.outputs.graph, mask)
             asked = [model.outputs, *(shadows[index].outputs for index in model.references[:room])]
             return [(outputs.ask, queries) for outputs in asked]
 
-        signal = self._knowledge.task.signal
+        signal, tamed = self._task.signal, self._task.tamed
         answers = ask_each(itertools.chain.from_iterable(map(questions, models, likely)))
         for model in models:
             references = model.references[:room]
@@ -197,7 +196,7 @@ class _Rounds:
             own, shared = np.split(np.stack(list(found.values()), axis=1), [OWN])
             yield [
                 *np.concatenate(own),
-                *with_neighbours(np.concatenate(shared), graph, self._labels),
+                *with_neighbours(np.concatenate(shared), self._task.neighbours(graph)),
             ]
 
 

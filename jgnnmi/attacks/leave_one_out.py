@@ -24,12 +24,12 @@ from jgnnmi.attacks.ridge import (
     weighted_rows,
     with_intercept,
 )
-from jgnnmi.attacks.shadow_statistics import tamed
 from jgnnmi.data.graph import Features
 from jgnnmi.errors import InputError
 from jgnnmi.metrics.posteriors import log_odds
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.tasks import NodeTask
+from jgnnmi.tasks import RowTask
+from jgnnmi.tasks.outliers import tamed
 
 _POWER, _RIDGE, _UNSMOOTHING_RIDGE = -0.2, 1.0, 0.003
 _PULL_WEIGHT = 0.6
@@ -47,7 +47,7 @@ class LeaveOneOut(Attack):
     it is pure.
     """
 
-    needs_task = NodeTask
+    needs_task = RowTask
 
     @functools.partial(jax.jit, static_argnums=0)
     def __call__(
@@ -95,7 +95,7 @@ class LeftOut:
 
     def alone(self, outputs: Outputs, logits: np.ndarray) -> np.ndarray:
         """What `without_edges` gave; or an estimate of it, for a model that cannot be queried."""
-        logits = tamed(self._task.centred(logits))
+        logits = self._task.tamed(self._task.centred(logits))
         if outputs.ask is None and outputs.graph.adjacency.nnz:
             return _unsmoothed(logits, outputs.graph, self._ridge)
         return logits

@@ -21,7 +21,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.keys import as_key
 from jgnnmi.memory import check_room
 from jgnnmi.seeds import draw_key, seeded_rng
-from jgnnmi.tasks import NodeClassification
+from jgnnmi.tasks import Classification
 from jgnnmi.training.jobs import Job, usual_width
 from jgnnmi.training.optimizers import adam, adam_kernel, descend
 
@@ -51,7 +51,7 @@ class MLPAttack(CompiledAttack):
     batch_size: int = 32
     learning_rate: float = 0.001
 
-    needs_task = NodeClassification
+    needs_task = Classification
 
     def __call__(
         self,

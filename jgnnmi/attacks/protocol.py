@@ -95,11 +95,10 @@ class JobAsk:
     """An `Ask` whose queries are jobs, so that several models' can share a program."""
 
     jobs: Callable[[Sequence[QueryGraph]], Iterable[Job[Any]]]
+    trimmed: Callable[[np.ndarray], np.ndarray]
 
     def __call__(self, graphs: Sequence[QueryGraph]) -> Iterator[np.ndarray]:
-        graphs = list(graphs)
-        answers = zip(stream(self.jobs(graphs)), graphs, strict=True)
-        return (padded[: len(graph.degrees)] for (_, padded), graph in answers)
+        return (self.trimmed(padded) for _, padded in stream(self.jobs(list(graphs))))
 
 
 def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[list[np.ndarray]]:
@@ -110,8 +109,8 @@ def ask_each(questions: Iterable[tuple[Any, Sequence[QueryGraph]]]) -> Iterator[
             return [job._replace(tag=at) for at, job in enumerate(ask.jobs(graphs))]
         return [Job(at, np.asarray, each, traced=False) for at, each in enumerate(ask(graphs))]
 
-    groups = ((len(graphs[0].degrees), jobs(ask, graphs)) for ask, graphs in questions)
-    return ([z[:nodes] for z in found.values()] for nodes, found in stream_groups(groups))
+    groups = ((getattr(ask, "trimmed", np.asarray), jobs(ask, own)) for ask, own in questions)
+    return (list(map(trimmed, found.values())) for trimmed, found in stream_groups(groups))
 
 
 def without_edges(models: Sequence[Outputs]) -> list[np.ndarray]:

@@ -5,14 +5,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.sparse
 from jaxtyping import Array, Bool, Float
 
 from jgnnmi.attacks.protocol import Knowledge
 from jgnnmi.attacks.ridge import Ridge, built_once, weighted_rows
-from jgnnmi.attacks.shadow_statistics import Gaussians, tamed
+from jgnnmi.attacks.shadow_statistics import Gaussians
 from jgnnmi.data.graph import Features
-from jgnnmi.splits.split import QueryGraph
+from jgnnmi.tasks import Neighbours
 from jgnnmi.training.resident import array_module
 
 _MOST_FEATURES, _CELLS_AT_ONCE = 4096, 2**23
@@ -29,15 +28,14 @@ class QuerySignals:
     """
 
     def __init__(self, knowledge: Knowledge, shadows: Sequence[np.ndarray]) -> None:
-        self._labels, self._signal = knowledge.labels, knowledge.task.signal
-        self.pull = knowledge.task.pull(np.mean(list(map(tamed, shadows)), axis=0))
-        self._ridges = built_once(knowledge, _ridges)
+        self._labels, self._task = knowledge.labels, knowledge.task
+        self.pull = self._task.pull(np.mean(list(map(self._task.tamed, shadows)), axis=0))
+        self._ridges = [] if self.pull is None else built_once(knowledge, _ridges)
 
     def __call__(self, logits: np.ndarray, alone: np.ndarray) -> np.ndarray:
-        alone = tamed(alone)
+        task, alone = self._task, self._task.tamed(alone)
         own = (np.sum(part[0] * self.pull, axis=1) for part in self.residuals([alone]))
-        signals = [self._signal(tamed(logits)), self._signal(alone), *own]
-        return np.array(signals, np.float32)
+        return np.array([*task.signals(task.tamed(logits)), *task.signals(alone), *own], np.float32)
 
     def residuals(self, alone: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each ridge, an array by model, node and class.
@@ -47,7 +45,7 @@ class QuerySignals:
         """
         found = [np.empty((len(alone), *alone[0].shape), np.float32) for _ in self._ridges]
         step = max(1, _CELLS_AT_ONCE // alone[0].size)
-        for start in range(0, len(alone), step):
+        for start in range(0, len(alone) if found else 0, step):
             some = alone[start : start + step]
             centred = less_class_means(np.hstack(some).T, classes_of(self._labels)).T
             for ridge, rows in zip(self._ridges, found, strict=True):
@@ -87,33 +85,12 @@ def calibrate(inputs: Any, classes: Array, labelled: Array) -> Float[Array, "8 n
     return arrays.stack([*own, excess, gap, arrays.arcsinh(usual.log_ratio(residual))])
 
 
-def with_neighbours(
-    columns: np.ndarray, graph: QueryGraph, labels: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Each column, its mean over the labelled neighbours, and over those of the node's class."""
+def with_neighbours(columns: np.ndarray, kinds: Sequence[Neighbours]) -> Iterator[np.ndarray]:
+    """Each column, and for each kind of neighbour their number and the columns' means."""
     yield from columns
-    for near in _neighbours(graph, labels):
-        yield np.log1p(near.degrees)
-        yield from (near.adjacency @ columns.T).T / np.maximum(near.degrees, 1)
-
-
-def neighbour_means(graph: QueryGraph, labels: np.ndarray) -> list[scipy.sparse.csr_array]:
-    """Matrices that average over the labelled neighbours, and over those of a node's class."""
-    return [
-        scipy.sparse.diags_array(1 / np.maximum(near.degrees, 1), dtype=np.float32) @ near.adjacency
-        for near in _neighbours(graph, labels)
-    ]
-
-
-def _neighbours(graph: QueryGraph, labels: np.ndarray) -> tuple[QueryGraph, QueryGraph]:
-    own, other = np.repeat(labels, graph.degrees), labels[graph.adjacency.indices]
-    return graph.keeping(other >= 0), graph.keeping(own == other)
-
-
-def guessed_graphs(graph: QueryGraph, likely: np.ndarray) -> list[QueryGraph]:
-    """Two guesses at the training graph: the edges within the `likely` members, and at them."""
-    ends = np.repeat(likely, graph.degrees), likely[graph.adjacency.indices]
-    return [graph.keeping(ends[0] & ends[1]), graph.keeping(ends[0] | ends[1])]
+    for near in kinds:
+        yield np.log1p(near.counts)
+        yield from near.means(columns.T).T
 
 
 def classes_of(labels: np.ndarray) -> Bool[np.ndarray, "nodes classes"]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jgnnmi.attacks.calibrated import BASE, RMIA, LiRA, LossAttack, OfflineLiRA
-from jgnnmi.attacks.controls import Degree, FeatureControl, Label, Prior
+from jgnnmi.attacks.controls import Degree, FeatureControl, Label, Popularity, Prior, Size
 from jgnnmi.attacks.functions import FunctionAttack
 from jgnnmi.attacks.gap_mlp import GAPMLPAttack
 from jgnnmi.attacks.gbase import GBASE, InformedGBASE
@@ -57,6 +57,8 @@ ATTACKS = Registry[AnyAttack](
         "label_only": LabelOnlyAttack(),
         "averaged": AveragedAttack(),
         "degree": Degree(),
+        "popularity": Popularity(),
+        "size": Size(),
         "prior": Prior(),
         "label": Label(),
         "features": FeatureControl(),

@@ -12,7 +12,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.options import whole
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
-from jgnnmi.tasks import NodeClassification, NodeTask
+from jgnnmi.tasks import NodeClassification, RowTask
 
 _KEPT_SHARES = 0.25, 0.6  # of the features, from the first query to the last
 _WITH_EDGES = 4  # one in so many of a label's queries is asked again with the edges
@@ -66,7 +66,7 @@ class AveragedAttack(Attack):
 
     repeats: int = 8
 
-    needs_task = NodeTask
+    needs_task = RowTask
     fewest_shadows = LearnedAttack.fewest_shadows
     needs_queries = True
 

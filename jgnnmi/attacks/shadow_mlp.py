@@ -8,7 +8,7 @@ from jgnnmi.attacks.mlp import MLPAttack, attacker_inputs, host_batches, member_
 from jgnnmi.attacks.protocol import Attack, Knowledge, Scorer
 from jgnnmi.attacks.shadow_statistics import shadow_logits, shadow_members
 from jgnnmi.seeds import draw_key, seeded_rng
-from jgnnmi.tasks import NodeClassification
+from jgnnmi.tasks import Classification
 from jgnnmi.training.jobs import Job, stream
 
 _MOST_EXAMPLES = 20_000  # ample for its 600 or so weights
@@ -20,7 +20,7 @@ class ShadowMLPAttack(Attack):
 
     epochs: int = 200
 
-    needs_task = NodeClassification
+    needs_task = Classification
     fewest_shadows = 1
 
     def prepare(self, knowledge: Knowledge) -> Scorer:

@@ -8,27 +8,12 @@ import numpy as np
 
 from jgnnmi.attacks.protocol import Shadow
 from jgnnmi.errors import InputError
+from jgnnmi.tasks.outliers import ninth_decile
 from jgnnmi.training.resident import array_module
 
 _POOLED_WEIGHT = 12  # the pooled variance counts as this many of a node's own residuals
 _SMALLEST_VARIANCE = 1e-12
-# An outlier is this many times the ninth decile of the nodes' variances, or of their logits.
-_WILD_VARIANCE, _WILD_LOGIT = 25, 3
-
-
-def tamed(logits: Any) -> Any:
-    """Shrinks outlying rows, which would distort every mean and regression that they enter."""
-    arrays = array_module(logits)
-    # By its place, since once compiled the gradient of a maximum can be 0 / 0.
-    sizes = abs(arrays.take_along_axis(logits, abs(logits).argmax(axis=1, keepdims=True), axis=1))
-    limit = _WILD_LOGIT * _ninth_decile(sizes)
-    return logits * (limit / arrays.maximum(sizes, limit))
-
-
-def _ninth_decile(sizes: Any) -> Any:
-    """The ninth decile of the sizes above zero, or 1 if there are none."""
-    arrays, some = array_module(sizes), sizes > 0
-    return arrays.nanquantile(arrays.where(some, sizes, arrays.where(some.any(), np.nan, 1)), 0.9)
+_WILD_VARIANCE = 25  # times the ninth decile of the nodes' variances
 
 
 def shadow_logits(shadows: Sequence[Shadow]) -> list[np.ndarray]:
@@ -68,7 +53,7 @@ class Gaussians:
             return arrays.where(where, values, 0).sum(axis) / arrays.maximum(where.sum(axis), 1)
 
         spreads = mean((signals - mean(signals, rows, 0)) ** 2, rows, 0)
-        usual = labelled & (spreads <= _WILD_VARIANCE * _ninth_decile(spreads * labelled))
+        usual = labelled & (spreads <= _WILD_VARIANCE * ninth_decile(spreads * labelled))
         sides = arrays.stack([members, ~members]) & rows
         counts, means = sides.sum(axis=1), mean(signals, sides, 1)
         squares = arrays.where(sides, (signals - means[:, None]) ** 2, 0).sum(axis=1)

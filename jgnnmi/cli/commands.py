@@ -7,9 +7,9 @@ from typing import Any
 
 from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
-from jgnnmi.cli.graphs import GRAPH, graph_of, names_a_graph
+from jgnnmi.cli.graphs import ANY_TASK, GRAPH, graph_of, names_a_graph
 from jgnnmi.cli.hardware import Hosts, Platform
-from jgnnmi.commands.audit import audit
+from jgnnmi.commands.audit import audit, audit_scores
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
 from jgnnmi.commands.harden import HardenConfig, harden
@@ -48,16 +48,20 @@ class JsonFlag(Options):
 
 
 class _Audited(Options):
-    logits: str | None = option(None, path, "the model's outputs, as a table or .npy")
+    logits: str | None = option(None, path, "the model's outputs or embeddings, as a table or .npy")
     model: str | None = option(None, path, "or the folder of a model that train or study saved")
     validation: str | None = option(None, path, "nodes that are neither members nor non-members")
     label_sets: str | None = option(
         None, path, "for several labels a node: a row of 0 and 1 for each"
     )
-    members: str | None = option(None, path, "the nodes that it was trained on, one id a line")
+    members: str | None = option(None, path, "what it was trained on: one id, or one edge, a line")
     shadow_logits: str | None = option(
         None, path, "saved shadows' outputs: a .npy of shape (shadows, nodes, classes)"
     )
+    scores: str | None = option(
+        None, path, "or, for any model and with no graph, one for each example"
+    )
+    shadow_scores: str | None = option(None, path, "the shadows': a .npy of (shadows, examples)")
     shadow_members: str | None = option(None, path, "their members: a .npy of (shadows, nodes)")
 
 
@@ -99,7 +103,9 @@ def _writing(
 
 
 def _on_graph(function: Callable[..., Results]) -> Callable[[Given, Any, Path], Results]:
-    return lambda given, config, out: function(graph_of(given), config, out=out)
+    return lambda given, config, out: function(
+        graph_of(given, task=getattr(config, "task", None)), config, out=out
+    )
 
 
 def _alone(function: Callable[..., Results]) -> Callable[[Given, Any, Path], Results]:
@@ -125,6 +131,12 @@ def _predict(given: Given, config: PredictConfig, out: Path) -> Results:
 
 def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
     files = _Audited(**given[_Audited])
+    if files.scores or files.shadow_scores:
+        others = given[_Audited].keys() - {"scores", "members", "shadow_scores", "shadow_members"}
+        if others or names_a_graph(given) or not (files.scores and files.members):
+            raise InputError("--scores needs --members, and takes no graph, logits or model")
+        shadows: Any = {name: getattr(files, name) for name in ("shadow_scores", "shadow_members")}
+        return audit_scores(files.members, files.scores, config, **shadows, out=out)
     if not (names_a_graph(given) and bool(files.logits) != bool(files.model)):
         raise InputError(
             "audit needs --dataset (or --edges and --nodes), and either --logits and --members, "
@@ -133,7 +145,7 @@ def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
     wanted = _wanted(files.model, config.private_file) if files.model else None
     has_label_sets = bool(files.label_sets) or config.outputs == MULTI_LABEL
     return audit(
-        graph_of(given, wanted, unlabelled=has_label_sets),
+        graph_of(given, wanted, unlabelled=has_label_sets, task=config.task),
         files.members,
         files.logits or files.model,
         config,
@@ -164,7 +176,7 @@ _COMMANDS = (
     Command(
         "describe",
         "a graph's statistics",
-        {JsonFlag: "", **GRAPH},
+        {JsonFlag: "", **ANY_TASK},
         _describe,
         f"{_GRAPH_FLAGS} features id_column label_column ignore_columns encoding json",
     ),
@@ -173,7 +185,8 @@ _COMMANDS = (
         "train a grid of targets, attack them, and report",
         StudyConfig,
         _on_graph(study),
-        f"{_GRAPH_FLAGS} models defences epsilons attacks samplers splits max_auc dry_run out",
+        f"{_GRAPH_FLAGS} task models defences epsilons attacks samplers splits max_auc dry_run out",
+        {**ANY_TASK, **_HARDWARE},
     ),
     _writing(
         "harden",
@@ -182,7 +195,7 @@ _COMMANDS = (
         _on_graph(harden),
         f"{_GRAPH_FLAGS} models max_accuracy_loss model_access max_minutes "
         "utility defences max_auc dry_run out",
-        _ON_ONE_HOST,
+        {**ANY_TASK, Platform: ""},
     ),
     _writing(
         "compare",
@@ -227,7 +240,7 @@ _COMMANDS = (
         AuditConfig,
         _audit,
         f"{_GRAPH_FLAGS} logits members validation model models attacks max_auc dry_run out",
-        {_Audited: "", **_ON_GRAPH},
+        {_Audited: "", **ANY_TASK, **_HARDWARE},
     ),
     _writing(
         "verify",

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from jgnnmi.adapters.pyg_forward import Call
+from jgnnmi.attacks.protocol import Shadow
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.driver import run
 from jgnnmi.engine.dry_run import dry_run_of
+from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
 from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
 from jgnnmi.engine.shadows import pool_parent
@@ -20,9 +22,12 @@ from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Predict, Train
 from jgnnmi.results.tables import Results
 from jgnnmi.supplied import batch_queue
+from jgnnmi.supplied.base import Supplied
 from jgnnmi.supplied.config import AuditConfig
-from jgnnmi.supplied.model import SuppliedModel
+from jgnnmi.supplied.model import supplied_model
 from jgnnmi.supplied.plan import Audit
+from jgnnmi.supplied.scores import SuppliedScores, opened_scores
+from jgnnmi.tasks.registry import task_facts
 
 
 @executed_as_configured
@@ -45,8 +50,9 @@ def audit(
     """Attacks one model. The tables are those of `study`, and `attacks`, what the inputs allow.
 
     Args:
-        graph: The whole graph, members and non-members; or PyTorch Geometric's `Data`.
-        members: The nodes that it was trained on: ids, a Boolean mask, or a file of those. None
+        graph: The whole graph, members and non-members; or PyTorch Geometric's `Data`,
+            `HeteroData`, or list of graphs. The manual's page on tasks says what each takes.
+        members: The examples that it was trained on: ids, a Boolean mask, or a file of those. None
             takes the graph's own training mask, or a saved model's.
         model: A function from dense features and edges, of shape (2, directed edges), to its
             outputs; those outputs, as an array or a file; a PyTorch Geometric module; or the
@@ -75,8 +81,75 @@ def audit(
         False
     """
     config = config or AuditConfig()
-    supplied = SuppliedModel(graph, members, model, config, validation, label_sets, call)
-    given = supplied.reader.given_shadows(shadow_logits, shadow_members, config.edge_access)
+    supplied = supplied_model(graph, members, model, config, validation, label_sets, call)
+    files = {"members": members, "model" if supplied.saved else "logits": model}
+    files |= {"validation": validation, "label_sets": label_sets}
+    files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
+    given = supplied.reader.given_shadows(shadow_logits, shadow_members, supplied.edge_access)
+    flags = {**graph_flags(supplied.task.graph), **_paths(files)}
+    flags |= {"task": supplied.task.name} if task_facts(supplied.task) else {}
+    own_code = any(map(callable, (model, train, call)))
+    return _audited(supplied, given, train, executor, out, progress, flags, own_code)
+
+
+@executed_as_configured
+def audit_scores(
+    members: Any,
+    scores: Any,
+    config: AuditConfig | None = None,
+    *,
+    shadow_scores: Any = None,
+    shadow_members: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Attacks any model, by one number for each example. The tables are those of `audit`.
+
+    Args:
+        members: The examples that it was trained on: a Boolean mask, ids, or a file of those.
+        scores: Higher for a better fit, such as minus the loss: an array, whose examples count
+            from 0; or a series, a frame or a table, with their ids.
+        config: The attacks, and any gates.
+        shadow_scores: The same from models that were trained alike on other members, of shape
+            (shadows, examples). With fewer than four, no verdict says that little leaks.
+        shadow_members: Their members, as masks of that shape.
+        out: As in `study`.
+        progress: As in `study`.
+
+    Examples:
+        >>> members = np.arange(400) % 2 == 0
+        >>> scores = np.random.default_rng(0).normal(size=400) + 2 * members
+        >>> bool(audit_scores(members, scores).summary["auc"].max() > 0.9)
+        True
+    """
+    config = config or AuditConfig()
+    if (shadow_scores is None) != (shadow_members is None):
+        raise InputError("give shadow_scores and shadow_members together")
+    data, column = opened_scores(members, scores, shadow_scores, config.encoding)
+    supplied = SuppliedScores(data, column, config, None, Notes())
+    given = supplied.reader.given_shadows(shadow_scores, shadow_members, supplied.edge_access)
+    files = {"members": members, "scores": scores}
+    flags = _paths(files | {"shadow_scores": shadow_scores, "shadow_members": shadow_members})
+    return _audited(supplied, given, None, None, out, progress, flags, own_code=False)
+
+
+def _paths(files: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: Path(file).expanduser().resolve() for name, file in files.items() if is_path(file)
+    }
+
+
+def _audited(
+    supplied: Supplied,
+    given: list[Shadow],
+    train: Train | None,
+    executor: Executor | None,
+    out: str | os.PathLike[str] | None,
+    progress: bool,
+    flags: dict[str, Any],
+    own_code: bool,
+) -> Results:
+    config = supplied.config
     if executor and not train:
         raise InputError(NOTHING_TO_EXECUTE)
     if config.read_shadows:
@@ -96,18 +169,12 @@ def audit(
         rows = ({"attack": name, "allowed": not n, "needs": n} for name, n in planner.needs.items())
         return Results({**results.tables, "attacks": pd.DataFrame(rows)}, results.notes)
 
-    # What the results folder needs to repeat this audit, and to tell it from any other.
-    files = {"members": members, "model" if supplied.saved else "logits": model}
-    files |= {"validation": validation, "label_sets": label_sets}
-    files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
-    paths = {k: Path(file).expanduser().resolve() for k, file in files.items() if is_path(file)}
+    # What tells this audit from any other.
+    scored = supplied.scored
     inputs = {
         "the members and outputs": digest_of(supplied.groups.members, supplied.outputs.logits),
-        "the labels": digest_of(supplied.scored.labels),
+        "the labels": digest_of(getattr(scored, "labels", scored.examples.labels)),
         "the shadows": digest_of(*(a for s in given for a in (s.members, s.outputs.logits))),
     }
-    graph, own_code = supplied.task.graph, any(map(callable, (model, train, call)))
     facts: Any = {"inputs": inputs, "own_code": own_code, "progress": progress}
-    return run_in_folder(
-        out, "audit", config, work, [graph], {**graph_flags(graph), **paths}, **facts
-    )
+    return run_in_folder(out, "audit", config, work, [supplied.task.graph], flags, **facts)

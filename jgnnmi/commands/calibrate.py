@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from jgnnmi.data.graph import Graph
-from jgnnmi.engine.cells import check_batch_size, plan_cells, sample_guarantee
+from jgnnmi.engine.cells import check_batch_size, plan_cells, sample_guarantee, task_with
 from jgnnmi.engine.columns import guarantee_table, with_joint, with_setting_columns
 from jgnnmi.engine.configs import PRIVATE_SETTINGS, Privacy, method_settings
 from jgnnmi.engine.notes import Notes
@@ -50,7 +50,7 @@ def calibrate(config: CalibrateConfig | None = None, graph: Graph | None = None)
     """
     config, notes = config or CalibrateConfig(), Notes()
     sizes = _sizes(config, graph)
-    planned = plan_cells(config.models, config, _CLASSES, sizes, notes)
+    planned = plan_cells(config.models, config, task_with(_CLASSES), sizes, notes)
     check_batch_size(config, planned)
     # No noise is drawn here, so the statement is the one that a release would carry.
     cells = [

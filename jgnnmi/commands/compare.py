@@ -12,7 +12,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.options import option, path
 from jgnnmi.report.page import write_report
 from jgnnmi.results.differences import Folder, differences, verdict
-from jgnnmi.results.folder import save_results
+from jgnnmi.results.folder import load_results, save_results
 from jgnnmi.results.run_lock import claimed
 from jgnnmi.results.tables import Results
 
@@ -65,6 +65,8 @@ def compare(config: CompareConfig, *, out: str | os.PathLike[str] | None = None)
         if (left := len(other.cells) - (summary["results"] == other.name).sum()) > 0
     ]
     tables = {"summary": summary, "verdicts": verdicts}
+    if (task := load_results(paths[0]).tables.get("task")) is not None:
+        tables["task"] = task
     if caveats := [
         {"results": folder.name, "reason": reason}
         for folder in (baseline, *others)

@@ -16,7 +16,7 @@ from jgnnmi.commands.study import StudyConfig, plan_study
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.defences.protocol import Combined, of_answers
 from jgnnmi.defences.registry import DEFENCES, NONE
-from jgnnmi.defences.training_functions import why_not_in_torch
+from jgnnmi.defences.training_functions import why_not_for, why_not_in_torch
 from jgnnmi.engine.cells import sample_guarantee
 from jgnnmi.engine.configs import (
     METHOD_SETTINGS,
@@ -66,10 +66,12 @@ from jgnnmi.results.run_lock import flag_lines
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
-from jgnnmi.supplied.config import AuditConfig
+from jgnnmi.supplied.config import AuditConfig, MemberType
+from jgnnmi.tasks import Classification, NodeClassification, Task
+from jgnnmi.tasks.registry import task_facts
 from jgnnmi.training.hosts import is_writer, require_one_host
 
-_PATHS = ("dataset", "data_dir", "nodes", "edges", "features", "schema")
+_PATHS = ("dataset", "data_dir", "nodes", "edges", "features", "schema", "interactions")
 _OUR_TRAININGS = 3000
 _WHOLE_SEARCH = 250  # the fewest trainings with which the model itself is searched on
 
@@ -78,7 +80,7 @@ def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
     return () if given in ((), [], "", NONE) else METHODS.parse(name, given)
 
 
-class HardenConfig(Shadowing, Grid):
+class HardenConfig(Shadowing, MemberType, Grid):
     """One model, how it is sampled and queried, and what the search may spend.
 
     `defences` replaces the usual candidates, and `epsilons` those of the private ones.
@@ -124,8 +126,10 @@ class HardenConfig(Shadowing, Grid):
         one_of("setting", SETTINGS),
         "inductive or transductive (default: inductive, but for a Data with a mask)",
     )
-    edge_access: str = option(
-        "all_edges", one_of("edge access", EDGE_ACCESS), "the edges that a query may carry"
+    edge_access: str | None = option(
+        None,
+        one_of("edge access", EDGE_ACCESS),
+        "the edges that a query may carry (default: all_edges; for link_prediction, orig)",
     )
     splits: int = option(5, whole(2, MOST_RUNS), "fresh splits in the confirmation")
     shadows: int = option(128, whole(FEWEST_SHADOWS, 10_000), "shadows in the confirmation")
@@ -152,7 +156,8 @@ def harden(
     `defences.defend(train, results.recommended)` applies it.
 
     Args:
-        graph: The whole graph, from which members are drawn; or PyTorch Geometric's `Data`.
+        graph: The whole graph, from which members are drawn; or PyTorch Geometric's data, as
+            in `audit`.
         config: The model and the search.
         train: Your own training function, as in `audit`, in place of the config's `models`. It
             runs at most 30 times by default, since candidates are screened on stand-ins. With a
@@ -173,15 +178,19 @@ def harden(
     """
     require_one_host("harden")
     config, notes = config or HardenConfig(), Notes()
-    known = AuditConfig(seed=config.seed, edge_access=config.edge_access)
+    shared = ("seed", "edge_access", "task", "member_type")
+    known = AuditConfig(**{name: getattr(config, name) for name in shared})
     subject = subject_of(graph, members, model, train, call, validation, known, notes)
-    graph, config = subject.graph, _settled(config, subject)
+    task, config = subject.task, _settled(config, subject)
+    has_classes = isinstance(task, Classification)
+    if config.utility is not None:
+        task.refuse_unless(Classification, "utility")
     store = Store(config, pool_parent(config, out), executor)
     utility = None if config.utility is None else UTILITIES.resolve(config.utility).instance
     facts: Any = {"validation": subject.validation, "utility": utility}
 
     def checked(candidate: Candidate, attacks: str) -> Plan:
-        return plan_study(graph, _study_config(config, candidate, attacks=attacks), **facts)
+        return plan_study(task, _study_config(config, candidate, attacks=attacks), **facts)
 
     cell, *others = checked(BASELINE, "loss").cells
     if others:
@@ -190,13 +199,16 @@ def harden(
         )
     if executor and cell.method.traced:
         raise InputError(NOTHING_TO_EXECUTE)
-    candidates = _candidates(config, cell.method, train, subject)
+    candidates = _candidates(config, cell.method, train, subject, graph)
     for candidate in candidates[: len(config.defences or ())]:
         checked(candidate, "strongest")
+    for name in config.private_models or ():
+        private = METHODS.resolve(name)
+        task.refuse_unless(private.instance.needs_task, private.name)
     terms = Terms(
         config.max_accuracy_loss,
         config.model_access,
-        ("utility",) if utility else ACCURACIES,
+        ACCURACIES if has_classes and not utility else ("utility",),
         subject.validation,
     )
 
@@ -213,7 +225,7 @@ def harden(
         is_costly = most < _WHOLE_SEARCH
         ours = _OUR_TRAININGS if is_costly else most
         allowance = Allowance(ours, seconds, (config.splits, config.shadows))
-        given = graph, plan, config.seed, allowance, terms, pieces, new_bar
+        given = task, plan, config.seed, allowance, terms, pieces, new_bar
         return CostlySearch(most, *given) if is_costly else Search(*given)
 
     if config.dry_run:
@@ -228,10 +240,11 @@ def harden(
             search.notes.tell(f"your training was judged in the {config.setting} setting")
         best = search.run(candidates)
         if out is not None and is_writer():
-            write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(graph, config, best))
+            write_atomically(Path(out).expanduser() / RECOMMENDED, _flags(task, config, best))
         results = search_results(search, best)
         summary = results.summary.assign(
-            judged_by=getattr(config.utility, "name", config.utility) or "",
+            judged_by=getattr(config.utility, "name", config.utility)
+            or ("" if has_classes else "utility"),
             own_training=not cell.method.traced,
         )
         gates = _gates(search, best or BASELINE, config)
@@ -242,8 +255,9 @@ def harden(
         if subject.validation is not None
         else {}
     )
+    flags = {**graph_flags(task.graph), **({"task": task.name} if task_facts(task) else {})}
     results = run_in_folder(
-        out, "harden", config, work, [graph], graph_flags(graph), inputs=inputs, progress=progress
+        out, "harden", config, work, [task.graph], flags, inputs=inputs, progress=progress
     )
     named = map(DEFENCES.resolve, config.defences or ())
     return dataclasses.replace(results, _defences={each.name: each.instance for each in named})
@@ -253,10 +267,12 @@ def _settled(config: HardenConfig, subject: Subject) -> HardenConfig:
     """With a value for each field whose default depends on the inputs."""
     models = METHODS.parse_one("train", subject.method) if subject.method else config.models
     is_ours = METHODS.resolve(models).instance.traced
+    is_on_nodes = isinstance(subject.task, NodeClassification)
     usual: dict[str, Any] = {
         "delta": RELEASE_DELTA,  # so that a private model is judged as `train --release` makes it
         "max_trainings": _OUR_TRAININGS if is_ours else USUAL_TRAININGS,
-        "private_models": PRIVATE_MODELS if is_ours else (),
+        "private_models": PRIVATE_MODELS if is_ours and is_on_nodes else (),
+        "edge_access": subject.task.usual_query,
         "train_fractions": subject.train_fraction,
         "setting": subject.setting,
     }
@@ -267,20 +283,27 @@ def _settled(config: HardenConfig, subject: Subject) -> HardenConfig:
 
 
 def _candidates(
-    config: HardenConfig, method: Method, train: Train | None, subject: Subject
+    config: HardenConfig, method: Method, train: Train | None, subject: Subject, data: Any
 ) -> list[Candidate]:
     def why_unfit(candidate: Candidate) -> str:
         defence, reason = Combined(candidate.parts), why_undone(candidate, config.model_access)
         if reason or not (train and takes_one_argument(train)):
             return reason
         is_on_theirs = of_answers(defence).parts and own_trainings(candidate)
-        return why_not_in_torch(defence) or (subject.why_not_answerable if is_on_theirs else "")
+        reason = why_not_in_torch(defence) or why_not_for(data, defence)
+        return reason or (subject.why_not_answerable if is_on_theirs else "")
 
     candidates = list(map(Candidate, config.defences or ()))
     for candidate in candidates:
         if reason := why_unfit(candidate):
             raise InputError(f"harden cannot recommend {candidate.name}: {reason}")
-    usual = [each for each in usual_defences(method, config.model_access) if not why_unfit(each)]
+    usual = usual_defences(subject.task, method, config.model_access)
+    usual = [each for each in usual if not why_unfit(each)]
+    if not (candidates or usual or config.private_models):
+        raise InputError(
+            f"no defence applies to this training for {subject.task.title}; give it parameters "
+            "such as epochs, weight_decay, dropout and hidden, which harden then sets"
+        )
     private = [
         Candidate(private=model, epsilon=epsilon)
         for epsilon in config.epsilons or PRIVATE_EPSILONS
@@ -325,9 +348,9 @@ def _study_config(
     return StudyConfig(**fields)
 
 
-def _flags(graph: Graph, config: HardenConfig, recommended: Candidate | None) -> bytes:
+def _flags(task: Task, config: HardenConfig, recommended: Candidate | None) -> bytes:
     """All that `train` needs to make the model that was judged."""
-    best = recommended or BASELINE
+    best, graph = recommended or BASELINE, task.graph
     flags = {name: _portable(name, value) for name, value in graph._flags.items()}
     flags |= _choices(config, best)
     if best.parts:
@@ -342,6 +365,11 @@ def _flags(graph: Graph, config: HardenConfig, recommended: Candidate | None) ->
     flags |= {name: getattr(config, name) for name in judged}
 
     lines = ["# What harden recommends, for `jgnnmi train --flagfile`, or for `study`."]
+    if task_facts(task):
+        flags["task"], lines = (
+            task.name,
+            ["# What harden recommends, for `jgnnmi study --flagfile`."],
+        )
     if best == BASELINE:
         lines.append("# It found nothing that helps, so this is the model as it was.")
     if config.model_access == QUERIES:

@@ -74,7 +74,7 @@ def infer_links(
         Trainer(task, config.chunk_size),
     )
     sizes = trainer.sizes([holdout.split], holdout.setting)
-    cells = plan_cells(config.models, config, task.width, sizes, notes, defences=config.defences)
+    cells = plan_cells(config.models, config, task, sizes, notes, defences=config.defences)
     check_batch_size(config, cells)
     cells = for_task(cells, task, config, notes)
     for cell in cells:

@@ -13,13 +13,20 @@ import numpy as np
 import pandas as pd
 
 from jgnnmi.attacks.protocol import QUERIES
+from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.defences.protocol import of_answers
 from jgnnmi.engine.attack_plan import Attacker, model_accesses, most_of, note_defences, plan_attacks
 from jgnnmi.engine.attack_rows import Keeping
 from jgnnmi.engine.cells import Cell, for_task, plan_cells
 from jgnnmi.engine.columns import with_setting_columns
-from jgnnmi.engine.configs import MOST_RUNS, Drawing, Grid, executed_as_configured
+from jgnnmi.engine.configs import (
+    MOST_RUNS,
+    PUBLISHED_SAMPLERS,
+    Drawing,
+    Grid,
+    executed_as_configured,
+)
 from jgnnmi.engine.draws import Draw, draw_splits, target_identity
 from jgnnmi.engine.driver import Plan, run
 from jgnnmi.engine.dry_run import dry_run_of
@@ -41,7 +48,9 @@ from jgnnmi.options import option, switch, whole
 from jgnnmi.registry import Choice
 from jgnnmi.results.tables import Results
 from jgnnmi.results.variants import ACCESS
+from jgnnmi.splits.split import EDGE_ACCESS
 from jgnnmi.tasks import NodeClassification, Task
+from jgnnmi.tasks.registry import as_task, task_facts
 from jgnnmi.training.hosts import is_writer
 
 _PLACE = ("setting", "sampler", "train_fraction", "split", "seed")  # of a saved target
@@ -72,7 +81,7 @@ def study(
     """Trains each target of the grid, attacks it on each query graph, and tabulates.
 
     Args:
-        graph: The whole graph, whose nodes are classified; or any other `Task`.
+        graph: The whole graph, or PyTorch Geometric's, for the config's `task`; or any `Task`.
         config: The grid and the protocol.
         splits: Ready-made splits, each the members' ids, a Boolean mask, or a sampler's `Split`.
             They replace the config's samplers, train fractions and number of splits.
@@ -90,8 +99,8 @@ def study(
         >>> study(graph, config).summary["edge_access"].tolist()
         ['orig', 'all_edges', 'no_graph']
     """
-    config, task = config or StudyConfig(), _checked_task(graph)
-    pools = pool_parent(config, out)
+    config = config or StudyConfig()
+    task, pools = as_task(graph, config.task), pool_parent(config, out)
     plan = plan_study(task, config, splits, pools, Store(config, pools, executor))
     if executor and all(cell.method.traced for cell in plan.cells):
         raise InputError(NOTHING_TO_EXECUTE)
@@ -117,12 +126,15 @@ def study(
         return Results({**results.tables, **_saved_tables(plan, folder)}, results.notes)
 
     flags, inputs = dict(graph_flags(task.graph)), {}
+    if task_facts(task):
+        flags["task"] = task.name
     if splits is not None:
         flags["samplers"] = ""  # no flag gives these splits, and none may stand in for them
     if splits is not None or any(not isinstance(each, str) for each in config.samplers):
         drawn = dict.fromkeys(target.split for target in plan.targets)
         parts = (part for split in drawn for part in vars(split).values() if part is not None)
         inputs["the splits"] = digest_of(*parts)
+    inputs |= {"the task": task.name} if task_facts(task) else {}
     facts: Any = {"inputs": inputs, "own_code": not task.repeatable, "progress": progress}
     return run_in_folder(out, "study", config, work, [task.graph], flags, **facts)
 
@@ -136,7 +148,9 @@ def examine_splits(
     and `exchangeability`. Every study has them too.
     """
     config, notes = config or StudyConfig(), Notes()
-    drawn = draw_splits(_checked_task(graph).examples, config, splits, notes)
+    task = as_task(graph, config.task)
+    config = _fitted(config, task)
+    drawn = _drawn(task, config, splits, notes)
     tables = sampling_tables(itertools.chain(*drawn), config.setting, config.edge_access)
     return Results({"summary": tables["sampling"], **tables}, notes.texts())
 
@@ -166,19 +180,15 @@ def plan_study(
         canaries: By kind, the nodes that `harden` has planted. They are scored apart.
         with_risk: Whether each member's risk is kept.
     """
-    task: Any = _checked_task(graph)
-    if lacking := set(config.edge_access) - set(task.edge_access):
-        allowed = ",".join(task.edge_access)
-        raise InputError(
-            f"{task.title} has no query graph {min(lacking)}; give edge_access={allowed}"
-        )
+    task = as_task(graph, config.task)
+    config = _fitted(config, task)
     scored, notes, trainer = task, Notes(), Trainer(task, config.chunk_size)
     if canaries:
         planted = np.concatenate(list(canaries.values()))
-        scored = task.without_labels(np.isin(np.arange(task.graph.num_nodes), planted))
+        scored = task.without_labels(np.isin(np.arange(task.examples.num_nodes), planted))
     if validation is not None:
         scored = scored.without_labels(validation)
-    drawn = draw_splits(scored.examples, config, splits, notes)
+    drawn = _drawn(scored, config, splits, notes)
     accesses = model_accesses(config, QUERIES)
     grid = [
         (setting, draws, cell, access)
@@ -189,7 +199,8 @@ def plan_study(
     defences = [cell.defence for _, _, cell, _ in grid]
     is_costly = not all(cell.method.traced for _, _, cell, _ in grid)
     attacker = Attacker(task, config.shadows, allowed=most_of(accesses), is_costly=is_costly)
-    usual, verdicts = [attacker.suited("mlp", "loss")], [own[0].exchangeability for own in drawn]
+    usual = ["loss", "lira"] if attacker.lacks(ATTACKS["mlp"]) else ["mlp"]
+    verdicts = [own[0].exchangeability for own in drawn]
     attacks = plan_attacks(config, usual, attacker, defences, verdicts, notes, canaries is None)
     note_defences(defences, "inductive" in config.setting, notes, attacks.trials)
     if is_costly:
@@ -233,10 +244,29 @@ def plan_study(
     return Plan(trainer, cells, list(cases), measurement, notes, config.limits())
 
 
-def _checked_task(given: Graph | Task) -> Task:
-    task = given if isinstance(given, Task) else NodeClassification(given)
-    task.check()
-    return task
+def _fitted(config: StudyConfig, task: Task) -> StudyConfig:
+    """With defaults cut to what the task has. Anything else that it lacks is refused."""
+    changes: dict[str, Any] = {}
+    if config.edge_access == EDGE_ACCESS:
+        changes["edge_access"] = task.edge_access
+    if config.samplers == PUBLISHED_SAMPLERS and task.example != "node":
+        changes["samplers"] = "random"
+    elif task.example != "node" and "snowball" in config.samplers:
+        raise InputError(f"snowball draws nodes, and the examples of {task.title} are not those")
+    config = dataclasses.replace(config, **changes)
+    task.refuse_lacking(config.edge_access, config.setting)
+    return config
+
+
+def _drawn(
+    task: Task, config: StudyConfig, splits: Sequence[Any] | None, notes: Notes
+) -> list[list[Draw]]:
+    own = None if splits is not None else task.own_members(config.train_fractions[0])
+    if own is not None:
+        if len(config.train_fractions) > 1:
+            raise InputError("a split by time takes one of train_fractions")
+        notes.tell("the members are the earliest edges, which is one split")
+    return draw_splits(task.examples, config, splits if own is None else [own], notes)
 
 
 def _cells(
@@ -248,7 +278,7 @@ def _cells(
     notes: Notes,
 ) -> list[Cell]:
     task, sizes = trainer.task, trainer.sizes((draw.split for draw in draws), setting, validation)
-    cells = plan_cells(config.models, config, task.width, sizes, notes, defences=config.defences)
+    cells = plan_cells(config.models, config, task, sizes, notes, defences=config.defences)
     cells = for_task(cells, task, config, notes)
     for cell in cells:
         if cell.guarantee:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jgnnmi.data.graph import UNLABELLED, Graph, class_names, declared_classes
 from jgnnmi.engine.accuracy import Accuracy
-from jgnnmi.engine.cells import Cell, check_batch_size, for_task, plan_cells
+from jgnnmi.engine.cells import Cell, check_batch_size, for_task, plan_cells, task_with
 from jgnnmi.engine.configs import (
     MOST_RUNS,
     Grid,
@@ -211,7 +211,7 @@ def _cells(
     sizes = trainer.sizes([holdout.split], holdout.setting)
     defaults = {"degree_rule": BALANCED} if release else None
     cells = plan_cells(
-        config.models or (), config, classes, sizes, notes, defaults, config.defences
+        config.models or (), config, task_with(classes), sizes, notes, defaults, config.defences
     )
     check_batch_size(config, cells)
 

@@ -13,7 +13,7 @@ from jgnnmi.canaries import degree_cut, whole_method
 from jgnnmi.canaries.game import Game, PrivateMethod, draw_keys, vmapped
 from jgnnmi.canaries.registry import BOUNDING, CHECKS, LABEL, PAIR_ONLY, WHOLE_METHOD
 from jgnnmi.commands.verify_checks import OVER_BOUND, Checklist, VerifyConfig, run_checks
-from jgnnmi.engine.cells import Cell, check_batch_size, plan_cells, sample_guarantee
+from jgnnmi.engine.cells import Cell, check_batch_size, plan_cells, sample_guarantee, task_with
 from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
@@ -129,7 +129,7 @@ def _checklists(config: VerifyConfig, notes: Notes) -> list[Checklist]:
     sizes = Sizes(nodes=trained, train_nodes=trained, directed_edges=trained)
     small = {"epochs": 10, "batch_size": trained // 4, **FOR_CANARIES}
     config = dataclasses.replace(config, delta=config.delta or _DELTA)
-    cells = plan_cells(config.models, config, whole_method.CLASSES, sizes, notes, small)
+    cells = plan_cells(config.models, config, task_with(whole_method.CLASSES), sizes, notes, small)
     check_batch_size(config, cells)
     checklists = [_checklist(cell, config, notes) for cell in cells]
     notes.tell(_NOT_COVERED)

@@ -6,7 +6,7 @@ import hashlib
 import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -73,6 +73,8 @@ class Graph:
     _flags: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
     # For tables: reads them again as a saved model's were read.
     _rereader: Callable[[Any], "Graph"] | None = dataclasses.field(default=None, init=False)
+    # The names of the tasks that it fits, the usual one first.
+    _tasks: ClassVar[tuple[str, ...]] = ("node_classification", "link_prediction")
 
     def __post_init__(self, directed: bool, edge_weights: Any) -> None:
         object.__setattr__(self, "features", checked_features(self.features))
@@ -115,6 +117,14 @@ class Graph:
     @property
     def _features_from_edges(self) -> bool:
         return DEGREE_FEATURE in (self.feature_names or ())
+
+    def _described(self, usual: dict[str, Any]) -> dict[str, Any]:
+        """The row of `describe`, which a subclass puts in its own terms."""
+        return usual
+
+    def _further_content(self) -> tuple[Any, ...]:
+        """A subclass's own data, as whole numbers, for the fingerprint."""
+        return ()
 
     @functools.cached_property
     def adjacency(self) -> scipy.sparse.csr_array:
@@ -253,7 +263,8 @@ def fingerprint(graph: Graph, labelled: bool = True) -> str:
     features = scipy.sparse.csr_array(graph.features)
     digest = hashlib.sha256(features.data.astype("<f4").data)
     labels = graph.labels if labelled else ()
-    for part in (features.shape, features.indptr, features.indices, labels, graph.edges):
+    entries = features.shape, features.indptr, features.indices
+    for part in (*entries, labels, graph.edges, *graph._further_content()):
         digest.update(np.asarray(part, "<i8").tobytes())
     return digest.hexdigest()
 
@@ -286,7 +297,7 @@ def checked_features(given: Any) -> Features:
 
 
 def _checked_labels(given: Any, num_nodes: int) -> np.ndarray:
-    labels = _whole_numbers("labels", given)
+    labels = whole_numbers("labels", given)
     if labels.shape != (num_nodes,):
         raise InputError(f"labels have shape {labels.shape}, but features have {num_nodes} rows")
     wrong = np.flatnonzero((labels < UNLABELLED) | (labels >= MAX_CLASSES))
@@ -313,7 +324,7 @@ def _checked_pairs(given: Any, num_nodes: int) -> tuple[np.ndarray, Any, list[st
         if not np.isin(entries.data, (0, 1)).all():
             notes.append("weights of edges are ignored; every weight but 0 is an edge")
             weights = entries.data[entries.data != 0]
-    pairs = _whole_numbers("edges", given)
+    pairs = whole_numbers("edges", given)
     if pairs.size == 0:
         pairs = pairs.reshape(0, 2)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
@@ -346,7 +357,7 @@ def _checked_ids(given: Any, num_nodes: int) -> np.ndarray:
     return ids
 
 
-def _whole_numbers(name: str, given: Any) -> np.ndarray:
+def whole_numbers(name: str, given: Any) -> np.ndarray:
     values = _as_array(name, given)
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} must be whole numbers, not {values.dtype}")

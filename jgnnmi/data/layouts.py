@@ -6,12 +6,15 @@ from jgnnmi.data.graph import Graph
 from jgnnmi.data.published import archives
 from jgnnmi.data.published.geom_gcn import NODES_FILE, read_geom_gcn
 from jgnnmi.data.published.planetoid import read_planetoid
+from jgnnmi.data.published.tu import INDICATOR, read_tu
 from jgnnmi.data.tables.config import TableConfig
+from jgnnmi.data.tables.interaction_table import InteractionConfig, read_interactions
 from jgnnmi.data.tables.own_tables import load_tables
 from jgnnmi.errors import InputError
 
 WHOLE_GRAPHS = (".graphml", ".gml", ".xlsx")  # one file holds both tables
 
+_RATINGS = "ratings.csv"
 _MARKS = (
     NODES_FILE,
     "ind.*.graph",
@@ -21,11 +24,13 @@ _MARKS = (
     "*.npz",
     "*.graphml",
     "*.gml",
+    f"*{INDICATOR}",
+    _RATINGS,
 )
 _LAYOUTS = (
     f"Planetoid's ind.NAME.*, Geom-GCN's {NODES_FILE}, LINQS's NAME.content and NAME.cites, a "
-    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, GraphML, GML, or OGB's "
-    "raw/*.csv.gz"
+    "gnn-benchmark or heterophilous-graphs .npz, a Facebook100 .mat, GraphML, GML, OGB's "
+    f"raw/*.csv.gz, TU's NAME{INDICATOR}, or MovieLens's {_RATINGS}"
 )
 
 
@@ -60,6 +65,10 @@ def read_layout(file: Path, schema: str | None = None) -> Graph:
         return archives.read_ogb_files(folder, name)
     if file.name == archives.REDDIT_FILES[0]:
         return archives.read_reddit(folder, name)
+    if file.name.endswith(INDICATOR):
+        return read_tu(folder, file.name.removesuffix(INDICATOR))
+    if file.name == _RATINGS:
+        return read_interactions(file, InteractionConfig(), name)
     if file.suffix == ".graph":
         return read_planetoid(folder, file.stem.removeprefix("ind."))
     if file.suffix == ".mat":

@@ -67,6 +67,8 @@ def load(
             graph, usual = _read_named(name, source, root), source.min_class_size or 0
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+    if (min_class_size is not None or schema) and type(graph) is not Graph:
+        raise InputError(f"min_class_size and schema are for classes of nodes, not {graph!r}")
     if min_class_size is not None or usual:
         minimum = usual if min_class_size is None else min_class_size
         graph = keep_large_classes(graph, whole(1)("min_class_size", minimum), source is None)

@@ -25,7 +25,7 @@ def describe(graph: Graph) -> pd.DataFrame:
         "isolated": np.count_nonzero(degrees == 0),
         "unlabelled": np.count_nonzero(~labelled),
     }
-    return pd.DataFrame([row])
+    return pd.DataFrame([graph._described(row)])
 
 
 def node_homophily(graph: Graph) -> np.ndarray:

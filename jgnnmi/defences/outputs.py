@@ -13,6 +13,7 @@ from jaxtyping import Array
 
 from jgnnmi.defences.protocol import Defence
 from jgnnmi.options import option, positive, whole
+from jgnnmi.tasks import Classification, RowTask
 
 SURE = 5.0  # the logit of the one class that is told
 
@@ -21,6 +22,7 @@ SURE = 5.0  # the logit of the one class that is told
 class LabelOnly(Defence):
     """`label_only`: answers with the likeliest class and nothing else."""
 
+    needs_task = Classification
     attacks = ("label_only",)
 
     def answer(self, logits: Array, key: Array) -> Array:
@@ -36,6 +38,7 @@ class TopK(Defence):
 
     k: int = option(2, whole(1), "classes told")
 
+    needs_task = Classification
     attacks = ("label_only",)
 
     def answer(self, logits: Array, key: Array) -> Array:
@@ -61,6 +64,7 @@ class Rounding(Defence):
 
     places: int = option(1, whole(1, 5), "decimal places")
 
+    needs_task = Classification
     attacks = ("label_only",)
 
     def answer(self, logits: Array, key: Array) -> Array:
@@ -73,10 +77,11 @@ class Rounding(Defence):
 
 @dataclasses.dataclass(frozen=True)
 class OutputNoise(Defence):
-    """`output_noise`: adds Gaussian noise to each logit, anew for each query."""
+    """`output_noise`: adds Gaussian noise to each output, anew for each query."""
 
     std: float = option(1.0, positive, "the noise's standard deviation")
 
+    needs_task = RowTask
     attacks = ("averaged",)
 
     def answer(self, logits: Array, key: Array) -> Array:

@@ -17,7 +17,7 @@ from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.options import is_traced
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import Guarantee
-from jgnnmi.tasks import Task
+from jgnnmi.tasks import NodeClassification, Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Defence(FloatTree):
     Subclass it as a frozen dataclass, and define any of its methods. `first + second` is both.
 
     Attributes:
+        needs_task: The kind of task that it makes sense for.
         attacks: The names of those that attack it in its own terms.
         stores_training_rows: Whether its weights hold a summary of the training nodes' features,
             from which they can be recognised whatever the model answers.
@@ -34,6 +35,7 @@ class Defence(FloatTree):
             earlier one. It is below 0 if it replaces the model, and with that the model's settings.
     """
 
+    needs_task: ClassVar[type[Task]] = NodeClassification
     attacks: ClassVar[tuple[str, ...]] = ()
     stores_training_rows: ClassVar[bool] = False
     order: ClassVar[int] = 0
@@ -218,6 +220,8 @@ class Defended(Method):
         return dataclasses.replace(self, method=self.method.for_graph(graph))
 
     def for_task(self, task: Task) -> Self:
+        for part in self.defence.parts:
+            task.refuse_unless(part.needs_task, f"the defence {type(part).__name__}")
         return dataclasses.replace(self, method=self.method.for_task(task))
 
     def settings(self) -> dict[str, Any]:
@@ -241,6 +245,7 @@ class Defended(Method):
                 "model's mechanisms, so no guarantee would hold; give it a model without privacy"
             )
 
+    needs_task = property(lambda self: self.method.needs_task)  # type: ignore[assignment]
     dense_features = property(lambda self: self._configured.dense_features)
     reads_labels = property(lambda self: self._configured.reads_labels)
     traced = property(lambda self: self._configured.traced)

@@ -7,9 +7,11 @@ from jgnnmi.defences.protocol import Defence
 from jgnnmi.errors import InputError
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Method
+from jgnnmi.tasks import Task
 
 
 class _Setting(Defence):
+    needs_task = Task
     _setting: ClassVar[str]
 
     def configure(self, method: Method) -> Method:

@@ -10,13 +10,14 @@ import numpy as np
 
 from jgnnmi.adapters import torch_serving
 from jgnnmi.adapters.fresh_weights import is_module
+from jgnnmi.adapters.hetero import HeteroNodes, member_type
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.adapters.pyg_model import DataModel, as_training, takes_one_argument, without_caches
-from jgnnmi.adapters.user_functions import WEIGHTS, are_alike, asked
+from jgnnmi.adapters.user_functions import WEIGHTS, Sources, are_alike, asked
 from jgnnmi.data.answers import LOGITS, form_of
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import UNLABELLED, Graph, declared_ranges
-from jgnnmi.data.libraries import from_pyg, splits_of
+from jgnnmi.data.libraries import from_pyg, is_graph_list, is_hetero, splits_of
 from jgnnmi.defences.noisy import NORM, NoisyTraining
 from jgnnmi.defences.outputs import SURE, LabelOnly, Rounding, TopK
 from jgnnmi.defences.protocol import Defence, answers, defend_method, defining
@@ -70,6 +71,10 @@ def defend(method: Method | Train, defence: Defence | None, *, call: Call | None
         return defend_method(method, defence)
     if not callable(method):
         raise InputError(f"defend takes a Method or a training function, not {type(method)}")
+    if not defining(defence, "fit", "predict", "answer") and all(
+        p.order >= 0 for p in defence.parts
+    ):
+        return functools.wraps(method)(functools.partial(_with_settings, method, defence))
     if not takes_one_argument(method):
         return functools.wraps(method)(functools.partial(_on_arrays, method, defence))
     if reason := why_not_in_torch(defence):
@@ -86,11 +91,35 @@ def why_not_in_torch(defence: Defence) -> str:
     return ""
 
 
+def why_not_for(data: Any, defence: Defence) -> str:
+    """Why a module for a `HeteroData`, or for a list of graphs, cannot be handed back under it."""
+    hooks = ["answer", "fit"] if is_graph_list(data) else ["answer"]
+    for part in defence.parts if is_hetero(data) or is_graph_list(data) else ():
+        if part.order < 0 or defining(part, *hooks):
+            return f"{as_text(part)} can go only into a module for one Data"
+    return ""
+
+
+def _with_settings(train: Train, defence: Defence, *data: Any, **named: Any) -> Any:
+    """Only its keyword arguments change, so it may be for any task."""
+
+    def shown(features: Any, edges: Any) -> None: ...
+
+    vars(shown)["sources"], method = Sources((train,)), FunctionMethod(shown)
+    for part in defence.parts:
+        method = part.configure(method)  # type: ignore[assignment]
+    model = train(*data, **named | dict(method.keywords))
+    return without_caches(model).eval() if is_module(model) else model
+
+
 def _on_data(train: Train, defence: Defence, call: Call | None, data: Any, **named: Any) -> Any:
-    if len(splits_of(data)) > 1:
+    if reason := why_not_for(data, defence):
+        raise InputError(reason)
+    holder = HeteroNodes(data, member_type(data, None, False)) if is_hetero(data) else None
+    if len(splits_of(data[holder.kind] if holder else data)) > 1:
         raise InputError("the masks hold several splits; keep the one to train on")
-    graph = from_pyg(data)
-    own = as_training(functools.partial(train, **named), [graph.num_classes], data, call)
+    graph = holder.graph() if holder else from_pyg(data)
+    own = as_training(functools.partial(train, **named), [graph.num_classes], holder or data, call)
     members, validation = graph.parts[:2] if graph.parts else (graph.labels != UNLABELLED, None)
     method, weights = _trained(own, defence, graph, members, validation)
     if not method.traced:

@@ -19,6 +19,7 @@ from jgnnmi.tasks import Task
 ADDED = "controls and outputs"
 SHADOW_SOURCES = "models, a train function, read_shadows, or shadow_logits with shadow_members"
 TO_TRAIN = "shadows to train: models, or a train function"
+SIZE_CONTROLS = ("popularity", "size", "degree")  # a task gets the first that suits it
 
 # What `strongest` chooses among. The others equal one of these, need thousands of queries, or are
 # for defended outputs.
@@ -183,7 +184,7 @@ def plan_attacks(
     if config.attacks is None or config.limits() or STRONGEST in asked:
         further += required
     if config.degree_control:
-        further += _controls(verdicts)
+        further += _controls(attacker, verdicts)
     chosen = _by_name([*asked, *(name for name in further if not missing_inputs[name])])
 
     shadows = usual_shadows(chosen.values()) if attacker.shadows is None else attacker.shadows
@@ -246,20 +247,17 @@ def note_defences(
 def _required(attacker: Attacker, defences: Sequence[Defence]) -> list[str]:
     """The attacks without which no result shows that little leaks."""
     names = [attacker.suited("leave_one_out", "loss")]
-    with_shadows = attacker.suited("learned", "lira")
-    if attacker.can_train or not attacker.lacks(ATTACKS[with_shadows]):
-        names.append(with_shadows)
-    elif not attacker.lacks(ATTACKS["stand_in"]):
-        names.append("stand_in")
+    has_shadows = attacker.can_train or not attacker.lacks(ATTACKS["learned"])
+    names.append("learned" if has_shadows or attacker.lacks(ATTACKS["stand_in"]) else "stand_in")
     if not attacker.lacks(ATTACKS["weights"]):
         names.append("weights")
     names += [name for defence in defences for name in adapted_attacks(defence)]
     return list(dict.fromkeys(names))
 
 
-def _controls(verdicts: Sequence[Verdict]) -> list[str]:
+def _controls(attacker: Attacker, verdicts: Sequence[Verdict]) -> list[str]:
     """Members of no known sampler may differ by their features, and refuted ones by class."""
-    controls = ["degree"]
+    controls = [attacker.suited(*SIZE_CONTROLS)]
     if any(verdict.refuted for verdict in verdicts):
         controls.append("label")
     if any(verdict.tested for verdict in verdicts):

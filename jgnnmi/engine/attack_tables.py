@@ -1,7 +1,7 @@
 """From what the attacks found on each target to a study's tables."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,18 @@ from jgnnmi.attacks.registry import STRONGEST
 from jgnnmi.data.graph import Graph, node_ids
 from jgnnmi.engine.attack_plan import ADDED
 from jgnnmi.metrics.intervals import student_estimate
-from jgnnmi.metrics.risk import Risk, node_facts
+from jgnnmi.metrics.risk import Risk
 from jgnnmi.metrics.roc import CURVE_FPRS
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import CELL, TARGET, summarise_added, summarise_study
+from jgnnmi.tasks import Task
 
 
 def attack_tables(
-    graph: Graph, pieces: Iterable[Piece], with_strongest: bool
+    task: Task, pieces: Iterable[Piece], with_strongest: bool
 ) -> dict[str, pd.DataFrame]:
-    """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it.
-
-    `graph` has the task's examples as its nodes.
-    """
+    """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
+    graph = task.examples
     rows, halves, canaries, signals, scores = [], [], [], [], []
     risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for facts, arrays in pieces:
@@ -31,7 +30,7 @@ def attack_tables(
         halves += facts["halves"]
         canaries += facts["canaries"]
         scores += [
-            _scores_of(graph, row, arrays[f"scores/{place}"])
+            _scores_of(task, row, arrays[f"scores/{place}"])
             for place, row in enumerate(facts["rows"])
             if f"scores/{place}" in arrays
         ]
@@ -56,7 +55,7 @@ def attack_tables(
         runs = pd.concat([best[[*runs, "chosen"]], runs.assign(chosen="")], ignore_index=True)
     curves = _mean_curves(runs)
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
-    tables |= _risk_tables(graph, risks) | _signal_tables(graph, signals)
+    tables |= _risk_tables(task, risks) | _signal_tables(graph, signals)
     tables |= {"scores": pd.concat(scores, ignore_index=True)} if scores else {}
     tables |= {"canaries": _canary_table(pd.DataFrame(canaries))} if canaries else {}
     return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
@@ -95,11 +94,11 @@ def _canary_table(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _scores_of(graph: Graph, run: dict[str, Any], kept: np.ndarray) -> pd.DataFrame:
+def _scores_of(task: Task, run: dict[str, Any], kept: np.ndarray) -> pd.DataFrame:
     nodes, members, scores = kept[:, kept[0].argsort()]
     names = {name: run[name] for name in (*CELL, "blind_of", "split", "seed", "attack_split")}
-    ids = node_ids(graph)[nodes.astype(int)]
-    return pd.DataFrame(names | {"node": ids, "member": members.astype(bool), "score": scores})
+    names[task.example] = node_ids(task.examples)[nodes.astype(int)]
+    return pd.DataFrame(names | {"member": members.astype(bool), "score": scores})
 
 
 def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -114,20 +113,24 @@ def _mean_curves(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {"roc": pd.DataFrame(rows, columns=[*keys, "fpr", "tpr"])} if rows else {}
 
 
-def _risk_tables(graph: Graph, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
+def _risk_tables(task: Task, risks: dict[tuple[Any, ...], Risk]) -> dict[str, pd.DataFrame]:
     if not risks:
         return {}
-    facts = node_facts(graph)
-    return {
-        name: pd.concat({cell: table(risk, facts) for cell, risk in risks.items()}, names=CELL)
+    facts, owners = task.facts(), task.owners()
+    tables: dict[str, Callable[[Risk], pd.DataFrame]] = {
+        "risk": lambda risk: risk.by_example(facts),
+        "risk_groups": lambda risk: risk.by_group(facts),
+        "calibration": Risk.by_bin,
+    }
+    if owners:
+        tables["risk_users"] = lambda risk: risk.by_owner(*owners)
+    found = {
+        name: pd.concat({cell: table(risk) for cell, risk in risks.items()}, names=CELL)
         .reset_index(list(CELL))
         .reset_index(drop=True)
-        for name, table in (
-            ("risk", Risk.by_node),
-            ("risk_groups", Risk.by_group),
-            ("calibration", Risk.by_bin),
-        )
+        for name, table in tables.items()
     }
+    return {name: table for name, table in found.items() if len(table)}
 
 
 def _signal_tables(

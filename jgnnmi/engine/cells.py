@@ -7,6 +7,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from jgnnmi.data.graph import Graph
 from jgnnmi.defences.protocol import Defence, defend_method, defining, undefended
 from jgnnmi.defences.registry import DEFENCES
 from jgnnmi.engine import preflight
@@ -18,14 +21,14 @@ from jgnnmi.methods.family import ABLATIONS
 from jgnnmi.methods.feature_scaler import Scaler
 from jgnnmi.methods.guarantee_gaps import refuse_degree_features, with_gaps
 from jgnnmi.methods.protocol import Method
-from jgnnmi.methods.registry import METHODS, with_settings
+from jgnnmi.methods.registry import METHODS, suited_to, with_settings
 from jgnnmi.privacy.budget import Budget, Sizes
 from jgnnmi.privacy.guarantee import NODE, Guarantee
 from jgnnmi.privacy.statement import headline
 from jgnnmi.registry import Choice, Named
 from jgnnmi.results.variants import DEFENCE, as_column
 from jgnnmi.seeds import Identity
-from jgnnmi.tasks import Task
+from jgnnmi.tasks import NodeClassification, Task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,7 +99,7 @@ class Cell:
 def plan_cells(
     models: Iterable[Choice],
     config: Privacy,
-    classes: int,
+    task: Task,
     sizes: Sizes,
     notes: Notes,
     defaults: Mapping[str, Any] | None = None,
@@ -104,7 +107,7 @@ def plan_cells(
 ) -> list[Cell]:
     """Expands the config's lists. `defaults` replace those settings that the user left alone."""
     given = {name: value for name, value in config.given().items() if name in METHOD_SETTINGS}
-    methods = list(dict.fromkeys(_methods(models, given, defaults or {}, classes)))
+    methods = list(dict.fromkeys(_methods(models, given, defaults or {}, task)))
     cells = []
     for named in methods:
         alike = [other.instance.settings() for other in methods if other.name == named.name]
@@ -147,7 +150,6 @@ def for_task(
         return method.for_task(task), scaler
 
     def ready(cell: Cell) -> Cell:
-        task.refuse_unless(cell.method.needs_task, cell.model)
         refuse_degree_features(graph, cell.model, cell.guarantee)
         preflight.check_fits(graph, cell.model, cell.method)
         method, scaler = fitted(cell.method, bool(cell.guarantee and cell.guarantee.unit == NODE))
@@ -176,16 +178,18 @@ def check_batch_size(config: Privacy, cells: list[Cell]) -> None:
 
 
 def _methods(
-    models: Iterable[Choice], given: dict[str, Any], defaults: Mapping[str, Any], classes: int
+    models: Iterable[Choice], given: dict[str, Any], defaults: Mapping[str, Any], task: Task
 ) -> Iterator[Named[Method]]:
     for named in map(METHODS.resolve, models):
-        method, fields = named.instance, dataclasses.fields(named.instance)
+        method = suited_to(task, named.instance)
+        task.refuse_unless(method.needs_task, named.name)
+        fields = dataclasses.fields(method)
         untouched = {
             f.name for f in fields if f.name in defaults and getattr(method, f.name) == f.default
         }
         for values in itertools.product(*map(_values, given.values())):
             settings = {k: defaults[k] for k in untouched} | dict(zip(given, values, strict=True))
-            yield dataclasses.replace(named, instance=with_settings(method, settings, classes))
+            yield dataclasses.replace(named, instance=with_settings(method, settings, task.width))
 
 
 def _defended(
@@ -218,3 +222,10 @@ def _budgets(
             return
         preflight.check_guarantee(named.name, named.instance, budget, guarantee)
         yield dataclasses.replace(budget, epsilon=guarantee.budget), guarantee
+
+
+def task_with(classes: int) -> Task:
+    """Node classification, for cells that are planned without a graph of their own."""
+    return NodeClassification(
+        Graph(features=np.ones((classes, 1)), labels=np.arange(classes), edges=np.empty((0, 2)))
+    )

@@ -33,6 +33,7 @@ from jgnnmi.registry import Choice
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.samplers import Sampler, Snowball
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
+from jgnnmi.tasks.registry import TASKS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -135,6 +136,9 @@ class Gates(Options):
 class Shadowing(Snowballing, Gates, UsersTrainings):
     """What `study`, `audit` and `harden` share: the shadows, and the attacker's training."""
 
+    task: str | None = option(
+        None, one_of("task", TASKS), f"{', '.join(TASKS)} (default: what the data is for)"
+    )
     shadows: int | None = option(
         None,
         whole(2, 10_000),

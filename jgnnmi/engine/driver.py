@@ -18,6 +18,7 @@ from jgnnmi.engine.targets import Target, Trainer
 from jgnnmi.methods.trained_model import TrainedModel
 from jgnnmi.results.pieces import Piece
 from jgnnmi.results.tables import Results
+from jgnnmi.tasks.registry import task_facts
 
 
 class Measurement(Protocol):
@@ -87,4 +88,6 @@ def run(
     tables = plan.measurement.tables(every_piece())
     note_failures(graph, tables["runs"], tables["summary"], notes)
     tables = with_setting_columns(tables, plan.cells, plan.ablations) | notes.tables()
+    if facts := task_facts(plan.trainer.task):
+        tables["task"] = pd.DataFrame([facts])
     return Results(tables | gate_table(tables, plan.limits), notes.texts())

@@ -102,7 +102,7 @@ class Membership:
                 else:
                     yield piece
 
-        tables = attack_tables(self.scored.examples, of_targets(), self.attacks.strongest)
+        tables = attack_tables(self.scored, of_targets(), self.attacks.strongest)
         tables |= retrained_table(retrainings)
         cases = {target: case for target, case in self.cases.items() if not case.is_retraining}
         settings = dict.fromkeys(target.setting for target in cases)
@@ -197,11 +197,12 @@ class Membership:
         )
         usual = np.mean(others, axis=0)
         members = split.members[self.scored.examples.labels != UNLABELLED]
-        errors = np.sqrt(usual * (1 - usual) / [members.sum(), (~members).sum()])
+        errors = np.sqrt((usual * (1 - usual)).clip(0) / [members.sum(), (~members).sum()])
+        figure = "accuracy" if self.scored.utility_name == "accuracy" else "utility"
         if (np.abs(usual - own) > _UNLIKE + 2 * errors).any():
             self.notes.doubt(
                 f"the shadows are unlike the model, which weakens their attacks: their train and "
-                f"test accuracy is {usual[0]:.2f} and {usual[1]:.2f}, and its {own[0]:.2f} and "
+                f"test {figure} is {usual[0]:.2f} and {usual[1]:.2f}, and its {own[0]:.2f} and "
                 f"{own[1]:.2f}; check the row order, edge_access and the shadows' settings"
             )
 

@@ -13,12 +13,12 @@ import pandas as pd
 
 from jgnnmi.adapters.user_functions import AFRESH
 from jgnnmi.attacks.protocol import Shadow
-from jgnnmi.attacks.shadow_statistics import tamed
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.draws import Sampling
 from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
-from jgnnmi.tasks import NodeTask
+from jgnnmi.tasks import RowTask, Task
+from jgnnmi.tasks.outliers import tamed
 
 _SOMEWHAT, _VISIBLY, _CLEARLY = 2, 3, 4  # standard errors
 _LEAST_LEAD = 0.03  # in ranks from 0 to 1, where a lead is about the AUC less a half
@@ -39,7 +39,7 @@ class Lesson(NamedTuple):
 
     name: tuple[str, int]
     members: np.ndarray
-    task: NodeTask
+    task: RowTask
 
 
 # The outputs of a model that was trained on a lesson, or None if it diverged.
@@ -50,7 +50,7 @@ def check_from_answers(
     shadows: Sequence[Shadow],
     sampling: Sampling,
     members: np.ndarray | None,
-    scored: NodeTask,
+    scored: Task,
     notes: Notes,
     may_train: bool,
 ) -> None:
@@ -81,8 +81,8 @@ def check_trained(
     shadows: Sequence[Shadow],
     sampling: Sampling,
     members: np.ndarray | None,
-    task: NodeTask,
-    scored: NodeTask,
+    task: RowTask,
+    scored: RowTask,
     teach: Teach,
     notes: Notes,
 ) -> None:
@@ -113,7 +113,7 @@ def check_trained(
 
 
 def _keeps_old_labels(
-    shadows: Sequence[Shadow], old: NodeTask, logits: np.ndarray, new: NodeTask
+    shadows: Sequence[Shadow], old: RowTask, logits: np.ndarray, new: RowTask
 ) -> bool:
     """Whether `logits`, of a model that was taught the `new` labels, show nothing of them.
 
@@ -123,7 +123,7 @@ def _keeps_old_labels(
         return False  # such a model may agree with any labels by luck
     least, first = min(old.utility(s.outputs.logits, s.members) for s in shadows), shadows[0]
 
-    def follows(logits: np.ndarray, wanted: NodeTask, other: NodeTask) -> bool:
+    def follows(logits: np.ndarray, wanted: RowTask, other: RowTask) -> bool:
         right, wrong = (each.utility(logits, first.members) for each in (wanted, other))
         return right > max(least - _USUAL_SPREAD, wrong + _USUAL_SPREAD)
 
@@ -149,7 +149,7 @@ def _check_lead_survives(leads: np.ndarray, renamed: float) -> None:
         )
 
 
-def _check_forgets(first: Shadow, sampling: Sampling, task: NodeTask, teach: Teach) -> None:
+def _check_forgets(first: Shadow, sampling: Sampling, task: RowTask, teach: Teach) -> None:
     """Trains a decoy on shuffled labels, and then the first shadow again, which cannot know them.
 
     That is repeated while the evidence is unclear.
@@ -177,7 +177,7 @@ def _check_forgets(first: Shadow, sampling: Sampling, task: NodeTask, teach: Tea
 
 def check_saved(
     shadows: Sequence[Shadow],
-    task: NodeTask,
+    task: Task,
     members: np.ndarray,
     logits: np.ndarray,
     independent: bool,
@@ -203,7 +203,7 @@ def check_saved(
 class _Fits:
     """How well each shadow fits each labelled node: `ranks` has a row a shadow."""
 
-    def __init__(self, shadows: Sequence[Shadow], task: NodeTask) -> None:
+    def __init__(self, shadows: Sequence[Shadow], task: Task) -> None:
         self.labelled = task.examples.labels != UNLABELLED
         self.ranks = np.array([_ranks(shadow.outputs.logits, task) for shadow in shadows])
         self._masks = np.array([shadow.members[self.labelled] for shadow in shadows])
@@ -235,7 +235,7 @@ class _Fits:
         return _is_clear_lead(self.ranks.mean(axis=0), nodes[self.labelled], errors)
 
 
-def _ranks(logits: np.ndarray, task: NodeTask) -> np.ndarray:
+def _ranks(logits: np.ndarray, task: Task) -> np.ndarray:
     """Each labelled node's rank by its signal, from 0 to 1 within its class."""
     labels = task.examples.labels
     labelled = labels != UNLABELLED

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import Advance
 from jgnnmi.engine.results_folder import digest_of
 from jgnnmi.engine.shadow_checks import Lesson, check_from_answers, check_trained
-from jgnnmi.engine.targets import Target, Trainer, answer, query_models
+from jgnnmi.engine.targets import Target, Trainer, answer, query_models, query_of
 from jgnnmi.memory import check_room
 from jgnnmi.methods.family import UNNAMED_IN_POOLS
 from jgnnmi.methods.registry import revision_of
@@ -29,6 +30,8 @@ from jgnnmi.results.folder import SHADOWS
 from jgnnmi.results.pools import PooledModel, PoolFolder
 from jgnnmi.seeds import Identity, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.tasks import RowTask
+from jgnnmi.tasks.registry import task_facts
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 
 Answers = Mapping[str, Outputs | None]  # by query graph
@@ -122,15 +125,15 @@ class ShadowPool:
             scored = task.without_labels(self.sampling.graph.labels == UNLABELLED)
             teach = functools.partial(self._after_lesson, checked[0].outputs.graph)
             members = self.audited_members
-            check_from_answers(checked, self.sampling, members, scored, notes, self.check_training)
-            if self.check_training:
+            may_train = self.check_training and isinstance(task, RowTask)  # it changes labels
+            check_from_answers(checked, self.sampling, members, scored, notes, may_train)
+            if may_train:
                 check_trained(checked, self.sampling, members, task, scored, teach, notes)
         return shadows
 
     def blind_answers(self, splits: Sequence[Split]) -> Iterator[tuple[Split, Answers]]:
         """On each split's query graphs, the answers of a model that was trained on another."""
-        models = (model for _, model in self._models("blind", len(splits), splits))
-        return self._answers(zip(splits, models, strict=True), self.edge_access)
+        return self._answers(self._models("blind", len(splits), splits), self.edge_access, splits)
 
     def shadow_trainer(self, access: str, notes: Notes, advance: Advance) -> TrainShadows:
         """An attack's `train_shadows`. Those depend on a target, so ours are not saved."""
@@ -168,7 +171,8 @@ class ShadowPool:
     ) -> list[tuple[Split, TrainedModel]]:
         """The first `size` models for a purpose, each with its split."""
         task, folder = self.trainer.task, self.folder(purpose) if size else None
-        check_room(4.0 * size * task.graph.num_nodes * task.width, f"the outputs of {size} shadows")
+        floats = size * max(task.graph.num_nodes * task.width, task.examples.num_nodes)
+        check_room(4.0 * floats, f"the outputs of {size} shadows")
         saved = {i: found for i in range(size) if folder and (found := folder.load(i))}
         check_hosts_agree(repr(list(saved)), "the shadows that they have saved")
         targets = self.planned(purpose, size, queried_as)
@@ -210,12 +214,16 @@ class ShadowPool:
         return shadows
 
     def _answers(
-        self, models: Iterable[tuple[Split, TrainedModel]], edge_access: tuple[str, ...]
+        self,
+        models: Sequence[tuple[Split, TrainedModel]],
+        edge_access: tuple[str, ...],
+        queried_as: Sequence[Split] = (),
     ) -> Iterator[tuple[Split, Answers]]:
-        """Each model's outputs on the query graphs of the split beside it."""
+        """Each model's outputs on the query graphs of its split, or of that in `queried_as`."""
+        task = self.trainer.task
         questions = (
-            (split, model, {a: self.trainer.task.query(split, a) for a in edge_access})
-            for split, model in models
+            (other or own, model, {a: query_of(task, own, other, a) for a in edge_access})
+            for (own, model), other in itertools.zip_longest(models, queried_as)
         )
         return query_models(questions, self.model_access)
 
@@ -229,6 +237,7 @@ class ShadowPool:
             **({"scaling": digest_of(scaler.ranges)} if scaler and is_scaled else {}),
             **({"defence": as_text(defence)} if defence.parts else {}),
             **({} if self.validation is None else {"validation": digest_of(self.validation)}),
+            **({"task": self.trainer.task.name} if task_facts(self.trainer.task) else {}),
             "data_sha256": fingerprint(self.trainer.task.graph),
             "seed": sampling.seed,
             "sampler": {"name": sampling.name, **vars(sampling.sampler)},

@@ -72,14 +72,18 @@ class StandInSource:
 
     @property
     def recipes(self) -> dict[str, Method]:
-        return recipes_for(self.trainer.task.graph.num_nodes)
+        task = self.trainer.task
+        usual = recipes_for(task.graph.num_nodes)
+        return {
+            name: each for name, each in usual.items() if name != _SLOW or task.example == "node"
+        }
 
     def pool(self, recipe: str, edge_access: str) -> ShadowPool:
         task, defence = self.trainer.task, self.defence
         defences = [DEFENCES.parse_one("defences", defence)] if defence.parts else None
         sizes = self.trainer.sizes([self.sampling.draw("shadow", 0)], self.setting, self.validation)
         named = Named(recipe, self.recipes[recipe], repeatable=False)
-        cells = plan_cells([named], Privacy(), task.width, sizes, Notes(), defences=defences)
+        cells = plan_cells([named], Privacy(), task, sizes, Notes(), defences=defences)
         (cell,) = for_task(cells, task, self.scaling, Notes())
         facts: Any = {"validation": self.validation, "model_access": self.model_access}
         return ShadowPool(

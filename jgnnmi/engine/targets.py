@@ -64,7 +64,7 @@ class Trainer:
     fixed_questions = False
 
     def __init__(self, task: Task, chunk_size: int | None) -> None:
-        self.task, self.chunk_size, self.querier = task, chunk_size, Querier(task.graph)
+        self.task, self.chunk_size, self.querier = task, chunk_size, Querier(task.graph, task)
 
     def sizes(
         self, splits: Iterable[Split], setting: str, validation: np.ndarray | None = None
@@ -89,7 +89,7 @@ class Trainer:
         jobs = (job for alike in groups for job in self._jobs(alike, wanted))
         for target, outcome in stream(jobs, resident=True):
             logits = outcome.logits
-            logits = None if logits is None else np.asarray(logits)[: self.task.graph.num_nodes]
+            logits = None if logits is None else self.task.trimmed(np.asarray(logits))
             yield target, self.model(target, outcome.weights, outcome.diverged, logits)
 
     def name_of(self, target: Target) -> Hashable:
@@ -136,6 +136,12 @@ class Trainer:
         )
 
 
+def query_of(task: Task, own: Split, queried_as: Split | None, edge_access: str) -> QueryGraph:
+    """A blind model is asked on another's query graph, unless that is a secret part of a model."""
+    query = task.query(queried_as or own, edge_access)
+    return task.query(own, edge_access) if queried_as and query.shown else query
+
+
 def query_models(
     questions: Iterable[tuple[Tag, TrainedModel, Mapping[str, QueryGraph]]],
     model_access: str = WEIGHTS,
@@ -143,11 +149,11 @@ def query_models(
     """Each model's outputs on each of its query graphs, by their names; None if it diverged."""
 
     def outputs(model: TrainedModel, graph: QueryGraph, padded: Any) -> Outputs | None:
-        logits = np.asarray(padded)[: model.querier.graph.num_nodes]
+        logits = model.querier.trimmed(np.asarray(padded))
         if model.diverged or not np.isfinite(logits).all():
             return None
-        found = Outputs(graph, logits, JobAsk(model.jobs))
-        inside = _internals(model, found) if model_access == WEIGHTS else None
+        found = Outputs(graph.shown or graph, logits, JobAsk(model.jobs, model.querier.trimmed))
+        inside = _internals(model, found, graph) if model_access == WEIGHTS else None
         whole = with_device_logits(dataclasses.replace(found, internals=inside), padded)
         return limited(whole, model_access)
 
@@ -159,11 +165,11 @@ def query_models(
         yield tag, {name: outputs(model, graph, padded[name]) for name, graph in graphs.items()}
 
 
-def _internals(model: TrainedModel, outputs: Outputs) -> Internals:
+def _internals(model: TrainedModel, outputs: Outputs, graph: QueryGraph) -> Internals:
     if (method := without_answers(model.method)) is model.method:
         return internals.of_trained(model, lambda: outputs)
     bare = dataclasses.replace(model, method=method)
-    return internals.of_trained(bare, lambda: answer(bare, outputs.graph) or outputs)
+    return internals.of_trained(bare, lambda: answer(bare, graph) or outputs)
 
 
 def answer(model: TrainedModel, graph: QueryGraph) -> Outputs | None:

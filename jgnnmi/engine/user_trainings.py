@@ -33,7 +33,7 @@ from jgnnmi.engine.configs import UsersTrainings
 from jgnnmi.engine.executors import outcomes
 from jgnnmi.engine.internals import parameters_of
 from jgnnmi.engine.results_folder import digest_of
-from jgnnmi.engine.targets import Target, Trainer
+from jgnnmi.engine.targets import Target, Trainer, query_of
 from jgnnmi.errors import InputError, TrainingError
 from jgnnmi.keys import as_key
 from jgnnmi.methods.functions import sources_of
@@ -42,6 +42,7 @@ from jgnnmi.results.kept_answers import Answered, AnswerFolder
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import QueryGraph
 from jgnnmi.tasks import Task
+from jgnnmi.tasks.registry import task_facts
 from jgnnmi.training.hosts import check_hosts_agree, is_writer
 from jgnnmi.training.jobs import Job, Tag, stream
 
@@ -235,6 +236,7 @@ class KeepingTrainer(Trainer):
     def _data_digest(self) -> str:
         task, graph = self.task, self.task.graph
         own = [getattr(task, field.name) for field in dataclasses.fields(task)[1:]]
+        own += list(task_facts(task).values())[:1]
         return code_digest(fingerprint(graph), graph.arcs, task.repeatable or type(task), own)
 
 
@@ -264,9 +266,10 @@ class _KeptModel(TrainedModel):
 def _questions(
     task: Task, attacks: list[AnyAttack], edge_access: Sequence[str], target: Target
 ) -> list[QueryGraph]:
-    graphs = [task.query(target.queried_as or target.split, access) for access in edge_access]
+    graphs = [query_of(task, target.split, target.queried_as, access) for access in edge_access]
     features = task.graph.features.shape[1]
-    further = (q for a in attacks for graph in graphs for q in a.questions(graph, features) or ())
+    known = [graph.shown or graph for graph in graphs]
+    further = (q for a in attacks for graph in known for q in a.questions(graph, features) or ())
     return list(dict.fromkeys([*graphs, graphs[0].without_edges(), *further]))
 
 
@@ -281,7 +284,7 @@ def _answer(
         with seeded_torch(int(seeded_rng(*target.identity, "torch").integers(2**63))):
             ((_, model),) = Trainer(task, 1).trained([dataclasses.replace(target, cell=cell)])
             found = stream(model.job(each.digest, each) for each in questions(target))
-            logits = {digest: np.asarray(padded)[: graph.num_nodes] for digest, padded in found}
+            logits = {digest: task.trimmed(np.asarray(padded)) for digest, padded in found}
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a user's training may raise anything

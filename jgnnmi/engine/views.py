@@ -73,7 +73,7 @@ class View:
             own: Any = model.ask
             ask = own and (lambda graphs: own(noted(graphs)))
             if isinstance(own, JobAsk):
-                ask = JobAsk(lambda graphs: own.jobs(noted(graphs)))
+                ask = JobAsk(lambda graphs: own.jobs(noted(graphs)), own.trimmed)
             if inside := model.internals:
                 bare = inside.outputs
                 inside = inside._replace(outputs=lambda: watched(bare()))
@@ -108,7 +108,8 @@ def is_run(
     if is_retraining:
         return trial.is_candidate and not is_costly
     # Here neither the sampler nor the query tells a blind model's attacker of the members.
-    unrelated = draw.sampling.sampler.ignores_edges and edge_access != "orig"
+    tells = edge_access == "orig" and len(draw.sampling.graph.edges) > 0
+    unrelated = draw.sampling.sampler.ignores_edges and not tells
     return trial.shown or not (is_costly and unrelated)
 
 

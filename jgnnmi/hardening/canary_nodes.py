@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph, as_published, is_published
+from jgnnmi.tasks import NodeClassification, Task
 
 KINDS = ("relabelled", "rare_features", "twin")
 
@@ -19,8 +20,13 @@ _SHARE, _FEWEST, _MOST = 0.01, 4, 100  # of each kind
 class Planted(NamedTuple):
     """A graph with canaries in it, and those nodes by their kind."""
 
-    graph: Graph
+    graph: Graph | Task
     nodes: dict[str, np.ndarray]
+
+
+def planted_in(rng: np.random.Generator, task: Task, spared: np.ndarray | None) -> Planted:
+    """Only node classification on one kind of node has canaries."""
+    return plant(rng, task.graph, spared) if type(task) is NodeClassification else Planted(task, {})
 
 
 def plant(rng: np.random.Generator, graph: Graph, spared: np.ndarray | None = None) -> Planted:

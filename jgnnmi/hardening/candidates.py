@@ -10,6 +10,7 @@ from jgnnmi.defences.registry import DEFENCES, NONE, as_text, from_text, is_ours
 from jgnnmi.errors import InputError
 from jgnnmi.methods.protocol import Method
 from jgnnmi.registry import Choice
+from jgnnmi.tasks import Task
 
 PRIVATE_MODELS, PRIVATE_EPSILONS = ("votes_ndp", "mlp_dp"), (8.0, 2.0)
 
@@ -56,10 +57,12 @@ def why_undone(candidate: Candidate, model_access: str) -> str:
     return ""
 
 
-def usual_defences(method: Method, model_access: str) -> list[Candidate]:
+def usual_defences(task: Task, method: Method, model_access: str) -> list[Candidate]:
     """The default candidates, less any part that would change nothing in this method."""
 
     def applies(part: Defence) -> bool:
+        if not isinstance(task, part.needs_task):
+            return False
         try:
             return part.configure(method) != method or type(part).configure is Defence.configure
         except InputError:

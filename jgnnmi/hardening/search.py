@@ -12,19 +12,20 @@ import numpy as np
 import pandas as pd
 
 from jgnnmi.attacks.protocol import QUERIES, WEIGHTS, Attack
-from jgnnmi.attacks.registry import STRONGEST
-from jgnnmi.data.graph import Graph, title
+from jgnnmi.attacks.registry import ATTACKS, STRONGEST
+from jgnnmi.data.graph import title
 from jgnnmi.engine.driver import Plan, run
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar, lazy_bar
 from jgnnmi.engine.results_folder import Pieces
 from jgnnmi.errors import InputError
 from jgnnmi.hardening.allowance import Allowance, confirmation_cost
-from jgnnmi.hardening.canary_nodes import Planted, plant
+from jgnnmi.hardening.canary_nodes import Planted, planted_in
 from jgnnmi.hardening.candidates import Candidate, between, joined
 from jgnnmi.metrics.differences import POOL_SHARE, Difference, paired
 from jgnnmi.results.tables import Results
 from jgnnmi.seeds import seeded_rng
+from jgnnmi.tasks import Task
 
 BASELINE = Candidate()
 
@@ -127,7 +128,7 @@ class Search:
 
     def __init__(
         self,
-        graph: Graph,
+        task: Task,
         plan: PlanStudy,
         seed: int,
         allowance: Allowance,
@@ -137,10 +138,10 @@ class Search:
     ) -> None:
         self.records, self.notes = dict[Candidate, Record](), Notes()
         self.allowance, self.terms, self.max_loss = allowance, terms, terms.max_loss
-        self._graph, self._plan, self._seed = graph, plan, seed
+        self._task, self._plan, self._seed = task, plan, seed
         self._pieces, self._new_bar = pieces, new_bar
-        self._on_measured = lazy_bar(new_bar, f"{title(graph)}: steps of the search")
-        self._planted = plant(seeded_rng(self._seed, "canaries"), graph, terms.validation)
+        self._on_measured = lazy_bar(new_bar, f"{title(task.graph)}: steps of the search")
+        self._planted = planted_in(seeded_rng(self._seed, "canaries"), task, terms.validation)
         self._untried: dict[str, None] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> Candidate | None:
@@ -250,7 +251,7 @@ class Search:
         finalists = iter(list(self._finalists()))
         for attempt in range(_TRIES):
             seed = int(seeded_rng(self._seed, "confirmation", attempt).integers(2**31))
-            planted = plant(seeded_rng(seed, "canaries"), self._graph, self.terms.validation)
+            planted = planted_in(seeded_rng(seed, "canaries"), self._task, self.terms.validation)
             accurate = (each for each in finalists if self._stays_accurate(each, planted, seed))
             candidate = next(accurate, BASELINE)
             if attempt and candidate == BASELINE:
@@ -291,7 +292,7 @@ class Search:
             "seed": seed,
             "splits": splits,
             "shadows": shadows,
-            "attacks": _CONFIRMING,
+            "attacks": self._suited(_CONFIRMING),
         }
         return self._measure(candidate, confirmation_cost(splits, shadows), planted, **stage)
 
@@ -316,10 +317,14 @@ class Search:
         if self.terms.model_access == WEIGHTS:
             attacks.append(WEIGHTS)
         before, cost = self.allowance.spent_seconds, _ATTACKED + Attack.usual_shadows
-        found = self._measure(candidate, cost, splits=_ATTACKED, attacks=attacks)
+        found = self._measure(candidate, cost, splits=_ATTACKED, attacks=self._suited(attacks))
         if candidate == BASELINE:
             self.allowance.pace = (self.allowance.spent_seconds - before) / cost
         return found
+
+    def _suited(self, attacks: Iterable[str]) -> list[str]:
+        needs = {name: attack.needs_task for name, attack in ATTACKS.items()}
+        return [name for name in attacks if isinstance(self._task, needs.get(name, Task))]
 
     def _measure(
         self, candidate: Candidate, cost: int, fresh: Planted | None = None, **stage: Any

@@ -6,7 +6,7 @@ import numpy as np
 
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.adapters.pyg_model import as_function, as_training
-from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.data.libraries import is_pyg_data
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.defences.training_functions import why_not_answerable
@@ -14,13 +14,15 @@ from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import FunctionMethod, Train
 from jgnnmi.supplied.config import AuditConfig
-from jgnnmi.supplied.members import graph_of_data, groups_of, of_unknown_class
-from jgnnmi.supplied.model import SuppliedModel
-from jgnnmi.tasks import NodeClassification
+from jgnnmi.supplied.links import edge_groups
+from jgnnmi.supplied.members import groups_of, of_unknown_class
+from jgnnmi.supplied.model import supplied_model
+from jgnnmi.supplied.opened import opened
+from jgnnmi.tasks import NodeClassification, Task
 
 
 class Subject(NamedTuple):
-    """The graph, with what the user's inputs say of how their model is trained.
+    """The task, with what the user's inputs say of how their model is trained.
 
     Attributes:
         method: Their training function, if they gave one.
@@ -30,7 +32,7 @@ class Subject(NamedTuple):
         why_not_answerable: Why their module can take no defence of its answers, if it cannot.
     """
 
-    graph: Graph
+    task: Task
     method: FunctionMethod | None
     train_fraction: float = 0.5
     validation: np.ndarray | None = None
@@ -48,32 +50,36 @@ def subject_of(
     config: AuditConfig,
     notes: Notes,
 ) -> Subject:
-    """The arguments are `harden`'s. `config` has its seed and its query graph."""
+    """The arguments are `harden`'s. `config` has its seed, its task and its query graph."""
     if train is None and (model is not None or call is not None):
         raise InputError("to harden a model of your own, give train, the function that trains it")
-    graph, label_sets, data = given, None, given if hasattr(given, "is_node_attr") else None
-    if is_pyg_data(given):
-        graph, label_sets = graph_of_data(given, members, validation, Order())
-    if label_sets is not None:
+    data = opened(given, members, validation, config.task, config.member_type, Order())
+    if data.label_sets is not None:
         raise InputError("harden takes one label a node")
-    task = NodeClassification(graph)
-    own = train and as_training(train, [task.width], data, call, model)
-    subject = Subject(graph, FunctionMethod(own) if own else None)
-    if members is None and model is None and not (is_pyg_data(given) and graph.parts):
+    task, holder = data.task, data.holder
+    own = train and as_training(train, [task.width], holder, call, model)
+    subject = Subject(task, FunctionMethod(own) if own else None)
+    has_mask = is_pyg_data(given) and task.graph.parts
+    if members is None and model is None and not has_mask:
         if validation is not None:
             raise InputError("validation needs the members too")
         return subject
 
-    groups = groups_of(graph, members, validation, Order())
-    graph = task.without_labels(of_unknown_class(graph, groups, notes)).graph
-    labelled = graph.labels != UNLABELLED
+    if task.has_labels:
+        groups = groups_of(task.graph, data.members, data.validation, Order())
+        task = task.without_labels(of_unknown_class(task.graph, groups, notes))
+    else:
+        groups = edge_groups(data, None)
+    labelled = task.examples.labels != UNLABELLED
     share = groups.members[labelled & (groups.members | groups.non_members)].mean()
     # A `Data` with a mask is given to `train` whole, and so it will be once it is defended.
-    setting = "transductive" if is_pyg_data(given) and graph.parts else "inductive"
-    subject = Subject(graph, subject.method, round(float(share), 6), groups.validation, setting)
+    setting = "transductive" if has_mask else "inductive"
+    subject = Subject(task, subject.method, round(float(share), 6), groups.validation, setting)
     if model is None or train is None:
         return subject
-    supplied = SuppliedModel(given, members, model, config, validation, None, call)
+    supplied = supplied_model(given, members, model, config, validation, None, call)
     notes.restore(supplied.notes.saved())
-    reason = why_not_answerable(as_function(model, [task.width], data, call), graph) if data else ""
+    reason = ""
+    if holder.data is not None and type(task) is NodeClassification:
+        reason = why_not_answerable(as_function(model, [task.width], holder, call), task.graph)
     return subject._replace(method=supplied.shadow_method(train), why_not_answerable=reason)

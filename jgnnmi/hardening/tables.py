@@ -41,12 +41,14 @@ def search_results(search: Search, recommended: Candidate | None) -> Results:
         "guarantees": _stacked(last.items(), "guarantees"),
         "risk": _stacked(confirmed.items(), "risk", strongest_only=True),
         "risk_groups": _stacked(confirmed.items(), "risk_groups", strongest_only=True),
+        "risk_users": _stacked(confirmed.items(), "risk_users", strongest_only=True),
         "settings": summary[["model", DEFENCE]],
     }
     if "guarantees" in tables:  # they were measured apart, and only one is to be released
         tables["guarantees"] = tables["guarantees"].filter(regex="^(?!.*_joint$)")
     baseline = last[BASELINE].results
-    tables |= {name: baseline.tables[name] for name in ("class_coverage", "exchangeability")}
+    kept = baseline.tables.keys() & {"class_coverage", "exchangeability", "task"}
+    tables |= {name: baseline.tables[name] for name in sorted(kept)}
     cost = search.allowance
     notes = [
         *(note for each in (BASELINE, *confirmed) for note in last[each].results.notes),
@@ -65,8 +67,10 @@ def _row(search: Search, candidate: Candidate) -> dict[str, Any]:
     judged = [before.change_from(trained, figure) for figure in search.terms.figures]
     loss = max(judged, key=lambda each: each.mean)
     cell = trained.strongest
-    gain = record.trained.change_from(reference, "test_acc").mean
-    searched = {"test_acc": reference.strongest["test_acc"] + gain}
+    searched = {
+        name: reference.strongest[name] + record.trained.change_from(reference, name).mean
+        for name in ("test_acc", "utility")
+    }
     for name in ("auc", "tpr_at_1pct"):
         searched[name] = record.attacked.strongest[name] if record.attacked else math.nan
     return {

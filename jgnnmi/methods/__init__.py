@@ -1,9 +1,11 @@
-"""Ways to train a node classifier, private or not: the protocol, and our own instances."""
+"""Ways to train a model, private or not: the protocol, and our own instances."""
 
 from jgnnmi.methods.flax_models import FlaxMethod
 from jgnnmi.methods.functions import FunctionMethod
 from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
+from jgnnmi.methods.graph_classifiers import GINMethod
 from jgnnmi.methods.inputs import prepare_query, prepare_training, prepare_trainings
+from jgnnmi.methods.link_predictors import LightGCNMethod
 from jgnnmi.methods.mlp import MLPMethod, NodePrivateMLP
 from jgnnmi.methods.node_votes import NodePrivateVotes
 from jgnnmi.methods.plain import GATMethod, GCNMethod, GraphSAGEMethod
@@ -26,7 +28,9 @@ __all__ = [
     "FunctionMethod",
     "GATMethod",
     "GCNMethod",
+    "GINMethod",
     "GraphSAGEMethod",
+    "LightGCNMethod",
     "MLPMethod",
     "Method",
     "NodePrivateGAP",

@@ -119,8 +119,8 @@ def _logits(method: Method, weights: Any, query: Query, cache: Any = None) -> An
     exact = jax.default_matmul_precision("highest") if accelerated() else contextlib.nullcontext()
     with exact:
         logits = method.predict(weights, query, cache)
-    due = query.graph.nodes.shape[0], method.classes
-    if getattr(logits, "shape", None) != due:
+    shape, due = getattr(logits, "shape", ()), (query.graph.nodes.shape[0], method.classes)
+    if shape != due and (method.classes or len(shape) != 2):  # a task may allow any width
         raise InputError(f"predict must return logits of shape (nodes, {method.classes})")
     return logits
 

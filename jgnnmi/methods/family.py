@@ -14,7 +14,7 @@ from jgnnmi.methods.fused import fused_loss
 from jgnnmi.methods.protocol import Fitted, Method, Supervision, Training
 from jgnnmi.nn.edges import IndexedGraph
 from jgnnmi.nn.perceptron import Network
-from jgnnmi.options import number, one_of, option, whole
+from jgnnmi.options import number, one_of, whole
 from jgnnmi.privacy.budget import DEGREE_RULES, Sizes
 from jgnnmi.privacy.mechanisms import PoissonSgd
 from jgnnmi.training.networks import Examples, train_network
@@ -111,7 +111,7 @@ class NodePrivate(FullBatch):
     """DP-SGD instead. It has no batch norm, which mixes examples, and reads no validation label."""
 
     epochs: int = fields.epochs(10)
-    batch_size: int = option(256, whole(1), "DP-SGD's expected batch")
+    batch_size: int = fields.batch_size(256)
     clip_norm: float = clip_norm(1.0)
 
     batch_norm = False

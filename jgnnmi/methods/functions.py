@@ -10,7 +10,14 @@ import jraph
 import numpy as np
 
 from jgnnmi.adapters.pyg_model import as_function
-from jgnnmi.adapters.user_functions import ORIGIN, WEIGHTS, Sources, called, parameter_among
+from jgnnmi.adapters.user_functions import (
+    ORIGIN,
+    WEIGHTS,
+    Sources,
+    called,
+    parameter_among,
+    with_pairs,
+)
 from jgnnmi.data.answers import decoded, form_of
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import Graph, class_names, is_path
@@ -18,7 +25,7 @@ from jgnnmi.data.tables.alignment import Order
 from jgnnmi.errors import InputError
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Supervision, Training
-from jgnnmi.tasks import NodeClassification, NodeTask
+from jgnnmi.tasks import NodeClassification, Task
 
 # Dense features, and edges of shape (2, directed edges), to logits or probabilities.
 Predict = Callable[[np.ndarray, np.ndarray], Any]
@@ -53,7 +60,8 @@ class FunctionMethod(Method):
     and labels with -1 for nodes not to be trained on. The result returns logits, or probabilities,
     whose rounding hides some leakage. A further parameter `seed`, if it has no default, gets a
     whole number that the run's seed decides. One named `weights`, in either function, gets the
-    edges' weights; and `validation` the validation nodes' labels, with -1 for the others.
+    edges' weights; and `validation` the validation nodes' labels, with -1 for the others. For
+    regression a missing label is NaN, and for link prediction there are no labels.
 
     Attributes:
         layers: How many message-passing layers it has. That only tells attacks its reach.
@@ -67,22 +75,27 @@ class FunctionMethod(Method):
     layers: int = fields.layers(2)
     draws: int = dataclasses.field(default=1, repr=False)
     keywords: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False)
-    _task: NodeTask | None = dataclasses.field(default=None, init=False, repr=False)
+    _task: Task | None = dataclasses.field(default=None, init=False, repr=False)
 
-    needs_task = NodeTask
+    needs_task = Task
     scales_features = traced = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        named = (parameter_among(self.train, names) for names in (WEIGHTS, [_VALIDATION], [ORIGIN]))
-        asked = dict.fromkeys(filter(None, named))
-        try:
-            inspect.signature(self.train).bind(0, 0, 0, **self._seed(0), **asked)
-        except (TypeError, ValueError) as error:
+        if not (self._takes(3) or self._takes(2)):
             raise InputError(
                 f"model {self.__name__} must be a Method, a flax module, or a function of "
                 "features, edges and labels; give what builds an NNX module to FlaxMethod"
-            ) from error
+            )
+
+    def _takes(self, arrays: int) -> bool:
+        named = (parameter_among(self.train, names) for names in (WEIGHTS, [_VALIDATION], [ORIGIN]))
+        asked = dict.fromkeys(filter(None, named))
+        try:
+            inspect.signature(self.train).bind(*range(arrays), **self._seed(0), **asked)
+        except (TypeError, ValueError):
+            return False
+        return True
 
     @property
     def __name__(self) -> str:
@@ -112,6 +125,9 @@ class FunctionMethod(Method):
 
     def for_task(self, task: Any) -> Self:
         """The task reads the answers, and matches any named rows or columns to its own."""
+        if task and not self._takes(2 + task.has_labels):
+            arrays = "features, edges and labels" if task.has_labels else "features and edges"
+            raise InputError(f"for {task.title}, {self.__name__} must be a function of {arrays}")
         fitted = dataclasses.replace(self)
         object.__setattr__(fitted, "_task", task)
         return fitted
@@ -128,19 +144,20 @@ class FunctionMethod(Method):
         named |= dict(self.keywords)
         if parameter_among(self.train, [_VALIDATION]):
             named[_VALIDATION] = run.validation and labels_of(run.validation)
-        trained = called(self.train, graph, rows, features, edges, labels_of(run.train), **named)
+        labels = [labels_of(run.train)] if not self._task or self._task.has_labels else []
+        trained = called(self.train, graph, rows, features, edges, *labels, **named)
         if not callable(model := as_function(trained, [self.classes])):
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
             )
-        return Fitted({"model": UsersModel(model, graph)})
+        return Fitted({"model": UsersModel(with_pairs(model, self._task), graph)})
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         if (task := self._task) is None:
             raise InputError("a FunctionMethod predicts only after for_graph(graph)")
         return sum(self._answer(task, weights, query) for _ in range(self.draws)) / self.draws
 
-    def _answer(self, task: NodeTask, weights: Any, query: Query) -> np.ndarray:
+    def _answer(self, task: Task, weights: Any, query: Query) -> np.ndarray:
         rows, *arrays = _unpadded(query.graph)
         answer, what = weights["model"](rows, *arrays), f"the output of {self.__name__}"
         answer = [answer] if is_path(answer) else answer  # text from a function is no path
@@ -150,7 +167,7 @@ class FunctionMethod(Method):
             values = as_numbers(answer, what).reshape(len(rows), -1)
             form = form_of(values, class_names(task.graph), None, what)
             logits = decoded(values, self.classes, form)
-        return np.pad(logits, ((0, len(query.graph.nodes) - len(logits)), (0, 0)))
+        return np.pad(logits, ((0, len(query.graph.nodes) - len(rows)), (0, 0)))
 
     def _seed(self, seed: int) -> dict[str, int]:
         parameter = inspect.signature(self.train).parameters.get("seed")

@@ -78,7 +78,7 @@ class GraphSAGEMethod(PlainMethod):
 class GATMethod(PlainMethod):
     """`gat`: trains `nn.GAT`."""
 
-    heads: int = option(8, whole(1, 256), "attention heads")
+    heads: int = fields.heads(8)
     input_dropout: float = fields.input_dropout(0.0)
     attention_dropout: float = fields.attention_dropout(0.0)
     activation: str = option("relu", one_of("activation", ACTIVATIONS), "relu or elu")

@@ -1,10 +1,15 @@
 """The methods by name. A line here gives a method's settings their flags and config fields."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
 
+from jgnnmi.errors import InputError
+from jgnnmi.methods import graph_classifiers as graphs
+from jgnnmi.methods import link_predictors as links
+from jgnnmi.methods import node_regressors as values
 from jgnnmi.methods.flax_models import FlaxMethod
 from jgnnmi.methods.functions import FunctionMethod
 from jgnnmi.methods.gap import GAP, EdgePrivateGAP, NodePrivateGAP
@@ -16,12 +21,32 @@ from jgnnmi.methods.protocol import Method, check_method
 from jgnnmi.methods.sage import SAGE, EdgePrivateSAGE, NodePrivateSAGE
 from jgnnmi.methods.votes import EdgePrivateVotes, Votes
 from jgnnmi.registry import Registry
+from jgnnmi.tasks import Task
 from jgnnmi.training.models import is_nnx_module
 
 # Raise it when all methods, or a sampler, change by more than rounding; saved shadows are then
 # stale. Where one method changes, raise its own count, so that the others' shadows stay in use.
 REVISION = 1
 _OWN_REVISIONS: dict[type[Method], int] = {NodePrivateVotes: 1}
+
+# The study's three models, as the other tasks train them.
+_FOR_OTHER_TASKS: dict[type[Method], tuple[type[Method], ...]] = {
+    GCNMethod: (links.LinkGCN, graphs.GraphGCN, values.GCNRegressor),
+    GraphSAGEMethod: (links.LinkGraphSAGE, graphs.GraphSAGEOnGraphs, values.GraphSAGERegressor),
+    GATMethod: (links.LinkGAT, graphs.GraphGAT, values.GATRegressor),
+}
+
+
+def suited_to(task: Task, method: Method) -> Method:
+    """The method's form for that task, if it has one, with the settings that were changed."""
+    forms = _FOR_OTHER_TASKS.get(type(method), ())
+    if not (form := next((each() for each in forms if isinstance(task, each.needs_task)), None)):
+        return method
+    usual = type(method)().settings()
+    changed = {name: value for name, value in method.settings().items() if value != usual[name]}
+    if lacking := changed.keys() - form.settings().keys():
+        raise InputError(f"for {task.title}, this model has no setting {min(lacking)}")
+    return dataclasses.replace(form, **changed)
 
 
 def revision_of(method: Method) -> int:
@@ -54,6 +79,8 @@ METHODS = _Methods(
         "gcn": GCNMethod(),
         "sage": GraphSAGEMethod(),
         "gat": GATMethod(),
+        "gin": graphs.GINMethod(),
+        "lightgcn": links.LightGCNMethod(),
         "mlp": MLPMethod(),
         "gap_inf": GAP(),
         "gap_edp": EdgePrivateGAP(),

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from jgnnmi.data.graph import UNLABELLED, Graph
 from jgnnmi.devices import accelerated
+from jgnnmi.errors import InputError
 from jgnnmi.methods.entry_points import predict, predict_with_own_weights
 from jgnnmi.methods.protocol import Method, Query
 from jgnnmi.methods.training_jobs import PlacedGraph, pad_any_edges, usable_edges
@@ -18,6 +19,7 @@ from jgnnmi.nn.graphs import pad_rows
 from jgnnmi.privacy.guarantee import Guarantee, traced_mechanisms
 from jgnnmi.seeds import Identity, Secret, seeded_rng
 from jgnnmi.splits.split import QueryGraph, checked_features, checked_mask
+from jgnnmi.tasks import Task
 from jgnnmi.training.bound import Bound
 from jgnnmi.training.jobs import Job, Tag, usual_width
 
@@ -25,11 +27,11 @@ _MANY = 16  # this many queries of one model share a vmap, and so the work that 
 
 
 class Querier:
-    """Makes the jobs that query trained models about one graph's nodes."""
+    """Makes the jobs that query trained models about one graph's nodes, or a task's on it."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.placed = PlacedGraph(graph)
+    def __init__(self, graph: Graph, task: Task | None = None) -> None:
+        self.graph, self.trimmed = graph, (task or Task(graph)).trimmed
+        self.placed = PlacedGraph(graph, task and task.inputs)
         self._padded_edges: weakref.WeakKeyDictionary[QueryGraph, Any] = weakref.WeakKeyDictionary()
 
     def job(
@@ -59,7 +61,11 @@ class Querier:
         if method.reads_labels and known is not None:
             labels = pad_rows(known.astype(np.int32), len(known) + 1, UNLABELLED)
         query = Query(secret.draw_key(), charged, edges, labels)  # type: ignore[arg-type]
-        if (features := checked_features(graph, self.graph)) is None:
+        if method.traced and self.placed.inputs is not None:
+            if graph.features is not None or graph.kept_features is not None:
+                raise InputError("in this task a query cannot change the features")
+            features = self.placed.inputs
+        elif (features := checked_features(graph, self.graph)) is None:
             features = self.placed.features(method.dense_features)
         else:
             features = pad_rows(features, len(features) + 1)

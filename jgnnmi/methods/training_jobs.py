@@ -10,7 +10,7 @@ import jraph
 import numpy as np
 import scipy.sparse
 
-from jgnnmi.data.graph import UNLABELLED, Graph
+from jgnnmi.data.graph import Graph
 from jgnnmi.keys import edge_rng
 from jgnnmi.methods.entry_points import fit
 from jgnnmi.methods.protocol import Method, Supervision
@@ -32,14 +32,17 @@ from jgnnmi.training.jobs import Job, Tag, usual_width
 
 
 class PlacedGraph:
-    """A whole graph on the device, for all its trainings and queries. It goes there once."""
+    """A whole graph on the device, for all its trainings and queries. It goes there once.
 
-    def __init__(self, graph: Graph) -> None:
+    A compiled method gets `inputs`, if there are any, in place of the features.
+    """
+
+    def __init__(self, graph: Graph, inputs: Any = None) -> None:
         @functools.cache
         def layout(dense: bool) -> Layout:
             return shared_layout([(graph.features, graph.adjacency)], dense)
 
-        self.graph = graph
+        self.graph, self.inputs = graph, inputs and jax.device_put(inputs)
         features = functools.cache(lambda at: jax.device_put(pad_features(graph.features, at)))
         self.layout: Callable[[bool], Layout] = layout
         self.features: Callable[[bool], Any] = lambda dense: features(layout(dense))
@@ -121,6 +124,8 @@ def _shared_features(
     """The whole graph's features on the device, if this training can read its own from those."""
     if not (whole and method.traced):
         return None
+    if whole.inputs is not None:
+        return whole.inputs
     if data.rows is None and data.features is not whole.graph.features:
         return None
     if data.rows is not None and layout.csr and layout.feature_room:
@@ -155,8 +160,8 @@ def _parts(
 
     def supervision(mask: np.ndarray, room: int) -> Supervision:
         nodes = pad_rows(np.flatnonzero(mask).astype(np.int32), room, layout.nodes - 1)
-        labels = np.where(mask, data.labels.T, UNLABELLED).T
-        return Supervision(nodes, pad_rows(labels, layout.nodes, UNLABELLED))
+        labels = np.where(mask, data.labels.T, data.no_label).T
+        return Supervision(nodes, pad_rows(labels, layout.nodes, data.no_label))
 
     def rows() -> np.ndarray | None:
         if shared_features is None or data.rows is None:

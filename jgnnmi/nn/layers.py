@@ -19,6 +19,8 @@ from jgnnmi.nn.segments import segment_sum
 from jgnnmi.nn.sparse import Matrix, Sparse, SparseMatrix, product, sparse_product
 from jgnnmi.options import is_traced
 
+_MOMENTUM = 0.1
+
 
 def _uniform(bound: float) -> nn.initializers.Initializer:
     def initialise(key: Array, shape: tuple[int, ...]) -> Array:
@@ -127,6 +129,55 @@ class GATConv(nn.Module):
         return graph._replace(nodes=nodes.reshape(-1, width))
 
 
+class GINConv(nn.Module):
+    """Xu et al.'s layer: on a node plus its neighbours, affine map, batch norm, ReLU, affine map.
+
+    In training, the norm's statistics are those of the nodes in the mask `real`, or of all. Their
+    running means are the collection `batch_stats`.
+    """
+
+    features: int
+
+    @nn.compact
+    def __call__(
+        self, graph: jraph.GraphsTuple, training: bool = False, real: Array | None = None
+    ) -> jraph.GraphsTuple:
+        fan_in = graph.nodes.shape[1]
+        kernel = self.param("kernel", _uniform(fan_in**-0.5), (fan_in, self.features))
+
+        itself = jnp.ones(graph.nodes.shape[0], jnp.float32)
+        sums = _propagate(adjacency_of(graph), graph.nodes, kernel, itself)  # the norm has the bias
+        normed = _BatchNorm(name="norm")(sums, itself if real is None else real, training)
+        return graph._replace(nodes=Linear(self.features, name="second")(nn.relu(normed)))
+
+
+class _BatchNorm(nn.Module):
+    """As torch's. Its sums are products, which a CPU does far faster than sums over rows."""
+
+    @nn.compact
+    def __call__(self, rows: Array, real: Array, training: bool) -> Array:
+        width = rows.shape[1]
+        scale = self.param("scale", nn.initializers.ones, (width,), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
+        usual = self.variable("batch_stats", "moments", lambda: jnp.array([[0.0], [1.0]]) * scale)
+        mean, variance = usual.value
+        if training:
+            count = jnp.maximum(real.sum(dtype=jnp.float32), 1)
+            mean = jnp.matmul(real / count, rows, precision="highest")
+            variance = jnp.matmul(real / count, (rows - mean) ** 2, precision="highest")
+            unbiased = variance * count / jnp.maximum(count - 1, 1)
+            usual.value += _MOMENTUM * (jnp.stack([mean, unbiased]) - usual.value)
+        return (rows - mean) * (scale * jax.lax.rsqrt(variance + 1e-5)) + bias
+
+
+def light_convolutions(graph: jraph.GraphsTuple, rows: Array, hops: int) -> Array:
+    """LightGCN's mean of the rows after 0 to `hops` normalised sums over the neighbours."""
+    weights, total = _normalised(graph, loops=0)[0], rows
+    for _ in range(hops):
+        total += (rows := sparse_product(weights, rows))
+    return total / (hops + 1)
+
+
 def smoothed(graph: jraph.GraphsTuple, rows: Array, hops: int) -> Array:
     """Rows passed over the edges as `GCNConv` passes them, with no weights to learn."""
     weights, own = _normalised(graph)
@@ -135,13 +186,14 @@ def smoothed(graph: jraph.GraphsTuple, rows: Array, hops: int) -> Array:
     return rows
 
 
-def _normalised(graph: jraph.GraphsTuple) -> tuple[SparseMatrix, Array]:
+def _normalised(graph: jraph.GraphsTuple, loops: int = 1) -> tuple[SparseMatrix, Array]:
     """The weights of the edges, and of each node's own loop."""
     adjacency = adjacency_of(graph)
     # Loops are masked, and with them padding.
     ends = adjacency.rows, adjacency.columns
     present = jnp.where(jnp.not_equal(*ends), adjacency.values, 0)
-    scale = jax.lax.rsqrt(1 + segment_sum(present, adjacency.rows, adjacency.shape[0]))
+    degrees = loops + segment_sum(present, adjacency.rows, adjacency.shape[0])
+    scale = jax.lax.rsqrt(degrees if loops else jnp.where(degrees > 0, degrees, 1))
     at_receiver, at_sender = (scale.take(at, mode="clip") for at in ends)
     return adjacency.with_values(present * at_receiver * at_sender), scale**2
 

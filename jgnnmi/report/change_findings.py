@@ -60,7 +60,7 @@ def hardening_in_short(results: Results) -> Findings:
         first = f"Without a defence, the model {verdict.gives_away(amount)}"
     else:
         first = verdict.NOT_FOUND
-    yield VERDICT, f"{first} {verdict.best_attack(baseline, rivals)}"
+    yield VERDICT, f"{verdict.in_own_words(results, first)} {verdict.best_attack(baseline, rivals)}"
     yield from verdict.gate_findings(results)
     yield from verdict.exposure(results, baseline)
     yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(results, best)
@@ -89,11 +89,17 @@ def _advice(results: Results, best: pd.Series) -> str:
     apply = f"The file {RECOMMENDED} has these settings, for `jgnnmi train --flagfile`."
     if best.get("own_training") and best["epsilon"] == math.inf:
         apply = "`jgnnmi.defences.defend(train, results.recommended)` gives your training with it."
+    elif "task" in results.tables:
+        apply = f"The file {RECOMMENDED} has these settings."
+    accuracy = (
+        f"The model's accuracy is {best['test_acc']:.1%}, against {baseline['test_acc']:.1%}, "
+        f"and its balanced accuracy {best['balanced_acc']:.1%}, "
+        f"against {baseline['balanced_acc']:.1%}. "
+    )
     return (
         f"Train with {_explained(best['defence'])}. These figures are from splits that the search "
-        f"never saw. {verdict.best_attack(best, _attacks_on(results, best))} The model's accuracy "
-        f"is {best['test_acc']:.1%}, against {baseline['test_acc']:.1%}, and its balanced accuracy "
-        f"{best['balanced_acc']:.1%}, against {baseline['balanced_acc']:.1%}. {proof}\n{apply}"
+        f"never saw. {verdict.best_attack(best, _attacks_on(results, best))} "
+        f"{accuracy if pd.notna(best['test_acc']) else ''}{proof}\n{apply}"
     )
 
 
@@ -111,7 +117,7 @@ def _nothing_helps(cells: pd.DataFrame) -> str:
     utility = cells.iloc[0].get("judged_by") or "accuracy"
     lines = [f"Nothing that was tried clearly helps for up to {points} points of {utility}."]
     for row in cells[cells["stage"] == "confirmed"].iloc[1:].itertuples():
-        why = "did not clearly leak less" if row.within_loss else "cost too much accuracy"
+        why = "did not clearly leak less" if row.within_loss else f"cost too much {utility}"
         lines.append(f"{row.defence} won the search, but on fresh splits it {why}.")
     dearer = cells[(cells["effect"] == LESS) & ~cells["within_loss"]]
     if len(dearer):
@@ -228,6 +234,8 @@ def _change(row: Any) -> str:
 
     why = f", since {row['reason']}" if row["reason"] else ""
     cost = "" if pd.isna(row["test_acc"]) else f" Accuracy goes from {moved('test_acc', '.1%')}."
+    if not cost and pd.notna(row.get("utility")):
+        cost = f" Utility goes from {row['baseline_utility']:.3f} to {row['utility']:.3f}."
     return (
         f"{row['model']}, attacked by {row['attack']} ({row['sampler']}, {row['edge_access']}): "
         f"{row['effect']}{why}. The AUC goes from {moved('auc', '.3f')}, and the TPR at 1% FPR "

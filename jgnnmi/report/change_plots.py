@@ -27,7 +27,10 @@ def plot_tradeoff(results: Results) -> Figure:
         raise NothingToDrawError("no attack on a model has a result")
 
     def draw(canvas: Canvas) -> None:
-        (_candidates if "recommended" in cells else _targets)(canvas, cells.assign(x=cells[x]))
+        if "recommended" in cells:
+            _candidates(canvas, cells.assign(x=cells[x], search_x=cells[f"search_{x}"]), x)
+        else:
+            _targets(canvas, cells.assign(x=cells[x]))
         label, ends = "utility on non-members", canvas.axes.get_xlim()
         if x == "test_acc":
             middle, half = sum(ends) / 2, max((ends[1] - ends[0]) / 2, 2.5)
@@ -52,7 +55,7 @@ def _targets(canvas: Canvas, cells: pd.DataFrame) -> None:
         canvas.dots(rows["x"], rows["auc"], name, **style)
 
 
-def _candidates(canvas: Canvas, cells: pd.DataFrame) -> None:
+def _candidates(canvas: Canvas, cells: pd.DataFrame, figure: str) -> None:
     baseline, is_private = cells.iloc[:1], cells["unit"] != "none"
     chosen = cells[cells["recommended"] & (cells["defence"] != "none")]
     kinds: list[tuple[str, pd.DataFrame, dict[str, Any]]] = [
@@ -63,13 +66,14 @@ def _candidates(canvas: Canvas, cells: pd.DataFrame) -> None:
     ]
     for name, rows, style in kinds:
         if len(rows):
-            canvas.dots(rows["search_test_acc"], rows["search_auc"], name, **style)
+            canvas.dots(rows["search_x"], rows["search_auc"], name, **style)
     for row in cells[cells["stage"] == "confirmed"].itertuples():
-        path = [row.search_test_acc, row.test_acc], [row.search_auc, row.auc]
+        path = [row.search_x, row.x], [row.search_auc, row.auc]
         hollow = {"marker": "o", "fillstyle": "none", "markevery": [1], "linewidth": 0.7}
         canvas.line(*path, "on fresh splits, stronger attacks", color=INK, **hollow)
-    least = (baseline["search_test_acc"] - 100 * baseline["max_accuracy_loss"]).iloc[0]
-    canvas.guide([least] * 2, [0, 1.1], "the least accuracy allowed", linestyle=":")
+    unit, name = (100, "accuracy") if figure == "test_acc" else (1, figure)
+    least = (baseline["search_x"] - unit * baseline["max_accuracy_loss"]).iloc[0]
+    canvas.guide([least] * 2, [0, 1.1], f"the least {name} allowed", linestyle=":")
 
 
 def plot_changes(results: Results) -> Figure:

@@ -15,7 +15,7 @@ from jgnnmi.report import guarantee_findings as privacy
 from jgnnmi.report import terminal_tables as terminal
 from jgnnmi.report.link_findings import link_findings
 from jgnnmi.report.membership_findings import membership_findings
-from jgnnmi.report.terms import LINK_TERMS, TERMS
+from jgnnmi.report.terms import LINK_TERMS, TERMS, terms_of
 from jgnnmi.report.verdict import membership_in_short
 from jgnnmi.report.wording import Findings
 from jgnnmi.results.tables import Results
@@ -37,7 +37,7 @@ _STUDY = Contents(
     terminal.study_tables,
     membership_in_short,
     membership_findings,
-    legend="The controls degree, prior, label, features and blind never read the target.",
+    legend="Controls such as degree, popularity, size, features and blind never read the target.",
 )
 COMMANDS = {
     "study": _STUDY,
@@ -95,7 +95,12 @@ _GAP_PAPER = Contents(
 
 
 def contents_of(command: str, results: Results) -> Contents:
-    return _GAP_PAPER if "table_2" in results.tables else COMMANDS[command]
+    contents = _GAP_PAPER if "table_2" in results.tables else COMMANDS[command]
+    if "task" not in results.tables:
+        return contents
+    task = results.tables["task"].iloc[0]
+    title = f"{contents.title}, {task['task'].replace('_', ' ')}"
+    return contents._replace(title=title, terms=terms_of(task))
 
 
 # A figure's caption is its function's docstring.

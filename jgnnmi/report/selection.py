@@ -76,3 +76,8 @@ def class_names(results: Results) -> dict[str, str]:
     """By the class's number, as text."""
     classes = results.tables.get("class_coverage", pd.DataFrame(columns=["class", "class_name"]))
     return dict(zip(classes["class"].astype(str), classes["class_name"], strict=True))
+
+
+def example_of(results: Results) -> str:
+    """What a member is: a node, an edge, a graph, or any example."""
+    return str(results.tables["task"]["example"].iloc[0]) if "task" in results.tables else "node"

@@ -65,7 +65,8 @@ def hardening_tables(results: Results) -> Tables:
         defence=defence.mask(cells["stage"] == "confirmed", defence + "\n(confirmed)"),
         effect=cells["effect"].mask(cells["recommended"], "recommended"),
     )
-    yield _dataset(cells.iloc[0]), cells, "defence effect test_acc auc tpr_at_1pct auc_change±"
+    figure = "test_acc" if cells["test_acc"].notna().any() else "utility"
+    yield _dataset(cells.iloc[0]), cells, f"defence effect {figure} auc tpr_at_1pct auc_change±"
 
 
 def comparison_tables(results: Results) -> Tables:

@@ -59,6 +59,32 @@ LINK_TERMS = TERMS | {
     r"same-class": "Same-class figures count only the pairs whose two nodes have the same class.",
 }
 
+_OF_EDGES = {
+    r"members?": (
+        "A member is an edge that the model was trained on. A non-member is a true edge that was "
+        "held out."
+    ),
+    r"orig|all_edges|no_graph|query graph": (
+        "The model answers on its training edges, which the attacker does not see (orig); on every "
+        "true edge (all_edges); or on none (no_graph)."
+    ),
+    r"popularity": "Popularity is how many edges an item, or the two ends of an edge, have.",
+    r"activity": "A user's activity is their number of edges.",
+}
+
+
+def terms_of(task: Mapping[str, str]) -> Mapping[str, str]:
+    """In the words of a task, which is the row of the table `task`."""
+    example = f"{'an' if task['example'][0] in 'aeiou' else 'a'} {task['example']}"
+    own = {
+        r"members?": f"A member is {example} that the model was trained on. Any other is a "
+        "non-member.",
+        r"utility": f"Utility, on the non-members, is {task['utility']}; higher is better.",
+    }
+    if task["example"] != "node":
+        own[r"inductive|transductive"] = "Inductive training sees the members alone."
+    return TERMS | own | (_OF_EDGES if task["example"] == "edge" else {})
+
 
 class Explainer:
     def __init__(self, terms: Mapping[str, str]) -> None:

@@ -12,6 +12,7 @@ from jgnnmi.report.selection import (
     best_control,
     class_names,
     does_as_well,
+    example_of,
     groups,
     highest,
     matching,
@@ -65,12 +66,25 @@ def membership_in_short(results: Results) -> Findings:
         best = strongest_of(cells)
         if not how_much(best, matching(cells, best)) and how_much(best, cells):
             best = _beyond_luck(best, cells).iloc[0]  # another model leaks, but only at a low FPR
-        yield VERDICT, _verdict(results, cells, best)
+        yield VERDICT, in_own_words(results, _verdict(results, cells, best))
     yield from gate_findings(results)
     if not cells.empty:
         yield from exposure(results, best)
+        yield from _query_graphs(results, cells, best)
         if steps := " ".join(_next_steps(results, cells, best)):
             yield NEXT, steps
+
+
+def in_own_words(results: Results, verdict: str) -> str:
+    example = example_of(results)
+    return verdict if example == "node" else verdict.replace("who was", f"which {example}s were")
+
+
+def _query_graphs(results: Results, cells: pd.DataFrame, best: pd.Series) -> Findings:
+    own = strongest_attacks(matching(cells, best, VIEW[:-1]))
+    if example_of(results) == "edge" and len(own) > 1:
+        aucs = (f"{row['auc']:.2f} on {row['edge_access']}" for _, row in own.iterrows())
+        yield "How the query graph changes the leak", f"The best AUC is {', '.join(aucs)}."
 
 
 def best_attack(cell: pd.Series, rivals: pd.DataFrame, name_target: bool = False) -> str:
@@ -190,11 +204,11 @@ def gate_findings(results: Results) -> Findings:
 
 def exposure(results: Results, cell: pd.Series) -> Findings:
     """The group whose members are exposed most clearly more often than the others."""
+    yield from _users(results, cell)
     table = results.tables.get("risk_groups")
     if table is None or not cell["tpr_at_1pct_resolved"]:
         return
-    own = matching(table, cell)
-    own = own[own["attack"] == (cell.get("chosen") or cell["attack"]).split()[0]]
+    own = _of_attack(table, cell)
     if not own["by"].duplicated().any():  # all examples are in one group
         return
     counts = own[["nodes", "times"]].assign(flags=own["exposed"] * own["times"])
@@ -205,7 +219,10 @@ def exposure(results: Results, cell: pd.Series) -> Findings:
     clear = own[
         (own["nodes"] >= _FEWEST_IN_A_GROUP) & (own["exposed"] - own["others"] > _CLEAR * error)
     ]
-    text = "No group of members stands out by class, degree or homophily."
+    *others, last = sorted(set(own["by"]))
+    text = (
+        f"No group of members stands out by {' or '.join(filter(None, [', '.join(others), last]))}."
+    )
     if len(clear):
         top = highest(clear, "exposed")
         text = (
@@ -215,12 +232,28 @@ def exposure(results: Results, cell: pd.Series) -> Findings:
     yield "Who is most exposed", text
 
 
+def _of_attack(table: pd.DataFrame, cell: pd.Series) -> pd.DataFrame:
+    own = matching(table, cell)
+    return own[own["attack"] == (cell.get("chosen") or cell["attack"]).split()[0]]
+
+
+def _users(results: Results, cell: pd.Series) -> Findings:
+    if "risk_users" in results.tables and cell["tpr_at_1pct_resolved"]:
+        shares = _of_attack(results.tables["risk_users"], cell)["exposed"]
+        yield (
+            "By user",
+            f"At 1% FPR, half of the {len(shares):,} users have at least {shares.median():.0%} of "
+            f"their training edges exposed, and a tenth at least {shares.quantile(0.9):.0%}. "
+            "risk_users.csv lists each user.",
+        )
+
+
 def _described(results: Results, group: pd.Series) -> str:
     name = group["group"]
     if group["by"] == "homophily":
         return _NEIGHBOURS[name]
-    if group["by"] == "degree":
-        return f"of degree {name}"
+    if group["by"] != "class":
+        return f"of {group['by']} {name}"
     return f"of the class {class_names(results).get(name, name)}"
 
 
@@ -237,8 +270,11 @@ def _next_steps(results: Results, cells: pd.DataFrame, best: pd.Series) -> Itera
             f"Here {target_name(least)} leaked least, with an AUC of {least['auc']:.2f}; its "
             f"{column_name(figure)} is {least[figure]:{style}}, against {best[figure]:{style}}."
         )
-    if untried(results) or not cells["shadows"].any():
+    if example_of(results) == "example":
+        if untried(results):
+            yield "Measure the leak in full with the scores of eight shadow models or more."
+    elif untried(results) or not cells["shadows"].any():
         shadows = ", with --models or your training function" if best["model"] == "audited" else ""
         yield f"Measure the leak in full with --attacks=strongest{shadows}."
-    if has_classes:  # harden takes no other task
+    if has_classes or ("task" in results.tables and pd.notna(best["utility"])):
         yield "`jgnnmi harden` finds the defence that lowers the leak most, and its cost."

@@ -39,6 +39,7 @@ class Folder:
     doubted: bool
     untried: list[str]
     understated: list[str]
+    task: str = "node_classification"
 
     @classmethod
     def open(cls, name: str, path: Path) -> "Folder":
@@ -55,7 +56,15 @@ class Folder:
         if cells.empty:
             raise InputError(f"{name} has only controls, and no attack on a target")
         caveats = "doubts" in results.tables, untried(results), understated(results)
-        return cls(name, runs, cells, manifest, flags, *caveats)
+        return cls(
+            name,
+            runs,
+            cells,
+            manifest,
+            flags,
+            *caveats,
+            *results.tables.get("task", {}).get("task", ()),
+        )
 
     def strongest_beside(self, cell: pd.Series) -> pd.Series:
         """The attack with the highest AUC on that cell's model and query graph."""
@@ -95,6 +104,7 @@ def _matching_cells(first: Folder, second: Folder) -> list[tuple[pd.Series, pd.S
     if len({tuple(g["sha256"] for g in f.manifest["data"]) for f in both}) > 1:
         raise refuse("the graph", *graphs)
     facts = {"the command": [f.manifest["command"] for f in both]}
+    facts["the task"] = [f.task for f in both]
     facts |= {k: [f.flags.get(k, usual) for f in both] for k, usual in _ALIKE.items()}
     for what, values in facts.items():
         if values[0] != values[1]:
@@ -157,6 +167,10 @@ def _row(
 ) -> dict[str, Any]:
     row = {"baseline": first.name, "results": second.name, "dataset": new["dataset"]}
     row |= {**new[_PROTOCOL], "baseline_model": _name(old), "model": _name(new)}
+    row |= {
+        "baseline_utility": old.get("utility", math.nan),
+        "utility": new.get("utility", math.nan),
+    }
     effects = []
     for figure in FIGURES:
         is_leak = figure != "test_acc"

@@ -53,6 +53,7 @@ class QueryGraph:
         features: Asked about in place of the graph's own: an array of the same shape.
         repeat: Tells it from otherwise equal queries, so that a noisy model draws new noise for
             it, and is charged again.
+        shown: If these edges are the secret, the query graph that attacks see in its place.
     """
 
     adjacency: scipy.sparse.csr_array
@@ -60,6 +61,7 @@ class QueryGraph:
     kept_features: np.ndarray | None = None
     features: np.ndarray | None = None
     repeat: int = 0
+    shown: "QueryGraph | None" = None
 
     @property
     def edges_alone(self) -> "QueryGraph":

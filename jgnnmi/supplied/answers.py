@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jgnnmi.adapters.user_functions import are_alike, asked
+from jgnnmi.adapters.user_functions import are_alike, asked, with_pairs
 from jgnnmi.attacks.protocol import Outputs, Shadow
 from jgnnmi.data.answers import LABELS, PROBABILITIES, Form
 from jgnnmi.data.arrays import as_numbers
@@ -17,7 +17,7 @@ from jgnnmi.engine.notes import Notes
 from jgnnmi.errors import InputError
 from jgnnmi.methods.functions import Predict
 from jgnnmi.splits.split import QueryGraph, Split
-from jgnnmi.tasks import NodeTask
+from jgnnmi.tasks import Task
 
 _DRAWS = 64  # answers of a random model, whose mean has an eighth of one answer's noise
 
@@ -55,15 +55,16 @@ class AnswerReader:
         draws: The answers whose mean is taken: several if the audited model answers at random.
     """
 
-    def __init__(self, task: NodeTask, order: Order) -> None:
+    def __init__(self, task: Task, order: Order) -> None:
         self._task, self._graph, self._order = task, task.graph, order
         self.form: Form | None = None
         self.draws = 1
 
     def outputs(self, model: Predict | Any, query: QueryGraph, what: str) -> Outputs:
         """`model` is a function, or else its outputs on `query`."""
+        shown = query.shown or query
         if not callable(model):
-            return Outputs(query, self._logits(model, what, self._order, None))
+            return Outputs(shown, self._logits(model, what, self._order, None))
         as_asked = self._order._replace(rows="table")
 
         def draw(graph: QueryGraph) -> np.ndarray:
@@ -74,16 +75,16 @@ class AnswerReader:
 
         first = draw(query)
         if are_alike(first, draw(query)):
-            return Outputs(query, first, ask)
+            return Outputs(shown, first, ask)
         self.draws = _DRAWS
-        return Outputs(query, next(ask([query])), ask)
+        return Outputs(shown, next(ask([query])), ask)
 
     def answer(self, model: Callable[..., Any], graph: QueryGraph) -> Any:
-        answer = asked(model, self._graph, graph)
+        answer = asked(with_pairs(model, self._task), self._graph, graph)
         return [answer] if is_path(answer) else answer  # text from a function is no path
 
     def query_of(self, members: np.ndarray, edge_access: str) -> QueryGraph:
-        return self._task.query(Split.induced(self._graph, members), edge_access)
+        return self._task.query(Split.induced(self._task.examples, members), edge_access)
 
     def given_shadows(self, logits: Any, members: Any, edge_access: str) -> list[Shadow]:
         if logits is None and members is None:
@@ -91,12 +92,12 @@ class AnswerReader:
         if logits is None or members is None:
             raise InputError("give shadow_logits and shadow_members together")
         logits, members = as_numbers(logits, "shadow_logits"), as_numbers(members, "shadow_members")
-        nodes = self._graph.num_nodes
+        nodes, rows = self._task.examples.num_nodes, self._graph.num_nodes
         if logits.ndim not in (2, 3) or members.shape != (len(logits), nodes) or len(logits) < 2:
             raise InputError(
-                f"shadow_logits must have shape (shadows, {nodes}, {self._task.width}) and "
-                f"shadow_members (shadows, {nodes}), with two shadows or more; they have "
-                f"{logits.shape} and {members.shape}"
+                f"shadow_logits must have shape (shadows, {rows}, {self._task.width or 'width'}) "
+                f"and shadow_members (shadows, {nodes}), with two shadows or more; they "
+                f"have {logits.shape} and {members.shape}"
             )
         if not np.isin(members, (0, 1)).all() or (members == members[0]).all():
             raise InputError("shadow_members must be masks of 0 and 1, and not all the same one")

@@ -13,8 +13,8 @@ from jgnnmi.engine.draws import sampling_like
 from jgnnmi.errors import InputError, listed
 from jgnnmi.results.files import check_version, reading, write_atomically
 from jgnnmi.results.tables import Results
+from jgnnmi.supplied.base import Supplied
 from jgnnmi.supplied.config import AuditConfig
-from jgnnmi.supplied.model import SuppliedModel
 
 FORMAT_VERSION = 1
 DESCRIPTION = "shadows.json"
@@ -22,9 +22,9 @@ DESCRIPTION = "shadows.json"
 _MEMBERS = ".members.txt"
 
 
-def write_lists(folder: Path, model: SuppliedModel, config: AuditConfig) -> Results:
+def write_lists(folder: Path, model: Supplied, config: AuditConfig) -> Results:
     """More shadows add lists. None is ever changed, since a job may have read it."""
-    graph, held_out = model.task.graph, model.groups.validation
+    graph, held_out = model.task.examples, model.groups.validation
     sampling = sampling_like(model.scored.examples, config, config.samplers, model.groups.members)
     lists = {}
     for index in range(config.shadows or Attack.usual_shadows):
@@ -51,7 +51,7 @@ def write_lists(folder: Path, model: SuppliedModel, config: AuditConfig) -> Resu
     return Results({"summary": table}, (note,))
 
 
-def read_outputs(folder: Path, model: SuppliedModel, config: AuditConfig) -> list[Shadow]:
+def read_outputs(folder: Path, model: Supplied, config: AuditConfig) -> list[Shadow]:
     """As many as the config's `shadows`, or all that have a list."""
     count = config.shadows
     _check_graph(folder, model)
@@ -67,17 +67,17 @@ def read_outputs(folder: Path, model: SuppliedModel, config: AuditConfig) -> lis
         )
 
     def shadow(members: np.ndarray, outputs: Path) -> Shadow:
-        query = model.reader.query_of(members, config.edge_access)
+        query = model.reader.query_of(members, model.edge_access)
         return Shadow(model.reader.outputs(outputs, query, str(outputs)), members)
 
-    return [shadow(member_mask(model.task.graph, file), own) for file, (own,) in found.items()]
+    return [shadow(member_mask(model.task.examples, file), own) for file, (own,) in found.items()]
 
 
 def _stem(members: Path) -> Path:
     return members.with_name(members.name.removesuffix(_MEMBERS) + ".outputs")
 
 
-def _check_graph(folder: Path, model: SuppliedModel) -> None:
+def _check_graph(folder: Path, model: Supplied) -> None:
     with reading(folder / DESCRIPTION, "; write_shadows makes it"):
         description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
         check_version(description["format_version"], FORMAT_VERSION)

@@ -7,13 +7,19 @@ from jgnnmi.data.text import encoding_option
 from jgnnmi.engine.configs import METHOD_SETTINGS, Attacking, Grid
 from jgnnmi.errors import InputError
 from jgnnmi.methods.registry import METHODS
-from jgnnmi.options import one_of, option, path, several, text, whole
+from jgnnmi.options import Options, one_of, option, path, several, text, whole
 from jgnnmi.registry import Choice
 from jgnnmi.splits.registry import SAMPLERS
 from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
 
 
-class AuditConfig(Attacking, Grid):
+class MemberType(Options):
+    member_type: str | None = option(
+        None, text, "in a HeteroData, the members' type, such as paper or user,rates,movie"
+    )
+
+
+class AuditConfig(Attacking, MemberType, Grid):
     """The attacks on a model trained elsewhere, and how to train shadows like it."""
 
     attacks: tuple[Choice, ...] | None = option(
@@ -21,8 +27,10 @@ class AuditConfig(Attacking, Grid):
         ATTACKS.parse,
         "attacks (default: all that the inputs allow, but the slow ones and blind)",
     )
-    edge_access: str = option(
-        "all_edges", one_of("edge access", EDGE_ACCESS), "the query graph of the model's outputs"
+    edge_access: str | None = option(
+        None,
+        one_of("edge access", EDGE_ACCESS),
+        "the query graph of the model's outputs (default: all_edges; for link_prediction, orig)",
     )
     models: Choice | None = option(
         None, METHODS.parse_one, "the one method that trains the shadows"

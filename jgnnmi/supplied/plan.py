@@ -37,8 +37,8 @@ from jgnnmi.registry import Choice, Named
 from jgnnmi.results.variants import ACCESS, DEFENCE
 from jgnnmi.seeds import draw_key, seeded_rng
 from jgnnmi.splits.split import QueryGraph, Split
+from jgnnmi.supplied.base import Supplied
 from jgnnmi.supplied.config import AuditConfig
-from jgnnmi.supplied.model import SuppliedModel
 from jgnnmi.supplied.setting_probe import NOT_PROBED, fitting_setting
 
 # They need many queries or trainings.
@@ -62,7 +62,7 @@ class Audit:
 
     def __init__(
         self,
-        model: SuppliedModel,
+        model: Supplied,
         config: AuditConfig,
         train: Train | None,
         given: list[Shadow],
@@ -75,7 +75,7 @@ class Audit:
         # An attack must be able to ask the shadows whatever it asks the target.
         self._outputs = limited(model.outputs, OUTPUTS) if given else model.outputs
         if train and self._outputs.ask and model.reader.draws == 1:
-            self._outputs = _unchanging(self._outputs)
+            self._outputs = _unchanging(self._outputs, model.query)
         examples, members = model.scored.examples, model.groups.members
         self._sampling = sampling_like(examples, config, config.samplers, members)
         self._draw = self._as_draw(0, Split.induced(examples, members), "audit")
@@ -85,16 +85,18 @@ class Audit:
         defences = [built_in, *(DEFENCES.resolve(each).instance for each in config.defences or ())]
         self._accesses = self._model_accesses(defences)
         attacker = self._attacker()
-        self.needs = attacker.needs(config.attacks or ())
+        others = set(attack_plan.SIZE_CONTROLS) - {attacker.suited(*attack_plan.SIZE_CONTROLS)}
+        needs = attacker.needs(config.attacks or ())
+        self.needs = {name: need for name, need in needs.items() if name not in others}
         slow = _ONLY_IF_ASKED if train or not self._recipe else (*_ONLY_IF_ASKED, "stand_in")
-        usual = [name for name in ATTACKS if name not in slow]
+        usual = [name for name in ATTACKS if name not in (*slow, *others)]
         self._attacks = attack_plan.plan_attacks(
             config, usual, attacker, defences, [self._draw.exchangeability], model.notes
         )
         inductive = model.setting != "transductive"
         attack_plan.note_defences(defences, inductive, model.notes, self._attacks.trials)
         trials = self._attacks.trials
-        self._trainer = self._store.trainer(self._trainer, trials, [config.edge_access])
+        self._trainer = self._store.trainer(self._trainer, trials, [model.edge_access])
         for defence in config.defences or [None]:  # refuses what cannot be trained
             self._shadow_source(defence, model.setting or "inductive", self._accesses[0])
 
@@ -118,10 +120,10 @@ class Audit:
             model.notes.doubt(NOT_PROBED)
             return "inductive"
         defended = limited(self._defended(self._outputs, None, "target"), access)
-        recipe = self._stand_ins(None, "inductive", access).most_like(defended, config.edge_access)
+        recipe = self._stand_ins(None, "inductive", access).most_like(defended, model.edge_access)
 
         def pool_in(setting: str) -> ShadowPool:
-            return self._stand_ins(None, setting, access).pool(recipe, config.edge_access)
+            return self._stand_ins(None, setting, access).pool(recipe, model.edge_access)
 
         # Without shadows the setting matters only to the stand-ins, which are a guess anyway.
         if not self._recipe:
@@ -145,7 +147,7 @@ class Audit:
             scored=model.scored,
             cases=cases,
             attacks=self._attacks,
-            edge_access=(config.edge_access,),
+            edge_access=(model.edge_access,),
             scaling=config,
             keeping=Keeping(config.save_scores, halves=halves, errors=True, figures=model.figures),
             notes=model.notes,
@@ -246,7 +248,7 @@ class Audit:
             Shadow(self._defended(outputs, defence, place), members)
             for place, (outputs, members) in enumerate(self._given)
         ]
-        return GivenShadows(given, (self._config.edge_access,))
+        return GivenShadows(given, (self._model.edge_access,))
 
     def _new_stand_ins(self, defence: Choice | None, setting: str, access: str) -> StandInSource:
         saved, whole = self._model.saved, self._with_withheld(defence)
@@ -264,14 +266,14 @@ class Audit:
         validation, whole = model.groups.validation, self._with_withheld(defence)
         defences = [DEFENCES.parse_one("defences", whole)] if whole.parts else None
         sizes = self._trainer.sizes([self._draw.split], setting, validation)
-        cells = plan_cells(recipe, budget, model.task.width, sizes, notes, defences=defences)
+        cells = plan_cells(recipe, budget, model.task, sizes, notes, defences=defences)
         (cell,) = for_task(cells, model.task, scaling, notes)
         return ShadowPool(
             trainer=self._trainer,
             cell=cell,
             sampling=self._sampling,
             setting=setting,
-            edge_access=(config.edge_access,),
+            edge_access=(model.edge_access,),
             parent=self._store.parent,
             validation=validation,
             model_access=access,
@@ -296,12 +298,12 @@ class Audit:
         return Outputs(model.graph, answer(model.graph, model.logits), ask, model.internals)
 
 
-def _unchanging(model: Outputs) -> Outputs:
+def _unchanging(model: Outputs, query: QueryGraph) -> Outputs:
     """A model that shares its state with `train` would later answer as the last shadow does."""
     own: Any = model.ask
 
     def ask(graphs: Sequence[QueryGraph]) -> Any:
-        if not are_alike(model.logits, *own([model.graph])):
+        if not are_alike(model.logits, *own([query])):
             raise InputError(f"training a shadow changed the audited model; {AFRESH}")
         return own(graphs)
 
@@ -309,7 +311,7 @@ def _unchanging(model: Outputs) -> Outputs:
 
 
 def _recipe(
-    model: SuppliedModel, config: AuditConfig, train: Train | None, are_given: bool
+    model: Supplied, config: AuditConfig, train: Train | None, are_given: bool
 ) -> Choice | None:
     """The method that trains the shadows, if there is one."""
     if (config.models is not None) + (train is not None) + are_given > 1:

@@ -32,7 +32,7 @@ class MultiLabel(NodeTask):
     label_sets: np.ndarray
     names: Sequence[str] | None = None
 
-    title = "multi-label node classification"
+    title, utility_name = "multi-label node classification", "the mean accuracy over the labels"
 
     def __post_init__(self) -> None:
         nodes = self.graph.num_nodes

@@ -1,12 +1,7 @@
 """What all tasks on nodes share."""
 
-from typing import Any, Self
-
 import numpy as np
 
-from jgnnmi.data.answers import Form
-from jgnnmi.data.graph import UNLABELLED, Graph
-from jgnnmi.data.tables.alignment import Order
 from jgnnmi.splits.split import (
     EDGE_ACCESS,
     QueryGraph,
@@ -15,22 +10,15 @@ from jgnnmi.splits.split import (
     query_graph,
     training_view,
 )
-from jgnnmi.tasks.protocol import Task, TrainingData
+from jgnnmi.tasks.protocol import Neighbours, TrainingData
+from jgnnmi.tasks.rows import RowTask
 
 
-class NodeTask(Task):
-    """A task whose examples are the graph's nodes, each with a label.
-
-    Its further methods serve the attacks that use a node's features and neighbours, such as
-    `learned`, and the checks on a user's training function.
-    """
+class NodeTask(RowTask):
+    """A task whose examples are the graph's nodes, each with a label."""
 
     title = "a task on nodes"
     edge_access = EDGE_ACCESS
-
-    @property
-    def examples(self) -> Graph:
-        return self.graph
 
     def restrict(
         self, split: Split, setting: str, validation: np.ndarray | None = None
@@ -41,12 +29,12 @@ class NodeTask(Task):
             train = train & ~validation
             edges = [split.edges[train[split.edges].all(axis=1)], induced_edges(graph, validation)]
             seen = Split(train | validation, np.concatenate(edges))
-        nodes, adjacency = training_view(graph, seen, setting)
+        nodes, adjacency = training_view(graph, self._with_context(seen), setting)
         rows = None if adjacency is graph.adjacency else nodes
         features = graph.features if rows is None else graph.features[rows]
         held_out = None if validation is None else validation[nodes]
-        labels = self.labels[nodes]
-        return TrainingData(features, adjacency, labels, train[nodes], held_out, rows=rows)
+        labelled = self.labels[nodes], train[nodes], held_out
+        return TrainingData(features, adjacency, *labelled, rows=rows, no_label=self.no_label)
 
     def query(self, split: Split, edge_access: str) -> QueryGraph:
         return query_graph(self.graph, split, edge_access)
@@ -54,44 +42,18 @@ class NodeTask(Task):
     def degrees(self, query: QueryGraph) -> np.ndarray:
         return query.degrees
 
-    def without_labels(self, nodes: np.ndarray) -> Self:
-        """The task in which the nodes of this mask have no label, and so are not scored."""
-        labels = self.labels.copy()
-        labels[nodes] = UNLABELLED
-        return self.with_labels(labels) if nodes.any() else self
+    def neighbours(self, query: QueryGraph) -> list[Neighbours]:
+        """A node's labelled neighbours, and those of its own class."""
+        labels = self.examples.labels
+        own, other = np.repeat(labels, query.degrees), labels[query.adjacency.indices]
+        near = query.keeping(other >= 0), query.keeping(own == other)
+        return [Neighbours(each.adjacency, each.degrees) for each in near]
 
-    @property
-    def labels(self) -> np.ndarray:
-        """What a training gets: a value or a row for each node, with -1 for no label."""
-        raise NotImplementedError
+    def guessed_queries(self, query: QueryGraph, likely: np.ndarray) -> list[QueryGraph]:
+        """The edges within the `likely` members, and those at them."""
+        ends = np.repeat(likely, query.degrees), likely[query.adjacency.indices]
+        return [query.keeping(ends[0] & ends[1]), query.keeping(ends[0] | ends[1])]
 
-    def with_labels(self, labels: np.ndarray) -> Self:
-        """The same task with other labels."""
-        raise NotImplementedError
-
-    def predicted(self, outputs: np.ndarray) -> np.ndarray:
-        """The labels that these outputs predict."""
-        raise NotImplementedError
-
-    def renamed(self, labels: np.ndarray) -> np.ndarray:
-        """These labels under other names, which a sound training learns equally well."""
-        raise NotImplementedError
-
-    @property
-    def targets(self) -> np.ndarray:
-        """The labels in the shape of the outputs, as one-hot rows are; zeros for no label."""
-        raise NotImplementedError
-
-    def pull(self, outputs: np.ndarray) -> np.ndarray:
-        """For each node, the direction in which training on it would move its outputs."""
-        raise NotImplementedError
-
-    def centred(self, outputs: np.ndarray) -> np.ndarray:
-        """The outputs without any offset that the loss ignores."""
-        return outputs
-
-    def read(
-        self, given: Any, what: str, order: Order, form: Form | None = None
-    ) -> tuple[np.ndarray, Form | None]:
-        """The outputs in a user's array or file, and the form in which they came."""
-        raise NotImplementedError
+    def _with_context(self, seen: Split) -> Split:
+        """With any nodes that every training has."""
+        return seen

@@ -37,7 +37,7 @@ def test_many_queries_at_once_equal_single_ones(small):
     weights = GCN(3).init(np.zeros(2, "u4"), to_jraph(small))
     model = TrainedModel(Querier(small), build_method("gcn", 3, {}), weights, None, ())
     graphs = [whole.induced(rng.random(200) < 0.7) for _ in range(18)]
-    ask = JobAsk(model.jobs)
+    ask = JobAsk(model.jobs, model.querier.trimmed)
     single = [next(ask([graph])) for graph in graphs]
     np.testing.assert_allclose(list(ask(graphs)), single, atol=1e-5)
 

@@ -23,7 +23,7 @@ def test_risk_averages_to_the_auc_and_the_tpr():
     members, risk, facts = rng.random(1500) < 0.4, Risk(1500), node_facts(graph)
     scores = (rng.normal(size=1500) + members).round(1)
     risk.add(scores, members, np.arange(1500), np.full(len(scores), 0.5))
-    nodes, figures = risk.by_node(facts), roc_figures(scores, members)
+    nodes, figures = risk.by_example(facts), roc_figures(scores, members)
     assert nodes["node"].tolist() == np.flatnonzero(members).tolist()
     assert nodes["risk"].mean() == pytest.approx(figures["auc"])
     assert nodes["exposed"].mean() == pytest.approx(figures["tpr_at_1pct"])

@@ -59,7 +59,7 @@ def test_a_study_takes_it_with_a_training_function(task):
         models=ridge, samplers="random", edge_access="no_graph", splits=2, attack_splits=1
     )
     aucs = jgnnmi.study(task, config).summary.set_index("attack")["auc"]
-    assert list(aucs.index) == ["loss", "leave_one_out", "learned", "degree"]
+    assert list(aucs.index) == ["loss", "lira", "leave_one_out", "learned", "degree"]
     assert aucs["learned"] > max(0.85, aucs["loss"])
 
 
@@ -70,7 +70,7 @@ def test_an_audit_refuses_an_attack_on_class_logits_and_a_training_that_ignores_
         config = jgnnmi.AuditConfig(setting="inductive", retrainings=0, **settings)
         return jgnnmi.audit(task.graph, MEMBERS, model, config, train=train, label_sets=task.labels)
 
-    with pytest.raises(jgnnmi.InputError, match="mlp needs node classification with one label"):
+    with pytest.raises(jgnnmi.InputError, match="mlp needs classification with one label"):
         audit(attacks="mlp")
     with pytest.raises(jgnnmi.InputError, match="do not fit their own members"):
         audit(lambda features, edges, labels: model, attacks="lira", check_training=True)

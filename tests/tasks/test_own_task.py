@@ -73,7 +73,7 @@ def studied(task, out=None, **settings):
 def test_it_gets_lira_a_gate_and_a_report(task, tmp_path):
     results = studied(task, tmp_path, max_auc=0.6, save_scores=True, attack_splits=1)
     summary = results.summary.set_index("attack")
-    assert list(summary.index) == ["loss", "lira", "degree"]
+    assert list(summary.index) == ["loss", "lira", "learned", "degree"]
     assert summary["auc"]["lira"] > max(0.95, summary["auc"]["loss"])
     assert summary["auc"]["degree"] == 0.5
     assert not summary["target_at_chance"].any() and (summary["utility"] < 0).all()
@@ -107,8 +107,8 @@ def test_a_model_that_learned_nothing_passes_no_gate(task):
     ("settings", "message"),
     [
         ({"models": "gcn"}, "gcn is for node classification with one label a node"),
-        ({"defences": "rounding"}, "is for node classification"),
-        ({"attacks": "learned"}, "learned needs a task on nodes; these inputs allow loss, lira"),
+        ({"defences": "rounding"}, "Rounding is for classification"),
+        ({"attacks": "gbase"}, "gbase needs a task on nodes; these inputs allow loss, lira"),
         ({"edge_access": "orig"}, "no query graph orig; give edge_access=all_edges,no_graph"),
     ],
 )

@@ -75,6 +75,7 @@ class TableConfig(Options):
     row_ids: int | None = option(
         None, whole(0, 1), "the node table has no ids, and edges count its rows from this: 0 or 1"
     )
+    numeric_labels: bool = option(False, switch, "the labels are numbers, for node_regression")
     literal_labels: bool = option(False, switch, "labels such as -1, unknown and 2.5 are classes")
     spellings: str | None = option(
         None,

@@ -40,7 +40,9 @@ class Dates(NamedTuple):
     order: str | None
 
 
-def days_of(table: Table, column: int, order: str | None, first_year: int | None) -> Dates | None:
+def days_of(
+    table: Table, column: int, order: str | None, first_year: int | None, dtype: type = np.float32
+) -> Dates | None:
     """Parses a column of dates, or returns None if it holds none. Ambiguous dates are refused."""
     sample = (text for text in map(str, table.frame[column].iloc[:20]) if text[:1].isalnum())
     sample = (text for text in sample if text.lower() not in {*MISSING, "nat"})
@@ -81,7 +83,7 @@ def days_of(table: Table, column: int, order: str | None, first_year: int | None
             "whose century is not clear; give a round year before all, such as --first_year=1920",
         )
     is_shown = len(valid) == 1 and any(map(_NUMBERED.fullmatch, filled))
-    return Dates(days.reindex(texts).to_numpy(np.float32)[codes], order if is_shown else None)
+    return Dates(days.reindex(texts).to_numpy(dtype)[codes], order if is_shown else None)
 
 
 def _possible_orders(texts: list[str], given: str | None) -> list[str]:

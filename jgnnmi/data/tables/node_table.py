@@ -121,7 +121,9 @@ def id_column(table: Table, asked: str | None) -> int:
     return found[0]
 
 
-def label_column(table: Table, ids: int, asked: str | None, settled: Collection[int]) -> int:
+def label_column(
+    table: Table, ids: int, asked: str | None, settled: Collection[int], numeric: bool = False
+) -> int:
     """Finds the column of labels. `settled` columns are those the user has kept or ignored."""
     problem = (
         "it is not clear which column holds the labels, if any, so give unlabelled or label_column"
@@ -138,11 +140,11 @@ def label_column(table: Table, ids: int, asked: str | None, settled: Collection[
         raise table.unclear(problem)
     if asked is None:
         # Gephi's Label is a caption, and y may be a coordinate.
-        if not _has_few_values(table, found[0]):
+        if not (numeric or _has_few_values(table, found[0])):
             classes = np.sum(table.distinct(found[0])[1] != "")
             raise table.unclear(f"{table.name(found[0])} has {classes:,} values: {problem}")
         for rival in set(table.named(_RIVAL_NAMES)) - {*found, *settled}:
-            if _may_be_labels(table, rival):
+            if numeric or _may_be_labels(table, rival):
                 raise table.unclear(
                     f"{table.name(found[0])} and {table.name(rival)} may each be the label; give "
                     "--label_column, and --ignore_columns if the other is no feature"
@@ -314,11 +316,28 @@ def read_labels(
     return classes, names
 
 
+def read_values(table: Table, column: int, empty: Sequence[str]) -> np.ndarray:
+    """Each node's number, or NaN for an empty cell and for the values in `empty`."""
+    codes, texts = table.distinct(column)
+    unwanted = np.array([loosely(text) in map(loosely, empty) for text in texts], bool)[codes]
+    frame = table.frame.copy(deep=False)
+    frame[column] = frame[column].mask(unwanted, "" if table.separator else np.nan)
+    if not (table := dataclasses.replace(table, frame=frame)).is_numeric(column):
+        raise table.unclear(f"{table.name(column)} holds classes; give task=node_classification")
+    return table.numbers([column])[:, 0].astype(float)
+
+
 def check_classes(place: str, names: list[str]) -> None:
     """Refuses values that may stand for no label, and labels that look like measurements."""
     values = list(map(loosely, names))
     if set(values) in ({1.0, -1.0}, {"+", "-"}):
         return
+    if sum(bool(_FRACTION.fullmatch(name)) for name in names) >= _FEW_CLASSES:
+        raise InputError(
+            f"{place} looks continuous; put its values into classes, give --task=node_regression "
+            f"(in Python, numeric_labels) or, if each of the {len(names):,} is a class, give "
+            "--literal_labels"
+        )
     doubtful = [name for name in names if re.sub(r"[\s_()]", "", name.lower()) in _MAY_MEAN_NONE]
     negative = [name for name in names if re.fullmatch(r"-\d+(\.0*)?", name)]
     if len(negative) == 1:  # such as -1 or -100. Several are a scale.
@@ -327,11 +346,6 @@ def check_classes(place: str, names: list[str]) -> None:
         raise InputError(
             f"{place} has {', '.join(map(repr, doubtful))}, which may be a class or mean no label; "
             f"give --no_label={shlex.quote(','.join(doubtful))}, or --literal_labels for a class"
-        )
-    if sum(bool(_FRACTION.fullmatch(name)) for name in names) >= _FEW_CLASSES:
-        raise InputError(
-            f"{place} looks continuous; put its values into classes or, if each of the "
-            f"{len(names):,} is one, give --literal_labels"
         )
 
 

@@ -31,6 +31,7 @@ from jgnnmi.data.tables.formats import NODE, kind_of
 from jgnnmi.data.tables.read_options import Reading, Rereader
 from jgnnmi.data.tables.split_columns import read_parts
 from jgnnmi.data.tables.table import Table, counts_up, plain, rejoined
+from jgnnmi.data.valued import with_values
 from jgnnmi.errors import InputError
 
 
@@ -102,7 +103,11 @@ def read_tables(
     origin = f"labels from {table.listed(label_at)}" if label_at else "and no labels"
     notes.tell(f"{table.source}: ids from {table.name(id_at)}, {origin}")
     labels, classes = np.full(len(ids), UNLABELLED), list(schema.classes or ())
-    for column in label_at:
+    make: Any = Graph
+    if config.numeric_labels and label_at:
+        numbers = node_table.read_values(table, label_at[0], config.no_label or ())
+        make = functools.partial(with_values, numbers)
+    for column in () if config.numeric_labels else label_at:
         labels, classes = node_table.read_labels(
             table, column, schema.classes, config.no_label or (), config.spellings, notes
         )
@@ -129,7 +134,7 @@ def read_tables(
         blocks.append(degree_block(np.bincount(ends, minlength=len(ids))))
     values, names, inferred = joined(blocks, table.source)
     inferred += tuple(reader.inferred)
-    graph = Graph(
+    graph = make(
         features=values,
         labels=labels,
         edges=pairs,
@@ -176,7 +181,8 @@ def _label_column(
     table: Table, ids: int, config: TableConfig, wanted: Wanted, settled: set[int]
 ) -> list[int]:
     if not config.unlabelled:
-        return [node_table.label_column(table, ids, config.label_column, settled)]
+        asked, numeric = config.label_column, config.numeric_labels
+        return [node_table.label_column(table, ids, asked, settled, numeric)]
     found = node_table.any_label_column(table, ids, config.label_column, wanted.columns)
     return [] if found is None else [found]
 

@@ -1,0 +1,82 @@
+"""Any model under audit, by one number for each example."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgnnmi.adapters.holders import Holder
+from jgnnmi.data.arrays import as_numbers, is_array_file
+from jgnnmi.data.graph import is_path
+from jgnnmi.data.notes import LoadingNotes
+from jgnnmi.data.tables.node_table import ID_NAMES, read_ids
+from jgnnmi.data.tables.table import Table, looks_numeric, plain
+from jgnnmi.errors import InputError
+from jgnnmi.supplied.base import Supplied
+from jgnnmi.supplied.members import groups_of
+from jgnnmi.supplied.opened import Opened
+from jgnnmi.tasks.protocol import anonymous_examples
+from jgnnmi.tasks.scores import Scores
+
+_SCORE_NAMES = ("score", "scores")
+
+
+class SuppliedScores(Supplied):
+    def _open(self, data: Opened, model: Any) -> None:
+        if self.config.models or self.config.defences or self.config.task:
+            raise InputError("scores say nothing of a model, so give no models, defences or task")
+        self.groups = groups_of(data.task.graph, data.members, data.validation, self._order)
+        self._read(data.task, model)
+        held_out = self.groups.validation
+        self.scored = self.task if held_out is None else self.task.without_labels(held_out)
+        self._check_members("a higher score must be a better fit, so give a loss with a minus")
+        self.notes.understate(
+            "only these scores were attacked, and they cannot show whether the model has learned"
+        )
+
+
+def opened_scores(
+    members: Any, scores: Any, shadow_scores: Any, encoding: str | None
+) -> tuple[Opened, np.ndarray]:
+    """The task, and the model's scores as one column."""
+    ids, values = _ids_and_values(scores, encoding)
+    others = np.empty(0) if shadow_scores is None else as_numbers(shadow_scores, "shadow_scores")
+    if shadow_scores is not None and (others.ndim != 2 or others.shape[1] != len(values)):
+        raise InputError(
+            f"shadow_scores must have shape (shadows, {len(values)}), not {others.shape}"
+        )
+    if not np.isfinite(every := np.append(values, others)).all():
+        raise InputError("every score must be a finite number")
+    task = Scores(anonymous_examples(None, len(values), ids=ids), np.sort(every))
+    return Opened(task, Holder(None), members, None), values[:, None]
+
+
+def _ids_and_values(given: Any, encoding: str | None) -> tuple[np.ndarray | None, np.ndarray]:
+    if isinstance(given, pd.Series):
+        given = given.rename("score").to_frame()
+    if not (isinstance(given, pd.DataFrame) or (is_path(given) and not is_array_file(given))):
+        values = as_numbers(given, "scores")
+        if values.shape[1:] not in ((), (1,)) or values.size < 2:
+            raise InputError(
+                f"scores must be one number for each example, not shape {values.shape}"
+            )
+        return None, values.ravel().astype(float)
+
+    def is_header(cells: list[str]) -> bool:
+        return any(plain(cell) in _SCORE_NAMES for cell in cells)
+
+    notes = LoadingNotes()
+    table = Table.read(given, "scores", is_header, notes, encoding)
+    if table.may_have_header and not looks_numeric(table.first_row[-1]):
+        table = table.with_guessed_header(notes)
+    found = table.named(_SCORE_NAMES) or (table.columns[-1:] if len(table.columns) < 3 else [])
+    others = [column for column in table.columns if column not in found]
+    ids = table.named(ID_NAMES) or others
+    if len(found) != 1 or len(ids) > 1 or not len(table.frame):
+        raise table.unclear("give a row for each example, and head two columns id and score")
+    codes, texts = table.distinct(found[0])
+    # Not through float32, which would merge the scores that matter most, the highest.
+    values = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)[codes]
+    if not np.isfinite(values).all():
+        raise table.fault(~np.isfinite(values), "the score is no finite number")
+    return read_ids(table, ids[0]).to_numpy() if ids else None, values
