@@ -61,11 +61,15 @@ def beside_pyg(dataset: str, model: str) -> str:
         seconds, theirs = zip(*pool.map(_in_torch, runs), strict=True)
     pyg = sum(seconds) / cores
 
-    def utility(outputs: Any) -> float:
-        return np.mean([task.utility(z, ~s.members) for z, s in zip(outputs, splits, strict=True)])
-
+    own, other = (
+        np.array(
+            [task.utility(z, ~split.members) for z, split in zip(outputs, splits, strict=True)]
+        )
+        for outputs in (ours, theirs)
+    )
+    error = np.std(own - other, ddof=1) / np.sqrt(_TARGETS)
     return (
-        f"| {dataset}, {model} | {utility(ours):.3f} | {utility(theirs):.3f} "
+        f"| {dataset}, {model} | {own.mean():.3f} | {other.mean():.3f} | {error:.3f} "
         f"| {warm / _TARGETS:.2f} | {pyg / _TARGETS:.2f} | {pyg / warm:.1f} | {pyg / cold:.1f} |"
     )
 
@@ -93,8 +97,10 @@ def attacks(dataset: str) -> None:
 def main(wanted: Callable[[str], bool]) -> None:
     rows = [(d, m) for d, models in _MODELS.items() for m in models if wanted(f"speed {d} {m}")]
     if rows:
-        print("| Data, model | Utility | PyG's | Seconds | PyG's | Times faster | With compiling |")
-        print("| --- " * 7 + "|")
+        print(
+            "| Model | Utility | PyG's | Error | Seconds | PyG's | Times faster | With compiling |"
+        )
+        print("| --- " * 8 + "|")
     for row in rows:
         print(beside_pyg(*row), flush=True)
     for dataset in _MODELS:
