@@ -13,14 +13,18 @@ from jgnnmi import (
     training,
 )
 from jgnnmi._cpu.switch import use_kernels
+from jgnnmi.commands.attributes import AttributeConfig, infer_attributes
 from jgnnmi.commands.audit import audit, audit_scores
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
+from jgnnmi.commands.deletion import DeletionConfig, audit_deletion
 from jgnnmi.commands.harden import HardenConfig, harden
 from jgnnmi.commands.links import LinkConfig, infer_links
 from jgnnmi.commands.merge import merge_results
+from jgnnmi.commands.people import PeopleConfig, audit_people
 from jgnnmi.commands.predict import PredictConfig, predict
 from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
+from jgnnmi.commands.review import ReviewConfig, review
 from jgnnmi.commands.study import StudyConfig, examine_splits, study
 from jgnnmi.commands.train import TrainConfig, train
 from jgnnmi.commands.verify import verify, verify_mechanism
@@ -44,9 +48,11 @@ from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.version import __version__
 
 __all__ = [
+    "AttributeConfig",
     "AuditConfig",
     "CalibrateConfig",
     "CompareConfig",
+    "DeletionConfig",
     "DemoConfig",
     "Graph",
     "GraphSet",
@@ -55,9 +61,11 @@ __all__ = [
     "InteractionConfig",
     "Interactions",
     "LinkConfig",
+    "PeopleConfig",
     "PredictConfig",
     "ReproduceConfig",
     "Results",
+    "ReviewConfig",
     "SavedModel",
     "Schema",
     "StudyConfig",
@@ -67,6 +75,8 @@ __all__ = [
     "__version__",
     "attacks",
     "audit",
+    "audit_deletion",
+    "audit_people",
     "audit_scores",
     "calibrate",
     "compare",
@@ -77,6 +87,7 @@ __all__ = [
     "from_pyg",
     "generate",
     "harden",
+    "infer_attributes",
     "infer_links",
     "load",
     "load_interactions",
@@ -91,6 +102,7 @@ __all__ = [
     "privacy",
     "report",
     "reproduce",
+    "review",
     "splits",
     "study",
     "tasks",

@@ -12,7 +12,7 @@ import numpy as np
 
 from jgnnmi.adapters.beside_torch import seeded_torch
 from jgnnmi.adapters.fresh_weights import Afresh, is_module
-from jgnnmi.adapters.holders import holder_of
+from jgnnmi.adapters.holders import Holder, holder_of
 from jgnnmi.adapters.pyg_forward import SAY_HOW, Call
 from jgnnmi.adapters.user_functions import Origin, Sources, are_alike
 from jgnnmi.data.arrays import as_numbers, from_tensor
@@ -178,14 +178,16 @@ def as_training(
         **settings: Any,
     ) -> Any:
         has_classes = labels is not None and labels.ndim == 1 and labels.dtype.kind == "i"
-        if labels is not None and validation is None:
-            validation = np.full_like(labels, -1 if has_classes or labels.ndim > 1 else np.nan)
-        own = like.taught(_origin.nodes, labels, validation)
+        own = taught_holder(like, _origin, labels, validation)
         data = own.for_training(features.copy(), edges.copy(), _origin)
         trained = afresh(lambda: train(data, **settings))
         if not (call or is_module(trained)):
             return trained
-        taught = int(np.max([labels, validation])) + 1 if has_classes else 0
+        taught = (
+            1 + max(int(np.max(part)) for part in (labels, validation) if part is not None)
+            if has_classes
+            else 0
+        )
         model = DataModel(trained, widths, own, call, taught)
         if like.is_part(len(features)) and model.keeps_its_graph(features, edges, _origin=_origin):
             raise InputError(_TRANSDUCTIVE_ONLY)
@@ -194,6 +196,15 @@ def as_training(
     on_data.__name__ = getattr(train, "__name__", "train")
     vars(on_data)["sources"] = sources
     return on_data
+
+
+def taught_holder(
+    like: Holder, origin: Origin, labels: Any = None, validation: Any = None
+) -> Holder:
+    if labels is not None and validation is None:
+        are_values = labels.ndim == 1 and labels.dtype.kind == "f"
+        validation = np.full_like(labels, np.nan if are_values else -1)
+    return like.taught(origin.nodes, labels, validation)
 
 
 def takes_one_argument(function: Callable[..., Any]) -> bool:

@@ -73,11 +73,14 @@ def learned_scorer(
     members = shadow_members(knowledge.shadows)
     rounds = _Rounds(knowledge, guessed_queries and not knowledge.fixed_questions, further)
     rng = seeded_rng(*knowledge.identity, "learned")
+    contested = (
+        np.ones(members.shape[1], bool) if knowledge.contested is None else knowledge.contested
+    )
     teachers = [
-        _Model(shadow.outputs, _references(members, index))
+        _Model(shadow.outputs, _references(members[:, contested], index))
         for index, shadow in enumerate(knowledge.shadows[:_MOST_TEACHERS])
     ]
-    labelled = np.flatnonzero(knowledge.labels >= 0)
+    labelled = np.flatnonzero((knowledge.labels >= 0) & contested)
     picked = [rng.permutation(labelled)[: _MOST_EXAMPLES // len(teachers)] for _ in teachers]
     # A model's table is large, so those of a large graph are made a few at a time, and made again.
     step = max(1, _NODES_AT_ONCE // len(knowledge.labels))
@@ -144,6 +147,8 @@ class _Rounds:
         share, tables, likely = self._members.mean(), [], []
         for (outputs, _), own, guess in zip(models, rows, guesses, strict=True):
             chances = np.where(self._labels >= 0, scipy.special.expit(guess), share)
+            if (contested := self._knowledge.contested) is not None:
+                chances, guess = np.where(contested, chances, self._members[0]), guess * contested
             kinds = self._task.neighbours(outputs.graph)
             near = with_neighbours(np.array([chances, guess]), kinds)
             tables.append([*own.T, np.log1p(np.maximum(kinds[0].sums @ chances, 0)), *near])

@@ -164,6 +164,7 @@ class Knowledge:
         stand_ins: One for each recipe that is on offer.
         fixed_questions: Whether the models answer only on their own graph, on that without
             edges, and the attack's `questions`. A user's trainings are kept as just those answers.
+        contested: A mask of the examples that are scored, if all models agree on the others.
     """
 
     features: Features
@@ -178,6 +179,7 @@ class Knowledge:
     identity: Identity = ()
     stand_ins: Sequence[StandIns] = ()
     fixed_questions: bool = False
+    contested: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.task is None:

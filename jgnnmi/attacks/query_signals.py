@@ -54,12 +54,12 @@ class QuerySignals:
         return found
 
 
-def commonest(features: Features) -> Features:
-    """As many of the commonest features as a Gram matrix can be factored for."""
-    if features.shape[1] <= _MOST_FEATURES:
+def commonest(features: Features, most: int = _MOST_FEATURES) -> Features:
+    """The commonest features; by default as many as a Gram matrix can be factored for."""
+    if features.shape[1] <= most:
         return features
     counts = np.asarray((features != 0).sum(axis=0))
-    return features[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]]
+    return features[:, np.argsort(-counts, kind="stable")[:most]]
 
 
 def _ridges(features: Features) -> list[Ridge]:

@@ -9,13 +9,17 @@ from jgnnmi.cli.flags import Given, Groups
 from jgnnmi.cli.folders import results_folder
 from jgnnmi.cli.graphs import ANY_TASK, GRAPH, graph_of, names_a_graph
 from jgnnmi.cli.hardware import Hosts, Platform
+from jgnnmi.commands.attributes import AttributeConfig, infer_attributes
 from jgnnmi.commands.audit import audit, audit_scores
 from jgnnmi.commands.calibrate import CalibrateConfig, calibrate
 from jgnnmi.commands.compare import CompareConfig, compare
+from jgnnmi.commands.deletion import DeletionConfig, audit_deletion
 from jgnnmi.commands.harden import HardenConfig, harden
 from jgnnmi.commands.links import LinkConfig, infer_links
+from jgnnmi.commands.people import PeopleConfig, audit_people
 from jgnnmi.commands.predict import PredictConfig, predict
 from jgnnmi.commands.reproduce import ReproduceConfig, reproduce
+from jgnnmi.commands.review import PAGE, ReviewConfig, review
 from jgnnmi.commands.study import StudyConfig, study
 from jgnnmi.commands.train import TrainConfig, train
 from jgnnmi.commands.verify import verify
@@ -43,6 +47,10 @@ class _Saved(Options):
     out: str | None = option(None, path, "the results folder")
 
 
+class _Handed(Options):
+    out: str | None = option(None, path, "a new folder, for the page and the JSON file alone")
+
+
 class JsonFlag(Options):
     json: bool = option(False, switch, "print JSON instead of a table")
 
@@ -63,6 +71,18 @@ class _Audited(Options):
     )
     shadow_scores: str | None = option(None, path, "the shadows': a .npy of (shadows, examples)")
     shadow_members: str | None = option(None, path, "their members: a .npy of (shadows, nodes)")
+
+
+class _Members(Options):
+    members: str | None = option(None, path, "what your own model was trained on, as in audit")
+
+
+class _OwnModel(_Members):
+    model: str | None = option(None, path, "the folder of a model that train or study saved")
+
+
+class _AfterDeletion(_OwnModel):
+    logits: str | None = option(None, path, "or the outputs of your model after a real deletion")
 
 
 _HARDWARE: Groups = {Platform: "", Hosts: ""}
@@ -155,6 +175,34 @@ def _audit(given: Given, config: AuditConfig, out: Path) -> Results:
         label_sets=files.label_sets,
         out=out,
     )
+
+
+def _deletion(given: Given, config: DeletionConfig, out: Path) -> Results:
+    files = _AfterDeletion(**given[_AfterDeletion])
+    if files.logits and files.model:
+        raise InputError("give --logits or --model, not both")
+    graph = graph_of(given, _wanted(files.model, None) if files.model else None, task=config.task)
+    model = files.logits or files.model
+    return audit_deletion(graph, config, members=files.members, model=model, out=out)
+
+
+def _attributes(given: Given, config: AttributeConfig, out: Path) -> Results:
+    files = _OwnModel(**given[_OwnModel])
+    graph = graph_of(given, _wanted(files.model, None) if files.model else None, task=config.task)
+    return infer_attributes(graph, config, members=files.members, model=files.model, out=out)
+
+
+def _people(given: Given, config: PeopleConfig, out: Path) -> Results:
+    members = _Members(**given[_Members]).members
+    return audit_people(graph_of(given, task=config.task), config, members=members, out=out)
+
+
+def _review(given: Given) -> int:
+    if not (out := _Handed(**given[_Handed]).out):
+        raise InputError("review needs --out, a new folder for what may be handed over")
+    results = review(ReviewConfig(**given[ReviewConfig]), out=out)
+    print(f"The review is {Path(out, PAGE)}" + ("" if results.passed else "; a gate in it failed"))
+    return int(not results.passed)
 
 
 def _calibrate(given: Given) -> None:
@@ -256,6 +304,36 @@ _COMMANDS = (
         LinkConfig,
         _on_graph(infer_links),
         f"{_GRAPH_FLAGS} models repeats probed_edges defences epsilons attacks max_auc out",
+    ),
+    _writing(
+        "deletion",
+        "whether examples that were deleted from a model are gone",
+        DeletionConfig,
+        _deletion,
+        f"{_GRAPH_FLAGS} task models unlearning deleted members logits max_auc dry_run out",
+        {_AfterDeletion: "", **ANY_TASK, Platform: ""},
+    ),
+    _writing(
+        "attributes",
+        "whether a model gives away one column of its members",
+        AttributeConfig,
+        _attributes,
+        f"{_GRAPH_FLAGS} attribute models model members splits max_leak out",
+        {_OwnModel: "", **_ON_ONE_HOST},
+    ),
+    _writing(
+        "people",
+        "how exposed some named people are, and the worst off",
+        PeopleConfig,
+        _people,
+        f"{_GRAPH_FLAGS} task ids models members splits max_auc dry_run out",
+        {_Members: "", **ANY_TASK, Platform: ""},
+    ),
+    Command(
+        "review",
+        "a page about results folders that may be handed over",
+        {ReviewConfig: "", _Handed: ""},
+        _review,
     ),
     Command("report", "redraw figures and page from a results folder", {_Saved: ""}, _report),
 )

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
@@ -166,8 +166,10 @@ def plan_study(
     utility: Utility | None = None,
     canaries: Mapping[str, np.ndarray] | None = None,
     with_risk: bool = True,
+    drawn: list[list[Draw]] | None = None,
+    with_cells: Callable[[list[Cell]], list[Cell]] = list,
 ) -> Plan:
-    """Draws the splits, and chooses the cells and attacks. `harden` and `reproduce` use it too.
+    """Draws the splits, and chooses the cells and attacks. Other commands use it too.
 
     Args:
         graph: As in `study`.
@@ -179,6 +181,8 @@ def plan_study(
         utility: What the column `utility` is, in place of the task's own figure.
         canaries: By kind, the nodes that `harden` has planted. They are scored apart.
         with_risk: Whether each member's risk is kept.
+        drawn: Splits with their own way to draw the shadows', in place of the config's.
+        with_cells: Changes the cells, as `deletion` does.
     """
     task = as_task(graph, config.task)
     config = _fitted(config, task)
@@ -188,12 +192,12 @@ def plan_study(
         scored = task.without_labels(np.isin(np.arange(task.examples.num_nodes), planted))
     if validation is not None:
         scored = scored.without_labels(validation)
-    drawn = _drawn(scored, config, splits, notes)
+    drawn = drawn or _drawn(scored, config, splits, notes)
     accesses = model_accesses(config, QUERIES)
     grid = [
         (setting, draws, cell, access)
         for setting, draws in itertools.product(config.setting, drawn)
-        for cell in _cells(trainer, config, setting, draws, validation, notes)
+        for cell in with_cells(_cells(trainer, config, setting, draws, validation, notes))
         for access in accesses
     ]
     defences = [cell.defence for _, _, cell, _ in grid]

@@ -23,12 +23,13 @@ def attack_tables(
 ) -> dict[str, pd.DataFrame]:
     """`summary`, `runs`, `roc`, the signals and risks, and `added` where the trials measure it."""
     graph = task.examples
-    rows, halves, canaries, signals, scores = [], [], [], [], []
+    rows, halves, canaries, signals, scores, planted = [], [], [], [], [], []
     risks: dict[tuple[Any, ...], Risk] = collections.defaultdict(lambda: Risk(graph.num_nodes))
     for facts, arrays in pieces:
         rows += facts["rows"]
         halves += facts["halves"]
         canaries += facts["canaries"]
+        planted += facts["planted"]
         scores += [
             _scores_of(task, row, arrays[f"scores/{place}"])
             for place, row in enumerate(facts["rows"])
@@ -57,6 +58,7 @@ def attack_tables(
     tables = {"summary": summarise_study(runs), "runs": runs.drop(columns="curve"), **curves}
     tables |= _risk_tables(task, risks) | _signal_tables(graph, signals)
     tables |= {"scores": pd.concat(scores, ignore_index=True)} if scores else {}
+    tables |= {"planted": pd.DataFrame(planted).drop(columns=["split", "seed"])} if planted else {}
     tables |= {"canaries": _canary_table(pd.DataFrame(canaries))} if canaries else {}
     return tables | ({"added": summarise_added(every)} if (every["attack"] == ADDED).any() else {})
 

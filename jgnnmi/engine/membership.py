@@ -18,6 +18,7 @@ from jgnnmi.engine.columns import guarantee_table, with_bounds, with_joint
 from jgnnmi.engine.configs import FeatureScaling
 from jgnnmi.engine.draws import Draw
 from jgnnmi.engine.notes import Notes
+from jgnnmi.engine.planted import planted_rows
 from jgnnmi.engine.progress import Advance, NewBar, lazy_bar
 from jgnnmi.engine.scaler_choice import attackers_features
 from jgnnmi.engine.shadows import Answers, ShadowSource
@@ -90,7 +91,11 @@ class Membership:
         on_shadow = lazy_bar(new_bar, f"{title(self.known.graph)}: shadows for single targets")
         for target, views in run_trials(self._views(answers, on_shadow), self.attacks.trials):
             keeping = Keeping(risk=False) if self.cases[target].is_retraining else self.keeping
-            yield target, target_piece(self.scored, views, self.attacks.trials, keeping)
+            piece = target_piece(self.scored, views, self.attacks.trials, keeping)
+            is_first = keeping.risk and not (target.names["split"] or target.names["seed"])
+            found = self.scored, views, self.attacks.trials, piece.facts["rows"]
+            piece.facts["planted"] = planted_rows(*found) if is_first else []
+            yield target, piece
 
     def tables(self, pieces: Iterable[tuple[Target, Piece]]) -> dict[str, pd.DataFrame]:
         retrainings: list[Piece] = []
@@ -164,6 +169,7 @@ class Membership:
                 identity=(*case.attack_seed, access),
                 stand_ins=case.stand_ins.offered(access, self.notes, on_shadow),
                 fixed_questions=source.fixed_questions,
+                contested=None if case.draw.split.deleted is None else case.draw.split.compared,
             )
             for access, shadows in pooled.items()
         }

@@ -120,7 +120,8 @@ class ShadowPool:
         shadows = self._as_shadows(self._models("shadow", size), self.edge_access, notes)
         checked = shadows[self.edge_access[0]]
         # A traced training is a pure function of its arguments, and needs no check.
-        if self.is_users and len(checked) >= 2:
+        # One that unlearns should not fit its members, and `deletion` has controls of its own.
+        if self.is_users and len(checked) >= 2 and not self.cell.method.unlearns:
             task: Any = self.trainer.task
             scored = task.without_labels(self.sampling.graph.labels == UNLABELLED)
             teach = functools.partial(self._after_lesson, checked[0].outputs.graph)

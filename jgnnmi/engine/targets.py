@@ -128,7 +128,10 @@ class Trainer:
 
         def data(split: Split) -> TrainingData:
             seen = self.task.restrict(split, first.setting, first.validation)
-            return dataclasses.replace(seen, scaler=cell.scaler)
+            parts = () if split.deleted is None else (split.members & ~split.deleted, split.deleted)
+            later = (Split.induced(self.task.examples, part) for part in parts)
+            deletion = tuple(self.task.restrict(s, first.setting, first.validation) for s in later)
+            return dataclasses.replace(seen, scaler=cell.scaler, deletion=deletion)
 
         requests = [Request(t, t.split, t.cell.guarantee, t.randomness()) for t in alike]
         return training_jobs(

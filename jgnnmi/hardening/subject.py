@@ -1,4 +1,4 @@
-"""What `harden` is given: a graph or a `Data`, and perhaps a user's training and its model."""
+"""A graph or a `Data`, and perhaps a user's training and its model, as `harden` is given them."""
 
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.supplied.links import edge_groups
 from jgnnmi.supplied.members import groups_of, of_unknown_class
 from jgnnmi.supplied.model import supplied_model
-from jgnnmi.supplied.opened import opened
+from jgnnmi.supplied.opened import Opened, opened
 from jgnnmi.tasks import NodeClassification, Task
 
 
@@ -25,19 +25,23 @@ class Subject(NamedTuple):
     """The task, with what the user's inputs say of how their model is trained.
 
     Attributes:
+        opened: Their data, as it was given.
         method: Their training function, if they gave one.
         train_fraction: The members' share of the nodes that could be members.
         validation: Nodes that every training holds out.
         setting: Inductive or transductive.
         why_not_answerable: Why their module can take no defence of its answers, if it cannot.
+        members: Those of their own model, if they gave any.
     """
 
     task: Task
+    opened: Opened
     method: FunctionMethod | None
     train_fraction: float = 0.5
     validation: np.ndarray | None = None
     setting: str = "inductive"
     why_not_answerable: str = ""
+    members: np.ndarray | None = None
 
 
 def subject_of(
@@ -52,13 +56,13 @@ def subject_of(
 ) -> Subject:
     """The arguments are `harden`'s. `config` has its seed, its task and its query graph."""
     if train is None and (model is not None or call is not None):
-        raise InputError("to harden a model of your own, give train, the function that trains it")
+        raise InputError("for a model of your own, give train, the function that trains it")
     data = opened(given, members, validation, config.task, config.member_type, Order())
     if data.label_sets is not None:
-        raise InputError("harden takes one label a node")
+        raise InputError("this command takes one label a node")
     task, holder = data.task, data.holder
     own = train and as_training(train, [task.width], holder, call, model)
-    subject = Subject(task, FunctionMethod(own) if own else None)
+    subject = Subject(task, data, FunctionMethod(own) if own else None)
     has_mask = is_pyg_data(given) and task.graph.parts
     if members is None and model is None and not has_mask:
         if validation is not None:
@@ -74,7 +78,8 @@ def subject_of(
     share = groups.members[labelled & (groups.members | groups.non_members)].mean()
     # A `Data` with a mask is given to `train` whole, and so it will be once it is defended.
     setting = "transductive" if has_mask else "inductive"
-    subject = Subject(task, subject.method, round(float(share), 6), groups.validation, setting)
+    facts = round(float(share), 6), groups.validation, setting
+    subject = Subject(task, data, subject.method, *facts, members=groups.members)
     if model is None or train is None:
         return subject
     supplied = supplied_model(given, members, model, config, validation, None, call)

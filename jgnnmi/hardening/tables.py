@@ -42,6 +42,7 @@ def search_results(search: Search, recommended: Candidate | None) -> Results:
         "risk": _stacked(confirmed.items(), "risk", strongest_only=True),
         "risk_groups": _stacked(confirmed.items(), "risk_groups", strongest_only=True),
         "risk_users": _stacked(confirmed.items(), "risk_users", strongest_only=True),
+        "planted": _stacked(confirmed.items(), "planted"),
         "settings": summary[["model", DEFENCE]],
     }
     if "guarantees" in tables:  # they were measured apart, and only one is to be released

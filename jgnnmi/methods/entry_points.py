@@ -47,6 +47,12 @@ def training_and_first_query(method: Method, parts: dict[str, Any]) -> tuple[Tra
     run = Training(
         as_key(parts["init_key"]), fit_key, early, graph, parts["train"], parts["validation"]
     )
+    if "deletion" in parts:
+        keys = jax.random.split(jax.random.fold_in(run.init_key, 1), len(parts["deletion"]))
+        whole = {name: part for name, part in parts.items() if name != "deletion"}
+        later = (training_and_first_query(method, whole | own)[0] for own in parts["deletion"])
+        runs = (each._replace(init_key=key) for each, key in zip(later, keys, strict=True))
+        run = run._replace(deletion=tuple(runs))
     return run, Query(query_key, late, graph, run.train.labels if method.reads_labels else None)
 
 

@@ -47,6 +47,8 @@ class UsersModel:
 
 
 def sources_of(method: Method) -> Sources:
+    if sources := getattr(method, "sources", None):
+        return sources  # type: ignore[no-any-return]
     if isinstance(method, FunctionMethod):
         return getattr(method.train, "sources", None) or Sources((method.train,))
     return Sources((type(method), *(getattr(method, f.name) for f in dataclasses.fields(method))))
@@ -133,19 +135,12 @@ class FunctionMethod(Method):
         return fitted
 
     def fit(self, run: Training) -> Fitted:
-        rows, features, edges = _unpadded(run.graph)
-        graph = self._task.graph if self._task else None
-
-        def labels_of(part: Supervision) -> np.ndarray:
-            labels = np.array(part.labels)[: len(rows)]
-            return labels.astype(np.int64) if labels.dtype.kind == "i" else labels
-
+        graph, arrays = self._task.graph if self._task else None, arrays_of(run, self._task)
         named: dict[str, Any] = self._seed(int(jax.random.key_data(run.init_key)[0]) >> 1)
         named |= dict(self.keywords)
         if parameter_among(self.train, [_VALIDATION]):
-            named[_VALIDATION] = run.validation and labels_of(run.validation)
-        labels = [labels_of(run.train)] if not self._task or self._task.has_labels else []
-        trained = called(self.train, graph, rows, features, edges, *labels, **named)
+            named[_VALIDATION] = run.validation and _labels(run.validation, len(arrays[0]))
+        trained = called(self.train, graph, *arrays, **named)
         if not callable(model := as_function(trained, [self.classes])):
             raise InputError(
                 f"train must return a function of features and edges, not {type(model).__name__}"
@@ -172,6 +167,17 @@ class FunctionMethod(Method):
     def _seed(self, seed: int) -> dict[str, int]:
         parameter = inspect.signature(self.train).parameters.get("seed")
         return {"seed": seed} if parameter and parameter.default is parameter.empty else {}
+
+
+def arrays_of(run: Training, task: Task | None) -> list[np.ndarray]:
+    """The rows of a run's nodes, and what a training function gets: features, edges, any labels."""
+    arrays = list(_unpadded(run.graph))
+    return arrays if task and not task.has_labels else [*arrays, _labels(run.train, len(arrays[0]))]
+
+
+def _labels(part: Supervision, count: int) -> np.ndarray:
+    labels = np.array(part.labels)[:count]
+    return labels.astype(np.int64) if labels.dtype.kind == "i" else labels
 
 
 def _unpadded(graph: jraph.GraphsTuple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

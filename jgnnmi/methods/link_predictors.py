@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -57,15 +58,11 @@ class _LinkMethod(Method):
         """Random items, or nodes. A few have an edge to the node that they are paired with."""
         return jax.random.randint(key, (count,), self.sizes.users, graph.n_node[0])
 
-    def _trained(self, loss: Any, start: Any, key: Array, decay: Any) -> Fitted:
+    def _trained(self, run: Training, start: Any, key: Array) -> Fitted:
         own: Any = self
-        stepper = Stepper.of(adam(own.learning_rate, decay))
+        loss, stepper = self.objective(run), Stepper.of(adam(own.learning_rate, own.weight_decay))
         weights, losses = train_full_batch(
-            lambda weights, key: (loss(weights["params"], key), {}),
-            {"params": start},
-            stepper,
-            key,
-            own.epochs,
+            lambda *given: (loss(*given), {}), {"params": start}, stepper, key, own.epochs
         )
         return Fitted(weights, has_diverged(losses))
 
@@ -85,16 +82,20 @@ class LinkEncoder(_LinkMethod, PlainMethod):
         return {k: v for k, v in super().settings().items() if k not in _UNHEEDED}
 
     def fit(self, run: Training) -> Fitted:
-        graph, (first, second, count) = run.graph, self._edges(run.graph)
         init_key, rows_key, key = jax.random.split(run.init_key, 3)
-        start = {}
+        graph, start = run.graph, {}
         if not self.sizes.has_features:
             start["rows"] = 0.1 * jax.random.normal(rows_key, (graph.nodes.shape[0], self.hidden))
         start["encoder"] = self._encoder().init(init_key, _with_rows(graph, start))["params"]
+        return self._trained(run, start, key)
+
+    def objective(self, run: Training) -> Callable[[Any, Array], Array]:
+        graph, (first, second, count) = run.graph, self._edges(run.graph)
 
         def loss(weights: Any, key: Array) -> Array:
             rival_key, side_key, dropout_key = jax.random.split(key, 3)
-            rows = self._embeddings(weights, graph, training=True, rngs={"dropout": dropout_key})
+            how: Any = {"training": True, "rngs": {"dropout": dropout_key}}
+            rows = self._embeddings(weights["params"], graph, **how)
             own, other = first, second
             if not self.sizes.users:  # either end may be the one that is kept
                 swapped = jax.random.bernoulli(side_key, shape=first.shape)
@@ -103,7 +104,7 @@ class LinkEncoder(_LinkMethod, PlainMethod):
             losses = jax.nn.softplus(-true) + jax.nn.softplus(false)
             return jnp.sum(losses, where=jnp.arange(len(own)) < count) / jnp.maximum(count, 1)
 
-        return self._trained(loss, start, key, self.weight_decay)
+        return loss
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return self._embeddings(weights["params"], query.graph)
@@ -148,21 +149,24 @@ class LightGCNMethod(_LinkMethod):
     scales_features = False
 
     def fit(self, run: Training) -> Fitted:
-        graph, (first, second, count) = run.graph, self._edges(run.graph)
         init_key, key = jax.random.split(run.init_key)
-        shape, size = (graph.nodes.shape[0], self.embedding), min(self.batch_size, len(first))
-        bound = math.sqrt(6 / sum(shape))
+        bound = math.sqrt(6 / sum(shape := (run.graph.nodes.shape[0], self.embedding)))
+        start = {"rows": jax.random.uniform(init_key, shape, jnp.float32, -bound, bound)}
+        return self._trained(run, start, key)
+
+    def objective(self, run: Training) -> Callable[[Any, Array], Array]:
+        graph, (first, second, count) = run.graph, self._edges(run.graph)
+        size = min(self.batch_size, len(first))
 
         def loss(weights: Any, key: Array) -> Array:
             edge_key, rival_key = jax.random.split(key)
             picked = jax.random.randint(edge_key, (size,), 0, count)
-            rows = light_convolutions(graph, weights["rows"], self.layers)
+            rows = light_convolutions(graph, weights["params"]["rows"], self.layers)
             rivals = self._rivals(rival_key, graph, size)
             true, false = _products(rows, first[picked], second[picked], rivals)
             return jax.nn.softplus(false - true).mean()
 
-        start = {"rows": jax.random.uniform(init_key, shape, jnp.float32, -bound, bound)}
-        return self._trained(loss, start, key, self.weight_decay)
+        return loss
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return light_convolutions(query.graph, weights["params"]["rows"], self.layers)

@@ -1,6 +1,7 @@
 """The study's three models, trained on the squared error of a number for each node."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -27,20 +28,25 @@ class NodeRegressor(PlainMethod):
         return {k: v for k, v in super().settings().items() if k not in _UNHEEDED}
 
     def fit(self, run: Training) -> Fitted:
-        model, values = self.model(), jnp.asarray(run.train.labels)
-        mean, deviation, known = jnp.nanmean(values), jnp.nanstd(values), ~jnp.isnan(values)
-        deviation = jnp.where(deviation > 0, deviation, 1)
-        wanted = jnp.nan_to_num((values - mean) / deviation)
+        mean, deviation = jnp.nanmean(run.train.labels), jnp.nanstd(run.train.labels)
+        unit = {"mean": mean, "deviation": jnp.where(deviation > 0, deviation, 1)}
+        (init_key, key), loss = jax.random.split(run.init_key), self.objective(run)
+        weights, losses = train_full_batch(
+            lambda weights, key: (loss(weights | unit, key), {}),
+            self.model().init(init_key, run.graph),
+            Stepper.of(adam(self.learning_rate, self.weight_decay)),
+            key,
+            self.epochs,
+        )
+        return Fitted(weights | unit, has_diverged(losses))
 
-        def loss(weights: Any, key: Array) -> tuple[Array, Any]:
-            guesses: Any = model.apply(weights, run.graph, training=True, rngs={"dropout": key})
-            return jnp.mean((guesses[:, 0] - wanted) ** 2, where=known), {}
+    def objective(self, run: Training) -> Callable[[Any, Array], Array]:
+        def loss(weights: Any, key: Array) -> Array:
+            wanted = (run.train.labels - weights["mean"]) / weights["deviation"]
+            errors = self._in_training(weights, run, key)[:, 0] - jnp.nan_to_num(wanted)
+            return jnp.mean(errors**2, where=~jnp.isnan(wanted))
 
-        init_key, key = jax.random.split(run.init_key)
-        stepper = Stepper.of(adam(self.learning_rate, self.weight_decay))
-        start = model.init(init_key, run.graph)
-        weights, losses = train_full_batch(loss, start, stepper, key, self.epochs)
-        return Fitted(weights | {"mean": mean, "deviation": deviation}, has_diverged(losses))
+        return loss
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         guesses = self.model().apply({"params": weights["params"]}, query.graph)

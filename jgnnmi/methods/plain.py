@@ -1,13 +1,14 @@
 """The study's targets: a flax classifier, trained full-batch and without privacy."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from jgnnmi.methods import fields
 from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.nn.models import ACTIVATIONS, GAT, GCN, Classifier, GraphSAGE
 from jgnnmi.options import one_of, option, switch, whole
-from jgnnmi.training.losses import has_diverged, smoothed_loss
+from jgnnmi.training.losses import averaged, has_diverged, smoothed_loss
 from jgnnmi.training.run import Run
 
 
@@ -51,6 +52,16 @@ class PlainMethod(Method):
         params, losses = train(run.init_key, run.graph, run.train.labels, validation)
         # An epoch that was left out has no loss, and one that diverged is never the best.
         return Fitted(params, has_diverged(losses if validation is None else losses[:1]))
+
+    def objective(self, run: Training) -> Callable[[Any, Any], Any]:
+        mean_loss = averaged(smoothed_loss(self.label_smoothing))
+        return lambda weights, key: mean_loss(
+            self._in_training(weights, run, key), run.train.labels
+        )
+
+    def _in_training(self, weights: Any, run: Training, key: Any) -> Any:
+        variables = {"params": weights["params"]}
+        return self.model().apply(variables, run.graph, training=True, rngs={"dropout": key})
 
     def predict(self, weights: Any, query: Query, cache: Any = None) -> Any:
         return self.model().apply(weights, query.graph)

@@ -1,6 +1,7 @@
 """What a trainable target must offer. No code outside a method asks which method it is."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -45,6 +46,7 @@ class Training(NamedTuple):
             method that is not traced, the `rows` that its nodes have in the whole graph.
         train: The nodes to train on.
         validation: None where the last epoch is to be kept.
+        deletion: For a method that `unlearns`, the runs of what is kept and of what is deleted.
     """
 
     init_key: Array
@@ -53,6 +55,7 @@ class Training(NamedTuple):
     graph: jraph.GraphsTuple
     train: Supervision
     validation: Supervision | None
+    deletion: tuple[Any, ...] | None = None
 
 
 class Query(NamedTuple):
@@ -97,11 +100,13 @@ class Method(FloatTree):
     Attributes:
         classes: How many outputs a node gets. Commands fill it in.
         needs_task: The kind of task that it can learn.
+        unlearns: Whether it deletes some of its examples after its training.
     """
 
     classes: int = 0
 
     needs_task: ClassVar[type[Task]] = NodeClassification
+    unlearns: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, setting in declared(self).items():
@@ -121,6 +126,17 @@ class Method(FloatTree):
         that training did not run. A later one gets no cache, and may run each `NoisySum` once.
         """
         raise NotImplementedError
+
+    def objective(self, run: Training) -> Callable[[Any, Array], Array]:
+        """The training loss, as a function of the weights and a key. `deletion` fine-tunes on it.
+
+        The weights then keep their trained arrays under the key `params`.
+        """
+        raise NotImplementedError
+
+    def earlier(self, weights: Any) -> Any:
+        """If it `unlearns`, the weights with which it answers as it did before."""
+        raise InputError("only a model that unlearns has an earlier one to ask")
 
     def guarantee(self, budget: Budget, sizes: Sizes) -> Guarantee | None:
         """What `budget.spend` gives for its mechanisms, or None if it is not private.

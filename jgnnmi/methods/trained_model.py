@@ -126,8 +126,9 @@ class TrainedModel:
         return (job._replace(chunk_size=usual_width(_MANY)) for job in jobs)
 
     def job_with(self, tag: Tag, graph: QueryGraph, secret: Secret) -> Job[Tag]:
+        weights = self.method.earlier(self.weights) if graph.earlier else self.weights
         return self.querier.job(
-            tag, self.method, self.weights, self.guarantee, graph, secret, self.known
+            tag, self.method, weights, self.guarantee, graph, secret, self.known
         )
 
     def secret(self, graph: QueryGraph) -> Secret:

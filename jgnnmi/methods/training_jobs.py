@@ -94,7 +94,7 @@ def training_jobs(
 
     for request in wanted:
         data, secret = data_of(request.source), request.randomness.secret
-        own = {
+        own: dict[str, Any] = {
             "init_key": draw_key(request.randomness.public),
             "secret_key": secret.draw_key(),
             "mechanisms": traced_mechanisms(request.guarantee),
@@ -112,10 +112,19 @@ def training_jobs(
                 common[name] = placed[name, degree]
             else:
                 own[name] = make()
-        if not method.traced and data.rows is not None:  # which lets it find the edges as given
-            parts: Any = own if "edges" in own else common
-            parts["edges"] = parts["edges"]._replace(globals={"rows": data.rows})
+        _add_rows(method, data, own if "edges" in own else common)
+        for later in data.deletion:  # which keep the scaling of the first training
+            makers = _parts(later, later.adjacency, None, layout, sizes, features)
+            parts = {name: make() for name, make in makers.items() if name != "scaling"}
+            own.setdefault("deletion", []).append(_add_rows(method, later, parts))
         yield Job(request.tag, Bound(fit, method), own, (common,), width, method.traced)
+
+
+def _add_rows(method: Method, data: TrainingData, parts: dict[str, Any]) -> dict[str, Any]:
+    """They let a user's function find the edges as they were given."""
+    if not method.traced and data.rows is not None:
+        parts["edges"] = parts["edges"]._replace(globals={"rows": data.rows})
+    return parts
 
 
 def _shared_features(

@@ -41,6 +41,16 @@ def normal_interval(value: float, error: float, limits: tuple[float, float]) -> 
     return Estimate(value, error, *np.clip([value - half, value + half], *limits).tolist())
 
 
+def wilson_interval(hits: float, tries: int) -> Estimate:
+    """A share with Wilson's interval, which is not empty at 0 or 1."""
+    if not tries:
+        return _without_spread(np.empty(0))
+    share, square = hits / tries, scipy.special.ndtri((1 + CONFIDENCE) / 2) ** 2 / tries
+    half = math.sqrt(square * share * (1 - share) + square**2 / 4)
+    low, high = ((share + square / 2 + side * half) / (1 + square) for side in (-1, 1))
+    return Estimate(share, math.sqrt(share * (1 - share)), max(low, 0.0), min(high, 1.0))
+
+
 def bootstrap_estimate(values: np.ndarray) -> Estimate:
     """A mean with a percentile bootstrap interval, as in the GAP paper, from a fixed seed."""
     if len(values) < 2:

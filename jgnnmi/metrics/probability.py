@@ -13,7 +13,8 @@ def membership_chances(scores: np.ndarray, prior: np.ndarray, is_member: np.ndar
     """Each half of the nodes gets its chances from a logistic regression on the other half."""
     from sklearn.linear_model import LogisticRegression
 
-    if min(is_member.sum(), (~is_member).sum()) < _FEWEST_A_SIDE:
+    is_flat = not (np.ptp(scores) or np.ptp(prior))  # on which the solver would warn
+    if is_flat or min(is_member.sum(), (~is_member).sum()) < _FEWEST_A_SIDE:
         return np.full(len(scores), is_member.mean())
     normal = scipy.special.ndtri((pd.Series(scores).rank().to_numpy() - 0.5) / len(scores))
     odds = scipy.special.logit(prior.clip(0.005, 0.995))

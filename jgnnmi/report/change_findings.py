@@ -8,6 +8,7 @@ import pandas as pd
 
 from jgnnmi.report import verdict, wording
 from jgnnmi.report.selection import groups, real_attacks
+from jgnnmi.report.sensitivity import could_have_found, sensitivity_of
 from jgnnmi.report.wording import NEXT, VERDICT, Findings, auc_and_tpr, counted
 from jgnnmi.results.differences import LESS, MORE, SAME, UNKNOWN
 from jgnnmi.results.tables import RECOMMENDED, Results
@@ -60,7 +61,11 @@ def hardening_in_short(results: Results) -> Findings:
         first = f"Without a defence, the model {verdict.gives_away(amount)}"
     else:
         first = verdict.NOT_FOUND
-    yield VERDICT, f"{verdict.in_own_words(results, first)} {verdict.best_attack(baseline, rivals)}"
+    lines = [f"{verdict.in_own_words(results, first)} {verdict.best_attack(baseline, rivals)}"]
+    if first in (verdict.UNSURE, verdict.NOT_FOUND):
+        own = {k: t[t["defence"] == "none"] for k, t in results.tables.items() if "defence" in t}
+        lines.append(could_have_found(sensitivity_of(Results(own), baseline)))
+    yield VERDICT, "\n".join(lines)
     yield from verdict.gate_findings(results)
     yield from verdict.exposure(results, baseline)
     yield NEXT, _nothing_helps(cells) if best["defence"] == "none" else _advice(results, best)

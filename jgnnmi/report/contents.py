@@ -11,11 +11,12 @@ from jgnnmi.report import (
     setting_plots,
     structure_plots,
 )
+from jgnnmi.report import evidence_findings as evidence
 from jgnnmi.report import guarantee_findings as privacy
 from jgnnmi.report import terminal_tables as terminal
 from jgnnmi.report.link_findings import link_findings
 from jgnnmi.report.membership_findings import membership_findings
-from jgnnmi.report.terms import LINK_TERMS, TERMS, terms_of
+from jgnnmi.report.terms import ATTRIBUTE_TERMS, DELETION_TERMS, LINK_TERMS, TERMS, terms_of
 from jgnnmi.report.verdict import membership_in_short
 from jgnnmi.report.wording import Findings
 from jgnnmi.results.tables import Results
@@ -30,6 +31,7 @@ class Contents(NamedTuple):
     details: Callable[[Results], Findings] = lambda _: iter(())
     legend: str = ""  # printed under the terminal's tables
     terms: Mapping[str, str] = TERMS
+    has_figures: bool = True
 
 
 _STUDY = Contents(
@@ -79,6 +81,23 @@ COMMANDS = {
         legend="The control features reads no model.",
         terms=LINK_TERMS,
     ),
+    "deletion": Contents(
+        "Deletion",
+        evidence.deletion_tables,
+        evidence.deletion_findings,
+        legend="The cost is a share of one training.",
+        terms=DELETION_TERMS,
+    ),
+    "attributes": Contents(
+        "Attribute inference",
+        evidence.attribute_tables,
+        evidence.attribute_findings,
+        terms=ATTRIBUTE_TERMS,
+        has_figures=False,
+    ),
+    "people": Contents(
+        "Some people's risk", evidence.people_tables, evidence.people_findings, has_figures=False
+    ),
     "verify": Contents(
         "A test of a privacy claim",
         terminal.verification_tables,
@@ -100,7 +119,7 @@ def contents_of(command: str, results: Results) -> Contents:
         return contents
     task = results.tables["task"].iloc[0]
     title = f"{contents.title}, {task['task'].replace('_', ' ')}"
-    return contents._replace(title=title, terms=terms_of(task))
+    return contents._replace(title=title, terms=terms_of(task, contents.terms))
 
 
 # A figure's caption is its function's docstring.
@@ -134,7 +153,7 @@ ACROSS_DATASETS = (membership_plots.plot_gap_against_advantage, membership_plots
 # The columns of the settings stand at `variant`.
 _NAMES = (
     "source results dataset setting train_fraction sampler model epsilon variant edge_access "
-    "attack chosen blind_of check "
+    "person attack chosen blind_of check "
 )
 
 # Each table's heading, and those of its columns that a reader gets, after the names of its cells.
@@ -155,8 +174,16 @@ TABLES = {
             "published_advantage null_advantage baseline_auc auc tpr_at_1pct auc_change canary_auc "
             "effect stage recommended precision chance_precision same_class_auc "
             "same_class_tpr_at_1pct verdict epsilon_lower bound confidence "
-            "trials cached epsilon_spent",
+            "trials cached epsilon_spent imputation_auc non_member_auc "
+            "lead leak leak_low leak_high",
         ),
+        (
+            "deletion",
+            "Each way of unlearning",
+            "auc auc_low auc_high tpr_at_1pct test_acc utility cost auc_with_older remaining_auc",
+        ),
+        ("worst_off", "The worst off", "group people auc auc_low auc_high tpr_at_1pct"),
+        ("planted", "A planted leak", "auc found"),
         ("gates", "Gates", "figure value limit passed reason"),
         ("confirmation", "On fresh splits", "test_acc auc auc_low auc_high tpr_at_1pct"),
         ("canaries", "Canaries", "kind nodes auc auc_low auc_high"),

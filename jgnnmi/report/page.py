@@ -57,7 +57,8 @@ def write_report(folder: Path, results: Results) -> None:
     guarantees = results.tables.get("guarantees")
     versions = {**manifest["versions"], "device": manifest["device"]["kind"]}
     flags = folder / FLAGS
-    figures, details = list(_figures(folder, results, datasets)), list(contents.details(results))
+    figures = list(_figures(folder, results, datasets)) if contents.has_figures else []
+    details = list(contents.details(results))
     leading = [figure for figure in figures if figure["name"] in LEADING][:1] if details else []
     template = importlib.resources.files("jgnnmi.report").joinpath("page.html").read_text("utf-8")
     page = (

@@ -25,6 +25,8 @@ from jgnnmi.results.variants import labelled
 
 # A number's format, by the first pattern that its column's name matches.
 _FORMATS = {
+    r"^lea[dk]": "z.3f",
+    r"^cost$": ".0%",
     r"_acc|tpr|precision": "z.1%",
     r"^gap$": "z.1f",
     r"auc|advantage|^train_degree|^claimed|^at_least": "z.2f",

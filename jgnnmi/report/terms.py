@@ -59,6 +59,22 @@ LINK_TERMS = TERMS | {
     r"same-class": "Same-class figures count only the pairs whose two nodes have the same class.",
 }
 
+DELETION_TERMS = TERMS | {
+    r"AUC": (
+        "The AUC is how often an attack ranks a deleted example above one that the model never "
+        "saw; guessing gets 0.5."
+    ),
+    r"TPR|FPR|(true|false) positive rate": (
+        "The TPR at 1% FPR is the share of the deleted that an attack exposes while it wrongly "
+        "flags 1% of the never seen."
+    ),
+    r"controls?": "The control is a model that is trained anew without the deleted examples.",
+}
+ATTRIBUTE_TERMS = TERMS | {
+    r"AUC": "The AUC is how often the attribute's values are ranked rightly; guessing gets 0.5.",
+    r"imputation": "Imputation guesses the attribute from a node's other data and its neighbours.",
+    r"leak": "The training's leak is the lead over imputation on members, less that on the others.",
+}
 _OF_EDGES = {
     r"members?": (
         "A member is an edge that the model was trained on. A non-member is a true edge that was "
@@ -73,7 +89,7 @@ _OF_EDGES = {
 }
 
 
-def terms_of(task: Mapping[str, str]) -> Mapping[str, str]:
+def terms_of(task: Mapping[str, str], usual: Mapping[str, str]) -> Mapping[str, str]:
     """In the words of a task, which is the row of the table `task`."""
     example = f"{'an' if task['example'][0] in 'aeiou' else 'a'} {task['example']}"
     own = {
@@ -83,7 +99,7 @@ def terms_of(task: Mapping[str, str]) -> Mapping[str, str]:
     }
     if task["example"] != "node":
         own[r"inductive|transductive"] = "Inductive training sees the members alone."
-    return TERMS | own | (_OF_EDGES if task["example"] == "edge" else {})
+    return {**usual} | own | (_OF_EDGES if task["example"] == "edge" else {})
 
 
 class Explainer:

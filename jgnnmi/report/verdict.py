@@ -19,6 +19,7 @@ from jgnnmi.report.selection import (
     real_attacks,
     strongest_attacks,
 )
+from jgnnmi.report.sensitivity import could_have_found, sensitivity_of
 from jgnnmi.report.wording import (
     NEXT,
     VERDICT,
@@ -167,6 +168,8 @@ def _verdict(results: Results, cells: pd.DataFrame, best: pd.Series) -> str:
         first = NOT_FOUND
     leak = best_attack(best, cells, name_target=several)
     lines = [f"{first} {leak}", *_retrained(results, best), *caveats(results)]
+    if first in (NOT_FOUND, UNSURE):
+        lines.insert(1, could_have_found(sensitivity_of(results, best)))
     if not (untried(results) or cells["shadows"].any()):
         has_stand_ins = (cells["attack"] == "stand_in").any()
         lines.append(_STAND_INS if has_stand_ins else _NO_SHADOWS)
@@ -191,7 +194,8 @@ def gate_findings(results: Results) -> Findings:
     lines = []
     for _, rows in groups(gates, ["figure"]):
         row = rows.sort_values(["passed", "value"], ascending=[True, False]).iloc[0]
-        line = "Passed." if row["passed"] else f"Failed for {target_name(row)}: {row['reason']}."
+        name = row.get("person") or target_name(row)
+        line = "Passed." if row["passed"] else f"Failed for {name}: {row['reason']}."
         line += (
             f" The {column_name(row['figure'])} of {row['attack']} is {row['value']:.3f}, and the "
             f"limit is {row['limit']:g}."

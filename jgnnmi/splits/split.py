@@ -23,11 +23,13 @@ class Split:
         members: A Boolean mask of the whole graph's nodes.
         edges: Pairs of members, as rows of `Graph.edges`: all that they have, or some.
         compared: The nodes that an attacker is to tell apart, where that is not all of them.
+        deleted: Those of the members that the model is to unlearn afterwards, if any.
     """
 
     members: np.ndarray
     edges: np.ndarray
     compared: np.ndarray | None = None
+    deleted: np.ndarray | None = None
 
     @classmethod
     def induced(cls, graph: Graph, members: np.ndarray) -> "Split":
@@ -53,6 +55,7 @@ class QueryGraph:
         features: Asked about in place of the graph's own: an array of the same shape.
         repeat: Tells it from otherwise equal queries, so that a noisy model draws new noise for
             it, and is charged again.
+        earlier: Whether it is put to the model from before a deletion.
         shown: If these edges are the secret, the query graph that attacks see in its place.
     """
 
@@ -61,12 +64,13 @@ class QueryGraph:
     kept_features: np.ndarray | None = None
     features: np.ndarray | None = None
     repeat: int = 0
+    earlier: bool = False
     shown: "QueryGraph | None" = None
 
     @property
     def edges_alone(self) -> "QueryGraph":
         is_plain = self.kept_features is None and self.features is None and not self.repeat
-        return self if is_plain else QueryGraph(self.adjacency)
+        return self if is_plain and not self.earlier else QueryGraph(self.adjacency)
 
     @property
     def degrees(self) -> np.ndarray:
@@ -76,6 +80,8 @@ class QueryGraph:
     def digest(self) -> str:
         parts = np.concatenate([self.adjacency.indptr, self.adjacency.indices], dtype="<i8")
         digest = hashlib.sha256(parts.data)
+        if self.earlier:
+            digest.update(b"earlier")
         if self.repeat:
             digest.update(f"repeat {self.repeat}".encode())
         if self.kept_features is not None:

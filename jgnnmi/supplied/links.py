@@ -48,10 +48,10 @@ class SuppliedLinks(Supplied):
 def edge_groups(data: Opened, encoding: str | None) -> Groups:
     if data.members is None:
         raise InputError("give the members: the edges that the model was trained on")
-    members = _edge_mask(data, data.members, "members", encoding)
+    members = edge_mask(data, data.members, "members", encoding)
     held_out = None
     if data.validation is not None:
-        held_out = _edge_mask(data, data.validation, "validation", encoding)
+        held_out = edge_mask(data, data.validation, "validation", encoding)
         if both := np.sum(held_out & members):
             raise InputError(f"{both:,} edges are both members and validation edges")
     groups = Groups(members, held_out)
@@ -63,7 +63,7 @@ def edge_groups(data: Opened, encoding: str | None) -> Groups:
     return groups
 
 
-def _edge_mask(data: Opened, given: Any, what: str, encoding: str | None) -> np.ndarray:
+def edge_mask(data: Opened, given: Any, what: str, encoding: str | None) -> np.ndarray:
     task: Any = data.task
     pairs = _pairs(data, given, what, encoding)
     pairs = pairs[np.not_equal(*pairs.T)]

@@ -10,6 +10,7 @@ from jgnnmi.data.graph import UNLABELLED, Graph, class_names
 from jgnnmi.data.tables.alignment import ids_are_shuffled_rows, ranks_by_id
 from jgnnmi.metrics.accuracy import accuracy, skill
 from jgnnmi.metrics.posteriors import log_odds
+from jgnnmi.metrics.power import auc_error
 from jgnnmi.metrics.roc import roc_auc
 from jgnnmi.tasks import Task
 
@@ -46,8 +47,7 @@ def reversed_members(task: Task, members: np.ndarray, logits: np.ndarray) -> Ite
 
 
 def _error_of_auc(members: np.ndarray) -> float:
-    """The standard error of an AUC that is near 0.5."""
-    return math.sqrt((1 / members.sum() + 1 / (~members).sum()) / 12)
+    return auc_error(members.sum(), (~members).sum())
 
 
 def _other_columns(

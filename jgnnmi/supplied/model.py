@@ -15,6 +15,7 @@ from jgnnmi.attacks.protocol import QUERIES, Outputs, limited
 from jgnnmi.data.answers import MULTI_LABEL
 from jgnnmi.data.arrays import as_numbers
 from jgnnmi.data.graph import UNLABELLED, Graph, fingerprint, is_path
+from jgnnmi.data.tables.members import member_mask
 from jgnnmi.data.tables.outputs import as_node_rows
 from jgnnmi.engine.internals import of_module
 from jgnnmi.engine.notes import Notes
@@ -30,11 +31,12 @@ from jgnnmi.splits.split import QueryGraph
 from jgnnmi.supplied.answers import AnswerReader, withholding
 from jgnnmi.supplied.base import Supplied, order_of
 from jgnnmi.supplied.config import AuditConfig
-from jgnnmi.supplied.links import SuppliedLinks
+from jgnnmi.supplied.links import SuppliedLinks, edge_mask
 from jgnnmi.supplied.members import groups_of, of_unknown_class
 from jgnnmi.supplied.misalignment import class_doubts
 from jgnnmi.supplied.opened import Opened, opened
 from jgnnmi.tasks import Classification, MultiLabel, NodeClassification, Task
+from jgnnmi.tasks.protocol import anonymous_examples
 
 
 def supplied_model(
@@ -203,3 +205,13 @@ class SuppliedModel(Supplied):
             "the non-members' true labels are not known, so the attacks and the shadows use the "
             "predicted ones for every node, and an attacker with the true ones does better"
         )
+
+
+def example_mask(data: Opened, given: Any, what: str) -> np.ndarray:
+    """Some examples, which a user gives as they would the members."""
+    if not data.task.has_labels:
+        return edge_mask(data, given, what, None)
+    count = getattr(data.task, "count", None)  # of the members' type, in a heterogeneous graph
+    graph = data.task.graph if count is None else anonymous_examples(data.task.graph, count)
+    mask = member_mask(graph, given, what=what)
+    return np.pad(mask, (0, data.task.graph.num_nodes - len(mask)))

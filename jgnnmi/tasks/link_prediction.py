@@ -135,6 +135,11 @@ class LinkPrediction(Task):
     def tamed(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
+    def nudge(self, outputs: np.ndarray, members: np.ndarray) -> np.ndarray:
+        if _are_scores(outputs):
+            return np.pad(members, (0, len(outputs) - len(members)))[:, None] * 1.0
+        return self._with(members) @ outputs / np.sqrt(np.maximum(self._degrees, 1))[:, None]
+
     def utility(self, outputs: np.ndarray, examples: np.ndarray) -> float:
         edges = self.graph.edges[examples & (self.examples.labels != UNLABELLED)]
         scored = np.ones(len(self.pairs), bool)

@@ -33,6 +33,7 @@ class TrainingData:
         validation: A mask of the nodes by which a method may choose its best epoch.
         scaler: Fits the feature scaling. The commands fill it in.
         rows: If `features` are some rows of the graph's, which. Trainings then share one copy.
+        deletion: For a model that unlearns, what it then keeps, and what it deletes.
     """
 
     features: Features
@@ -43,6 +44,7 @@ class TrainingData:
     scaler: Callable[[Features], Any] | None = None
     rows: np.ndarray | None = None
     no_label: float = UNLABELLED
+    deletion: tuple["TrainingData", ...] = ()
 
 
 class Neighbours(NamedTuple):
@@ -154,6 +156,11 @@ class Task:
     def pull(self, outputs: np.ndarray) -> np.ndarray | None:
         """Where each example has a row of outputs, the direction in which training moves it."""
         return None
+
+    def nudge(self, outputs: np.ndarray, members: np.ndarray) -> Any:
+        """A change to the outputs that fits these examples better, for planting a leak; or None."""
+        pull = self.pull(outputs)
+        return None if pull is None else pull * members[:, None]
 
     def centred(self, outputs: np.ndarray) -> np.ndarray:
         """The outputs without any offset that the loss ignores."""

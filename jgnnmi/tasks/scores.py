@@ -30,6 +30,9 @@ class Scores(Task):
     utility_name = "not known from scores"
     edge_access, settings = ("all_edges",), ("inductive",)
 
+    def __post_init__(self) -> None:
+        """Its graph only names the examples, so any will do."""
+
     @property
     def examples(self) -> Graph:
         return self.graph
@@ -55,6 +58,9 @@ class Scores(Task):
 
     def tamed(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
+
+    def nudge(self, outputs: np.ndarray, members: np.ndarray) -> np.ndarray:
+        return members[:, None] * 1.0
 
     def loss(self, outputs: np.ndarray) -> np.ndarray:
         return -scipy.special.log_ndtr(self.signal(outputs))

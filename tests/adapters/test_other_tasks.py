@@ -1,5 +1,8 @@
 """PyTorch Geometric's lists of graphs, links and `HeteroData`, and our layers beside its own."""
 
+import runpy
+from pathlib import Path
+
 import jax
 import jraph
 import numpy as np
@@ -7,6 +10,8 @@ import pytest
 from helpers import aucs
 
 import jgnnmi
+from jgnnmi.methods import GCNMethod
+from jgnnmi.methods.node_regressors import GCNRegressor
 from jgnnmi.nn.layers import light_convolutions
 
 torch = pytest.importorskip("torch")
@@ -257,3 +262,50 @@ def test_a_link_predictor_gets_its_own_edges_and_the_pairs_to_score(small):
 def test_a_type_that_does_not_fit_is_refused(library, settings, message):
     with pytest.raises(jgnnmi.InputError, match=message):
         jgnnmi.audit(library, None, np.zeros((300, 3)), jgnnmi.AuditConfig(**settings))
+
+
+def test_a_regressor_trains_as_pygs_does_from_the_same_weights(small):
+    values = np.random.default_rng(0).normal(size=200).astype("f4") + small.labels
+    method = GCNRegressor(classes=1, hidden=8, epochs=20)
+    prepared = jgnnmi.methods.prepare_training(
+        GCNMethod(classes=3), small, np.ones(200, bool), seed=0
+    )
+    run = prepared.training._replace(
+        train=prepared.training.train._replace(labels=np.r_[values, np.nan])
+    )
+    ours = method.predict(jax.jit(method.fit)(run).weights, prepared.first_query)[:200, 0]
+
+    theirs = pyg.nn.GCN(60, 8, 2, 1)
+    first = method.model().init(jax.random.split(run.init_key)[0], run.graph)["params"]
+    for layer, own in zip(theirs.convs, first.values(), strict=True):
+        layer.lin.weight.data = torch.tensor(np.array(own["kernel"].T))
+    inputs = torch.tensor(small.features.toarray()), edge_index(small)
+    optimizer = torch.optim.Adam(theirs.parameters(), 0.01, weight_decay=5e-4)
+    wanted = torch.tensor((values - values.mean()) / values.std()).float()
+    for _ in range(20):
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(theirs(*inputs)[:, 0], wanted).backward()
+        optimizer.step()
+    guesses = values.mean() + values.std() * theirs(*inputs)[:, 0].detach().numpy()
+    assert np.array(ours) == pytest.approx(guesses, abs=5e-3)
+
+
+def example(name):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["results"]
+
+
+def test_the_example_audits_a_to_hetero_model(data_dir):
+    found = aucs(example("audit_hetero"))
+    assert found["learned"] > 0.6 and found["degree"] == pytest.approx(0.5, abs=0.06)
+
+
+def test_the_example_audits_a_recommender_by_its_embeddings(data_dir):
+    results = example("audit_recommender")
+    assert aucs(results)["learned"] > aucs(results)["loss"] + 0.1 > 0.7
+    assert results.tables["risk_users"]["user"].nunique() == 200
+
+
+def test_the_example_audits_an_own_unlearning_function():
+    results = example("audit_unlearning")
+    ways = results.tables["deletion"].set_index("unlearning")
+    assert ways["auc_low"]["shrink_and_tune"] > 0.6 > ways["auc"]["retrain"] and not results.passed

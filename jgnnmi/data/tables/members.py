@@ -25,7 +25,11 @@ _GROUPS = (*PART_WORDS, "in", "out", "member", "non-member", "nonmember", "seen"
 
 
 def member_mask(
-    graph: Graph, members: Any, row_order: str | None = None, encoding: str | None = None
+    graph: Graph,
+    members: Any,
+    row_order: str | None = None,
+    encoding: str | None = None,
+    what: str = "members",
 ) -> np.ndarray:
     """Returns a mask of the nodes that `members` names.
 
@@ -38,18 +42,18 @@ def member_mask(
         )
     else:
         members = list(members) if isinstance(members, set | frozenset) else members
-        given = as_array(members, "members")
+        given = as_array(members, what)
         given = given[:, 0] if given.shape[1:] == (1,) else given
         if given.ndim != 1 or (given.dtype == bool and len(given) != graph.num_nodes):
             raise InputError(
-                f"members must be node ids, or a Boolean mask of {graph.num_nodes} nodes, "
+                f"{what} must be node ids, or a Boolean mask of {graph.num_nodes} nodes, "
                 f"not of shape {given.shape}"
             )
         if given.dtype == bool and row_order == "id" and not has_index(graph, members):
             return given[ranks_by_id(graph)]
         if given.dtype == bool:
             return in_graph_order(graph, given, members, "members")
-        places, ids = [f"members[{at}]" for at in range(len(given))], list(map(str, given))
+        places, ids = [f"{what}[{at}]" for at in range(len(given))], list(map(str, given))
     if len(ids) == graph.num_nodes > 2 and set(ids) <= {*_FLAGS}:
         raise InputError("the members look like a 0/1 mask; give the ids of the nodes marked 1")
     return np.isin(np.arange(graph.num_nodes), nodes_named(graph, places, ids))
