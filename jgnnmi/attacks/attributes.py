@@ -159,7 +159,7 @@ def _fit_linear(rows: np.ndarray, truth: np.ndarray) -> Callable[[np.ndarray], n
     from sklearn.preprocessing import StandardScaler
 
     model = LogisticRegression(C=min(1, 10 / rows.shape[1]), max_iter=1000)
-    return make_pipeline(StandardScaler(), model).fit(rows, truth).decision_function  # type: ignore[no-any-return]
+    return make_pipeline(StandardScaler(), model).fit(rows, truth).decision_function
 
 
 def _fit_trees(rows: np.ndarray, truth: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

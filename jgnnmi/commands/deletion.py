@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from jgnnmi.attacks.protocol import OUTPUTS, QUERIES
 from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.commands.own_study import OneModel, audit_config, in_folder, study_config, subject_for
 from jgnnmi.commands.study import plan_study
-from jgnnmi.data.graph import UNLABELLED
+from jgnnmi.data.graph import UNLABELLED, is_path
 from jgnnmi.engine.cells import Cell
 from jgnnmi.engine.configs import MOST_RUNS, Shadowing, executed_as_configured
 from jgnnmi.engine.deletion_draws import FEWEST_DELETED, USUAL_DELETED, deletion_draws
@@ -42,7 +43,7 @@ _OUR_SHADOWS, _OUR_SPLITS, _USERS_SHADOWS, _USERS_SPLITS = 32, 5, 8, 1
 
 def _count_or_file(name: str, value: Any) -> int | str:
     is_count = isinstance(value, int | np.integer) or str(value).strip().lstrip("-").isdecimal()
-    return (whole(FEWEST_DELETED) if is_count else path)(name, value)  # type: ignore[no-any-return]
+    return (whole(FEWEST_DELETED) if is_count else path)(name, value)
 
 
 class DeletionConfig(Shadowing, OneModel):
@@ -152,12 +153,9 @@ def audit_deletion(
     def work(pieces: Pieces, new_bar: NewBar) -> Results:
         return deletion_results(plan, run(plan, pieces, new_bar), config.limits())
 
-    given = {
-        "members": members,
-        "logits": model,
-        "real": real,
-        "answers": outputs and outputs.logits,
-    }
+    is_saved = is_path(model) and Path(model).expanduser().is_dir()
+    given = {"members": members, "model" if is_saved else "logits": model, "unlearn": unlearn}
+    given |= {"deleted": deleted, "real": real, "answers": outputs and outputs.logits}
     return in_folder(out, "deletion", config, subject, work, progress, given)
 
 

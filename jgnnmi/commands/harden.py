@@ -276,7 +276,8 @@ def _settled(config: HardenConfig, subject: Subject) -> HardenConfig:
         "train_fractions": subject.train_fraction,
         "setting": subject.setting,
     }
-    settled = HardenConfig(**usual | config.given() | {"models": models})
+    usual |= config.given() | {"models": models}
+    settled = HardenConfig(**usual)
     if is_ours and (settled.max_trainings or 0) < _WHOLE_SEARCH:
         raise InputError(f"max_trainings must be from {_WHOLE_SEARCH}, not {config.max_trainings}")
     return settled

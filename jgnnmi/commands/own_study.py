@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.commands.study import StudyConfig
+from jgnnmi.data.graph import is_path
 from jgnnmi.engine.configs import FeatureScaling, MethodSettings, Sweeping, train_fraction
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
@@ -38,7 +40,8 @@ class OneModel(Sweeping, MemberType, MethodSettings, FeatureScaling):
 def audit_config(config: OneModel, **own: Any) -> AuditConfig:
     """For opening the user's data and model."""
     shared = ("seed", "task", "member_type", "setting", "encoding")
-    return AuditConfig(**{name: getattr(config, name, None) for name in shared} | own)
+    fields: dict[str, Any] = {name: getattr(config, name, None) for name in shared}
+    return AuditConfig(**fields | own)
 
 
 def subject_for(
@@ -54,9 +57,8 @@ def study_config(config: OneModel, subject: Subject, **own: Any) -> StudyConfig:
     usual = {"train_fractions": subject.train_fraction, "setting": subject.setting}
     usual |= {"samplers": "random", "attack_splits": 1, "degree_control": False}
     models = Named("audited", subject.method, repeatable=False) if subject.method else config.models
-    return StudyConfig(
-        **usual | shared | {"models": [models], "max_auc": None, "max_tpr": None} | own
-    )
+    fields: dict[str, Any] = usual | shared | {"models": [models], "max_auc": None, "max_tpr": None}
+    return StudyConfig(**fields | own)
 
 
 def in_folder(
@@ -71,7 +73,9 @@ def in_folder(
     """`given` has the further arguments by name: files become flags, and arrays are hashed."""
     task = subject.task
     flags = {**graph_flags(task.graph), **({"task": task.name} if task_facts(task) else {})}
-    flags |= {k: os.path.abspath(v) for k, v in given.items() if isinstance(v, str | os.PathLike)}  # noqa: PTH100
+    flags |= {
+        name: Path(file).expanduser().resolve() for name, file in given.items() if is_path(file)
+    }
     arrays = [each for each in (subject.members, *given.values()) if isinstance(each, np.ndarray)]
     own_code = bool(subject.method) or any(map(callable, given.values()))
     facts: Any = {"inputs": {"the inputs": digest_of(*arrays)}, "own_code": own_code}

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ def _places(task: Task, everyone: Owners, ids: tuple[str, ...] | None) -> np.nda
     if getattr(task, "users", 0):
         names = np.char.partition(names, " ")[:, 2]  # without the word user
     listed = anonymous_examples(task.graph, len(names), ids=names)
-    is_file = len(ids) == 1 and ids[0] not in names and os.path.isfile(os.path.expanduser(ids[0]))  # noqa: PTH111, PTH113
+    is_file = len(ids) == 1 and ids[0] not in names and Path(ids[0]).expanduser().is_file()
     places = np.flatnonzero(member_mask(listed, ids[0] if is_file else list(ids), what="ids"))
     has_some = everyone.examples[places] @ (task.examples.labels != UNLABELLED) > 0
     if not has_some.all():

@@ -118,7 +118,9 @@ def graph_list(given: Any) -> list[Any]:
 def _graph_set(given: Any) -> GraphSet:
     graphs = graph_list(given)
     sizes = np.array([graph.num_nodes or 0 for graph in graphs])
-    labels = [np.ravel(from_tensor(graph.y)) if graph.y is not None else [] for graph in graphs]
+    labels: Any = [
+        np.ravel(from_tensor(graph.y)) if graph.y is not None else [] for graph in graphs
+    ]
     if len(graphs) == 1 or any(len(own) != 1 for own in labels):
         raise InputError(
             "several graphs are for graph_classification, and each needs one class as its y; for "

@@ -1,8 +1,11 @@
 """What loading has changed or assumed. It stays with the graph, as `Graph.notes`."""
 
 import warnings
+from typing import TypeVar
 
 from jgnnmi.data.graph import Graph
+
+AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 
 class LoadingWarning(UserWarning):
@@ -22,10 +25,10 @@ class LoadingNotes:
         warnings.warn(text, LoadingWarning, stacklevel=2)
         self.tell(text)
 
-    def added_to(self, graph: Graph) -> Graph:
+    def added_to(self, graph: AnyGraph) -> AnyGraph:
         return with_notes(graph, *self._texts, *graph.notes)
 
 
-def with_notes(graph: Graph, *notes: str) -> Graph:
+def with_notes(graph: AnyGraph, *notes: str) -> AnyGraph:
     object.__setattr__(graph, "notes", notes)
     return graph

@@ -22,4 +22,5 @@ class ValuedGraph(Graph):
 
 def with_values(values: np.ndarray, **fields: Any) -> ValuedGraph:
     labels = np.where(np.isnan(values), UNLABELLED, 0)
-    return ValuedGraph(**fields | {"labels": labels, "class_names": None, "values": values})
+    fields |= {"labels": labels, "class_names": None, "values": values}
+    return ValuedGraph(**fields)

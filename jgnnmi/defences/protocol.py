@@ -245,7 +245,7 @@ class Defended(Method):
                 "model's mechanisms, so no guarantee would hold; give it a model without privacy"
             )
 
-    needs_task = property(lambda self: self.method.needs_task)  # type: ignore[assignment]
+    needs_task = property(lambda self: self.method.needs_task)
     dense_features = property(lambda self: self._configured.dense_features)
     reads_labels = property(lambda self: self._configured.reads_labels)
     traced = property(lambda self: self._configured.traced)

@@ -103,7 +103,8 @@ def why_not_for(data: Any, defence: Defence) -> str:
 def _with_settings(train: Train, defence: Defence, *data: Any, **named: Any) -> Any:
     """Only its keyword arguments change, so it may be for any task."""
 
-    def shown(features: Any, edges: Any) -> None: ...
+    def shown(features: Any, edges: Any) -> Any:
+        """Stands for `train`, whatever its arguments, while the defence sets its keywords."""
 
     vars(shown)["sources"], method = Sources((train,)), FunctionMethod(shown)
     for part in defence.parts:

@@ -58,7 +58,9 @@ class People:
             for target, piece in pieces:
                 for place, (_, attack) in enumerate(piece.facts["risks"]):
                     times, *sums = (self.everyone.examples @ piece.arrays[f"risk/{place}"][:3].T).T
-                    by_attack[attack].append(np.float32(sums / np.where(times > 0, times, np.nan)))
+                    by_attack[attack].append(
+                        (sums / np.where(times > 0, times, np.nan)).astype("f4")
+                    )
                 yield target, piece
 
         tables = self.membership.tables(noted())

@@ -48,7 +48,7 @@ class UsersModel:
 
 def sources_of(method: Method) -> Sources:
     if sources := getattr(method, "sources", None):
-        return sources  # type: ignore[no-any-return]
+        return sources
     if isinstance(method, FunctionMethod):
         return getattr(method.train, "sources", None) or Sources((method.train,))
     return Sources((type(method), *(getattr(method, f.name) for f in dataclasses.fields(method))))

@@ -33,7 +33,7 @@ class NodeRegressor(PlainMethod):
         (init_key, key), loss = jax.random.split(run.init_key), self.objective(run)
         weights, losses = train_full_batch(
             lambda weights, key: (loss(weights | unit, key), {}),
-            self.model().init(init_key, run.graph),
+            dict(self.model().init(init_key, run.graph)),
             Stepper.of(adam(self.learning_rate, self.weight_decay)),
             key,
             self.epochs,

@@ -61,4 +61,4 @@ class OwnUnlearning:
             own = taught_holder(self.holder, _origin, *labels)
             return own, own.for_training(features, edges, _origin)
 
-        return called(gather, self.task.graph, *arrays_of(run, self.task))  # type: ignore[no-any-return]
+        return called(gather, self.task.graph, *arrays_of(run, self.task))

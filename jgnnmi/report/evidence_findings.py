@@ -137,18 +137,8 @@ def attribute_tables(results: Results) -> Tables:
 def people_findings(results: Results) -> Findings:
     results = labelled(results)
     people, (everyone, worst) = results.summary, results.tables["worst_off"].to_dict("records")
-    lines = [
-        f"The person {row['person']} outscores {with_interval(row, 'auc', '.0%')} of the non-members"
-        + (
-            f", and is flagged at 1% FPR {with_interval(row, 'tpr_at_1pct', '.0%')} of the time"
-            if row["tpr_at_1pct_resolved"]
-            else ""
-        )
-        + f", over {counted(row['splits'], 'training')} as a member."
-        if row["splits"]
-        else f"{row['person']} was a member of no training; give more splits."
-        for _, row in people.sort_values("auc", ascending=False).head(_MOST_PEOPLE).iterrows()
-    ]
+    lines = [_of_person(row) for _, row in people.sort_values("auc", ascending=False).iterrows()]
+    lines = lines[:_MOST_PEOPLE]
     if len(people) > _MOST_PEOPLE:
         lines.append(f"summary.csv has the other {len(people) - _MOST_PEOPLE:,}.")
     lines.append(f"Guessing outscores 50%. The attack is {people['attack'].iloc[0]}. {NO_PROOF}")
@@ -161,6 +151,16 @@ def people_findings(results: Results) -> Findings:
         f"{everyone['people']:,} have {auc_and_tpr(everyone | resolved)}. The most exposed were "
         "chosen on other trainings than those that score them.",
     )
+
+
+def _of_person(row: pd.Series) -> str:
+    if not row["splits"]:
+        return f"The person {row['person']} was a member of no training; give more splits."
+    text = f"As a member of {counted(row['splits'], 'training')}, the person {row['person']} "
+    text += f"outscores {with_interval(row, 'auc', '.0%')} of the non-members"
+    if row["tpr_at_1pct_resolved"]:
+        text += f", and is flagged at 1% FPR {with_interval(row, 'tpr_at_1pct', '.0%')} of the time"
+    return f"{text}."
 
 
 def people_tables(results: Results) -> Tables:

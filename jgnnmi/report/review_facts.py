@@ -56,9 +56,10 @@ _WORDS |= {
 }
 _WORDS |= {"relu", "elu", "undirected", "directed", "tight", "rdp", "inf"}
 _NUMBER = re.compile(r"-?\d{1,19}(\.\d*)?(e[-+]?\d+)?")
-# The flags that decide a test, beside the methods' settings. No other can be shown.
+# The flags that decide a test, beside the methods' settings. No other is shown: with the seed,
+# whoever has the graph could draw the members again.
 _FLAGS = """task models defences epsilons delta edge_unit accountant attacks shadows model_access
-edge_access setting samplers train_fractions splits seeds repeats seed feature_scaling unlearning
+edge_access setting samplers train_fractions splits seeds repeats feature_scaling unlearning
 unlearning_epochs unlearning_rate ascent_weight max_auc max_tpr max_leak max_accuracy_loss trials"""
 _SETTINGS = {name for method in METHODS.values() for name in method.settings()}
 
@@ -69,6 +70,7 @@ def folder_facts(results: Results, manifest: Mapping[str, Any]) -> Facts:
     results, command, run = labelled(results), manifest["command"], manifest.get("run", {})
     tests = list(_TESTS.get(command, lambda *_: iter(()))(results, run))
     flags = {name: ours(run[name]) for name in (*_FLAGS.split(), *sorted(_SETTINGS)) if name in run}
+    flags |= {"attribute": test["attribute"] for test in tests if "attribute" in test}
     version = re.fullmatch(r"[\w.+]{1,20}", str(manifest["versions"]["jgnnmi"]))
     return {
         "command": command if command in _COMMANDS else _OWN,
@@ -156,12 +158,12 @@ def _attacker(rows: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
 def _leak_test(kind: str, results: Results, cells: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
     best = strongest_of(cells)
     found, control = sensitivity_of(results, best), best_control(results, best)
-    test = {"kind": kind, "model": _model(results, best), "attacker": _attacker(cells, run)}
+    test: Facts = {"kind": kind, "model": _model(results, best), "attacker": _attacker(cells, run)}
     if min(found.members, found.non_members) < FEWEST:
         return test | {
             "model": test["model"] | {"accuracy": None, "utility": None},
             "withheld": True,
-        }  # type: ignore[operator]
+        }
     planted = found.planted
     return test | {
         "sample": {

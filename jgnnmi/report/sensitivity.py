@@ -1,7 +1,7 @@
 """What a test that found little could have found."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -24,13 +24,14 @@ def sensitivity_of(results: Results, cell: pd.Series) -> Sensitivity:
     """`results` are labelled, and `cell` is a row of their summary."""
     runs = matching(results.runs, cell)
     own = runs[runs["attack"] == cell["attack"]]
-    sizes = [int(own[name].min()) for name in ("scored_members", "scored_non_members")]
+    members, others = (int(own[name].min()) for name in ("scored_members", "scored_non_members"))
     splits, planted = (
         max(int(cell["splits"]), 1),
         matching(results.tables.get("planted"), cell, VIEW[:-1]),
     )
-    least: Any = least_auc(*sizes, splits, cell.get("auc_std", math.nan)), least_tpr(*sizes, splits)
-    return Sensitivity(*sizes, *least, highest(planted) if len(planted) else None)
+    auc = least_auc(members, others, splits, cell.get("auc_std", math.nan))
+    tpr = least_tpr(members, others, splits)
+    return Sensitivity(members, others, auc, tpr, highest(planted) if len(planted) else None)
 
 
 def could_have_found(found: Sensitivity) -> str:

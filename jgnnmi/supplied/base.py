@@ -87,7 +87,7 @@ class Supplied:
 
     def _checked(self, function: Any) -> Any:
         """A function of arrays gets one array for the edges, and `edge_weight` comes first."""
-        names = getattr(self._holder.data, "keys", tuple)()
+        names: Any = getattr(self._holder.data, "keys", tuple)()
         if {"edge_weight", "edge_attr"} <= {*names} and parameter_among(function, ["edge_attr"]):
             raise InputError(
                 "the data has both edge_weight and edge_attr, and a function of arrays gets only "

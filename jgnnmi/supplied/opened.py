@@ -2,11 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jgnnmi.adapters.hetero import HeteroEdges, HeteroNodes, member_type
 from jgnnmi.adapters.holders import EdgesHolder, GraphsHolder, Holder
-from jgnnmi.data.graph import Graph
 from jgnnmi.data.libraries import is_graph_list, is_hetero, is_pyg_data
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.members import member_mask
@@ -14,6 +11,7 @@ from jgnnmi.errors import InputError
 from jgnnmi.supplied.members import graph_of_data
 from jgnnmi.tasks import LinkPrediction, NodeClassification, Task
 from jgnnmi.tasks.node_classification import OneKindOfNode
+from jgnnmi.tasks.protocol import anonymous_examples
 from jgnnmi.tasks.registry import unchecked_task
 
 
@@ -58,7 +56,7 @@ def _hetero(
         links = LinkPrediction(HeteroEdges.graph_of(data, kind))
         return Opened(links, HeteroEdges(data, kind, links.pairs), members, validation)
     holder = HeteroNodes(data, kind)
-    own = Graph(features=np.ones((holder.count, 1)), labels=np.zeros(holder.count), edges=[])
+    own = anonymous_examples(None, holder.count)
     masks = (
         None if part is None else holder.padded(member_mask(own, part, order.rows, order.encoding))
         for part in (members, validation)

@@ -1,5 +1,6 @@
 """Any model under audit, by one number for each example."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def opened_scores(
         )
     if not np.isfinite(every := np.append(values, others)).all():
         raise InputError("every score must be a finite number")
-    task = Scores(anonymous_examples(None, len(values), ids=ids), np.sort(every))
+    examples = dataclasses.replace(anonymous_examples(None, len(values), ids=ids), name="scores")
+    task = Scores(examples, np.sort(every))
     return Opened(task, Holder(None), members, None), values[:, None]
 
 

@@ -1,5 +1,7 @@
 """What all tasks on nodes share."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from jgnnmi.splits.split import (
@@ -18,7 +20,7 @@ class NodeTask(RowTask):
     """A task whose examples are the graph's nodes, each with a label."""
 
     title = "a task on nodes"
-    edge_access = EDGE_ACCESS
+    edge_access: ClassVar[tuple[str, ...]] = EDGE_ACCESS
 
     def restrict(
         self, split: Split, setting: str, validation: np.ndarray | None = None

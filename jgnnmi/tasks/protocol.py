@@ -263,6 +263,6 @@ def anonymous_examples(
 ) -> Graph:
     """Examples of one class, without features or neighbours, under the name of a graph."""
     labels = np.zeros(count) if unscored is None else np.where(unscored, UNLABELLED, 0)
-    names: Any = {"name": like.name, "synthetic": like.synthetic} if like else {"name": "scores"}
+    names: Any = {"name": like.name, "synthetic": like.synthetic} if like else {"name": "the data"}
     blank, edges = np.ones((count, 1)), np.empty((0, 2), int)
     return Graph(features=blank, labels=labels, edges=edges, ids=ids, **names)

@@ -125,7 +125,7 @@ def test_the_command_line_finds_real_deletions_that_were_not_made(tmp_path):
         f"--{file.partition('.')[0]}={tmp_path / file}"
         for file in ("logits.npy", "members.npy", "deleted.txt", "out")
     ]
-    flags += "--demo_nodes=600 --demo_classes=3 --demo_features=200 --unlearning=none".split()
+    flags += ["--demo_nodes=600", "--demo_classes=3", "--demo_features=200", "--unlearning=none"]
     assert (
         main(["deletion", *flags, "--shadows=4", "--epochs=30", "--max_auc=0.6", "--noreport"]) == 1
     )

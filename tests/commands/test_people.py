@@ -20,7 +20,7 @@ def test_an_unusual_non_member_is_at_more_risk_than_the_mean(medium, tmp_path):
     assert people["member"].to_dict() == {"2": True, "401": False}
     assert people["auc_low"]["401"] > 0.9 > groups["auc_high"][0]
     assert groups["people"].tolist() == [300, 10] and groups["auc"][1] > groups["auc"][0]
-    assert not results.passed and "The person 401 outscores" in first_finding(tmp_path)[1]
+    assert not results.passed and "the person 401 outscores" in first_finding(tmp_path)[1]
     best = results.tables["attacks"].set_index("attack")["auc"][people["attack"].iloc[0]]
     assert groups["auc"][0] == pytest.approx(best, abs=0.02)
 

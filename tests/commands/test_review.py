@@ -103,6 +103,7 @@ def test_no_byte_of_a_review_tells_of_anyone(folders, secret, tmp_path):
     assert [test["unlearning"]["way"] for test in deletion["tests"]] == ["own", "retrain"]
     assert attribute["tests"][0]["attribute"] == "town"
     assert sum(attribute["tests"][0]["sample"][side] for side in ("members", "non_members")) == 597
+    assert "seed" not in deletion["repeat"]["flags"]
     assert people["gates"] == []  # one person's verdict is a figure about them
 
 

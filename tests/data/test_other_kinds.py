@@ -71,9 +71,11 @@ def test_ids_may_overlap_and_a_repeat_has_its_first_time(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "Ratings\r\n\r\nMovie ID;USER_ID;When\r\n1;1;02.01.2024\r\n\r\n10;1;01.01.2024\r\n1;2;01.02.2024\r\n",
+        "Ratings\r\n\r\nMovie ID;USER_ID;When\r\n1;1;02.01.2024\r\n\r\n"
+        "10;1;01.01.2024\r\n1;2;01.02.2024\r\n",
         "userId\titemId\twhen\n1.0\t1\t1700000002\n1\t10\t1700000001\n2\t1\t1700000003\n",
-        "user,item,when\n1,1,2024-01-01 10:00:02\n1,10,2024-01-01 10:00:01\n2,1,2024-01-01 10:00:03\n",
+        "user,item,when\n1,1,2024-01-01 10:00:02\n1,10,2024-01-01 10:00:01\n"
+        "2,1,2024-01-01 10:00:03\n",
     ],
 )
 def test_a_table_as_people_save_it_is_the_same(tmp_path, text):
