@@ -36,6 +36,12 @@ _FIGURES = ("test_acc", "auc", "mean")
 @functools.cache
 def _graph(kind: str) -> jgnnmi.Graph:
     """An accelerator multiplies all of `dense` as dense matrices, and none of `sparse`."""
+    if kind == "graphs":
+        rows, starts = _graph("dense"), np.arange(0, 600, 2)
+        parts = {"edges": np.c_[starts, starts + 1], "graph_of_node": np.arange(600) // 2}
+        return jgnnmi.GraphSet.of(
+            features=rows.features[parts["graph_of_node"]], labels=rows.labels, **parts
+        )
     if kind == "sparse":
         graph = jgnnmi.generate(jgnnmi.DemoConfig(nodes=1200, classes=3, mean_degree=2))
         words = 300 * graph.labels + np.random.default_rng(0).integers(300, size=1200)
@@ -76,11 +82,14 @@ _SHORT = {
     "label_only": LabelOnlyAttack(queries=16),
     "averaged": AveragedAttack(repeats=2),
 }
-# `guided` has a case of its own. The other two differ from another only on the host.
-_ELSEWHERE = ("guided", "stand_in", "gbase_informed")
+# `guided` has a case of its own. The others differ from another only on the host.
+_ELSEWHERE = ("guided", "stand_in", "gbase_informed", "popularity", "size")
 _ATTACKS = [_SHORT.get(name, name) for name in (*ATTACKS, "blind") if name not in _ELSEWHERE]
 CASES: dict[str, Callable[[], Figures]] = {
     **{name: functools.partial(_study, "dense", models=name) for name in METHODS},
+    "gin": functools.partial(_study, "graphs", models="gin"),
+    "lightgcn": functools.partial(_study, "dense", models="lightgcn", task="link_prediction"),
+    "link encoder": functools.partial(_study, "dense", task="link_prediction"),
     **{
         f"{name}, sparse": functools.partial(_study, "sparse", models=name)
         for name in ("gcn", "sage", "gat", "gap_edp")

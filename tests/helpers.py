@@ -16,6 +16,7 @@ from jgnnmi.methods import Fitted, Method
 from jgnnmi.methods.registry import METHODS, with_settings
 from jgnnmi.privacy import NoisySum
 from jgnnmi.report.verdict import membership_in_short
+from jgnnmi.tasks import NodeClassification
 
 SMALL = ["--demo_nodes=200", "--demo_classes=3", "--demo_features=60"]  # the fixture `small`
 MEMBERS = np.arange(200) % 2 == 0
@@ -44,6 +45,9 @@ class NoisyCentroids(Method):
 
     def rows(self, inputs):
         return inputs.mechanisms["sums"](inputs.secret_key, inputs.graph.nodes, inputs.graph).sum(0)
+
+
+NODE_METHODS = [name for name, each in METHODS.items() if each.needs_task is NodeClassification]
 
 
 def build_method(name, classes, settings):

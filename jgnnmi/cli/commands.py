@@ -233,7 +233,7 @@ _COMMANDS = (
         "train a grid of targets, attack them, and report",
         StudyConfig,
         _on_graph(study),
-        f"{_GRAPH_FLAGS} task models defences epsilons attacks samplers splits max_auc dry_run out",
+        f"{_GRAPH_FLAGS} task models defences epsilons attacks splits max_auc dry_run out",
         {**ANY_TASK, **_HARDWARE},
     ),
     _writing(

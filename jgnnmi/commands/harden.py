@@ -12,6 +12,7 @@ import pandas as pd
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.adapters.pyg_model import takes_one_argument
 from jgnnmi.attacks.protocol import QUERIES, WEIGHTS
+from jgnnmi.commands.own_study import OneModel, audit_config
 from jgnnmi.commands.study import StudyConfig, plan_study
 from jgnnmi.data.graph import Graph, is_path
 from jgnnmi.defences.protocol import Combined, of_answers
@@ -24,7 +25,6 @@ from jgnnmi.engine.configs import (
     Grid,
     Shadowing,
     executed_as_configured,
-    train_fraction,
 )
 from jgnnmi.engine.driver import Plan
 from jgnnmi.engine.dry_run import Need, dry_run
@@ -65,8 +65,7 @@ from jgnnmi.results.files import write_atomically
 from jgnnmi.results.run_lock import flag_lines
 from jgnnmi.results.tables import RECOMMENDED, Results
 from jgnnmi.splits.registry import SAMPLERS
-from jgnnmi.splits.split import EDGE_ACCESS, SETTINGS
-from jgnnmi.supplied.config import AuditConfig, MemberType
+from jgnnmi.splits.split import EDGE_ACCESS
 from jgnnmi.tasks import Classification, NodeClassification, Task
 from jgnnmi.tasks.registry import task_facts
 from jgnnmi.training.hosts import is_writer, require_one_host
@@ -80,7 +79,7 @@ def _private_models(name: str, given: Any) -> tuple[Choice, ...]:
     return () if given in ((), [], "", NONE) else METHODS.parse(name, given)
 
 
-class HardenConfig(Shadowing, MemberType, Grid):
+class HardenConfig(Shadowing, OneModel, Grid):
     """One model, how it is sampled and queried, and what the search may spend.
 
     `defences` replaces the usual candidates, and `epsilons` those of the private ones.
@@ -118,14 +117,6 @@ class HardenConfig(Shadowing, MemberType, Grid):
         f"{', '.join(PRIVATE_MODELS)}; for a training function of your own, none)",
     )
     samplers: Choice = option("random", SAMPLERS.parse_one, "the one sampler of the members")
-    train_fractions: float | None = option(
-        None, train_fraction, "the one share that are members (default: that of yours, or 0.5)"
-    )
-    setting: str | None = option(
-        None,
-        one_of("setting", SETTINGS),
-        "inductive or transductive (default: inductive, but for a Data with a mask)",
-    )
     edge_access: str | None = option(
         None,
         one_of("edge access", EDGE_ACCESS),
@@ -178,8 +169,7 @@ def harden(
     """
     require_one_host("harden")
     config, notes = config or HardenConfig(), Notes()
-    shared = ("seed", "edge_access", "task", "member_type")
-    known = AuditConfig(**{name: getattr(config, name) for name in shared})
+    known = audit_config(config, edge_access=config.edge_access, setting=None)
     subject = subject_of(graph, members, model, train, call, validation, known, notes)
     task, config = subject.task, _settled(config, subject)
     has_classes = isinstance(task, Classification)

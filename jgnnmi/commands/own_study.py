@@ -1,4 +1,4 @@
-"""What `deletion`, `attributes` and `people` share: one model, ours or a user's, and its study."""
+"""What the commands share that take one model, ours or a user's: its config and its study."""
 
 import os
 from collections.abc import Callable, Mapping

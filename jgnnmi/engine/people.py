@@ -14,20 +14,10 @@ from jgnnmi.engine.progress import NewBar
 from jgnnmi.engine.targets import Target
 from jgnnmi.metrics.intervals import student_estimate, wilson_interval
 from jgnnmi.results.pieces import Piece
-from jgnnmi.results.tables import strongest_of
+from jgnnmi.results.tables import CELL, strongest_of
 from jgnnmi.tasks import Owners
 
 _FEWEST_WORST, _WORST_SHARE = 10, 0.01
-_NAMES = [
-    "dataset",
-    "setting",
-    "train_fraction",
-    "sampler",
-    "model",
-    "epsilon",
-    "variant",
-    "edge_access",
-]
 _FACTS = ["test_acc", "utility", "majority_acc", "balanced_acc", "target_at_chance", "synthetic"]
 
 
@@ -68,7 +58,11 @@ class People:
         # By training, figure and person; NaN where the person was no member.
         found = np.reshape(by_attack[best["attack"]], (-1, 2, len(self.everyone.ids)))
         rows = [
-            {**best[_NAMES], "person": str(self.everyone.ids[at]), "attack": best["attack"]}
+            {
+                **best[list(CELL[:-1])],
+                "person": str(self.everyone.ids[at]),
+                "attack": best["attack"],
+            }
             | ({} if self.members is None else {"member": bool(self.members[at])})
             | _estimates(found[:, :, at], is_one_example=self.everyone.examples[[at]].nnz == 1)
             | {"tpr_at_1pct_resolved": best["tpr_at_1pct_resolved"], "diverged": best["diverged"]}

@@ -70,7 +70,8 @@ def folder_facts(results: Results, manifest: Mapping[str, Any]) -> Facts:
     results, command, run = labelled(results), manifest["command"], manifest.get("run", {})
     tests = list(_TESTS.get(command, lambda *_: iter(()))(results, run))
     flags = {name: ours(run[name]) for name in (*_FLAGS.split(), *sorted(_SETTINGS)) if name in run}
-    flags |= {"attribute": test["attribute"] for test in tests if "attribute" in test}
+    if command == "attributes" and tests:
+        flags["attribute"] = tests[0]["attribute"]
     version = re.fullmatch(r"[\w.+]{1,20}", str(manifest["versions"]["jgnnmi"]))
     return {
         "command": command if command in _COMMANDS else _OWN,

@@ -10,7 +10,7 @@ from jgnnmi.adapters.holders import Holder
 from jgnnmi.data.arrays import as_numbers, is_array_file
 from jgnnmi.data.graph import is_path
 from jgnnmi.data.notes import LoadingNotes
-from jgnnmi.data.tables.node_table import ID_NAMES, read_ids
+from jgnnmi.data.tables.node_table import ID_NAMES, TOTAL, read_ids
 from jgnnmi.data.tables.table import Table, looks_numeric, plain
 from jgnnmi.errors import InputError
 from jgnnmi.supplied.base import Supplied
@@ -76,9 +76,12 @@ def _ids_and_values(given: Any, encoding: str | None) -> tuple[np.ndarray | None
     ids = table.named(ID_NAMES) or others
     if len(found) != 1 or len(ids) > 1 or not len(table.frame):
         raise table.unclear("give a row for each example, and head two columns id and score")
-    codes, texts = table.distinct(found[0])
-    # Not through float32, which would merge the scores that matter most, the highest.
-    values = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)[codes]
+    values = table.exact_numbers(found[0])
     if not np.isfinite(values).all():
         raise table.fault(~np.isfinite(values), "the score is no finite number")
-    return read_ids(table, ids[0]).to_numpy() if ids else None, values
+    if not ids:
+        return None, values
+    names = read_ids(table, ids[0])
+    if TOTAL.fullmatch(names[-1]):
+        raise table.fault(len(names) - 1, f"{names[-1]!r} looks like a row of totals; delete it")
+    return names.to_numpy(), values

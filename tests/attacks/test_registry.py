@@ -34,7 +34,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(no better than guessing|its o
 
 # test_strong_attacks.py, test_stand_in.py and test_weights.py have such tests for these.
 SLOW = ("gbase_informed", "guided", "label_only", "averaged", "strongest", "stand_in", "weights")
-QUICK = [name for name in ATTACKS if name not in SLOW]
+QUICK = [name for name in ATTACKS if name not in (*SLOW, "popularity", "size")]  # see tests/tasks
 BRIEF = [GuidedAttack(rounds=2), LabelOnlyAttack(queries=8), AveragedAttack(repeats=1)]
 
 

@@ -100,3 +100,13 @@ def test_verify():
     (row,) = summary_of("verify", *flags).itertuples()
     assert row.verdict == "no violation found"
     assert row.epsilon_lower > 1
+
+
+def test_deletion_and_attributes_and_people_and_review(tmp_path):
+    ways = summary_of("deletion", *TINY, "--unlearning=fine_tune", "--splits=1", "--shadows=4")
+    assert list(ways["unlearning"].unique()) == ["fine_tune", "retrain"]
+    assert summary_of("attributes", *TINY, "--attribute=0", "--splits=2")["leak"].notna().all()
+    people = summary_of("people", *TINY, "--ids=3,4", "--splits=4", "--shadows=4")
+    assert people["person"].tolist() == [3, 4]
+    printed_by("review", "--results=deletion,attributes,people", "--out=review")
+    assert len(json.loads((tmp_path / "review/review.json").read_text())["folders"]) == 3

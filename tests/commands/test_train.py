@@ -12,6 +12,7 @@ import pytest
 import safetensors.numpy
 from helpers import (
     MEMBERS,
+    NODE_METHODS,
     SMALL,
     private_file,
 )
@@ -19,7 +20,6 @@ from helpers import (
 import jgnnmi
 from jgnnmi import InputError, PredictConfig, TrainConfig
 from jgnnmi.cli.main import main
-from jgnnmi.methods.registry import METHODS
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.holdout import holdout_split
 
@@ -45,7 +45,7 @@ def predict(graph, model, **settings):
 
 def test_methods_predict_the_same_in_a_new_process(small, tmp_path):
     # test_stored.py opens saved votes and ProGAP.
-    models = [name for name in METHODS if not name.startswith(("votes", "progap"))]
+    models = [name for name in NODE_METHODS if not name.startswith(("votes", "progap"))]
     summary = train(small, tmp_path / "out", models=models, heads=2).summary
     flags = [*SMALL, "--noreport", "--kernels=off"]
     program = f"""

@@ -77,3 +77,12 @@ def test_bad_scores_are_refused(scores, shadows, message):
     given = {} if shadows is None else {"shadow_scores": shadows, "shadow_members": members[1:5]}
     with pytest.raises(jgnnmi.InputError, match=message):
         jgnnmi.audit_scores(members[0], scores, **given)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"), [("Total,1.5", "row of totals"), ('c,"1,234"', "no finite number")]
+)
+def test_a_doubtful_row_of_scores_is_refused(tmp_path, last, message):
+    (tmp_path / "scores.csv").write_text(f"id,score\na,0.5\nb,1\n{last}\n")
+    with pytest.raises(jgnnmi.InputError, match=message):
+        jgnnmi.audit_scores(["a"], tmp_path / "scores.csv")

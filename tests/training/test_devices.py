@@ -12,18 +12,19 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import build_method
+from helpers import NODE_METHODS, build_method
 
 from jgnnmi.attacks.mlp import MLPAttack, host_batches
 from jgnnmi.cli.main import main
+from jgnnmi.commands.study import plan_study
 from jgnnmi.devices import as_accelerator
-from jgnnmi.methods.registry import METHODS
 from jgnnmi.methods.trained_model import Querier
 from jgnnmi.methods.training_jobs import Request, largest_sizes, training_jobs
 from jgnnmi.privacy.budget import Budget
 from jgnnmi.seeds import Randomness, Secret
 from jgnnmi.splits import QueryGraph
 from jgnnmi.tasks.protocol import TrainingData
+from jgnnmi.tasks.registry import as_task
 
 # Three splits divide evenly over neither four devices nor two.
 STUDY = ["study", "--demo_nodes=200", "--demo_classes=3", "--demo_features=60", "--hidden=8"]
@@ -163,7 +164,18 @@ def lower_for_accelerators(run, inputs, shared):
     )
 
 
-@pytest.mark.parametrize("model", METHODS)
+@pytest.mark.parametrize("model", ["gin", "lightgcn", "gat"])
+@as_accelerator(2**30)
+def test_the_other_tasks_trainings_lower_for_cuda_and_tpu(small, model):
+    parts = {"features": small.features, "edges": [[0, 1]], "graph_of_node": np.arange(200) // 2}
+    graphs = jgnnmi.GraphSet.of(**parts, labels=np.arange(100) % 2)
+    task = as_task(graphs, None) if model == "gin" else as_task(small, "link_prediction")
+    plan = plan_study(task, jgnnmi.StudyConfig(models=model, splits=1, attacks="loss"))
+    (fit,) = plan.trainer._jobs(plan.targets, None)
+    assert lower_for_accelerators(fit.run, fit.inputs, fit.shared).weights["params"]
+
+
+@pytest.mark.parametrize("model", NODE_METHODS)
 @as_accelerator(2**30)
 def test_training_and_prediction_lower_for_cuda_and_tpu(small, model):
     trained = np.arange(200) < 150

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 
 from jgnnmi.data.graph import whole_numbers
@@ -65,10 +64,7 @@ def _numbers(path: Path) -> np.ndarray:
         return not any(map(looks_numeric, cells))
 
     table = Table.read(path, "numbers", is_header, LoadingNotes())
-    found = np.empty(table.frame.shape)
-    for column in table.columns:
-        codes, texts = table.distinct(column)
-        found[:, column] = pd.to_numeric(texts, errors="coerce").to_numpy(float)[codes]
+    found = np.column_stack(list(map(table.exact_numbers, table.columns)))
     if (wrong := ~np.isfinite(found).all(axis=1)).any():
         raise table.fault(wrong, "a cell is empty, or no number")
     return found

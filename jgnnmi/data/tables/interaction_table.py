@@ -122,7 +122,7 @@ def _times(table: Table, config: InteractionConfig) -> np.ndarray:
     codes, texts = table.distinct(column)
     if (empty := texts.str.lower().isin(MISSING)[codes]).any():
         raise table.fault(empty, f"{table.name(column)} is empty")
-    times = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)[codes]
+    times = table.exact_numbers(column)
     if np.isnan(times).any() and (dates := days_of(table, column, config.date_order, None, float)):
         return dates.days
     if (wrong := ~np.isfinite(times)).any():

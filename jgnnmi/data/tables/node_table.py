@@ -37,7 +37,7 @@ _MAY_MEAN_NONE |= {"undefined", "unassigned", "unspecified", "notavailable", "ni
 _MAY_MEAN_NONE |= {"\\n", "--", "."}  # MySQL writes \N, and SAS and Stata a dot
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _ROW_NUMBER = re.compile(r"(?i)(.*[\s_.-])?(index|idx)|unnamed: \d+|")
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")
+TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|gesamt|average|mean)\W*")
 _FEW_CLASSES = 3
 SAMPLED_COLUMNS = 50
 SPELLINGS = ("merge", "apart")
@@ -219,7 +219,7 @@ def check_rows_are_nodes(table: Table, ids: pd.Index, pairs: np.ndarray) -> None
             place, f"{ids[place]!r} {looks}; delete it or, if it is a node, give --keep_all_nodes"
         )
 
-    totals = [at for at in np.flatnonzero(alone).tolist() if _TOTAL.fullmatch(ids[at])]
+    totals = [at for at in np.flatnonzero(alone).tolist() if TOTAL.fullmatch(ids[at])]
     ends_in_word = len(ids) > 2 and alone[-1] and not looks_numeric(ids[-1])
     if table.separator and ends_in_word and ids[:-1].str.isdecimal().all():
         totals.append(-1)

@@ -327,6 +327,13 @@ class Table:
             raise doubt
         return values
 
+    def exact_numbers(self, column: int) -> np.ndarray:
+        """One column in 64 bits, where order matters, with NaN for whatever is no number."""
+        codes, texts = self.distinct(column)
+        if not texts.str.contains(".", regex=False).any():
+            texts = texts.str.replace(",", ".")
+        return pd.to_numeric(texts, errors="coerce").to_numpy(float)[codes]
+
     def _parsed(self, column: int, marks: dict[str, InputError | None]) -> np.ndarray:
         """Parses a column of text, with NaN for a missing number and infinity for any other word.
 
