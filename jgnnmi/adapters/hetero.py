@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from jgnnmi.adapters.holders import EdgesHolder, Holder
-from jgnnmi.adapters.pyg_data import MASKS, hide_labels, with_training_nodes
+from jgnnmi.adapters.pyg_data import MASKS, hide_labels, in_layout_of, with_training_nodes
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.adapters.user_functions import Origin
 from jgnnmi.data.arrays import from_tensor
@@ -102,8 +102,10 @@ class HeteroNodes(_Hetero):
         kept, own = origin.nodes[edges].T, origin.nodes[origin.nodes < self.count]
         masks = {t: _among(self._pairs(t), kept, self._total) for t in self.data.edge_types}
         data = self.data.edge_subgraph(masks).subgraph({self.kind: torch.as_tensor(own)}).clone()
-        if "x" in (store := data[self.kind]) and store.x.layout == torch.strided:
-            store.x = torch.as_tensor(features[: len(own)]).to(store.x)
+        if "x" in (store := data[self.kind]):
+            store.x = in_layout_of(
+                store.x, torch.as_tensor(features[: len(own)], dtype=store.x.dtype)
+            )
         return data
 
     def taught(self, nodes: np.ndarray, labels: Any, validation: Any) -> Holder:
@@ -137,7 +139,7 @@ class HeteroNodes(_Hetero):
 class HeteroEdges(_Hetero, EdgesHolder):
     """The graph has the edges of type `kind` alone. Every training gets all other types whole.
 
-    A type that holds the same edges reversed is cut with it.
+    A type that mostly holds the same edges reversed is cut with it.
     """
 
     def __init__(self, data: Any, kind: tuple[str, str, str], pairs: np.ndarray) -> None:
@@ -150,7 +152,9 @@ class HeteroEdges(_Hetero, EdgesHolder):
         if kind[0] != kind[2]:
             return interactions_of(_edges_of(data, kind), range(sources), range(targets))
         blank = np.ones((sources, 1))
-        return Graph(features=blank, labels=np.zeros(sources), edges=_edges_of(data, kind))
+        return Graph(
+            features=blank, labels=np.zeros(sources), edges=_edges_of(data, kind), directed=True
+        )
 
     @property
     def offsets(self) -> np.ndarray:
@@ -174,8 +178,9 @@ class HeteroEdges(_Hetero, EdgesHolder):
                 masks[kind] = _among(own, edges.T, total)
             elif kind[::-2] == self.kind[::2]:
                 pairs = _edges_of(self.data, kind)[:, ::-1] + self.offsets
-                is_reverse = kind[1] == f"rev_{self.kind[1]}" or _among(pairs, own, total).all()
-                masks |= {kind: _among(pairs, edges.T, total)} if is_reverse else {}
+                mirrors = _among(pairs, own, total)
+                if kind[1] == f"rev_{self.kind[1]}" or 2 * mirrors.sum() > len(mirrors):
+                    masks[kind] = ~mirrors | _among(pairs, edges.T, total)
         return self.data.edge_subgraph(masks).clone()
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -11,6 +12,8 @@ from jgnnmi.adapters.pyg_data import MASKS, data_like, hide_labels, with_trainin
 from jgnnmi.adapters.pyg_forward import Call, class_scores, plain_call
 from jgnnmi.adapters.user_functions import Origin
 from jgnnmi.data.libraries import graph_list
+
+_OF_A_SPLIT = re.compile("edge_label|(pos|neg)_edge")
 
 
 class Holder:
@@ -90,9 +93,14 @@ class EdgesHolder(Holder):
 
     def __init__(self, data: Any, pairs: np.ndarray) -> None:
         self.data, self._pairs = copy.copy(data), pairs
-        for name in ("edge_label", "edge_label_index"):  # they would be another split's
-            if name in self._store(self.data):
-                del self._store(self.data)[name]
+        # What holds the audited model's own split must not reach a shadow.
+        store = self._store(self.data)
+        self._removed = set(filter(_OF_A_SPLIT.search, store.keys()))
+        for name in self._removed:
+            del store[name]
+        for name in set(MASKS) & set(store.keys()):
+            if store[name].shape == store.edge_index.shape[1:]:
+                store[name] = store[name].new_full(store[name].shape, name == MASKS[0])
 
     def asked(self, features: np.ndarray, edges: np.ndarray, origin: Origin) -> Any:
         return self._labelled(self._with_edges(features, edges, origin), self._pairs)
@@ -103,9 +111,12 @@ class EdgesHolder(Holder):
     def for_training(self, features: np.ndarray, edges: np.ndarray, origin: Origin) -> Any:
         import torch
 
-        pairs = np.unique(np.sort(edges.T, axis=1), axis=0)
+        pairs = edges.T[np.unique(np.sort(edges.T, axis=1), axis=0, return_index=True)[1]]
         data = self._labelled(self._with_edges(features, edges, origin), pairs)
-        self._store(data).edge_label = torch.ones(len(pairs))
+        store = self._store(data)
+        store.edge_label = torch.ones(len(pairs))
+        for name in self._removed & {"pos_edge_label_index", "pos_edge_label"}:
+            store[name] = store[name.removeprefix("pos_")]
         return data
 
     def outputs(self, answer: Any, rows: int, widths: Collection[int]) -> Any:

@@ -25,7 +25,7 @@ def data_like(like: Any, features: np.ndarray, edges: np.ndarray, origin: Origin
     data = copy.copy(like)
     for name, value in like.to_dict().items():
         if name == "x":
-            data.x = _in_layout_of(value, torch.as_tensor(features, dtype=value.dtype))
+            data.x = in_layout_of(value, torch.as_tensor(features, dtype=value.dtype))
         elif name == "edge_index":
             data.edge_index = torch.as_tensor(edges, dtype=value.dtype, device=value.device)
         elif name == "num_nodes":
@@ -46,12 +46,13 @@ def with_training_nodes(like: Any, nodes: np.ndarray, labels: Any, validation: A
     import torch
 
     data = copy.copy(like)
-    data.y = like.y.clone()
+    has_room_for_nan = like.y.is_floating_point() or not _are_values(labels)
+    data.y = like.y.clone() if has_room_for_nan else like.y.float()
     train, held_out = np.zeros((2, like.num_nodes), bool)
     for mask, own in ((train, labels), (held_out, validation)):
         mask[nodes] = ~np.isnan(own) if _are_values(own) else own.reshape(len(own), -1)[:, 0] >= 0
     known = train | held_out
-    given = torch.as_tensor(np.fmax(labels, validation)[known[nodes]]).to(like.y)
+    given = torch.as_tensor(np.fmax(labels, validation)[known[nodes]]).to(data.y)
     data.y[torch.as_tensor(known)] = given.reshape(-1, *like.y.shape[1:])
     for name, mask in zip(MASKS, (train, held_out, ~known), strict=True):
         data[name] = torch.as_tensor(mask, device=like.y.device)
@@ -79,7 +80,7 @@ def _taken(value: Any, places: np.ndarray, axis: int) -> Any:
     if isinstance(value, np.ndarray):
         return value.take(places, axis)
     if value.layout != torch.strided:
-        return _in_layout_of(value, _taken(value.to_dense(), places, axis))
+        return in_layout_of(value, _taken(value.to_dense(), places, axis))
     index = torch.as_tensor(places, dtype=torch.long, device=value.device)
     taken = value.detach().index_select(axis, index.clamp(min=0))
     taken.movedim(axis, 0)[index < 0] = int(value.is_floating_point())
@@ -100,9 +101,9 @@ def _adjacency_among(matrix: Any, nodes: np.ndarray, edges: np.ndarray) -> Any:
     part = torch.sparse_coo_tensor(
         ends, entries, (len(nodes), len(nodes)), dtype=matrix.dtype, check_invariants=True
     )
-    return _in_layout_of(matrix, part.coalesce())
+    return in_layout_of(matrix, part.coalesce())
 
 
-def _in_layout_of(like: Any, tensor: Any) -> Any:
+def in_layout_of(like: Any, tensor: Any) -> Any:
     tensor = tensor.to(like.device)
     return tensor if tensor.layout == like.layout else tensor.to_sparse(layout=like.layout)

@@ -201,7 +201,7 @@ def _review(given: Given) -> int:
     if not (out := _Handed(**given[_Handed]).out):
         raise InputError("review needs --out, a new folder for what may be handed over")
     results = review(ReviewConfig(**given[ReviewConfig]), out=out)
-    print(f"The review is {Path(out, PAGE)}" + ("" if results.passed else "; a gate in it failed"))
+    print(f"The review is {Path(out, PAGE)}" + ("" if results.passed else "; a gate failed"))
     return int(not results.passed)
 
 

@@ -4,10 +4,14 @@ import dataclasses
 import os
 from typing import Any
 
+import numpy as np
+
 from jgnnmi.adapters.pyg_forward import Call
+from jgnnmi.adapters.user_functions import are_alike
 from jgnnmi.attacks.attributes import Attribute, AttributeAttack
 from jgnnmi.commands.own_study import OneModel, audit_config, in_folder, study_config, subject_for
 from jgnnmi.commands.study import plan_study
+from jgnnmi.data.graph import as_dense
 from jgnnmi.engine.attribute_inference import AttributeInference
 from jgnnmi.engine.cells import Cell
 from jgnnmi.engine.configs import MOST_RUNS, Defending, OwnCode, Privacy, executed_as_configured
@@ -95,7 +99,7 @@ def infer_attributes(
     limits = {"leak": config.max_leak, "auc": config.max_auc}
     plan = dataclasses.replace(
         plan,
-        measurement=AttributeInference(task, attribute, attack),
+        measurement=AttributeInference(task, attribute, attack, plan.notes),
         limits={figure: limit for figure, limit in limits.items() if limit is not None},
     )
     given = {"members": members, "model": model, "answers": answers}
@@ -109,6 +113,12 @@ def _of_supplied(supplied: Supplied) -> Plan:
         raise InputError(
             "the attack asks the model about each value, so saved outputs will not do; give a "
             "function, a module or a saved model"
+        )
+    features = np.roll(as_dense(supplied.task.graph.features), 1, axis=0)
+    (others,) = supplied.outputs.ask([dataclasses.replace(supplied.query, features=features)])
+    if are_alike(supplied.outputs.logits, others):
+        raise InputError(
+            "the model ignores the features that it is asked about; have it read those"
         )
     trainer, saved = Trainer(supplied.task, None), supplied.saved
     split, setting = (

@@ -125,9 +125,11 @@ def audit_scores(
     config = config or AuditConfig()
     if (shadow_scores is None) != (shadow_members is None):
         raise InputError("give shadow_scores and shadow_members together")
-    data, column = opened_scores(members, scores, shadow_scores, config.encoding)
+    data, column, shadows = opened_scores(
+        members, scores, shadow_scores, shadow_members, config.encoding
+    )
     supplied = SuppliedScores(data, column, config, None, Notes())
-    given = supplied.reader.given_shadows(shadow_scores, shadow_members, supplied.edge_access)
+    given = supplied.reader.given_shadows(*shadows, supplied.edge_access)
     files = {"members": members, "scores": scores}
     flags = _paths(files | {"shadow_scores": shadow_scores, "shadow_members": shadow_members})
     return _audited(supplied, given, None, None, out, progress, flags, own_code=False)

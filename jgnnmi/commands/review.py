@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from jgnnmi.engine.gates import gate_table
 from jgnnmi.errors import InputError
 from jgnnmi.methods.unlearning import RETRAIN
 from jgnnmi.options import option, path, several
-from jgnnmi.report.review_facts import folder_facts
+from jgnnmi.report.review_facts import folder_facts, gates_of
 from jgnnmi.report.review_page import page_of, review_of
 from jgnnmi.results.files import reading, write_atomically
 from jgnnmi.results.folder import load_results, read_manifest
@@ -29,7 +30,7 @@ class ReviewConfig(Gates):
 def review(config: ReviewConfig, *, out: str | os.PathLike[str]) -> Results:
     """Writes `review.html` and `review.json`, with no id, hash, note or figure for under ten.
 
-    `summary` has a row for each test, and `gates` one for each gate that the review shows.
+    `summary` has a row for each test, and `gates` one for each gate, even one that it withholds.
 
     Args:
         config: The folders.
@@ -49,15 +50,15 @@ def review(config: ReviewConfig, *, out: str | os.PathLike[str]) -> Results:
         raise InputError(
             f"{folder} holds other files, which must not be handed over; give a new one"
         )
-    facts, is_judged = [], False
+    facts, judged, is_judged = [], list[dict[str, Any]](), False
     for each in (Path(name).expanduser() for name in config.results):
         results, manifest = load_results(each), read_manifest(each)
         with reading(f"{each} for a review"):
             gates = _gates(results, manifest["command"], config)
             is_judged |= bool(gates)
-            facts.append(
-                folder_facts(Results({**results.tables, **gates}, results.notes), manifest)
-            )
+            results = Results({**results.tables, **gates}, results.notes)
+            facts.append(folder_facts(results, manifest))
+            judged += [{"run": len(facts)} | gate for gate in gates_of(results)]
     if config.limits() and not is_judged:
         raise InputError("a gate needs a folder of study, audit or deletion to judge")
     whole = review_of(facts)
@@ -70,11 +71,8 @@ def review(config: ReviewConfig, *, out: str | os.PathLike[str]) -> Results:
         for at, own in enumerate(facts, 1)
         for test in own["tests"]
     ]
-    gates_shown = [{"run": at} | gate for at, own in enumerate(facts, 1) for gate in own["gates"]]
-    return Results(
-        {"summary": pd.DataFrame(tests)}
-        | ({"gates": pd.DataFrame(gates_shown)} if gates_shown else {})
-    )
+    verdicts = {"gates": pd.DataFrame(judged)} if judged else {}
+    return Results({"summary": pd.DataFrame(tests)} | verdicts)
 
 
 def _gates(results: Results, command: str, config: ReviewConfig) -> dict[str, pd.DataFrame]:

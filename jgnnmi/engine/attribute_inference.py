@@ -10,6 +10,7 @@ import pandas as pd
 
 from jgnnmi.attacks.attributes import Attribute, AttributeAttack
 from jgnnmi.attacks.protocol import Outputs
+from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
 from jgnnmi.engine.targets import Target, answer
 from jgnnmi.errors import InputError
@@ -23,7 +24,7 @@ from jgnnmi.tasks import NodeTask
 
 _LIMITS = dict.fromkeys(("auc", "imputation_auc", "non_member_auc"), (0, 1))
 _LIMITS |= dict.fromkeys(("lead", "leak"), (-1, 1))
-_RESAMPLES = 200
+_RESAMPLES, _CERTAIN = 200, 0.99
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,10 +34,16 @@ class AttributeInference:
     task: NodeTask
     attribute: Attribute
     attack: AttributeAttack
+    notes: Notes
 
     def measure(
         self, models: Iterable[tuple[Target, Any]], new_bar: NewBar
     ) -> Iterator[tuple[Target, Piece]]:
+        if self.attribute.auc(self.attack.imputed, self.attribute.groups >= 0) > _CERTAIN:
+            self.notes.doubt(
+                "the other columns or the edges give the attribute away by themselves, so no leak "
+                "could show; one-hot columns need feature_names such as town=a and town=b"
+            )
         for target, model in models:
             outputs = target.supplied or answer(model, self.task.query(target.split, "all_edges"))
             row = {"dataset": self.task.graph.name, **target.names, "edge_access": "all_edges"}

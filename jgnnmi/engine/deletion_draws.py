@@ -53,6 +53,8 @@ def deletion_draws(
     """`deleted` is a number to draw; or the mask of a real deletion, which is the one split."""
     rng, labelled = seeded_rng(config.seed, "deletion"), examples.labels != UNLABELLED
     real = deleted if isinstance(deleted, np.ndarray) else np.zeros_like(labelled)
+    if isinstance(deleted, np.ndarray) and not real.any():
+        raise InputError("the list of the deleted is empty")
     if members is None:
         members = rng.permutation(len(labelled)) < fraction * len(labelled)
     kept = members & ~real

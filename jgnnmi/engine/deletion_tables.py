@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgnnmi.attacks.attributes import FEWEST_IN_A_GROUP
 from jgnnmi.engine.cells import Cell
 from jgnnmi.engine.driver import Plan
 from jgnnmi.engine.gates import gate_table
-from jgnnmi.methods.unlearning import RETRAIN
+from jgnnmi.methods.unlearning import MOST_IN_CONTROL, RETRAIN
 from jgnnmi.results.tables import Results, strongest_of
 
 OLDER, REMAINING = "older_model", "remaining"
 
-_KEPT = ("summary", "runs", "roc", "risk", "planted", "settings", "task")
-_MOST_IN_CONTROL = 0.53
+_KEPT = ("summary", "runs", "roc", "risk", "planted", "attacker", "settings", "task")
 _ENDS = ("", "_low", "_high")
 
 
@@ -24,7 +24,7 @@ def deletion_results(plan: Plan, found: Results, limits: Mapping[str, float]) ->
     """The older model is attacked apart. It knows the deleted examples, so no gate judges it."""
     ways = pd.DataFrame(_way(plan, cell, found.tables) for cell in plan.cells)
     control, notes = ways.iloc[-1], plan.notes
-    if control["auc_low"] > _MOST_IN_CONTROL and not control["is_real"]:
+    if control["auc_low"] > MOST_IN_CONTROL and not control["is_real"]:
         notes.doubt(
             "the deleted examples are found even after training anew, so a training carries "
             "something over from an earlier one, or reads more than it is given"
@@ -60,6 +60,10 @@ def _way(plan: Plan, cell: Cell, tables: Mapping[str, pd.DataFrame]) -> dict[str
     remaining = remaining[
         remaining["attack"].isin(["loss", "leave_one_out"]) & (remaining["unlearning"] == way)
     ]
+    measurement: Any = plan.measurement
+    others = plan.targets[0].split.members[measurement.keeping.canaries[REMAINING]]
+    if min(others.sum(), (~others).sum()) < FEWEST_IN_A_GROUP:
+        remaining = remaining[:0]
     return {
         **best.filter(["dataset", "model", "unlearning", "attack", "test_acc", "utility"]),
         **best.filter(regex="^(auc|tpr_at_1pct)(|_low|_high|_resolved)$"),

@@ -112,7 +112,10 @@ class Membership:
         cases = {target: case for target, case in self.cases.items() if not case.is_retraining}
         settings = dict.fromkeys(target.setting for target in cases)
         tables |= sampling_tables([c.draw for c in cases.values()], settings, self.edge_access)
-        return self._with_guarantees(tables, cases)
+        access = most_of(case.model_access for case in cases.values())
+        return self._with_guarantees(
+            tables | {"attacker": pd.DataFrame({"access": [access]})}, cases
+        )
 
     def _views(
         self, answers: Iterable[tuple[Target, Answers]], on_shadow: Advance

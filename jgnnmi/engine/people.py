@@ -69,7 +69,7 @@ class People:
             | {**best[_FACTS], "control": False}
             for at in self.asked
         ]
-        kept = {"attacks": tables["summary"], "runs": tables["runs"]}
+        kept = {"attacks": tables["summary"], **{k: tables[k] for k in ("runs", "attacker")}}
         return {"summary": pd.DataFrame(rows), "worst_off": self._worst_off(found), **kept}
 
     def _worst_off(self, found: np.ndarray) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from jgnnmi.methods.protocol import Fitted, Method, Query, Training
 from jgnnmi.training.optimizers import adam, descend
 
 NONE, FINE_TUNE, ASCENT, RETRAIN = WAYS = ("none", "fine_tune", "gradient_ascent", "retrain")
+MOST_IN_CONTROL = 0.53  # an AUC after `retrain` that is clearly over this shows a fault
 
 # From a trained model's weights, and the runs of what is kept and what is deleted, to new weights.
 Unlearn = Callable[[Any, Training, Training], Any]

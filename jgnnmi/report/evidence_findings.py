@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from jgnnmi.methods.unlearning import NONE, RETRAIN
+from jgnnmi.methods.unlearning import MOST_IN_CONTROL, NONE, RETRAIN
 from jgnnmi.report.selection import highest
 from jgnnmi.report.sensitivity import could_have_found, sensitivity_of
 from jgnnmi.report.terminal_tables import Tables
@@ -64,7 +64,8 @@ def deletion_findings(results: Results) -> Findings:
         text += f" After {' and '.join(worse)} they are clearly more exposed than {name}."
     elif len(ways) > 1 and pd.notna(usual["remaining_auc_high"]):
         text += f" No way leaves them clearly more exposed than {name}."
-    yield "The remaining members", text
+    if ways["remaining_auc"].notna().all():
+        yield "The remaining members", text
 
 
 def _of_way(results: Results, way: pd.Series, cell: pd.Series, is_control: bool) -> str:
@@ -78,6 +79,8 @@ def _of_way(results: Results, way: pd.Series, cell: pd.Series, is_control: bool)
     )
     figures = f"{way['attack']} has {auc_and_tpr(way)}. Its {utility}"
     figures += f", and it costs {way['cost']:.0%} of a training."
+    if is_control and 0.5 < way["auc_low"] <= MOST_IN_CONTROL:
+        return f"{name}: the best attack is slightly above guessing, as luck can make it; {figures}"
     if way["auc_low"] > 0.5:
         return f"{name}: the deleted examples can still be told from those never seen; {figures}"
     found = could_have_found(sensitivity_of(results, cell))

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jgnnmi.attacks.links import LINK_ATTACKS
@@ -72,6 +73,10 @@ def folder_facts(results: Results, manifest: Mapping[str, Any]) -> Facts:
     flags = {name: ours(run[name]) for name in (*_FLAGS.split(), *sorted(_SETTINGS)) if name in run}
     if command == "attributes" and tests:
         flags["attribute"] = tests[0]["attribute"]
+    if any(test["model"]["name"] == "audited" for test in tests) and command != "audit":
+        flags.pop("models", None)  # only the config's default, beside a user's own model
+    is_few = command == "people" and len(results.summary) < FEWEST
+    hides_gates = is_few or any("withheld" in test for test in tests)
     version = re.fullmatch(r"[\w.+]{1,20}", str(manifest["versions"]["jgnnmi"]))
     return {
         "command": command if command in _COMMANDS else _OWN,
@@ -79,7 +84,9 @@ def folder_facts(results: Results, manifest: Mapping[str, Any]) -> Facts:
         "synthetic_data": any(results.summary.get("synthetic", ())),
         "tests": tests,
         "guarantees": list(_guarantees(results)),
-        "gates": [] if any("withheld" in test for test in tests) else _gates(results, command),
+        "gates": [] if hides_gates else gates_of(results),
+        "gates_withheld": hides_gates and "gates" in results.tables,
+        "trainings_failed": bool(np.any(results.summary.get("diverged", ()))),
         "inputs_in_doubt": "doubts" in results.tables,
         "needed_attacks_not_run": [
             ours(found[1])
@@ -123,7 +130,7 @@ def _figure(row: Any, name: str) -> Facts | None:
 
 def _model(results: Results, row: Any) -> Facts:
     table = results.tables.get("settings", pd.DataFrame(columns=["model"]))
-    own = table[table["model"] == row["model"]]
+    own = table[table["model"] == row["model"]] if row["model"] in METHODS else pd.DataFrame()
     settings = {
         name: row.get(name, own[name].iloc[0] if len(own) else None)
         for name in sorted(_SETTINGS & set(own))
@@ -140,16 +147,12 @@ def _model(results: Results, row: Any) -> Facts:
     }
 
 
-def _attacker(rows: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
+def _attacker(results: Results, rows: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
     attacks, first = list(dict.fromkeys(map(_name, rows["attack"]))), rows.iloc[0]
-    asked = (
-        rows["queries"].max() > (first.get("edge_access") != "no_graph")
-        if "queries" in rows
-        else True
-    )
-    shown = "weights" if "weights" in attacks else "queries" if asked else "outputs"
+    stored = results.tables.get("attacker", {}).get("access", [run.get("model_access")])[0]
+    access = first.get("model_access", stored)
     return {
-        "model_access": ours(first.get("model_access", shown)),
+        "model_access": access if access in MODEL_ACCESS else None,
         "query_graph": ours(first.get("edge_access", "all_edges")),
         "shadows": int(rows["shadows"].max()) if "shadows" in rows else 0,
         "attacks": attacks,
@@ -159,7 +162,11 @@ def _attacker(rows: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
 def _leak_test(kind: str, results: Results, cells: pd.DataFrame, run: Mapping[str, Any]) -> Facts:
     best = strongest_of(cells)
     found, control = sensitivity_of(results, best), best_control(results, best)
-    test: Facts = {"kind": kind, "model": _model(results, best), "attacker": _attacker(cells, run)}
+    test: Facts = {
+        "kind": kind,
+        "model": _model(results, best),
+        "attacker": _attacker(results, cells, run),
+    }
     if min(found.members, found.non_members) < FEWEST:
         return test | {
             "model": test["model"] | {"accuracy": None, "utility": None},
@@ -259,7 +266,11 @@ def _links(results: Results, run: Mapping[str, Any]) -> Iterator[Facts]:
     cells, control = link_attacks(results.summary.dropna(subset="auc"))
     for first, rows in groups(cells, ["model", "epsilon", "variant"]):
         best = rows.loc[rows["auc"].idxmax()]
-        test = {"kind": LINKS, "model": _model(results, first), "attacker": _attacker(rows, run)}
+        test = {
+            "kind": LINKS,
+            "model": _model(results, first),
+            "attacker": _attacker(results, rows, run),
+        }
         if results.runs.get("nodes", pd.Series(FEWEST)).min() < 2 * FEWEST:
             yield test | {"withheld": True}
             continue
@@ -308,8 +319,8 @@ def _guarantees(results: Results) -> Iterator[Facts]:
         }
 
 
-def _gates(results: Results, command: str) -> list[Facts]:
-    if "gates" not in results.tables or (command == "people" and len(results.summary) < FEWEST):
+def gates_of(results: Results) -> list[Facts]:
+    if "gates" not in results.tables:
         return []
     return [
         {"figure": first["figure"] if first["figure"] in ("auc", "tpr_at_1pct", "leak") else _OWN}

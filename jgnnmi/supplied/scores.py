@@ -37,10 +37,20 @@ class SuppliedScores(Supplied):
 
 
 def opened_scores(
-    members: Any, scores: Any, shadow_scores: Any, encoding: str | None
-) -> tuple[Opened, np.ndarray]:
-    """The task, and the model's scores as one column."""
+    members: Any, scores: Any, shadow_scores: Any, shadow_members: Any, encoding: str | None
+) -> tuple[Opened, np.ndarray, tuple[Any, Any]]:
+    """The task; the model's scores as one column; and the shadows' two arrays, in their order."""
     ids, values = _ids_and_values(scores, encoding)
+    names = pd.Index(range(len(values)) if ids is None else ids).astype(str)
+    is_mask = isinstance(members, pd.Series) and members.dtype == bool
+    if is_mask and set(members.index.astype(str)) == set(names) and len(members) == len(names):
+        members = members.set_axis(members.index.astype(str))[names].to_numpy()
+    frames = [each for each in (shadow_scores, shadow_members) if isinstance(each, pd.DataFrame)]
+    if len(frames) == 2 and not frames[0].index.equals(frames[1].index):
+        raise InputError("shadow_scores and shadow_members must list the shadows in one order")
+    shadow_scores, shadow_members = (
+        _by_id(each, names) for each in (shadow_scores, shadow_members)
+    )
     others = np.empty(0) if shadow_scores is None else as_numbers(shadow_scores, "shadow_scores")
     if shadow_scores is not None and (others.ndim != 2 or others.shape[1] != len(values)):
         raise InputError(
@@ -50,7 +60,22 @@ def opened_scores(
         raise InputError("every score must be a finite number")
     examples = dataclasses.replace(anonymous_examples(None, len(values), ids=ids), name="scores")
     task = Scores(examples, np.sort(every))
-    return Opened(task, Holder(None), members, None), values[:, None]
+    return (
+        Opened(task, Holder(None), members, None),
+        values[:, None],
+        (shadow_scores, shadow_members),
+    )
+
+
+def _by_id(shadows: Any, names: pd.Index) -> Any:
+    """A frame's columns are the examples' ids, unless they are only pandas' own numbers."""
+    if not isinstance(shadows, pd.DataFrame):
+        return shadows
+    if sorted(shadows.columns.astype(str)) == sorted(names):
+        return shadows.rename(columns=str)[names].to_numpy()
+    if not isinstance(shadows.columns, pd.RangeIndex):
+        raise InputError("a frame of shadows needs a column for each example, headed by its id")
+    return shadows.to_numpy()
 
 
 def _ids_and_values(given: Any, encoding: str | None) -> tuple[np.ndarray | None, np.ndarray]:

@@ -66,9 +66,16 @@ class LinkPrediction(Task):
 
     @functools.cached_property
     def pairs(self) -> np.ndarray:
-        """The graph's edges; then for each, its first end with a node that it has no edge to."""
-        graph, rng = self.graph, seeded_rng("non-edges")
-        first, found = graph.edges[:, 0], [graph.edges]
+        """The graph's edges; then for each, its first end with a node that it has no edge to.
+
+        An edge that was given in one direction only keeps it, since a score may depend on that.
+        """
+        graph, rng, edges = self.graph, seeded_rng("non-edges"), self.graph.edges
+        if graph.arcs:
+            upward = graph.arcs.pairs[np.less(*graph.arcs.pairs.T)]
+            is_upward = np.isin(np.arange(len(edges)), self.places(upward))
+            edges = np.where(is_upward[:, None], edges, edges[:, ::-1])
+        first, found = edges[:, 0], [edges]
         for _ in range(_DRAWS):
             drawn = np.c_[first, rng.integers(self.users, graph.num_nodes, len(first))]
             taken = (self.places(drawn) >= 0) | np.equal(*drawn.T)

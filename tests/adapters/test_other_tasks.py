@@ -309,3 +309,67 @@ def test_the_example_audits_an_own_unlearning_function():
     results = example("audit_unlearning")
     ways = results.tables["deletion"].set_index("unlearning")
     assert ways["auc_low"]["shrink_and_tune"] > 0.6 > ways["auc"]["retrain"] and not results.passed
+
+
+def test_a_directed_edge_is_scored_in_its_own_direction(small):
+    downward = torch.tensor(small.edges.T[::-1].copy()).long()
+    members, seen = torch.arange(len(small.edges)) % 2 == 0, []
+    data = Data(
+        torch.ones(200, 1), downward, train_mask=members, pos_edge_label_index=downward[:, members]
+    )
+
+    def train(data):
+        seen.append(
+            bool(data.train_mask.all()) and data.pos_edge_label_index.shape == data.edge_index.shape
+        )
+        return Factors(data.pos_edge_label_index, (200, 200), 60)
+
+    def call(model, data):
+        return (model.left[data.edge_label_index[0]] * model.right[data.edge_label_index[1]]).sum(1)
+
+    config = jgnnmi.AuditConfig(task="link_prediction", attacks="loss,lira", shadows=4)
+    found = aucs(
+        jgnnmi.audit(
+            data,
+            members,
+            Factors(downward[:, members], (200, 200), 60),
+            config,
+            train=train,
+            call=call,
+        )
+    )
+    assert min(found["loss"], found["lira"]) > 0.85 and seen == [True] * 4
+
+
+def test_a_reverse_type_is_cut_under_any_name_and_with_an_edge_of_its_own(library):
+    data, counts = library.clone(), []
+    del data["paper", "rev_rates", "reader"]
+    data["paper", "read_by", "reader"].edge_index = torch.cat(
+        [data["rates"].edge_index.flip(0), torch.tensor([[299], [0]])], 1
+    )
+
+    def train(data):
+        counts.append(data["read_by"].num_edges - data["rates"].num_edges)
+        return Factors(data["rates"].edge_index, (40, 300), 20)
+
+    pairs = data["rates"].edge_index[:, ::2]
+    config = jgnnmi.AuditConfig(member_type="reader,rates,paper", attacks="lira", shadows=2)
+    jgnnmi.audit(data, pairs, Factors(pairs, (40, 300), 20), config, train=train, call=embeddings)
+    assert counts == [1, 1]
+
+
+def test_a_regression_on_whole_numbers_hides_them_as_nan(small):
+    x, members = torch.tensor(small.features.toarray()), torch.arange(200) < 100
+    data = Data(x, edge_index(small), y=torch.tensor(small.labels).long() * 10, train_mask=members)
+
+    def train(data):
+        model, known = torch.nn.Linear(60, 1, bias=False), data.train_mask
+        assert data.y.dtype == torch.int64 or data.y[~known].isnan().all()
+        model.weight.data = (torch.linalg.pinv(data.x[known]) @ data.y[known].float())[None]
+        return model
+
+    config = jgnnmi.AuditConfig(
+        task="node_regression", attacks="lira", shadows=4, setting="transductive"
+    )
+    results = jgnnmi.audit(data, None, train(data), config, train=train, call=lambda m, d: m(d.x))
+    assert aucs(results)["lira"] > 0.65

@@ -79,7 +79,7 @@ def test_blind_models_are_cleared_at_the_stated_confidence(people):
 def test_no_query_holds_anyones_true_value(people):
     asked, model = [], remembering(people, MEMBERS)
     inferred(people, "hint", lambda f, e: asked.append(np.ptp(f[:, 5])) or model(f, e))
-    assert asked[2:] == [0] * 10  # after two that read the model's own outputs
+    assert asked[3:] == [0] * 10  # after three that check the model
 
 
 def test_our_own_models_get_an_interval_over_splits(people, tmp_path):
@@ -110,3 +110,15 @@ def test_an_attribute_that_cannot_be_inferred_is_refused(people, attribute, mess
 def test_saved_outputs_are_refused(people):
     with pytest.raises(jgnnmi.InputError, match="saved outputs will not do"):
         inferred(people, "sex", remembering(people, MEMBERS)(people.features, None))
+
+
+def test_a_model_that_ignores_the_queried_features_is_refused(people):
+    model = remembering(people, MEMBERS)
+    with pytest.raises(jgnnmi.InputError, match="ignores the features"):
+        inferred(people, "sex", lambda features, edges: model(people.features, edges))
+
+
+def test_one_of_several_unnamed_one_hot_columns_passes_no_gate(people):
+    unnamed = dataclasses.replace(people, feature_names=None)
+    with pytest.warns(UserWarning, match="give the attribute away by themselves"):
+        assert not inferred(unnamed, "0", remembering(people, MEMBERS), max_leak=0.1).passed

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from helpers import first_finding, ridge
@@ -5,7 +6,12 @@ from helpers import first_finding, ridge
 import jgnnmi
 from jgnnmi import DeletionConfig, audit_deletion
 from jgnnmi.cli.main import main
+from jgnnmi.engine.cells import Cell
+from jgnnmi.engine.deletion_draws import deletion_draws
+from jgnnmi.engine.targets import Target, Trainer
 from jgnnmi.errors import TrainingError
+from jgnnmi.methods import GCNMethod
+from jgnnmi.methods.unlearning import Unlearned
 
 
 def by_way(results):
@@ -34,6 +40,22 @@ def test_fine_tuning_leaves_the_deleted_and_training_anew_does_not(wide, tmp_pat
     assert not results.passed and "retrain" not in set(results.tables["gates"]["unlearning"])
     assert "After none: the deleted examples can still be told" in first_finding(tmp_path)[1]
     assert "would have shown an AUC of" in (tmp_path / "report.html").read_text()
+
+
+def test_a_model_that_is_trained_anew_does_not_depend_on_who_was_deleted(small):
+    task, config = jgnnmi.tasks.NodeClassification(small), jgnnmi.StudyConfig()
+    splits = [draw.split for draw in deletion_draws(small, config, 2, 0.5, 20)]
+    trainer, method = (
+        Trainer(task, None),
+        Unlearned(GCNMethod(classes=3, epochs=5), "retrain", classes=3),
+    )
+    cell = Cell("gcn", method, {}, False, trainer.sizes(splits, "inductive"), None, None)
+    targets = [Target(cell, split, "inductive", ("the same",)) for split in splits]
+    first, second = (
+        jax.tree.map(np.asarray, model.weights) for _, model in trainer.trained(targets)
+    )
+    assert jax.tree.all(jax.tree.map(np.array_equal, first["after"], second["after"]))
+    assert not jax.tree.all(jax.tree.map(np.array_equal, first["before"], second["before"]))
 
 
 def test_edges_are_deleted_too(small):
@@ -155,6 +177,12 @@ def failing(model, kept, deleted):
         ({"unlearning": "fine_tune"}, {"train": ridge}, jgnnmi.InputError, "a model's own loss"),
         ({"models": "gap_edp"}, {}, jgnnmi.InputError, "no privacy"),
         ({"deleted": 50}, {}, jgnnmi.InputError, "over twice as many"),
+        (
+            {"unlearning": "none"},
+            {"deleted": [], "members": range(99), "model": np.eye(200, 3)},
+            jgnnmi.InputError,
+            "is empty",
+        ),
         ({}, {"deleted": [1, 2]}, jgnnmi.InputError, "both the deleted examples and the model"),
         (
             {},

@@ -103,7 +103,8 @@ def test_no_byte_of_a_review_tells_of_anyone(folders, secret, tmp_path):
     assert [test["unlearning"]["way"] for test in deletion["tests"]] == ["own", "retrain"]
     assert attribute["tests"][0]["attribute"] == "town"
     assert sum(attribute["tests"][0]["sample"][side] for side in ("members", "non_members")) == 597
-    assert "seed" not in deletion["repeat"]["flags"]
+    assert not {"seed", "models"} & set(deletion["repeat"]["flags"])
+    assert deletion["tests"][0]["attacker"]["model_access"] == "queries"
     assert people["gates"] == []  # one person's verdict is a figure about them
 
 
@@ -126,7 +127,9 @@ def test_a_group_under_ten_gets_no_figure(medium, tmp_path):
     with warnings.catch_warnings(action="ignore"):
         config = jgnnmi.AuditConfig(attacks="loss", report=False, max_auc=0.6)
         jgnnmi.audit(medium, np.arange(9), leaking(medium, 0), config, out=tmp_path / "few")
-    (folder,) = reviewed([tmp_path / "few"], tmp_path / "out")[1]["folders"]
+    results, review = reviewed([tmp_path / "few"], tmp_path / "out")
+    (folder,) = review["folders"]
+    assert folder["gates_withheld"] and not results.passed
     (test,) = folder["tests"]
     assert (
         test["withheld"] and not {"result", "sample", "limit"} & set(test) and not folder["gates"]

@@ -26,7 +26,7 @@ def test_a_small_sample_says_that_it_misses_the_planted_leak():
         jgnnmi.audit_scores(
             members,
             scores,
-            shadow_scores=scores + np.random.default_rng(0).normal(size=(4, 40)),
+            shadow_scores=scores + np.random.default_rng(0).normal(0, 20, (4, 40)),
             shadow_members=np.random.default_rng(1).random((4, 40)) < 0.5,
         )
     )

@@ -86,3 +86,21 @@ def test_a_doubtful_row_of_scores_is_refused(tmp_path, last, message):
     (tmp_path / "scores.csv").write_text(f"id,score\na,0.5\nb,1\n{last}\n")
     with pytest.raises(jgnnmi.InputError, match=message):
         jgnnmi.audit_scores(["a"], tmp_path / "scores.csv")
+
+
+def test_series_and_frames_are_matched_by_their_labels():
+    members, scores = models(1.5)
+    order, config = (
+        np.random.default_rng(0).permutation(600),
+        jgnnmi.AuditConfig(attacks="loss,lira"),
+    )
+    shadows = {
+        "shadow_scores": pd.DataFrame(scores[1:]),
+        "shadow_members": pd.DataFrame(members[1:])[order[::-1]],
+    }
+    found = jgnnmi.audit_scores(
+        pd.Series(members[0]), pd.Series(scores[0])[order], config, **shadows
+    )
+    assert dict(aucs(found)) == pytest.approx(
+        dict(aucs(audited(members, scores, attacks="loss,lira")))
+    )
