@@ -60,7 +60,8 @@ def _figures(results: jgnnmi.Results) -> Figures:
             if row.get("signal", "log_odds").startswith("log_odds"):
                 cell = " ".join(str(row[k]) for k in (*_NAMES, "blind_of") if row.get(k, "") != "")
                 found |= {f"{cell} {k}".strip(): round(row[k], 4) for k in _FIGURES if k in row}
-    return dict(sorted(found.items()))
+    # A task without classes has no accuracy.
+    return {k: v for k, v in sorted(found.items()) if not (k.endswith("test_acc") and np.isnan(v))}
 
 
 def _study(graph: str, **settings: Any) -> Figures:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jgnnmi.attacks.protocol import Outputs, Shadow
+from jgnnmi.attacks.protocol import JobAsk, Outputs, Shadow
+from jgnnmi.attacks.registry import ATTACKS
 from jgnnmi.data.graph import UNLABELLED
 from jgnnmi.engine.attack_plan import Trial
 from jgnnmi.engine.views import View, run_trials
@@ -40,10 +41,11 @@ def planted_rows(
         def moved(logits: np.ndarray) -> np.ndarray:
             return logits + step * task.nudge(logits, own)
 
-        ask = model.ask
-        return Outputs(
-            model.graph, moved(model.logits), ask and (lambda each: map(moved, ask(each)))
-        )
+        own_ask: Any = model.ask
+        ask = own_ask and (lambda graphs: map(moved, own_ask(graphs)))
+        if isinstance(own_ask, JobAsk):  # whose queries share programs
+            ask = JobAsk(own_ask.jobs, lambda padded: moved(own_ask.trimmed(padded)))
+        return Outputs(model.graph, moved(model.logits), ask)
 
     shadows = [Shadow(planted(*shadow), shadow.members) for shadow in knowledge.shadows]
     changed: Any = {"knowledge": dataclasses.replace(knowledge, shadows=shadows)}
@@ -63,7 +65,8 @@ def planted_rows(
 def _reads_answers(trial: Trial) -> bool:
     attack = trial.attack
     trains = attack.trains_shadows or attack.needs_stand_ins or attack.knows_members
-    return not (trains or attack.needs_weights or attack.needs_queries)
+    is_ours = ATTACKS.name_of(attack) is not None  # a user's own must see only real answers
+    return is_ours and not (trains or attack.needs_weights or attack.needs_queries)
 
 
 def _step(task: Task, logits: np.ndarray, members: np.ndarray) -> float:

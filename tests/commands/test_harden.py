@@ -56,7 +56,9 @@ def test_the_recommended_flags_hold_on_another_machine(small, tmp_path, monkeypa
     write_tables(Path(folder), small)
     graph = jgnnmi.load_tables(edges=f"{folder}/edges.csv", nodes=f"{folder}/nodes.csv")
     config = jgnnmi.HardenConfig(hidden=8, epochs=30, setting="transductive", train_fractions=0.3)
-    Path("recommended.flags").write_bytes(_flags(graph, config, None))
+    Path("recommended.flags").write_bytes(
+        _flags(jgnnmi.tasks.NodeClassification(graph), config, None)
+    )
     monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there") / "work")
     assert (
         main(["train", "--flagfile=recommended.flags", "--repeats=1", "--noreport", "--out=t"]) == 0

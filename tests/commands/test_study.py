@@ -128,8 +128,8 @@ def test_a_diverged_run_is_in_no_mean(grid):
     ("settings", "message"),
     [
         (
-            {"models": "gcn,gin"},
-            "unknown model 'gin'; the known ones are gcn, sage, gat, mlp, gap_inf",
+            {"models": "gcn,gim"},
+            "unknown model 'gim'; the known ones are gcn, sage, gat, gin, lightgcn",
         ),
         ({"samplers": ["walk"]}, "random, snowball"),
         ({"edge_access": "some"}, "orig, all_edges, no_graph"),

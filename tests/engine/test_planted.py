@@ -21,13 +21,13 @@ def test_a_clean_verdict_gives_its_limit_and_finds_a_planted_leak(clean):
 
 
 def test_a_small_sample_says_that_it_misses_the_planted_leak():
-    members, scores = np.arange(40) % 2 == 0, np.arange(40) // 2 * 1.0
+    members, scores = np.arange(16) % 2 == 0, np.arange(16) // 2 * 1.0
     assert "did not find that planted leak" in verdict(
         jgnnmi.audit_scores(
             members,
             scores,
-            shadow_scores=scores + np.random.default_rng(0).normal(0, 20, (4, 40)),
-            shadow_members=np.random.default_rng(1).random((4, 40)) < 0.5,
+            shadow_scores=scores + np.random.default_rng(0).normal(0, 4, (4, 16)),
+            shadow_members=np.random.default_rng(1).random((4, 16)) < 0.5,
         )
     )
 

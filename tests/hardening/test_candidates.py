@@ -7,6 +7,7 @@ from helpers import dense, quick_study
 from sklearn.metrics import roc_auc_score
 
 import jgnnmi
+from jgnnmi.engine.cells import task_with
 from jgnnmi.hardening.candidates import Candidate, between, joined, usual_defences
 from jgnnmi.methods import FunctionMethod, GCNMethod
 
@@ -35,7 +36,7 @@ def test_the_basis_of_a_projection_gives_its_members_away(data_dir, tmp_path):
 
 def test_candidates_suit_the_model_and_are_joined_and_halved():
     def names(method, access="weights"):
-        return [each.name for each in usual_defences(method, access)]
+        return [each.name for each in usual_defences(task_with(3), method, access)]
 
     assert {"early_stopping:10", "noisy_training:1:4:4"} <= set(names(GCNMethod()))
     of_outputs = set(names(GCNMethod(), "queries")) - set(names(GCNMethod()))

@@ -107,7 +107,7 @@ def test_shadows_blind_models_and_the_learned_attack_share_programs_too(small, w
     with as_accelerator(GIGABYTE):
         quick_study(small, splits=12, attacks="learned", shadows=20, **settings)
     assert sorted(widths["fit"]) == [12, 12, 20]
-    assert sum(map(len, widths.values())) < 45
+    assert sum(map(len, widths.values())) < 55  # with the planted leak, as little is found
 
 
 def test_three_attackers_are_not_filled_up_and_the_memory_decides_the_width(small, widths):

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from helpers import NODE_METHODS, build_method
 
+import jgnnmi
 from jgnnmi.attacks.mlp import MLPAttack, host_batches
 from jgnnmi.cli.main import main
 from jgnnmi.commands.study import plan_study
