@@ -46,11 +46,11 @@ def with_training_nodes(like: Any, nodes: np.ndarray, labels: Any, validation: A
     import torch
 
     data = copy.copy(like)
-    has_room_for_nan = like.y.is_floating_point() or not _are_values(labels)
+    has_room_for_nan = like.y.is_floating_point() or not are_values(labels)
     data.y = like.y.clone() if has_room_for_nan else like.y.float()
     train, held_out = np.zeros((2, like.num_nodes), bool)
     for mask, own in ((train, labels), (held_out, validation)):
-        mask[nodes] = ~np.isnan(own) if _are_values(own) else own.reshape(len(own), -1)[:, 0] >= 0
+        mask[nodes] = ~np.isnan(own) if are_values(own) else own.reshape(len(own), -1)[:, 0] >= 0
     known = train | held_out
     given = torch.as_tensor(np.fmax(labels, validation)[known[nodes]]).to(data.y)
     data.y[torch.as_tensor(known)] = given.reshape(-1, *like.y.shape[1:])
@@ -64,10 +64,11 @@ def with_training_nodes(like: Any, nodes: np.ndarray, labels: Any, validation: A
 def hide_labels(store: Any, labels: np.ndarray) -> None:
     """Hides those of the test nodes: with -1, or in a regression with NaN."""
     hidden = store.test_mask.reshape(len(store.y), -1)[:, 0]
-    store.y[hidden] = np.nan if _are_values(labels) else -1
+    store.y[hidden] = np.nan if are_values(labels) else -1
 
 
-def _are_values(labels: np.ndarray) -> bool:
+def are_values(labels: np.ndarray) -> bool:
+    """Whether they are a regression's numbers, for which NaN marks a missing one."""
     return labels.ndim == 1 and labels.dtype.kind == "f"
 
 

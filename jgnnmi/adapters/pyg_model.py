@@ -13,6 +13,7 @@ import numpy as np
 from jgnnmi.adapters.beside_torch import seeded_torch
 from jgnnmi.adapters.fresh_weights import Afresh, is_module
 from jgnnmi.adapters.holders import Holder, holder_of
+from jgnnmi.adapters.pyg_data import are_values
 from jgnnmi.adapters.pyg_forward import SAY_HOW, Call
 from jgnnmi.adapters.user_functions import Origin, Sources, are_alike
 from jgnnmi.data.arrays import as_numbers, from_tensor
@@ -202,8 +203,7 @@ def taught_holder(
     like: Holder, origin: Origin, labels: Any = None, validation: Any = None
 ) -> Holder:
     if labels is not None and validation is None:
-        are_values = labels.ndim == 1 and labels.dtype.kind == "f"
-        validation = np.full_like(labels, np.nan if are_values else -1)
+        validation = np.full_like(labels, np.nan if are_values(labels) else -1)
     return like.taught(origin.nodes, labels, validation)
 
 

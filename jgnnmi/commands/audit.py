@@ -9,13 +9,19 @@ import pandas as pd
 
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.attacks.protocol import Shadow
-from jgnnmi.data.graph import Graph, is_path
+from jgnnmi.data.graph import Graph
 from jgnnmi.engine.configs import executed_as_configured
 from jgnnmi.engine.driver import run
 from jgnnmi.engine.dry_run import dry_run_of
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
+from jgnnmi.engine.results_folder import (
+    Pieces,
+    digest_of,
+    file_flags,
+    run_in_folder,
+    task_flags,
+)
 from jgnnmi.engine.shadows import pool_parent
 from jgnnmi.engine.user_trainings import NOTHING_TO_EXECUTE, Store
 from jgnnmi.errors import InputError
@@ -27,7 +33,6 @@ from jgnnmi.supplied.config import AuditConfig
 from jgnnmi.supplied.model import supplied_model
 from jgnnmi.supplied.plan import Audit
 from jgnnmi.supplied.scores import SuppliedScores, opened_scores
-from jgnnmi.tasks.registry import task_facts
 
 
 @executed_as_configured
@@ -86,8 +91,7 @@ def audit(
     files |= {"validation": validation, "label_sets": label_sets}
     files |= {"shadow_logits": shadow_logits, "shadow_members": shadow_members}
     given = supplied.reader.given_shadows(shadow_logits, shadow_members, supplied.edge_access)
-    flags = {**graph_flags(supplied.task.graph), **_paths(files)}
-    flags |= {"task": supplied.task.name} if task_facts(supplied.task) else {}
+    flags = task_flags(supplied.task) | file_flags(files)
     own_code = any(map(callable, (model, train, call)))
     return _audited(supplied, given, train, executor, out, progress, flags, own_code)
 
@@ -131,14 +135,8 @@ def audit_scores(
     supplied = SuppliedScores(data, column, config, None, Notes())
     given = supplied.reader.given_shadows(*shadows, supplied.edge_access)
     files = {"members": members, "scores": scores}
-    flags = _paths(files | {"shadow_scores": shadow_scores, "shadow_members": shadow_members})
+    flags = file_flags(files | {"shadow_scores": shadow_scores, "shadow_members": shadow_members})
     return _audited(supplied, given, None, None, out, progress, flags, own_code=False)
-
-
-def _paths(files: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: Path(file).expanduser().resolve() for name, file in files.items() if is_path(file)
-    }
 
 
 def _audited(

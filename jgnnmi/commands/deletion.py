@@ -31,8 +31,7 @@ from jgnnmi.errors import InputError, known_name
 from jgnnmi.hardening.subject import Subject
 from jgnnmi.methods.functions import Train
 from jgnnmi.methods.own_unlearning import OwnUnlearning
-from jgnnmi.methods.protocol import Method
-from jgnnmi.methods.unlearning import NONE, RETRAIN, WAYS, Unlearned
+from jgnnmi.methods.unlearning import NONE, RETRAIN, WAYS, Unlearned, can_be_tuned
 from jgnnmi.options import non_negative, option, path, positive, several, whole
 from jgnnmi.registry import Named
 from jgnnmi.results.tables import Results
@@ -211,8 +210,7 @@ def _plan(
 def _cells(
     cell: Cell, config: DeletionConfig, own: OwnUnlearning | None, is_real: bool
 ) -> Iterable[Cell]:
-    has_loss = type(cell.method).objective is not Method.objective
-    usual = () if own or is_real else WAYS if has_loss else (NONE,)
+    usual = () if own or is_real else WAYS if can_be_tuned(cell.method) else (NONE,)
     name = getattr(own and own.unlearn, "__name__", "own")
     name = "own" if name in WAYS or not name.isidentifier() else name
     ways = [*([name] if own else []), *(config.unlearning or usual)]

@@ -31,7 +31,12 @@ from jgnnmi.engine.dry_run import Need, dry_run
 from jgnnmi.engine.gates import gate_table
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
+from jgnnmi.engine.results_folder import (
+    Pieces,
+    digest_of,
+    run_in_folder,
+    task_flags,
+)
 from jgnnmi.engine.shadows import pool_parent
 from jgnnmi.engine.stand_ins import RECIPES
 from jgnnmi.engine.user_trainings import NOTHING_TO_EXECUTE, Store
@@ -245,7 +250,7 @@ def harden(
         if subject.validation is not None
         else {}
     )
-    flags = {**graph_flags(task.graph), **({"task": task.name} if task_facts(task) else {})}
+    flags = task_flags(task)
     results = run_in_folder(
         out, "harden", config, work, [task.graph], flags, inputs=inputs, progress=progress
     )

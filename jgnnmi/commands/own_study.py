@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jgnnmi.adapters.pyg_forward import Call
 from jgnnmi.commands.study import StudyConfig
-from jgnnmi.data.graph import is_path
 from jgnnmi.engine.configs import FeatureScaling, MethodSettings, Sweeping, train_fraction
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
+from jgnnmi.engine.results_folder import (
+    Pieces,
+    digest_of,
+    file_flags,
+    run_in_folder,
+    task_flags,
+)
 from jgnnmi.hardening.subject import Subject, subject_of
 from jgnnmi.methods.functions import Train
 from jgnnmi.methods.registry import METHODS
@@ -22,7 +26,6 @@ from jgnnmi.registry import Choice, Named
 from jgnnmi.results.tables import Results
 from jgnnmi.splits.split import SETTINGS
 from jgnnmi.supplied.config import AuditConfig, MemberType
-from jgnnmi.tasks.registry import task_facts
 
 
 class OneModel(Sweeping, MemberType, MethodSettings, FeatureScaling):
@@ -72,10 +75,7 @@ def in_folder(
 ) -> Results:
     """`given` has the further arguments by name: files become flags, and arrays are hashed."""
     task = subject.task
-    flags = {**graph_flags(task.graph), **({"task": task.name} if task_facts(task) else {})}
-    flags |= {
-        name: Path(file).expanduser().resolve() for name, file in given.items() if is_path(file)
-    }
+    flags = task_flags(task) | file_flags(given)
     arrays = [each for each in (subject.members, *given.values()) if isinstance(each, np.ndarray)]
     own_code = bool(subject.method) or any(map(callable, given.values()))
     facts: Any = {"inputs": {"the inputs": digest_of(*arrays)}, "own_code": own_code}

@@ -33,7 +33,12 @@ from jgnnmi.engine.dry_run import dry_run_of
 from jgnnmi.engine.membership import Case, Membership
 from jgnnmi.engine.notes import Notes
 from jgnnmi.engine.progress import NewBar
-from jgnnmi.engine.results_folder import Pieces, digest_of, graph_flags, run_in_folder
+from jgnnmi.engine.results_folder import (
+    Pieces,
+    digest_of,
+    run_in_folder,
+    task_flags,
+)
 from jgnnmi.engine.saved_models import model_folder, save
 from jgnnmi.engine.shadows import ShadowPool, pool_parent
 from jgnnmi.engine.split_tables import sampling_tables
@@ -125,9 +130,7 @@ def study(
         results = run(plan, pieces, new_bar, keep)
         return Results({**results.tables, **_saved_tables(plan, folder)}, results.notes)
 
-    flags, inputs = dict(graph_flags(task.graph)), {}
-    if task_facts(task):
-        flags["task"] = task.name
+    flags, inputs = task_flags(task), {}
     if splits is not None:
         flags["samplers"] = ""  # no flag gives these splits, and none may stand in for them
     if splits is not None or any(not isinstance(each, str) for each in config.samplers):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jgnnmi.data.graph import Graph, class_names, fingerprint, node_ids
+from jgnnmi.data.graph import Graph, class_names, fingerprint, is_path, node_ids
 from jgnnmi.data.schema import Schema
 from jgnnmi.engine.progress import NewBar, progress_bars
 from jgnnmi.errors import InputError
@@ -23,6 +23,8 @@ from jgnnmi.results.folder import MANIFEST, UNFINISHED, load_results, save_resul
 from jgnnmi.results.pieces import Piece, PieceFolder
 from jgnnmi.results.run_lock import claimed, spelled
 from jgnnmi.results.tables import Results
+from jgnnmi.tasks import Task
+from jgnnmi.tasks.registry import task_facts
 from jgnnmi.training.hosts import check_hosts_agree, from_writer, is_writer
 from jgnnmi.version import __version__
 
@@ -75,6 +77,18 @@ def graph_flags(graph: Graph) -> Mapping[str, Any]:
     One that was built in Python gets an empty name, which fails; no flag would load `demo`.
     """
     return graph._flags or {"dataset": ""}
+
+
+def task_flags(task: Task) -> dict[str, Any]:
+    """The flags that load a task's data again, and name the task unless it is the usual one."""
+    return {**graph_flags(task.graph), **({"task": task.name} if task_facts(task) else {})}
+
+
+def file_flags(given: Mapping[str, Any]) -> dict[str, Path]:
+    """Those of some arguments that are files, as flags that hold in any working folder."""
+    return {
+        name: Path(file).expanduser().resolve() for name, file in given.items() if is_path(file)
+    }
 
 
 def digest_of(*arrays: Any) -> str:

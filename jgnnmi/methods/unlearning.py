@@ -63,7 +63,7 @@ class Unlearned(Method):
         return self.method.settings() | {"unlearning": self.way}
 
     def check(self, model: str) -> None:
-        if self.way in (FINE_TUNE, ASCENT) and type(self.method).objective is Method.objective:
+        if self.way in (FINE_TUNE, ASCENT) and not can_be_tuned(self.method):
             raise InputError(
                 f"{self.way} goes on with a model's own loss, and we do not have that of {model}; "
                 f"give unlearning={NONE}, or a training and an unlearning function of your own"
@@ -97,3 +97,8 @@ class Unlearned(Method):
     dense_features = property(lambda self: self.method.dense_features)
     traced = property(lambda self: self.method.traced)
     reach = property(lambda self: self.method.reach)
+
+
+def can_be_tuned(method: Method) -> bool:
+    """Whether it gives its training loss, with which `fine_tune` and `gradient_ascent` go on."""
+    return type(method).objective is not Method.objective

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from jgnnmi.data.graph import UNLABELLED, Graph, adjacency_matrix, node_ids, rel
 from jgnnmi.data.tables.alignment import Order
 from jgnnmi.data.tables.outputs import as_node_rows
 from jgnnmi.errors import InputError
+from jgnnmi.metrics.power import auc_error
 from jgnnmi.metrics.roc import roc_auc
 from jgnnmi.seeds import seeded_rng
 from jgnnmi.splits.split import EDGE_ACCESS, QueryGraph, Split
@@ -155,7 +155,7 @@ class LinkPrediction(Task):
         return roc_auc(scores, np.arange(len(scores)) < len(edges))
 
     def is_at_chance(self, outputs: np.ndarray, examples: np.ndarray) -> bool:
-        error = math.sqrt((1 / examples.sum() + 1 / (len(self.pairs) - len(examples))) / 12)
+        error = auc_error(examples.sum(), len(self.pairs) - len(examples))
         return not self.utility(outputs, examples) > max(0.5 + 2 * error, _LEAST_AUC)
 
     def degrees(self, query: QueryGraph) -> np.ndarray:
